@@ -1,0 +1,113 @@
+package when_test
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/duetime/duetime/jobs/when"
+)
+
+func zone(t testing.TB, name string) *time.Location {
+	t.Helper()
+	z, err := when.Zone(name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return z
+}
+
+func TestInstantsAreReadAsPeopleWriteThem(t *testing.T) {
+	shanghai := zone(t, " Asia/Shanghai ")
+	for want, texts := range map[string][]string{
+		"2027-01-05T01:30:00.000Z": {
+			"2027-01-05T01:30:00Z", "2027-01-05t01:30z", " 2027-01-05 09:30+0800 ", "2027-01-05 09:30:00+08",
+			"2027-01-04T22:00:00-03:30", "2027-01-05 01:30:00 UTC", "2027-01-05 09:30", "2027/1/5 9:30",
+			"2027.1.5 9:30 am", "1799112600", "1799112600000",
+		},
+		"2027-01-05T01:30:00.250Z": {"2027-01-05T01:30:00.2509999999Z", "1799112600.25", "1799112600250"},
+		"2027-12-25T10:00:00.000Z": {"25.12.2027 18:00", "12/25/2027, 6:00:00\u202fPM"},
+		"2027-02-01T16:00:00.000Z": {"2027-02-02", "02/02/2027", "2027-02-02 12:00 AM"},
+	} {
+		for _, text := range texts {
+			if got, err := when.ParseInstant(text, shanghai); err != nil || when.FormatInstant(got) != want {
+				t.Errorf("%q = %v, %v; want %s", text, got, err, want)
+			}
+		}
+	}
+}
+
+func TestABadInstantSaysWhy(t *testing.T) {
+	newYork := zone(t, "America/New_York")
+	for cause, texts := range map[string][]string{
+		"ambiguous":                          {"01/02/2027", "1.2.2027 9:30"},
+		"does not exist in America/New_York": {"2027-03-14 02:30", "2027-03-14 02:00"},
+		"write 2027-11-07T01:30:00-04:00 or": {"2027-11-07 01:30"},
+		"yyyyMMddHHmmss":                     {"20270105093000"},
+		"no plausible Unix time":             {"0", "3600", "20270105", "202701050930", "46392.5", ".5", "1799112600000000"},
+		"rounded":                            {"1.79911E+12"},
+		"date that does not exist":           {"2027-02-29T00:00Z", "2027-13-01", "13/13/2027"},
+		"time of day":                        {"2027-01-05 24:00", "2027-01-05 13:00 PM"},
+		"offset":                             {"2027-01-05 09:30+25:00"},
+		"outside the years":                  {"9999-12-31T23:00-05:00"},
+		"not a time":                         {"", "tomorrow", "1/2/27", "2027-01-05 09:30 CST"},
+	} {
+		for _, text := range texts {
+			_, err := when.ParseInstant(text, newYork)
+			wantError(t, text, err, cause)
+		}
+	}
+}
+
+func TestOnlyALocalTimeNeedsAZone(t *testing.T) {
+	for text, needs := range map[string]bool{"2027-01-05 09:30": true, "2027-01-05 09:30Z": false, "1799112600": false} {
+		if _, err := when.ParseInstant(text, nil); errors.Is(err, when.ErrNoZone) != needs || (err != nil) != needs {
+			t.Errorf("%q: error is %v", text, err)
+		}
+	}
+	if _, err := when.ParseCompact("20270105093000", nil); !errors.Is(err, when.ErrNoZone) {
+		t.Errorf("compact: error is %v", err)
+	}
+}
+
+func TestCompactTimesAreLocalToTheirZone(t *testing.T) {
+	newYork := zone(t, "America/New_York")
+	if got, err := when.ParseCompact("20270314030000", newYork); err != nil || when.FormatInstant(got) != "2027-03-14T07:00:00.000Z" {
+		t.Errorf("got %v, %v", got, err)
+	}
+	for text, cause := range map[string]string{
+		"202701050930": "14 digits", "20270230000000": "no real date", "20270314023000": "skips", "20271107013000": "repeats",
+	} {
+		_, err := when.ParseCompact(text, newYork)
+		wantError(t, text, err, cause)
+	}
+}
+
+func TestTheHostsZoneAndUnknownZonesAreRefused(t *testing.T) {
+	for _, name := range []string{"", " ", "Local", "localtime", "Mars/Olympus", "+08:00"} {
+		_, err := when.Zone(name)
+		wantError(t, name, err, "IANA")
+	}
+}
+
+func FuzzParseInstant(f *testing.F) {
+	for _, seed := range []string{"2027-01-05T09:30:00.5+08:00", "25/12/2027 6:00 PM", "1799112600", "20270314023000"} {
+		f.Add(seed)
+	}
+	newYork := zone(f, "America/New_York")
+	f.Fuzz(func(t *testing.T, text string) {
+		if got, err := when.ParseCompact(text, newYork); err == nil && len(text) == 14 && got.In(newYork).Format("20060102150405") != text {
+			t.Fatalf("compact %q = %v", text, got)
+		}
+		got, err := when.ParseInstant(text, newYork)
+		if err != nil {
+			return
+		}
+		if back, err := when.ParseInstant(when.FormatInstant(got), nil); err != nil || !back.Equal(got.Truncate(time.Millisecond)) {
+			t.Fatalf("%q = %v, which reads back as %v, %v", text, got, back, err)
+		}
+		if std, err := time.Parse(time.RFC3339, text); err == nil && !std.Equal(got) {
+			t.Fatalf("%q = %v, but %v to package time", text, got, std)
+		}
+	})
+}
