@@ -1,0 +1,72 @@
+package egress
+
+import (
+	"errors"
+	"net/netip"
+	"strings"
+	"testing"
+)
+
+func policy(t *testing.T, allow, deny string) Policy {
+	t.Helper()
+	p, err := NewPolicy([]string{allow}, []string{deny})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+func TestAPolicyJudgesEverySpellingOfAnAddress(t *testing.T) {
+	for _, c := range []struct{ name, allow, deny, passes, refused string }{
+		{name: "empty", passes: "127.0.0.1 ::1 169.254.169.254"},
+		{
+			name: "default", deny: strings.Join(DefaultDeny(), ","),
+			passes: "127.0.0.1 10.0.0.1 2001:db8::1 64:ff9b::192.0.2.1",
+			refused: `169.254.169.254 ::ffff:169.254.169.254 ::169.254.169.254 64:ff9b::a9fe:a9fe 64:ff9b:1::a9fe:a9fe
+				64:ff9b:1:a9fe:a9:fe00:: 2002:a9fe:a9fe:: fe80::1%eth0 fd00:ec2::254 100.100.100.200`,
+		},
+		{name: "loopback", deny: "127.0.0.0/8", passes: "::1", refused: "127.9.9.9 0.0.0.0 :: ::%lo ::ffff:0.0.0.0"},
+		{
+			name: "deny wins", allow: " 10.1.2.3/8, 2001:db8::1,", deny: "10.0.0.5 ::ffff:10.9.0.0/112",
+			passes:  "10.0.0.4 ::ffff:10.0.0.4 64:ff9b::10.0.0.4 2001:db8::1",
+			refused: "10.0.0.5 10.9.1.1 192.0.2.1 2001:db8::2 2002:a00:4:: 0.0.0.0",
+		},
+	} {
+		p := policy(t, c.allow, c.deny)
+		for addr := range strings.FieldsSeq(c.passes) {
+			if err := p.Check(netip.MustParseAddr(addr)); err != nil {
+				t.Errorf("%s: %v", c.name, err)
+			}
+		}
+		for addr := range strings.FieldsSeq(c.refused) {
+			if err := p.Check(netip.MustParseAddr(addr)); !errors.Is(err, ErrRefused) {
+				t.Errorf("%s: %s got %v, want a refusal", c.name, addr, err)
+			}
+		}
+	}
+}
+
+func TestABadRangeIsNamedWithItsList(t *testing.T) {
+	for _, text := range []string{"shop.example", "10.0.0.0/33", "10.0.0", "fe80::%eth0/10"} {
+		if _, err := NewPolicy(nil, []string{text}); err == nil || !strings.Contains(err.Error(), `deny list: "`+text) {
+			t.Errorf("%q: error is %v", text, err)
+		}
+	}
+}
+
+func FuzzNewPolicy(f *testing.F) {
+	for _, seed := range []string{"10.0.0.0/8, ::1", "::ffff:10.0.0.0/104", "fe80::1%eth0"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, list string) {
+		p, err := NewPolicy([]string{list}, []string{list})
+		if err != nil {
+			return
+		}
+		for _, r := range p.deny {
+			if err := p.Check(netip.AddrFrom16(r.Addr().As16())); !errors.Is(err, ErrRefused) {
+				t.Fatalf("%q does not deny the start of %s", list, r)
+			}
+		}
+	})
+}
