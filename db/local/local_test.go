@@ -1,0 +1,204 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+)
+
+func TestDataAndAddressOutliveARestartInAnAwkwardPath(t *testing.T) {
+	t.Parallel()
+	dir := filepath.Join(t.TempDir(), "Ann's 数据 folder", strings.Repeat("long", 50))
+	first := startIn(t, dir)
+	writeNote(t, first.URL())
+	must(t, first.Stop())
+	must(t, first.Stop())
+
+	second := startIn(t, dir, "work_mem=7MB")
+	if second.URL() != first.URL() {
+		t.Errorf("moved from %s to %s", first.Addr(), second.Addr())
+	}
+	wantNote(t, second.URL())
+	wantAnswer(t, second.URL(), "SHOW work_mem", "7MB")
+	wantAnswer(t, second.URL(), "SHOW server_encoding", "UTF8")
+	wantAnswer(t, second.URL(), "SHOW fsync", "on")
+	must(t, second.Stop())
+
+	squatter, err := net.Listen("tcp", first.Addr())
+	must(t, err)
+	defer squatter.Close()
+	wantNote(t, startIn(t, dir).URL())
+}
+
+func TestOtherLocalUsersAreShutOut(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	must(t, os.Chmod(dir, 0o700))
+	s := startIn(t, dir, "listen_addresses=127.0.0.2")
+	wantAnswer(t, s.URL(), "SHOW listen_addresses", "127.0.0.1")
+	wantAnswer(t, s.URL(), "SHOW unix_socket_directories", "")
+
+	u, err := url.Parse(s.URL())
+	must(t, err)
+	u.User = url.UserPassword(superuser, "wrong")
+	_, err = pgx.Connect(t.Context(), u.String())
+	wantError(t, err, "password authentication failed")
+
+	paths, err := filepath.Glob(filepath.Join(dir, "*"))
+	must(t, err)
+	for _, path := range append(paths, dir, filepath.Join(s.DataDir(), passwordFile)) {
+		info, err := os.Stat(path)
+		must(t, err)
+		if info.Mode().Perm()&0o077 != 0 {
+			t.Errorf("%s has mode %v", path, info.Mode())
+		}
+	}
+}
+
+func TestTheServerEndsWithItsOwnerAndNotBefore(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	o := startOwner(t, dir)
+
+	_, err := Start(t.Context(), Config{Dir: dir})
+	wantError(t, err, "in use", fmt.Sprintf("process %d:", o.Process.Pid))
+
+	must(t, syscall.Kill(-o.Process.Pid, syscall.SIGINT)) // as Ctrl-C does
+	writeNote(t, o.url)
+
+	must(t, o.Process.Kill())
+	eventually(t, "PostgreSQL has shut down", func() bool { return readPIDFile(o.dataDir).pid == 0 })
+	wantNote(t, startIn(t, dir).URL())
+}
+
+func TestAServerThatLostItsSupervisorIsReplaced(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	first := startIn(t, dir)
+	must(t, first.Stop())
+
+	// The same server with nothing watching it, as after a kill of both duetime
+	// and the supervisor.
+	c := first.cluster
+	data, err := c.claim(t.Context(), c.dataDir())
+	must(t, err)
+	path, err := c.account.pathTo(t.Context(), data)
+	must(t, err)
+	orphan := c.command(t.Context(), data, filepath.Join(c.binDir, "postgres"),
+		"-D", path, "-h", "127.0.0.1", "-p", strconv.Itoa(first.port), "-c", "unix_socket_directories=")
+	must(t, orphan.Start())
+	must(t, data.Close())
+	eventually(t, "the orphan is ready", func() bool { return readPIDFile(c.dataDir()).ready })
+	writeNote(t, first.URL())
+
+	second := startIn(t, dir)
+	must(t, orphan.Wait())
+	wantNote(t, second.URL())
+}
+
+func TestACrashedServerIsReportedAndStartsAgain(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	first := startIn(t, dir)
+	writeNote(t, first.URL())
+	must(t, syscall.Kill(readPIDFile(first.DataDir()).pid, syscall.SIGKILL))
+	<-first.Done()
+	wantError(t, first.Stop(), "PostgreSQL ended")
+
+	second := startIn(t, dir)
+	wantNote(t, second.URL())
+	if second.Addr() != first.Addr() {
+		t.Errorf("moved from %s to %s", first.Addr(), second.Addr())
+	}
+}
+
+func TestAFailedStartDoesNotWedgeTheFolder(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	// What an initdb that was killed half way leaves.
+	half := filepath.Join(dir, "postgres.init", "data")
+	must(t, os.MkdirAll(half, 0o700))
+	must(t, os.WriteFile(filepath.Join(half, "PG_VERSION"), nil, 0o600))
+
+	_, err := Start(t.Context(), Config{Dir: dir, Settings: []string{"no_such_setting=1"}})
+	wantError(t, err, "no_such_setting")
+
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := Start(cancelled, Config{Dir: dir}); !errors.Is(err, context.Canceled) {
+		t.Errorf("a cancelled start gave %v", err)
+	}
+	wantAnswer(t, startIn(t, dir).URL(), "SELECT current_user", superuser)
+}
+
+func TestDataOfAnUnknownVersionIsRefusedUntouched(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct{ file, content, want string }{
+		{"PG_VERSION", "99\n", "install PostgreSQL 99"},
+		{"PG_VERSION", "9.6\n", "pg_upgrade"},
+		{"PG_VERSION", "", "restore that file"},
+		{"PG_VERSION", "\x00\xff", "restore that file"},
+		{"PG_VERSION/unreadable", "", "restore that file"},
+		{"base/1", "rows", "restore that file"},
+	} {
+		dir := t.TempDir()
+		path := filepath.Join(dir, "postgres", c.file)
+		must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+		must(t, os.WriteFile(path, []byte(c.content), 0o600))
+		before := listing(t, dir)
+
+		_, err := Start(t.Context(), Config{Dir: dir})
+		wantError(t, err, c.want, "nothing was changed")
+		if after := listing(t, dir); after != before {
+			t.Errorf("%s holding %q: folder went from\n%sto\n%s", c.file, c.content, before, after)
+		}
+	}
+}
+
+func listing(t *testing.T, dir string) string {
+	t.Helper()
+	var b strings.Builder
+	must(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
+		if err == nil {
+			fmt.Fprintln(&b, path, info.Mode(), info.Size(), info.ModTime())
+		}
+		return err
+	}))
+	return b.String()
+}
+
+func TestATemporaryFolderGoesAtStop(t *testing.T) {
+	t.Parallel()
+	s, err := StartTemp(t.Context())
+	must(t, err)
+	wantAnswer(t, s.URL(), "SHOW fsync", "off")
+	must(t, s.Stop())
+	if _, err := os.Stat(filepath.Dir(s.DataDir())); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("the folder remains: %v", err)
+	}
+}
+
+func TestATemporaryServerGoesWhenItsOwnerIsKilled(t *testing.T) {
+	t.Parallel()
+	o := startOwner(t, temporary)
+	postmaster := readPIDFile(o.dataDir).pid
+	must(t, syscall.Kill(-o.Process.Pid, syscall.SIGKILL))
+	eventually(t, "the folder is removed", func() bool {
+		_, err := os.Stat(filepath.Dir(o.dataDir))
+		return errors.Is(err, fs.ErrNotExist)
+	})
+	if err := syscall.Kill(postmaster, 0); !errors.Is(err, syscall.ESRCH) {
+		t.Errorf("the postmaster remains: %v", err)
+	}
+}

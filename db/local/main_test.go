@@ -1,0 +1,137 @@
+package local
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+const (
+	ownerVariable = "DUETIME_TEST_OWN_FOLDER"
+	temporary     = "temporary"
+)
+
+func TestMain(m *testing.M) {
+	if dir := os.Getenv(ownerVariable); dir != "" {
+		if err := runOwner(dir); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(1)
+		}
+		return
+	}
+	os.Exit(m.Run())
+}
+
+// runOwner stands in for duetime: it holds a server until its input ends.
+func runOwner(dir string) error {
+	signal.Notify(make(chan os.Signal, 1), os.Interrupt)
+	begin := func() (*Server, error) { return Start(context.Background(), Config{Dir: dir}) }
+	if dir == temporary {
+		begin = func() (*Server, error) { return StartTemp(context.Background()) }
+	}
+	s, err := begin()
+	if err != nil {
+		return err
+	}
+	fmt.Printf("%s %s\n", s.URL(), s.DataDir())
+	_, _ = io.Copy(io.Discard, os.Stdin)
+	return s.Stop()
+}
+
+// An owner is another process that has started a server.
+type owner struct {
+	*exec.Cmd
+	url, dataDir string
+}
+
+func startOwner(t *testing.T, dir string) owner {
+	t.Helper()
+	cmd := exec.Command(os.Args[0])
+	cmd.Env = append(os.Environ(), ownerVariable+"="+dir)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Stderr = os.Stderr
+	stdin, err := cmd.StdinPipe()
+	must(t, err)
+	stdout, err := cmd.StdoutPipe()
+	must(t, err)
+	must(t, cmd.Start())
+	t.Cleanup(func() {
+		_ = stdin.Close()
+		_ = cmd.Wait()
+	})
+	line, err := bufio.NewReader(stdout).ReadString('\n')
+	must(t, err)
+	url, dataDir, _ := strings.Cut(strings.TrimSpace(line), " ")
+	return owner{cmd, url, dataDir}
+}
+
+func startIn(t *testing.T, dir string, settings ...string) *Server {
+	t.Helper()
+	s, err := Start(t.Context(), Config{Dir: dir, Settings: settings})
+	must(t, err)
+	t.Cleanup(func() { _ = s.Stop() })
+	return s
+}
+
+func connect(t *testing.T, url string) *pgx.Conn {
+	t.Helper()
+	conn, err := pgx.Connect(t.Context(), url)
+	must(t, err)
+	t.Cleanup(func() { _ = conn.Close(context.Background()) })
+	return conn
+}
+
+func wantAnswer(t *testing.T, url, query, want string) {
+	t.Helper()
+	var got string
+	must(t, connect(t, url).QueryRow(t.Context(), query).Scan(&got))
+	if got != want {
+		t.Errorf("%s = %q, want %q", query, got, want)
+	}
+}
+
+func writeNote(t *testing.T, url string) {
+	t.Helper()
+	_, err := connect(t, url).Exec(t.Context(), "CREATE TABLE note AS SELECT '订单' AS body")
+	must(t, err)
+}
+
+func wantNote(t *testing.T, url string) {
+	t.Helper()
+	wantAnswer(t, url, "TABLE note", "订单")
+}
+
+func wantError(t *testing.T, err error, phrases ...string) {
+	t.Helper()
+	for _, phrase := range phrases {
+		if err == nil || !strings.Contains(err.Error(), phrase) {
+			t.Fatalf("error is %v, want one that says %q", err, phrase)
+		}
+	}
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(pollInterval) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
