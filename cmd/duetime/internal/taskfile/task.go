@@ -1,0 +1,160 @@
+// Package taskfile streams tasks to and from JSON Lines and CSV files.
+//
+// It checks a file's form only. Times, durations and the other values pass
+// through to the server, which has the rules for them.
+package taskfile
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A kind is the way that a field's JSON value is spelled in a cell.
+type kind int
+
+const (
+	text kind = iota
+	integer
+	boolean
+	anyJSON
+	object
+	list
+)
+
+// A use is what an import does with a field.
+type use int
+
+const (
+	sent      use = iota
+	inputOnly     // sent, but a stored task does not have it
+	readOnly      // exported for people to read, and dropped
+)
+
+type field struct {
+	name string
+	kind kind
+	use  use
+}
+
+// fields are a task's fields in the API, in the order that they are written.
+var fields = []field{
+	{"key", text, sent},
+	{"state", text, readOnly},
+	{"run_at", text, sent},
+	{"delay", text, inputOnly},
+	{"timezone", text, inputOnly},
+	{"executor", text, sent},
+	{"url", text, sent},
+	{"method", text, sent},
+	{"headers", object, sent},
+	{"payload", anyJSON, sent},
+	{"body", text, sent},
+	{"group", text, sent},
+	{"queue", text, sent},
+	{"priority", integer, sent},
+	{"retry", object, sent},
+	{"timeout", text, sent},
+	{"expires_after", text, sent},
+	{"after", list, sent},
+	{"when", text, sent},
+	{"async", boolean, sent},
+	{"on_conflict", text, inputOnly},
+	{"id", text, readOnly},
+	{"attempts", integer, readOnly},
+	{"last_error", text, readOnly},
+	{"created_at", text, readOnly},
+	{"finished_at", text, readOnly},
+}
+
+// A task holds each field's JSON as it was written. It is never marshalled,
+// because encoding/json would reformat the payload.
+type task map[string]json.RawMessage
+
+// decodeTask splits a JSON object into its members.
+func decodeTask(data []byte) (task, error) {
+	if err := json.Unmarshal(data, new(json.RawMessage)); err != nil {
+		return nil, fmt.Errorf("not one whole JSON object: %w", err)
+	}
+	dec := json.NewDecoder(bytes.NewReader(data))
+	if open, err := dec.Token(); err != nil || open != json.Delim('{') {
+		return nil, errors.New("not a JSON object")
+	}
+	t := task{}
+	for dec.More() {
+		token, err := dec.Token()
+		if err != nil {
+			return nil, err
+		}
+		name, _ := token.(string)
+		if t[name] != nil {
+			return nil, fmt.Errorf("field %.40q is repeated", name)
+		}
+		var value json.RawMessage
+		if err := dec.Decode(&value); err != nil {
+			return nil, err
+		}
+		t[name] = value
+	}
+	return t, nil
+}
+
+// has reports whether the task gives a value for the field. Null is none,
+// except as a payload.
+func (t task) has(name string) bool {
+	return t[name] != nil && (name == "payload" || string(t[name]) != "null")
+}
+
+// text returns a string field's value, and any other field's JSON.
+func (t task) text(name string) string {
+	var s string
+	if json.Unmarshal(t[name], &s) != nil {
+		return string(t[name])
+	}
+	return s
+}
+
+// encode writes the fields that are not of the given use as a JSON object.
+func (t task) encode(omit use) []byte {
+	out := []byte{'{'}
+	for _, f := range fields {
+		if f.use == omit || !t.has(f.name) {
+			continue
+		}
+		if len(out) > 1 {
+			out = append(out, ',')
+		}
+		out = fmt.Appendf(out, "%q:%s", f.name, t[f.name])
+	}
+	return append(out, '}')
+}
+
+// row makes the request that creates the task.
+func (t task) row(line int) (Row, error) {
+	for name := range t {
+		if !slices.ContainsFunc(fields, func(f field) bool { return f.name == name }) {
+			return Row{}, fmt.Errorf("unknown field %.40q", name)
+		}
+	}
+	key, state := t.text("key"), strings.ToLower(t.text("state"))
+	if key == "" {
+		return Row{}, errors.New("no key: every task needs one, so that importing twice is safe")
+	}
+	if t["key"][0] != '"' {
+		return Row{}, fmt.Errorf("key %.40s is not a string: put it in quotes", key)
+	}
+	if !slices.Contains([]string{"", "pending", "running", "succeeded", "failed", "cancelled"}, state) {
+		return Row{}, fmt.Errorf("state %.40q is not pending, running, succeeded, failed or cancelled", state)
+	}
+	if t.text("url") == "" && t.text("executor") == "" {
+		return Row{}, fmt.Errorf("%.40q has neither url nor executor", key)
+	}
+	// A stored callback shows both, but a request gives one or the other.
+	if t.text("url") != "" && t.text("executor") == "webhook" {
+		delete(t, "executor")
+	}
+	return Row{Line: line, Key: key, State: state, Body: t.encode(readOnly)}, nil
+}
