@@ -86,6 +86,10 @@ func (t *Transport) CloseIdleConnections() {
 
 // checkedProxy names the proxy for req, provided that its target is allowed.
 func (t *Transport) checkedProxy(req *http.Request) (*url.URL, error) {
+	// For plain HTTP, net/http asks the proxy for req.Host, not the URL's host.
+	if req.URL.Scheme == "http" && req.Host != "" && req.Host != req.URL.Host {
+		return nil, fmt.Errorf("%w: behind a proxy, the Host header must match the URL", ErrRefused)
+	}
 	addrs, err := resolve(req.Context(), req.URL.Hostname())
 	if err != nil {
 		return nil, fmt.Errorf("checking the target before handing it to the proxy: %w", err)

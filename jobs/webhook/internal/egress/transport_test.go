@@ -105,6 +105,12 @@ func TestBehindAProxyTheTargetIsCheckedAndTheProxyIsExempt(t *testing.T) {
 			t.Errorf("%s: error is %v, want a refusal", target, err)
 		}
 	}
+
+	req := httptest.NewRequestWithContext(t.Context(), http.MethodGet, allowed, nil)
+	req.Host = "127.0.0.3"
+	if _, err := transport.checkedProxy(req); !errors.Is(err, ErrRefused) {
+		t.Errorf("with another Host: error is %v, want a refusal", err)
+	}
 }
 
 func TestProxyVariablesAreReadAtConstruction(t *testing.T) {
