@@ -1,0 +1,207 @@
+-- Scheduling. Go, HTTP and SQL callers all arrive at add_task or add_tasks,
+-- with each task as a "spec":
+--
+--   {"executor", "queue", "priority", "args", "metadata", "envelope", "node",
+--    "run_at" or "delay_us", "on_conflict", "unregistered"}
+
+-- +goose Up
+
+-- A task's retry policy, with the defaults filled in.
+CREATE FUNCTION duetime.max_attempts(metadata jsonb) RETURNS integer
+LANGUAGE sql IMMUTABLE RETURN coalesce((metadata -> 'retry' -> 'max_attempts')::integer, 15);
+
+CREATE FUNCTION duetime.retry_delay_us(metadata jsonb) RETURNS float8
+LANGUAGE sql IMMUTABLE RETURN coalesce((metadata -> 'retry' -> 'delay_us')::float8, 5e6);
+
+CREATE FUNCTION duetime.max_retry_delay_us(metadata jsonb) RETURNS float8
+LANGUAGE sql IMMUTABLE RETURN
+    coalesce((metadata -> 'retry' -> 'max_delay_us')::float8, greatest(6 * 3600e6, duetime.retry_delay_us(metadata)));
+
+CREATE FUNCTION duetime.microseconds(n float8) RETURNS interval
+LANGUAGE sql IMMUTABLE RETURN n * interval '1 microsecond';
+
+CREATE FUNCTION duetime.plausible(due timestamptz, at timestamptz) RETURNS boolean
+LANGUAGE sql STABLE RETURN due BETWEEN at - interval '366 days' AND at + interval '3653 days';
+
+-- +goose StatementBegin
+CREATE FUNCTION duetime.check_due(field text, due timestamptz, at timestamptz) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT duetime.plausible(due, at) THEN
+        PERFORM duetime.refuse('invalid_value', field, format('%s is %s, which is taken for a mistake',
+            due, CASE WHEN due < at THEN 'more than a year past' ELSE 'more than ten years ahead' END));
+    END IF;
+END $$;
+-- +goose StatementEnd
+
+-- The checks that need the database. place is the spec's place in a batch, for messages.
+-- +goose StatementBegin
+CREATE FUNCTION duetime.check_task(spec jsonb, place text, at timestamptz) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT duetime.plausible((spec ->> 'run_at')::timestamptz, at) THEN
+        PERFORM duetime.check_due(place || 'run_at', (spec ->> 'run_at')::timestamptz, at);
+    END IF;
+    IF spec ? 'unregistered' THEN
+        RETURN;
+    END IF;
+    IF NOT EXISTS (SELECT FROM duetime.executor WHERE name = spec ->> 'executor') THEN
+        PERFORM duetime.refuse('unknown_executor', place || 'executor', format('no node has registered %s; the known executors are %s',
+            spec -> 'executor', (SELECT string_agg(name, ', ' ORDER BY name) FROM duetime.executor)));
+    END IF;
+    IF NOT EXISTS (SELECT FROM duetime.river_queue WHERE name = spec ->> 'queue') THEN
+        PERFORM duetime.refuse('unknown_queue', place || 'queue', format('no node has registered %s; the known queues are %s',
+            spec -> 'queue', (SELECT string_agg(name, ', ' ORDER BY name) FROM duetime.river_queue)));
+    END IF;
+END $$;
+-- +goose StatementEnd
+
+-- The task that a key addresses: the one that holds it, else its newest.
+-- +goose StatementBegin
+CREATE FUNCTION duetime.task_id(task_key text) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN coalesce(
+        (SELECT id FROM duetime.river_job
+         WHERE unique_key = sha256(convert_to(task_key, 'UTF8'))
+           AND unique_states IS NOT NULL AND duetime.river_job_state_in_bitmask(unique_states, state)),
+        (SELECT id FROM duetime.river_job WHERE key = task_key ORDER BY key DESC, id DESC LIMIT 1));
+END $$;
+-- +goose StatementEnd
+
+-- Locks the task that a key addresses, and returns it, or a row of nulls.
+-- While the lock is held no node can claim or finish the task, which is what
+-- makes a cancel or a move win its race.
+-- +goose StatementBegin
+CREATE FUNCTION duetime.lock_task(task_key text) RETURNS duetime.river_job LANGUAGE plpgsql AS $$
+DECLARE
+    job    duetime.river_job;
+    wanted bigint;
+BEGIN
+    LOOP
+        wanted := duetime.task_id(task_key);
+        -- The key may have passed to another task while this waited for the lock.
+        IF wanted IS NOT DISTINCT FROM job.id THEN
+            RETURN job;
+        END IF;
+        SELECT * INTO job FROM duetime.river_job WHERE id = wanted FOR NO KEY UPDATE;
+    END LOOP;
+END $$;
+-- +goose StatementEnd
+
+-- Inserts the specs whose keys are free. River's unique index decides: the
+-- mask is every state but cancelled and discarded. Keys go in sorted, so two
+-- batches cannot deadlock over them.
+-- +goose StatementBegin
+CREATE FUNCTION duetime.insert_tasks(ids bigint[], specs jsonb[], at timestamptz)
+RETURNS SETOF duetime.river_job LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY
+    INSERT INTO duetime.river_job (id, kind, queue, priority, args, metadata, envelope, node,
+        max_attempts, state, created_at, scheduled_at, due_at, unique_key, unique_states)
+    SELECT s.id, spec ->> 'executor', spec ->> 'queue', coalesce((spec -> 'priority')::smallint, 1),
+           spec -> 'args', spec -> 'metadata', spec ->> 'envelope', spec ->> 'node',
+           duetime.max_attempts(spec -> 'metadata'),
+           CASE WHEN spec -> 'metadata' ? 'after' THEN 'pending' ELSE 'scheduled' END::duetime.river_job_state,
+           at, s.due, s.due, sha256(convert_to(s.key, 'UTF8')), B'11110101'
+    FROM (SELECT id, spec, spec -> 'args' ->> 'key' COLLATE "C" AS key,
+                 coalesce((spec ->> 'run_at')::timestamptz, at + duetime.microseconds((spec -> 'delay_us')::float8), at) AS due
+          FROM unnest(ids, specs) AS given (id, spec)
+          ORDER BY key, id) AS s
+    WHERE spec ->> 'on_conflict' IS DISTINCT FROM 'once' OR duetime.task_id(s.key) IS NULL
+    ON CONFLICT (unique_key)
+        WHERE unique_key IS NOT NULL AND unique_states IS NOT NULL AND duetime.river_job_state_in_bitmask(unique_states, state)
+        DO NOTHING
+    RETURNING *;
+END $$;
+-- +goose StatementEnd
+
+-- Adds one task. The verdict is "created"; or "kept" or "key_held", with the key's holder.
+-- +goose StatementBegin
+CREATE FUNCTION duetime.add_task(spec jsonb, place text DEFAULT '', OUT verdict text, OUT job duetime.river_job)
+LANGUAGE plpgsql AS $$
+DECLARE
+    at          timestamptz := duetime.clock();
+    task_key    text := spec -> 'args' ->> 'key';
+    on_conflict text := coalesce(spec ->> 'on_conflict', 'keep');
+    parents     bigint[];
+BEGIN
+    PERFORM duetime.check_task(spec, place, at);
+    IF spec -> 'metadata' ? 'after' THEN
+        parents := duetime.lock_parents(spec -> 'metadata' -> 'after', place);
+    END IF;
+
+    LOOP
+        SELECT * INTO job FROM duetime.insert_tasks(ARRAY[nextval('duetime.river_job_id_seq')], ARRAY[spec], at);
+        IF FOUND THEN
+            IF parents IS NOT NULL THEN
+                PERFORM duetime.await_parents(job.id, parents);
+            END IF;
+            verdict := 'created';
+            RETURN;
+        END IF;
+
+        -- Keeping takes no lock, so a repeated request never delays the holder.
+        SELECT * INTO job FROM duetime.river_job WHERE id = (SELECT duetime.task_id(task_key));
+        IF on_conflict = 'once' AND FOUND THEN
+            verdict := 'kept';
+            RETURN;
+        END IF;
+        CONTINUE WHEN NOT FOUND OR job.state IN ('cancelled', 'discarded');
+        IF on_conflict <> 'replace' AND (job.state <> 'completed' OR job.finalized_at > at - interval '10 minutes') THEN
+            verdict := CASE on_conflict WHEN 'error' THEN 'key_held' ELSE 'kept' END;
+            RETURN;
+        END IF;
+
+        -- Take the key from its holder, if that is still as it was judged to be.
+        UPDATE duetime.river_job SET unique_key = NULL
+        WHERE id = job.id AND (on_conflict = 'replace' OR finalized_at IS NOT NULL)
+        RETURNING * INTO job;
+        IF job.state <> 'running' AND job.finalized_at IS NULL THEN
+            PERFORM duetime.cancel_tasks(ARRAY[job.id], spec -> 'metadata' ->> 'created_by', 'replaced by a newer task with its key');
+        END IF;
+    END LOOP;
+END $$;
+-- +goose StatementEnd
+
+-- Adds tasks as if one by one, all or none. Those with free keys, which are
+-- most, go in with one statement. n is the spec's place, from 1.
+-- +goose StatementBegin
+CREATE FUNCTION duetime.add_tasks(batch jsonb)
+RETURNS TABLE (n integer, verdict text, job duetime.river_job) LANGUAGE plpgsql AS $$
+DECLARE
+    at       timestamptz := duetime.clock();
+    specs    jsonb[] := ARRAY(SELECT jsonb_array_elements(batch));
+    ids      bigint[] := ARRAY(SELECT nextval('duetime.river_job_id_seq') FROM generate_series(1, cardinality(specs)));
+    -- A task that waits may name an earlier one of the batch, so order matters.
+    in_order boolean := batch @? '$[*].metadata.after';
+    inserted integer := 0;
+    spec     jsonb;
+    added    record;
+BEGIN
+    IF NOT in_order THEN
+        -- One spec stands for all that are alike.
+        PERFORM duetime.check_task(specs[i], format('tasks[%s].', i - 1), at)
+        FROM (SELECT min(i) AS i FROM unnest(specs) WITH ORDINALITY AS given (s, i)
+              GROUP BY s ->> 'executor', s ->> 'queue', s ? 'unregistered', duetime.plausible((s ->> 'run_at')::timestamptz, at)
+              ORDER BY 1) AS unlike;
+
+        RETURN QUERY SELECT width_bucket(j.id, ids), 'created', j FROM duetime.insert_tasks(ids, specs, at) AS j;
+        GET DIAGNOSTICS inserted = ROW_COUNT;
+    END IF;
+    IF inserted = cardinality(specs) THEN
+        RETURN;
+    END IF;
+
+    FOR n, spec IN
+        SELECT given.i, given.s FROM unnest(ids, specs) WITH ORDINALITY AS given (id, s, i)
+        WHERE NOT EXISTS (SELECT FROM duetime.river_job j WHERE j.id = given.id OFFSET 0)
+        ORDER BY CASE WHEN NOT in_order THEN given.s -> 'args' ->> 'key' END COLLATE "C", given.i
+    LOOP
+        added := duetime.add_task(spec, format('tasks[%s].', n - 1));
+        IF added.verdict = 'key_held' THEN
+            PERFORM duetime.refuse('key_held', format('tasks[%s].key', n - 1), format('another task holds the key %s', spec -> 'args' -> 'key'));
+        END IF;
+        verdict := added.verdict;
+        job := added.job;
+        RETURN NEXT;
+    END LOOP;
+END $$;
+-- +goose StatementEnd
