@@ -66,6 +66,13 @@ BEGIN
 END $$;
 -- +goose StatementEnd
 
+-- +goose StatementBegin
+CREATE FUNCTION duetime.task(task_key text) RETURNS SETOF duetime.river_job LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM duetime.river_job WHERE id = (SELECT duetime.task_id(task_key));
+END $$;
+-- +goose StatementEnd
+
 -- Locks the task that a key addresses, and returns it, or a row of nulls.
 -- While the lock is held no node can claim or finish the task, which is what
 -- makes a cancel or a move win its race.
@@ -139,7 +146,7 @@ BEGIN
         END IF;
 
         -- Keeping takes no lock, so a repeated request never delays the holder.
-        SELECT * INTO job FROM duetime.river_job WHERE id = (SELECT duetime.task_id(task_key));
+        SELECT * INTO job FROM duetime.task(task_key);
         IF on_conflict = 'once' AND FOUND THEN
             verdict := 'kept';
             RETURN;

@@ -1,0 +1,105 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+
+	"go.opentelemetry.io/otel/propagation"
+
+	"github.com/duetime/duetime/jobs/internal/store"
+)
+
+// Scheduled is the task that now holds a key.
+type Scheduled struct {
+	Info
+	// Created is false if another task held the key already; Info is then that one.
+	Created bool
+}
+
+// Add schedules a task, in one round trip. It is [Executor.Schedule] for an
+// executor that is known only by its name.
+func Add(ctx context.Context, db DB, spec Spec) (Scheduled, error) {
+	stored, err := spec.stored(ctx)
+	if err != nil {
+		return Scheduled{}, err
+	}
+	result, err := store.Add(ctx, db, stored)
+	if err != nil {
+		return Scheduled{}, explainKey(err, "schedule", stored.Args.Key)
+	}
+	if result.Verdict == store.KeyHeld {
+		detail := fmt.Sprintf("task %d, which is %s, holds the key %q", result.Task.ID, result.Task.State, result.Task.Key)
+		return Scheduled{}, &Error{Kind: ErrConflict, Code: codeKeyHeld, Field: "key", Detail: detail}
+	}
+	return scheduled(ctx, result), nil
+}
+
+// AddMany schedules up to [MaxBatch] tasks as if one by one, but all or none,
+// and returns them in order. A refusal by the database ends db's transaction.
+func AddMany(ctx context.Context, db DB, specs []Spec) ([]Scheduled, error) {
+	if len(specs) > MaxBatch {
+		detail := fmt.Sprintf("%d tasks is over the limit of %d", len(specs), MaxBatch)
+		return nil, &Error{Kind: ErrTooLarge, Code: "too_large", Field: "tasks", Detail: detail}
+	}
+	if len(specs) == 0 {
+		return nil, nil
+	}
+	stored := make([]store.Spec, len(specs))
+	for i, spec := range specs {
+		var err error
+		if stored[i], err = spec.stored(ctx); err != nil {
+			if refusal, ok := errors.AsType[*Error](err); ok {
+				refusal.Field = fmt.Sprintf("tasks[%d].%s", i, refusal.Field)
+			}
+			return nil, err
+		}
+	}
+	results, err := store.AddMany(ctx, db, stored)
+	if err != nil {
+		return nil, explain(err, fmt.Sprintf("schedule %d tasks", len(specs)))
+	}
+	tasks := make([]Scheduled, len(results))
+	for i, result := range results {
+		tasks[i] = scheduled(ctx, result)
+	}
+	return tasks, nil
+}
+
+func scheduled(ctx context.Context, result store.Result) Scheduled {
+	return Scheduled{Info: view(ctx, result.Task), Created: result.Verdict == store.Created}
+}
+
+// stored checks the spec, and completes it from the context: its caller, keyring and trace.
+func (s Spec) stored(ctx context.Context) (store.Spec, error) {
+	caller := CallerFrom(ctx)
+	if s.Key == "" {
+		s.Key = caller.KeyPrefix + rand.Text()
+	}
+	err := cmp.Or(s.Validate(), caller.Allow("key", s.Key))
+	for _, key := range s.After {
+		err = cmp.Or(err, caller.Allow("after", key))
+	}
+	if err != nil {
+		return store.Spec{}, err
+	}
+
+	trace := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(ctx, trace)
+	args, envelope := s.seal(ctx, s.Key, s.Group)
+	return store.Spec{
+		Due: s.Due.stored(), Executor: s.Executor, Queue: cmp.Or(s.Queue, s.Executor), Priority: s.Priority,
+		Args: args, Envelope: envelope, Node: s.Node, OnConflict: string(s.OnConflict), Unregistered: s.Unregistered,
+		Metadata: store.Metadata{
+			Retry: store.Retry{
+				MaxAttempts: s.Retry.MaxAttempts, Backoff: string(s.Retry.Backoff),
+				Delay: store.ToMicros(s.Retry.Delay), MaxDelay: store.ToMicros(s.Retry.MaxDelay),
+			},
+			Timeout: store.ToMicros(s.Timeout), ExpiresAfter: store.ToMicros(s.ExpiresAfter),
+			After: s.After, When: string(s.When), Shard: s.Shard.Index, Shards: s.Shard.Count,
+			Trace: trace.Get("traceparent"), CreatedBy: caller.Name,
+		},
+	}, nil
+}

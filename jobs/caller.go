@@ -1,0 +1,48 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+)
+
+// Caller is on whose behalf calls are made.
+type Caller struct {
+	// Name is recorded on the tasks that the caller creates or changes.
+	Name string
+	// KeyPrefix, if set, confines the caller to tasks whose keys start with it.
+	// Lists, groups and filters leave out all others.
+	KeyPrefix string
+}
+
+type callerKey struct{}
+
+// WithCaller returns a context in which calls are made on behalf of c.
+func WithCaller(ctx context.Context, c Caller) context.Context {
+	return context.WithValue(ctx, callerKey{}, c)
+}
+
+// CallerFrom returns the context's caller. The zero Caller is nameless and unconfined.
+func CallerFrom(ctx context.Context) Caller {
+	c, _ := ctx.Value(callerKey{}).(Caller)
+	return c
+}
+
+// Allow refuses a key that is malformed or outside the caller's prefix. The
+// answer does not depend on whether such a task exists.
+func (c Caller) Allow(field, key string) error {
+	if strings.HasPrefix(key, c.KeyPrefix) {
+		return CheckKey(field, key)
+	}
+	return cmp.Or[error](CheckKey(field, key), &Error{Kind: ErrForbidden, Code: "outside_prefix", Field: field,
+		Detail: fmt.Sprintf("%q does not start with %q, to which this caller is confined", key, c.KeyPrefix)})
+}
+
+// allowAll refuses a confined caller something that affects everyone's tasks.
+func (c Caller) allowAll(do string) error {
+	if c.KeyPrefix == "" {
+		return nil
+	}
+	return &Error{Kind: ErrForbidden, Code: "outside_prefix", Detail: fmt.Sprintf("a caller confined to %q cannot %s", c.KeyPrefix, do)}
+}

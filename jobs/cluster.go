@@ -1,0 +1,108 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/duetime/duetime/jobs/internal/store"
+)
+
+// MaxCount is where a queue's counts stop, so that reading them stays cheap.
+const MaxCount = 100_000
+
+// Queue is a queue's settings and backlog.
+type Queue struct {
+	Name          string
+	Paused        bool
+	Rate          float64 // starts per second across the cluster; 0 for no limit
+	Concurrency   int     // summed over the living nodes; 0 means that none works it
+	Pending       int     // up to [MaxCount]
+	Overdue       int     // pending and due; up to [MaxCount]
+	Running       int
+	OldestOverdue time.Time // when that task fell due; zero if there is none
+}
+
+// Queues returns every queue that a node has registered.
+func Queues(ctx context.Context, db DB) ([]Queue, error) {
+	return queues(ctx, db, "")
+}
+
+func queues(ctx context.Context, db DB, name string) ([]Queue, error) {
+	if err := CallerFrom(ctx).allowAll("see queues"); err != nil {
+		return nil, err
+	}
+	rows, err := store.Queues(ctx, db, name, MaxCount)
+	queues := make([]Queue, len(rows))
+	for i, row := range rows {
+		queues[i] = Queue(row)
+	}
+	return queues, explain(err, "read the queues")
+}
+
+// PauseQueue stops a queue's tasks from starting. Those that are running finish.
+func PauseQueue(ctx context.Context, db DB, name string) (Queue, error) {
+	return changeQueue(ctx, db, name, func() error { return store.SetPaused(ctx, db, name, true) })
+}
+
+// ResumeQueue undoes [PauseQueue].
+func ResumeQueue(ctx context.Context, db DB, name string) (Queue, error) {
+	return changeQueue(ctx, db, name, func() error { return store.SetPaused(ctx, db, name, false) })
+}
+
+// SetQueueRate limits how many of a queue's tasks start per second, across the cluster. 0 lifts the limit.
+func SetQueueRate(ctx context.Context, db DB, name string, rate float64) (Queue, error) {
+	const slowest, fastest = 1.0 / (24 * 60 * 60), 1e6
+	if within := rate >= slowest && rate <= fastest; rate != 0 && !within {
+		return Queue{}, Invalid("rate", "%g a second is not between one a day and a million a second", rate)
+	}
+	return changeQueue(ctx, db, name, func() error { return store.SetRate(ctx, db, name, rate) })
+}
+
+func changeQueue(ctx context.Context, db DB, name string, change func() error) (Queue, error) {
+	if err := cmp.Or(CallerFrom(ctx).allowAll("change queues"), checkName("queue", name)); err != nil {
+		return Queue{}, err
+	}
+	if err := change(); errors.Is(err, pgx.ErrNoRows) {
+		return Queue{}, &Error{Kind: ErrNotFound, Code: "queue_not_found", Detail: fmt.Sprintf("no node has registered the queue %q", name)}
+	} else if err != nil {
+		return Queue{}, explain(err, "change queue "+name)
+	}
+	changed, err := queues(ctx, db, name)
+	if err != nil {
+		return Queue{}, err
+	}
+	return changed[0], nil
+}
+
+// Node is a [Runner] as the cluster sees it.
+type Node struct {
+	ID          string
+	Version     string
+	Executors   []string
+	Queues      []string // those that it works; none on a node that only serves the API
+	Running     int
+	Alive       bool
+	StartedAt   time.Time
+	HeartbeatAt time.Time
+}
+
+// Nodes returns the living nodes, and those that died in the last hour. One that was stopped is not listed.
+func Nodes(ctx context.Context, db DB) ([]Node, error) {
+	rows, err := store.Nodes(ctx, db)
+	nodes := make([]Node, len(rows))
+	for i, row := range rows {
+		nodes[i] = Node(row)
+	}
+	return nodes, explain(err, "read the nodes")
+}
+
+// Executors returns the name of every executor that a node has ever registered.
+func Executors(ctx context.Context, db DB) ([]string, error) {
+	names, err := store.Executors(ctx, db)
+	return names, explain(err, "read the executors")
+}

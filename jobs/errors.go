@@ -1,0 +1,87 @@
+package jobs
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/duetime/duetime/db"
+)
+
+// The kinds of refusal, for [errors.Is].
+var (
+	ErrInvalid   = errors.New("invalid value")
+	ErrTooLarge  = errors.New("too large")
+	ErrForbidden = errors.New("forbidden")
+	ErrNotFound  = errors.New("not found")
+	ErrConflict  = errors.New("wrong state")
+)
+
+// Error is a refusal: the request was at fault, and nothing was changed.
+type Error struct {
+	Kind   error  // one of the Err variables
+	Code   string // stable, for programs: "key_held", "task_running", …
+	Field  string // the field at fault, by its name in the HTTP API; may be empty
+	Detail string // the cause, for people
+}
+
+func (e *Error) Error() string {
+	if e.Field == "" {
+		return e.Detail
+	}
+	return e.Field + ": " + e.Detail
+}
+
+func (e *Error) Unwrap() error { return e.Kind }
+
+// Invalid returns the refusal of a bad value.
+func Invalid(field, format string, args ...any) error {
+	return &Error{Kind: ErrInvalid, Code: "invalid_value", Field: field, Detail: fmt.Sprintf(format, args...)}
+}
+
+// wrongState refuses to do something to a task that is not pending.
+func wrongState(t Info, do string) error {
+	code, detail := "task_finished", fmt.Sprintf("it has ended as %s", t.State)
+	switch {
+	case t.State == Running:
+		code, detail = "task_running", "it is running"
+	case t.Waiting:
+		code, detail = "task_waiting", "it waits for other tasks"
+	}
+	return &Error{Kind: ErrConflict, Code: code, Detail: fmt.Sprintf("cannot %s task %q: %s", do, t.Key, detail)}
+}
+
+// explainKey is explain for a statement that returns no row for an unknown key.
+func explainKey(err error, do, key string) error {
+	if errors.Is(err, pgx.ErrNoRows) {
+		return &Error{Kind: ErrNotFound, Code: "task_not_found", Detail: fmt.Sprintf("no task has the key %q", key)}
+	}
+	return explain(err, fmt.Sprintf("%s task %q", do, key))
+}
+
+// explain turns the database's refusals into an *Error, and says of any other error what was being done.
+func explain(err error, doing string) error {
+	if err == nil {
+		return nil
+	}
+	const invalidParameter, undefinedSchema = "22023", "3F000"
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
+		switch {
+		case pgErr.Code == invalidParameter && pgErr.SchemaName == db.Schema:
+			refusal := &Error{Kind: ErrInvalid, Code: pgErr.ConstraintName, Field: pgErr.ColumnName, Detail: pgErr.Detail}
+			if refusal.Code == codeKeyHeld {
+				refusal.Kind = ErrConflict
+			}
+			return refusal
+		case pgErr.ConstraintName == "river_job_unique_idx":
+			return &Error{Kind: ErrConflict, Code: codeKeyHeld, Detail: doing + ": a newer task has just taken the key"}
+		case pgErr.Code == undefinedSchema:
+			err = db.ErrNotMigrated
+		}
+	}
+	return fmt.Errorf("%s: %w", doing, err)
+}
+
+const codeKeyHeld = "key_held"

@@ -1,0 +1,115 @@
+package node
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/duetime/duetime/jobs/internal/store"
+)
+
+// lookAheadEvery bounds how late a task can be whose notification was lost. It
+// must stay below the horizon within which the database announces tasks.
+const lookAheadEvery = time.Second
+
+// alarm holds a timer for each queue's next due instant. Claims, notifications
+// and a slow poll set it. It only says when to ask: the database's clock
+// decides what is due, so a wrong guess is never an early task.
+type alarm struct {
+	pool   *pgxpool.Pool
+	queues []string
+	look   chan struct{}
+
+	mu     sync.Mutex
+	timers map[string]*timer
+	// A statement sent at local, by the monotonic clock, ran at database. One
+	// sent at the matching moment therefore arrives just as its task falls due.
+	local, database time.Time
+}
+
+type timer struct {
+	*time.Timer
+	at time.Time // zero when it is not set
+}
+
+func newAlarm(pool *pgxpool.Pool, queues []string, ring func(string)) *alarm {
+	a := &alarm{pool: pool, queues: queues, look: make(chan struct{}, 1), timers: make(map[string]*timer)}
+	for _, queue := range queues {
+		t := &timer{}
+		t.Timer = time.AfterFunc(time.Hour, func() {
+			a.mu.Lock()
+			t.at = time.Time{}
+			a.mu.Unlock()
+			ring(queue)
+		})
+		t.Stop()
+		a.timers[queue] = t
+	}
+	return a
+}
+
+func (a *alarm) run(ctx context.Context) {
+	for {
+		a.lookAhead(ctx)
+		if !sleep(ctx, lookAheadEvery, a.look) {
+			break
+		}
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, t := range a.timers {
+		t.Stop()
+	}
+	a.timers = nil
+}
+
+func (a *alarm) lookAhead(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
+	defer cancel()
+	sent := time.Now()
+	queues, err := store.LookAhead(ctx, a.pool, a.queues)
+	if err != nil {
+		a.pool.Reset() // Its other connections have most likely failed too. The heartbeat reports outages.
+		return
+	}
+	for _, q := range queues {
+		a.synchronize(sent, q.At)
+		if q.NextDue != nil {
+			a.set(q.Queue, *q.NextDue)
+		}
+	}
+}
+
+// lookSoon has the alarm look ahead without waiting for its poll.
+func (a *alarm) lookSoon() { signal(a.look) }
+
+func (a *alarm) synchronize(local, database time.Time) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.local, a.database = local, database
+}
+
+// set rings a queue at an instant of the database's clock, unless it is to ring sooner.
+func (a *alarm) set(queue string, due time.Time) {
+	a.mu.Lock()
+	wait := time.Duration(0)
+	if !a.local.IsZero() && due.After(a.database) {
+		wait = due.Sub(a.database) - time.Since(a.local)
+	}
+	a.mu.Unlock()
+	a.setIn(queue, wait)
+}
+
+// setIn rings a queue after a wait, unless it is to ring sooner. Whatever it
+// was set for is found again by the claim that follows the ring.
+func (a *alarm) setIn(queue string, wait time.Duration) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	t, worked := a.timers[queue]
+	if at := time.Now().Add(wait); worked && (t.at.IsZero() || at.Before(t.at)) {
+		t.at = at
+		t.Reset(wait)
+	}
+}

@@ -1,0 +1,48 @@
+package node
+
+import (
+	"context"
+	"time"
+
+	"github.com/duetime/duetime/jobs/internal/store"
+)
+
+// RunDue does each duty, and returns when no task is due or running here. It
+// takes the place of StartDuties.
+func (n *Node) RunDue(ctx context.Context) error {
+	if _, err := store.Rescue(ctx, n.control); err != nil {
+		return err
+	}
+	for _, d := range n.duties {
+		if err := d.finish(ctx); err != nil {
+			return err
+		}
+	}
+	// Idle twice in a row: a claim may have been on its way the first time.
+	for idle := 0; idle < 2; {
+		busy, err := n.busy(ctx)
+		if err != nil {
+			return err
+		}
+		if idle++; busy {
+			idle = 0
+			n.alarm.lookSoon()
+			sleep(ctx, 20*time.Millisecond, n.ledger.emptied)
+		}
+	}
+	return nil
+}
+
+func (n *Node) busy(ctx context.Context) (bool, error) {
+	n.ledger.settle()
+	running := n.ledger.size() > 0
+	if err := n.duties[store.DependantsDuty].finish(ctx); err != nil {
+		return false, err
+	}
+	now, err := store.Now(ctx, n.control)
+	if err != nil {
+		return false, err
+	}
+	first, err := store.FirstDue(ctx, n.control, n.config.Queues, n.lease.Executors)
+	return running || first != nil && !first.After(now), err
+}

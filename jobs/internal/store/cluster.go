@@ -1,0 +1,104 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// Queue is a queue's settings and backlog.
+type Queue struct {
+	Name          string
+	Paused        bool
+	Rate          float64
+	Concurrency   int
+	Pending       int
+	Overdue       int
+	Running       int
+	OldestOverdue time.Time
+}
+
+// Queues returns the queue of that name, or with no name all. It counts no
+// further than most, to bound its cost.
+func Queues(ctx context.Context, db DB, name string, most int) ([]Queue, error) {
+	scan := func(row pgx.CollectableRow) (q Queue, err error) {
+		var oldest *time.Time
+		err = row.Scan(&q.Name, &q.Paused, &q.Rate, &q.Concurrency, &q.Pending, &q.Overdue, &q.Running, &oldest)
+		if oldest != nil {
+			q.OldestOverdue = oldest.UTC()
+		}
+		return q, err
+	}
+	return all(ctx, db, scan, `
+		WITH clock AS (SELECT duetime.clock() AS at),
+		held AS (
+			SELECT queue, count(*) FILTER (WHERE state = 'running') AS running, count(*) FILTER (WHERE state = 'pending') AS waiting
+			FROM duetime.river_job WHERE state IN ('running', 'pending') GROUP BY queue)
+		SELECT q.name, q.paused_at IS NOT NULL, coalesce(q.rate, 0),
+		       (SELECT coalesce(sum((worked -> 'concurrency')::integer), 0) FROM duetime.node, jsonb_array_elements(queues) AS worked
+		        WHERE died_at IS NULL AND expires_at > now() AND worked ->> 'name' = q.name),
+		       least(coalesce(held.waiting, 0) + (SELECT count(*) FROM (
+		           SELECT FROM duetime.river_job WHERE state IN ('available', 'scheduled', 'retryable') AND queue = q.name
+		           ORDER BY priority, scheduled_at LIMIT $2) AS pending), $2),
+		       (SELECT count(*) FROM (SELECT FROM generate_series(1, 4) AS p, LATERAL (
+		           SELECT FROM duetime.river_job WHERE state IN ('available', 'scheduled', 'retryable') AND queue = q.name
+		           AND priority = p AND scheduled_at <= at ORDER BY scheduled_at) AS j LIMIT $2) AS overdue),
+		       coalesce(held.running, 0),
+		       (SELECT first FROM duetime.next_due(q.name, '-infinity') AS first WHERE first <= at)
+		FROM clock, duetime.river_queue q LEFT JOIN held ON held.queue = q.name
+		WHERE $1 IN ('', q.name) ORDER BY q.name`, pgx.QueryExecModeExec, name, most)
+}
+
+// changeQueue updates a queue, and has the nodes look at it again. It returns
+// [pgx.ErrNoRows] for an unknown queue.
+func changeQueue[T any](ctx context.Context, db DB, name, assignment string, value T) error {
+	_, err := one(ctx, db, pgx.RowTo[string], `
+		UPDATE duetime.river_queue SET `+assignment+`, updated_at = now() WHERE name = $1
+		RETURNING pg_notify('`+dueChannel+`', name || ' 0')::text`, name, value)
+	return err
+}
+
+// SetPaused pauses or resumes a queue. The claim reads River's own flag, so a
+// pause holds from its commit, whether made here or in River UI.
+func SetPaused(ctx context.Context, db DB, name string, paused bool) error {
+	return changeQueue(ctx, db, name, `paused_at = CASE WHEN $2 THEN coalesce(paused_at, now()) END`, paused)
+}
+
+// SetRate limits a queue's starts per second; 0 lifts the limit.
+func SetRate(ctx context.Context, db DB, name string, rate float64) error {
+	return changeQueue(ctx, db, name, `rate = nullif($2::float8, 0), rate_free_at = NULL`, rate)
+}
+
+// Node is a node as the database knows it.
+type Node struct {
+	ID          string    `json:"id"`
+	Version     string    `json:"version"`
+	Executors   []string  `json:"executors"`
+	Queues      []string  `json:"queues"`
+	Running     int       `json:"running"`
+	Alive       bool      `json:"alive"`
+	StartedAt   time.Time `json:"started_at"`
+	HeartbeatAt time.Time `json:"heartbeat_at"`
+}
+
+// Nodes returns the living nodes, and those that died in the last hour.
+func Nodes(ctx context.Context, db DB) ([]Node, error) {
+	scan := func(row pgx.CollectableRow) (n Node, err error) {
+		var text []byte
+		if err := row.Scan(&text); err != nil {
+			return n, err
+		}
+		return n, json.Unmarshal(text, &n)
+	}
+	return all(ctx, db, scan, `
+		SELECT (to_jsonb(n) || jsonb_build_object(
+			'queues', jsonb_path_query_array(queues, '$[*].name'), 'alive', died_at IS NULL AND expires_at > now()))::text
+		FROM duetime.node n ORDER BY started_at, id`)
+}
+
+// Executors returns the names of all executors ever registered.
+func Executors(ctx context.Context, db DB) ([]string, error) {
+	return all(ctx, db, pgx.RowTo[string], `SELECT name FROM duetime.executor ORDER BY name`)
+}

@@ -1,0 +1,71 @@
+package store
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// An Ending is how an attempt ended. duetime.finish says what each one does to the task.
+type Ending string
+
+// The endings.
+const (
+	Succeeded   Ending = "succeeded"
+	Failed      Ending = "failed"
+	Fatal       Ending = "fatal"
+	Expired     Ending = "expired"
+	Postponed   Ending = "postponed"
+	Unready     Ending = "unready"
+	Interrupted Ending = "interrupted"
+	Lost        Ending = "lost"
+	Detached    Ending = "detached"
+)
+
+// Fence names one attempt for ever: a task, and the instant at which it was claimed.
+type Fence struct {
+	ID        int64     `json:"id"`
+	StartedAt time.Time `json:"started_at"`
+}
+
+// NewFence returns a Fence that can be compared with ==.
+func NewFence(id int64, startedAt time.Time) Fence { return Fence{id, startedAt.UTC()} }
+
+// Outcome is the end of one attempt.
+type Outcome struct {
+	Fence
+	Ending Ending    `json:"outcome,omitempty"`
+	Error  string    `json:"error,omitempty"`
+	Wait   Micros    `json:"wait_us,omitempty"`
+	Until  time.Time `json:"until,omitzero"`
+	Status int       `json:"status,omitempty"`
+	Reply  string    `json:"reply,omitempty"`
+}
+
+// ErrorText returns text in a form that PostgreSQL can store, cut to 8 KiB.
+func ErrorText(text string) string {
+	return strings.ToValidUTF8(strings.ReplaceAll(text[:min(len(text), 8<<10)], "\x00", "\uFFFD"), "\uFFFD")
+}
+
+// Finished is what became of the outcomes whose attempts still owned their
+// tasks: true if it was written, false if a caller has the task locked.
+type Finished map[Fence]bool
+
+// Finish writes outcomes, behind the fence.
+func Finish(ctx context.Context, db DB, outcomes []Outcome) (Finished, error) {
+	finished := make(Finished, len(outcomes))
+	scan := func(row pgx.CollectableRow) (struct{}, error) {
+		var (
+			fence   Fence
+			written bool
+		)
+		err := row.Scan(&fence.ID, &fence.StartedAt, &written)
+		fence = NewFence(fence.ID, fence.StartedAt)
+		finished[fence] = finished[fence] || written
+		return struct{}{}, err
+	}
+	_, err := all(ctx, db, scan, `SELECT task_id, started_at, task_state IS NOT NULL FROM duetime.finish($1)`, encode(outcomes))
+	return finished, err
+}

@@ -1,0 +1,169 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/riverdriver"
+	"github.com/riverqueue/river/riverdriver/riverpgxv5"
+	"github.com/riverqueue/river/rivertype"
+
+	"github.com/duetime/duetime/db"
+)
+
+// Work is what one of River's workers does: one claimed task, or a batch that
+// is led by it.
+type Work struct {
+	Task *Task
+	Run  func()
+}
+
+// River is a River client that keeps its queues, worker slots and stopping,
+// and takes three things from its node: when to fetch ([River.Wake]), what a
+// fetch returns, and how an attempt ends.
+type River struct {
+	stop  func(context.Context) error
+	claim func(queue string, slots int) []Work
+	wakes chan *riverdriver.Notification
+	work  sync.Map // *rivertype.JobRow to Work, from the fetch until the worker takes it
+}
+
+// StartRiver starts working queues. claim is called whenever a queue has been
+// woken and has free slots.
+func StartRiver(ctx context.Context, pool *pgxpool.Pool, lease Lease, logger *slog.Logger, claim func(queue string, slots int) []Work) (*River, error) {
+	r := &River{claim: claim, wakes: make(chan *riverdriver.Notification, 1000)}
+
+	workers := river.NewWorkers()
+	for _, name := range lease.Executors {
+		river.AddWorkerArgs(workers, kind{name}, river.WorkFunc(func(_ context.Context, job *river.Job[kind]) error {
+			work, _ := r.work.LoadAndDelete(job.JobRow)
+			work.(Work).Run()
+			return nil
+		}))
+	}
+	queues := make(map[string]river.QueueConfig)
+	for _, q := range lease.Queues {
+		queues[q.Name] = river.QueueConfig{MaxWorkers: q.Concurrency}
+	}
+
+	client, err := river.NewClient(driver{riverpgxv5.New(pool), r}, &river.Config{
+		ID:                     lease.ID,
+		Schema:                 db.Schema,
+		Queues:                 queues,
+		Workers:                workers,
+		Logger:                 slog.New(warnings{logger.Handler()}),
+		FetchCooldown:          river.FetchCooldownMin,
+		FetchPollInterval:      time.Hour, // the node's alarm has one poll for all queues
+		FetchOnlyKnownKinds:    true,
+		JobTimeout:             -1,
+		LeaderElectionDisabled: true,
+		SkipJobKindValidation:  true, // it refuses names of one letter
+	})
+	if err == nil {
+		// River would take the end of ctx for a hard stop.
+		err = client.Start(context.WithoutCancel(ctx))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("start River: %w", err)
+	}
+	r.stop = client.Stop
+	return r, nil
+}
+
+// Wake has River fetch from a queue as soon as it has a free slot.
+func (r *River) Wake(queue string) {
+	select {
+	case r.wakes <- &riverdriver.Notification{Topic: "river_insert", Payload: `{"queue":"` + queue + `"}`}:
+	default: // River has stopped reading, or has a thousand wakes before this one.
+	}
+}
+
+// Stop ends the fetching, and waits for the workers until ctx ends.
+func (r *River) Stop(ctx context.Context) error { return r.stop(ctx) }
+
+type kind struct{ name string }
+
+func (k kind) Kind() string { return k.name }
+
+// warnings keeps River's routine reports out of the log.
+type warnings struct{ slog.Handler }
+
+func (w warnings) Enabled(ctx context.Context, level slog.Level) bool {
+	return level >= slog.LevelWarn && w.Handler.Enabled(ctx, level)
+}
+
+// driver is River's pgx driver with the overrides below. That interface is
+// unstable: river_test.go fails if an upgrade changes what they rely on.
+type driver struct {
+	*riverpgxv5.Driver
+	river *River
+}
+
+func (d driver) GetExecutor() riverdriver.Executor {
+	return executor{d.Driver.GetExecutor(), d.river}
+}
+
+func (d driver) GetListener(*riverdriver.GetListenenerParams) riverdriver.Listener {
+	return listener(d.river.wakes)
+}
+
+type executor struct {
+	riverdriver.Executor
+	river *River
+}
+
+// JobGetAvailable is the claim.
+func (e executor) JobGetAvailable(_ context.Context, params *riverdriver.JobGetAvailableParams) (*riverdriver.JobGetAvailableResult, error) {
+	var result riverdriver.JobGetAvailableResult
+	for _, work := range e.river.claim(params.Queue, params.MaxToLock) {
+		t := work.Task
+		row := &rivertype.JobRow{
+			ID: t.ID, Kind: t.Executor, Queue: t.Queue, State: rivertype.JobStateRunning, ScheduledAt: t.RunAt,
+			EncodedArgs: []byte("{}"), Metadata: []byte("{}"),
+		}
+		e.river.work.Store(row, work)
+		result.Jobs = append(result.Jobs, row)
+	}
+	return &result, nil
+}
+
+// JobSetStateIfRunningMany is River's completion. It has no fence, and the
+// node has already finished the attempt behind one, so it must change nothing.
+func (executor) JobSetStateIfRunningMany(context.Context, *riverdriver.JobSetStateIfRunningManyParams) ([]*rivertype.JobRow, error) {
+	return nil, nil
+}
+
+// QueueCreateOrSetUpdatedAt and QueueGet hide a pause from River, which would
+// notice its end up to a minute late. The claim checks for one itself.
+func (executor) QueueCreateOrSetUpdatedAt(_ context.Context, params *riverdriver.QueueCreateOrSetUpdatedAtParams) (*rivertype.Queue, error) {
+	return &rivertype.Queue{Name: params.Name, Metadata: params.Metadata}, nil
+}
+
+func (executor) QueueGet(_ context.Context, params *riverdriver.QueueGetParams) (*rivertype.Queue, error) {
+	return &rivertype.Queue{Name: params.Name, Metadata: []byte("{}")}, nil
+}
+
+// listener feeds River's notifier from within the process.
+type listener <-chan *riverdriver.Notification
+
+func (l listener) WaitForNotification(ctx context.Context) (*riverdriver.Notification, error) {
+	select {
+	case wake := <-l:
+		return wake, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (listener) Close(context.Context) error            { return nil }
+func (listener) Connect(context.Context) error          { return nil }
+func (listener) Listen(context.Context, string) error   { return nil }
+func (listener) Ping(context.Context) error             { return nil }
+func (listener) Schema() string                         { return db.Schema }
+func (listener) SetAfterConnectExec(string)             {}
+func (listener) Unlisten(context.Context, string) error { return nil }

@@ -1,0 +1,119 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// A Verdict is how the database judged a write.
+type Verdict string
+
+// The verdicts of the functions in the migrations.
+const (
+	Created Verdict = "created"
+	KeyHeld Verdict = "key_held"
+	Refused Verdict = "refused"
+	Stale   Verdict = "stale"
+)
+
+// Result is a verdict, and the task that it is about.
+type Result struct {
+	Verdict Verdict
+	Task    *Task
+}
+
+const resultColumns = `r.verdict, ` + taskColumns
+
+// expandJob follows a function named r that returns a column named job.
+const expandJob = ` r, LATERAL (SELECT (r.job).*) j`
+
+func scanResult(row pgx.CollectableRow) (r Result, err error) {
+	var verdict string
+	r.Task, err = scanTaskAfter(row, &verdict)
+	r.Verdict = Verdict(verdict)
+	return r, err
+}
+
+// Due is an instant, or a delay from the database's clock. The zero value is now.
+type Due struct {
+	RunAt time.Time `json:"run_at,omitzero"`
+	Delay *Micros   `json:"delay_us,omitempty"`
+}
+
+// Spec is a task to add.
+type Spec struct {
+	Due
+	Executor     string   `json:"executor"`
+	Queue        string   `json:"queue"`
+	Priority     int      `json:"priority,omitempty"`
+	Args         Args     `json:"args"`
+	Metadata     Metadata `json:"metadata"`
+	Envelope     string   `json:"envelope,omitempty"`
+	Node         string   `json:"node,omitempty"`
+	OnConflict   string   `json:"on_conflict,omitempty"`
+	Unregistered bool     `json:"unregistered,omitempty"`
+}
+
+// Add adds one task.
+func Add(ctx context.Context, db DB, spec Spec) (Result, error) {
+	return one(ctx, db, scanResult, `SELECT `+resultColumns+` FROM duetime.add_task($1)`+expandJob, encode(spec))
+}
+
+// AddMany adds all of the tasks or none, and returns their results in order.
+func AddMany(ctx context.Context, db DB, specs []Spec) ([]Result, error) {
+	return all(ctx, db, scanResult, `SELECT `+resultColumns+` FROM duetime.add_tasks($1)`+expandJob+` ORDER BY r.n`, encode(specs))
+}
+
+// Change is what Update does to a task.
+type Change struct {
+	Due
+	Shift   *Micros  `json:"shift_us,omitempty"`
+	Content *Content `json:"content,omitempty"`
+}
+
+// Content replaces what a task carries, if the task is still the version that was read.
+type Content struct {
+	ID         int64     `json:"id"`
+	ModifiedAt time.Time `json:"modified_at,omitzero"`
+	Args       Args      `json:"args"`
+	Envelope   string    `json:"envelope,omitempty"`
+}
+
+// Update changes a pending task.
+func Update(ctx context.Context, db DB, key string, change Change, actor string) (Result, error) {
+	return one(ctx, db, scanResult,
+		`SELECT `+resultColumns+` FROM duetime.update_task($1, $2, nullif($3, ''))`+expandJob, key, encode(change), actor)
+}
+
+// Run makes a pending or failed task due now.
+func Run(ctx context.Context, db DB, key, actor string) (Result, error) {
+	return one(ctx, db, scanResult, `SELECT `+resultColumns+` FROM duetime.run_task($1, nullif($2, ''))`+expandJob, key, actor)
+}
+
+// Cancel cancels a pending task or asks a running one to stop, and returns it as it then is.
+func Cancel(ctx context.Context, db DB, key, actor string) (*Task, error) {
+	return one(ctx, db, scanTask, `SELECT `+taskColumns+` FROM duetime.cancel_task($1, nullif($2, '')) j`, key, actor)
+}
+
+// Cancelled counts the tasks that were cancelled, and those that were asked to stop.
+type Cancelled struct {
+	Cancelled int
+	Running   int
+}
+
+// CancelGroup cancels the group's tasks whose keys start with prefix.
+func CancelGroup(ctx context.Context, db DB, group, prefix, actor string) (Cancelled, error) {
+	scan := func(row pgx.CollectableRow) (c Cancelled, err error) {
+		err = row.Scan(&c.Cancelled, &c.Running)
+		return c, err
+	}
+	return one(ctx, db, scan, `SELECT cancelled, running FROM duetime.cancel_task_group($1, $2, nullif($3, ''))`, group, prefix, actor)
+}
+
+// Report takes an outcome, or with none a sign of life, from a detached
+// attempt. It returns [pgx.ErrNoRows] if the attempt is over.
+func Report(ctx context.Context, db DB, outcome Outcome) (*Task, error) {
+	return one(ctx, db, scanTask, `SELECT `+taskColumns+` FROM duetime.report($1) j`, encode(outcome))
+}

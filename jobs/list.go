@@ -1,0 +1,88 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/duetime/duetime/jobs/internal/store"
+)
+
+// Filter selects tasks. A zero field selects all.
+type Filter struct {
+	State     State
+	Executor  string
+	Queue     string
+	Group     string
+	KeyPrefix string
+	DueAfter  time.Time // inclusive
+	DueBefore time.Time // exclusive
+}
+
+// stored checks the filter, and narrows it to the caller's prefix. It returns
+// nil if the two have no key in common.
+func (f Filter) stored(ctx context.Context) (*store.Filter, error) {
+	err := cmp.Or(
+		checkChoice("state", f.State, Pending, Running, Succeeded, Failed, Cancelled),
+		ifSet(checkName, "executor", f.Executor), ifSet(checkName, "queue", f.Queue),
+		ifSet(CheckKey, "group", f.Group), ifSet(CheckKey, "key_prefix", f.KeyPrefix),
+	)
+	confined := CallerFrom(ctx).KeyPrefix
+	if strings.HasPrefix(confined, f.KeyPrefix) {
+		f.KeyPrefix = confined
+	}
+	if err != nil || !strings.HasPrefix(f.KeyPrefix, confined) {
+		return nil, err
+	}
+	return &store.Filter{
+		State: string(f.State), Executor: f.Executor, Queue: f.Queue, Group: f.Group,
+		KeyPrefix: f.KeyPrefix, DueAfter: f.DueAfter, DueBefore: f.DueBefore,
+	}, nil
+}
+
+// Page asks for a part of a list.
+type Page struct {
+	Limit      int    // 100 by default, and at most [MaxPage]
+	Cursor     string // as returned with the page before
+	Descending bool   // latest due first
+}
+
+// List returns a page of tasks in order of RunAt, and the next page's cursor, which is empty at the end.
+func List(ctx context.Context, db DB, filter Filter, page Page) (tasks []Info, next string, err error) {
+	past, cursorErr := readCursor(page.Cursor)
+	stored, err := filter.stored(ctx)
+	if err = cmp.Or(err, cursorErr, checkRange("limit", page.Limit, MaxPage)); err != nil || stored == nil {
+		return nil, "", err
+	}
+	limit := cmp.Or(page.Limit, 100)
+	rows, err := store.List(ctx, db, *stored, past, page.Descending, limit+1)
+	if err != nil {
+		return nil, "", explain(err, "list tasks")
+	}
+	if len(rows) > limit {
+		rows = rows[:limit]
+		next = fmt.Sprintf(cursorFormat, rows[limit-1].RunAt.UnixMicro(), rows[limit-1].ID)
+	}
+	tasks = make([]Info, len(rows))
+	for i, row := range rows {
+		tasks[i] = view(ctx, row)
+	}
+	return tasks, next, nil
+}
+
+const cursorFormat = "%x.%x"
+
+func readCursor(cursor string) (store.Position, error) {
+	if cursor == "" {
+		return store.Position{}, nil
+	}
+	var micros, id int64
+	_, err := fmt.Sscanf(cursor, cursorFormat, &micros, &id)
+	at := time.UnixMicro(micros)
+	if err != nil || fmt.Sprintf(cursorFormat, micros, id) != cursor || At(at).validate() != nil {
+		return store.Position{}, Invalid("cursor", "%.80q is not one that a list has returned", cursor)
+	}
+	return store.Position{RunAt: at, ID: id}, nil
+}

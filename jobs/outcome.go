@@ -1,0 +1,82 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/duetime/duetime/jobs/internal/node"
+	"github.com/duetime/duetime/jobs/internal/store"
+)
+
+// Fatal, returned by an executor, fails the task for good.
+func Fatal(err error) error { return &node.Verdict{Ending: store.Fatal, Cause: err} }
+
+// RetryAfter is a failed attempt whose retry comes no sooner than wait, up to the task's [Retry.MaxDelay].
+func RetryAfter(wait time.Duration, err error) error {
+	return &node.Verdict{Ending: store.Failed, Wait: wait, Cause: err}
+}
+
+// Later, returned by an executor, runs the task again when it is due, and uses no attempt.
+func Later(due Due) error {
+	if err := due.validate(); err != nil {
+		return fmt.Errorf("run later: %w", err)
+	}
+	return &node.Verdict{Ending: store.Postponed, Wait: due.delay, Until: due.stored().RunAt}
+}
+
+// Detach, returned by an executor, leaves the task running with no node: its
+// work goes on elsewhere, and must be heard from through [Report]. Silence for
+// longer than the task's timeout is a failed attempt.
+func Detach() error { return &node.Verdict{Ending: store.Detached} }
+
+// Except, returned by a batch executor, commits the transaction, with the
+// tasks of these ids ending as if each had returned its error. The executor
+// must have written nothing for them.
+type Except map[int64]error
+
+func (e Except) Error() string { return fmt.Sprintf("all but %d tasks of the batch succeeded", len(e)) }
+
+// Of returns how the task with this id ends.
+func (e Except) Of(id int64) error { return e[id] }
+
+const maxReply = 4 << 10
+
+// RecordReply keeps what the other side answered, up to 4 KiB, in the history
+// of the attempt that ctx belongs to. It is for executors given to [Executor.Handle].
+func RecordReply(ctx context.Context, status int, reply string) {
+	if place, ok := node.ReplyOf(ctx); ok {
+		place.Status, place.Text = status, sealReply(ctx, place.Key, reply)
+	}
+}
+
+// Report is word from work that an executor has handed over with [Detach].
+type Report struct {
+	// ID and StartedAt, from the executor's [Info], name the attempt.
+	ID        int64
+	StartedAt time.Time
+	// Done ends the attempt: with success or, if Err is set, as if the executor
+	// had returned it. Otherwise the report only starts the timeout anew.
+	Done bool
+	Err  error
+}
+
+// Send delivers the report, and returns the task as it then is: [Info.Stopping]
+// asks the work to stop. If the attempt is over, it gives [ErrConflict].
+func (r Report) Send(ctx context.Context, db DB) (Info, error) {
+	outcome := store.Outcome{Fence: store.NewFence(r.ID, r.StartedAt)}
+	if r.Done {
+		outcome = node.OutcomeOf(outcome.Fence, r.Err)
+	}
+	task, err := store.Report(ctx, db, outcome)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return Info{}, &Error{Kind: ErrConflict, Code: "attempt_over", Detail: fmt.Sprintf("this attempt of task %d has already ended", r.ID)}
+	}
+	if err != nil {
+		return Info{}, explain(err, fmt.Sprintf("report on task %d", r.ID))
+	}
+	return view(ctx, task), nil
+}

@@ -1,0 +1,99 @@
+package jobs
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/duetime/duetime/jobs/internal/store"
+)
+
+// Get returns the newest task with a key.
+func Get(ctx context.Context, db DB, key string) (Info, error) {
+	if err := CallerFrom(ctx).Allow("key", key); err != nil {
+		return Info{}, err
+	}
+	task, err := store.Get(ctx, db, key)
+	if err != nil {
+		return Info{}, explainKey(err, "get", key)
+	}
+	return view(ctx, task), nil
+}
+
+// Now reads the clock by which tasks fall due.
+func Now(ctx context.Context, db DB) (time.Time, error) {
+	now, err := store.Now(ctx, db)
+	return now.UTC(), explain(err, "read the database's clock")
+}
+
+// Outcome is how an attempt ended.
+type Outcome string
+
+// The outcomes. Only OutcomeFailed uses up one of the task's retries.
+const (
+	OutcomeRunning     Outcome = "running" // it has not ended
+	OutcomeSucceeded   Outcome = "succeeded"
+	OutcomeFailed      Outcome = "failed"
+	OutcomeExpired     Outcome = "expired"     // it was too late to start
+	OutcomePostponed   Outcome = "postponed"   // the executor asked to run later
+	OutcomeInterrupted Outcome = "interrupted" // its node handed it back
+	OutcomeLost        Outcome = "lost"        // its node or its connection died
+)
+
+// Attempt is one run of a task.
+type Attempt struct {
+	Number     int
+	Node       string
+	DueAt      time.Time
+	StartedAt  time.Time
+	FinishedAt time.Time // zero while it runs
+	Outcome    Outcome
+	Error      string
+	// Status and Reply are what the executor gave to [RecordReply].
+	Status int
+	Reply  string
+}
+
+// Lateness is how long after its due time the attempt started.
+func (a Attempt) Lateness() time.Duration { return a.StartedAt.Sub(a.DueAt) }
+
+// Attempts returns the history of the newest task with a key: its last [MaxPage] attempts, oldest first.
+func Attempts(ctx context.Context, db DB, key string) ([]Attempt, error) {
+	task, err := Get(ctx, db, key)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := store.Attempts(ctx, db, task.ID, MaxPage)
+	if err != nil {
+		return nil, explainKey(err, "read the history of", key)
+	}
+	attempts := make([]Attempt, len(rows))
+	for i, row := range rows {
+		attempts[i] = Attempt{
+			Number: row.Number, Node: row.Node, Outcome: Outcome(row.Outcome), Error: row.Error, Status: row.Status,
+			DueAt: row.DueAt.UTC(), StartedAt: row.StartedAt.UTC(), FinishedAt: orZero(row.FinishedAt),
+			Reply: openReply(ctx, key, row.Reply),
+		}
+	}
+	return attempts, nil
+}
+
+// sealReply stores a reply as a JSON string, which can hold any text.
+func sealReply(ctx context.Context, key, reply string) string {
+	if reply == "" {
+		return ""
+	}
+	text, _ := json.Marshal(reply[:min(len(reply), maxReply)])
+	return KeyringFrom(ctx).Seal(text, replyOf(key))
+}
+
+func openReply(ctx context.Context, key, stored string) (reply string) {
+	text, err := KeyringFrom(ctx).Open(stored, replyOf(key))
+	if err == nil && len(text) > 0 {
+		err = json.Unmarshal(text, &reply)
+	}
+	if err != nil {
+		return "(" + err.Error() + ")"
+	}
+	return reply
+}

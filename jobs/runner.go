@@ -1,0 +1,214 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"os"
+	"regexp"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/duetime/duetime/jobs/internal/node"
+	"github.com/duetime/duetime/jobs/internal/store"
+)
+
+// Config tunes a [Runner]. The zero value is ready for production.
+type Config struct {
+	// Queues are those to work. By default they are the executors' own. A name
+	// that is no executor's makes a queue that they all share, 100 tasks at a time.
+	Queues []string
+	// NoQueues makes a node that registers its executors and does its duties, but runs no task.
+	NoQueues bool
+	// LaneLimit is how many tasks of one lane, such as callbacks to one host, run at once in a queue; 128.
+	LaneLimit int
+	// Grace is how long running tasks get to finish when the runner stops, before they are handed back; 25 s.
+	Grace time.Duration
+	// Lease is how long the node may go unheard before its tasks are run elsewhere; 6 s.
+	Lease time.Duration
+	// Retain and RetainFailed are how long finished tasks stay; 7 and 30 days.
+	// The shortest among the nodes decides.
+	Retain, RetainFailed time.Duration
+
+	// Listen is where to LISTEN, if the pool goes through a transaction pooler, which cannot.
+	Listen *pgxpool.Pool
+	// NoListen has the node only poll. A task scheduled less than a second ahead may then be a second late.
+	NoListen bool
+
+	// Version is shown in the list of nodes; by default, the main module's.
+	Version string
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+}
+
+// Middleware wraps each call of an executor; tasks has more than one item only for a batch.
+type Middleware func(ctx context.Context, tasks []Info, next func(context.Context) error) error
+
+// Runner is one node of the cluster. Set it up, then call [Runner.Run].
+type Runner struct {
+	pool       *pgxpool.Pool
+	config     Config
+	executors  []node.Executor
+	duties     []node.Duty
+	middleware []Middleware
+	observers  []func(Info, Attempt)
+}
+
+// NewRunner returns a runner for pool's database. It takes no connection from
+// pool, but opens its own with the same settings: 8 to 13, and one for each
+// transaction that an executor has open.
+func NewRunner(pool *pgxpool.Pool, config Config) *Runner {
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	if build, ok := debug.ReadBuildInfo(); ok {
+		config.Version = cmp.Or(config.Version, build.Main.Version)
+	}
+	const day = 24 * time.Hour
+	retention := node.Retention(cmp.Or(config.Retain, 7*day), cmp.Or(config.RetainFailed, 30*day))
+	return &Runner{pool: pool, config: config, duties: []node.Duty{retention, node.Dependants()}}
+}
+
+func (r *Runner) register(executor node.Executor) {
+	if slices.ContainsFunc(r.executors, func(e node.Executor) bool { return e.Name == executor.Name }) {
+		panic("jobs: executor " + executor.Name + " is handled twice")
+	}
+	r.executors = append(r.executors, executor)
+}
+
+// Use adds middleware. The first added is the outermost.
+func (r *Runner) Use(m Middleware) { r.middleware = append(r.middleware, m) }
+
+func (r *Runner) around(ctx context.Context, tasks []Info, i int, work func(context.Context) error) error {
+	if i == len(r.middleware) {
+		return work(ctx)
+	}
+	return r.middleware[i](ctx, tasks, func(ctx context.Context) error { return r.around(ctx, tasks, i+1, work) })
+}
+
+// Observe has f told of each attempt that ends on this node, once that is
+// stored. It gets the task as it was claimed, and must be quick.
+func (r *Runner) Observe(f func(Info, Attempt)) { r.observers = append(r.observers, f) }
+
+// Duty gives the node a chore, such as reading a table and scheduling tasks.
+// Every node does it, so step must be safe beside itself. It does a bounded
+// share, within 30 s, and returns how long to wait before the next: 0 if there is more to do.
+func (r *Runner) Duty(name string, step func(ctx context.Context, pool *pgxpool.Pool) (time.Duration, error)) {
+	r.duties = append(r.duties, node.Duty{Name: name, Step: step})
+}
+
+// Nudge cuts short every node's wait for a duty, once db's transaction commits.
+func Nudge(ctx context.Context, db DB, duty string) error {
+	return explain(store.Nudge(ctx, db, duty), "nudge duty "+duty)
+}
+
+// Run runs tasks until ctx ends, through any outage of the database, then
+// lets them finish within the grace period. It returns an error only if it could not start.
+func (r *Runner) Run(ctx context.Context) error {
+	stop, err := r.Start(ctx)
+	if err != nil {
+		return err
+	}
+	<-ctx.Done()
+	stop()
+	return nil
+}
+
+// Start is Run for a caller that must know when the node has joined the
+// cluster. The node runs until stop is called, which waits for it.
+func (r *Runner) Start(ctx context.Context) (stop func(), err error) {
+	n, err := r.start(ctx)
+	if err != nil {
+		return nil, err
+	}
+	n.StartDuties()
+	return n.Stop, nil
+}
+
+// RunDue does each duty, runs tasks until none is due or running, and returns.
+func (r *Runner) RunDue(ctx context.Context) error {
+	n, err := r.start(ctx)
+	if err != nil {
+		return err
+	}
+	defer n.Stop()
+	return explain(n.RunDue(ctx), "run what is due")
+}
+
+func (r *Runner) start(ctx context.Context) (*node.Node, error) {
+	c := r.config
+	queues, err := r.queues()
+	if err != nil {
+		return nil, err
+	}
+	id := nodeID()
+	logger := c.Logger.With("node", id)
+	config := node.Config{
+		ID: id, Version: c.Version, Pool: r.pool, Logger: logger, Executors: r.executors, Queues: queues, Duties: r.duties,
+		LaneLimit: cmp.Or(c.LaneLimit, 128), Lease: cmp.Or(c.Lease, 6*time.Second), Grace: cmp.Or(c.Grace, 25*time.Second),
+		Observe: func(t *store.Task, o store.Outcome, took time.Duration) { r.observe(ctx, logger, id, t, o, took) },
+	}
+	if !c.NoListen {
+		config.ListenPool = cmp.Or(c.Listen, r.pool)
+	}
+	return node.Start(ctx, config)
+}
+
+func (r *Runner) queues() ([]string, error) {
+	if r.config.NoQueues {
+		return []string{}, nil
+	}
+	queues := append([]string{}, r.config.Queues...)
+	for _, name := range queues {
+		if err := checkName("queues", name); err != nil {
+			return nil, err
+		}
+	}
+	if len(queues) == 0 {
+		for _, e := range r.executors {
+			queues = append(queues, e.Name)
+		}
+	}
+	slices.Sort(queues)
+	return slices.Compact(queues), nil
+}
+
+func (r *Runner) observe(ctx context.Context, logger *slog.Logger, id string, t *store.Task, o store.Outcome, took time.Duration) {
+	outcome, level := Outcome(o.Ending), slog.LevelWarn
+	switch o.Ending {
+	case store.Detached:
+		return
+	case store.Fatal:
+		outcome = OutcomeFailed
+	case store.Unready:
+		outcome = OutcomePostponed
+	case store.Succeeded, store.Postponed:
+		level = slog.LevelDebug
+	}
+	attempt := Attempt{
+		Number: t.Attempts, Node: id, Outcome: outcome, Error: o.Error, Status: o.Status,
+		DueAt: t.RunAt.UTC(), StartedAt: o.StartedAt, FinishedAt: o.StartedAt.Add(took),
+	}
+	if logger.Enabled(ctx, level) {
+		logger.Log(ctx, level, "attempt ended", "outcome", outcome, "key", t.Key, "executor", t.Executor,
+			"attempt", t.Attempts, "late", attempt.Lateness(), "took", took, "error", o.Error)
+	}
+	if len(r.observers) > 0 {
+		info := view(ctx, t)
+		for _, observe := range r.observers {
+			observe(info, attempt)
+		}
+	}
+}
+
+// nodeID names a node by its host and process. It is new at each start, and
+// short and plain enough to go into PostgreSQL's application_name.
+func nodeID() string {
+	host, _ := os.Hostname()
+	host = regexp.MustCompile(`[^A-Za-z0-9-]+`).ReplaceAllString(host, "-")
+	return fmt.Sprintf("%.28s-%d-%s", host, os.Getpid(), strings.ToLower(rand.Text()[:6]))
+}

@@ -1,0 +1,152 @@
+package jobs
+
+import (
+	"time"
+
+	"github.com/duetime/duetime/jobs/internal/store"
+)
+
+// Spec is a task to be scheduled. Only Executor is required. Most programs
+// let [Executor.Schedule] make it from options.
+type Spec struct {
+	Executor string
+	Content
+	// Key is your name for the task: 1 to 255 bytes without control characters. Generated if empty.
+	Key string
+	// Group names tasks that are cancelled together.
+	Group string
+	Due   Due
+	// Queue defaults to the executor's own.
+	Queue string
+	// Priority orders tasks that are due: 1 (first, and the default) to 4.
+	Priority int
+	Retry    Retry
+	// Timeout limits one attempt. It defaults to the executor's, which defaults to 10 minutes.
+	Timeout time.Duration
+	// ExpiresAfter fails the task if an attempt, a retry included, would start this long after Due.
+	ExpiresAfter time.Duration
+	OnConflict   Conflict
+	// After is the keys of tasks to wait for, and When is how they must end.
+	After []string
+	When  When
+	Shard Shard
+	// Node is the id of a node that has the first right to the task, for a second.
+	Node string
+	// Unregistered accepts an executor or queue that no node has registered yet.
+	// [Executor.Schedule] sets it: a name in code is unlikely to be a typing error.
+	Unregistered bool
+}
+
+// Due is when a task is to run. The zero value is now.
+type Due struct {
+	at    time.Time
+	delay time.Duration
+	kind  dueKind
+}
+
+type dueKind int
+
+const (
+	dueNow dueKind = iota
+	dueAt
+	dueAfter
+)
+
+// At is due at an instant; a past one is due at once.
+func At(t time.Time) Due { return Due{at: t, kind: dueAt} }
+
+// After is due a while after the call, by the database's clock.
+func After(d time.Duration) Due { return Due{delay: d, kind: dueAfter} }
+
+func (d Due) stored() store.Due {
+	if d.kind == dueAt {
+		// Rounded up to the database's resolution, so that it is never early.
+		return store.Due{RunAt: d.at.Add(time.Microsecond - 1).Truncate(time.Microsecond).UTC()}
+	}
+	return store.Due{Delay: new(store.ToMicros(d.delay))}
+}
+
+// Retry is how a failed attempt is tried again. A zero field takes its default.
+type Retry struct {
+	MaxAttempts int           // 15
+	Backoff     Backoff       // Exponential
+	Delay       time.Duration // the first wait; 5 s
+	MaxDelay    time.Duration // the longest, whatever [RetryAfter] asks; 6 h
+}
+
+// Backoff is how the wait between attempts grows.
+type Backoff string
+
+// The backoffs.
+const (
+	Exponential Backoff = "exponential" // doubles, with up to a fifth more as jitter
+	Fixed       Backoff = "fixed"
+)
+
+// Conflict is what happens when another task holds the key. A task holds its
+// key while pending or running, and for ten minutes after it succeeds.
+type Conflict string
+
+// The ways to settle a conflict.
+const (
+	// Keep, the default, schedules nothing and returns the holder.
+	Keep Conflict = "keep"
+	// Refuse returns an error that matches [ErrConflict].
+	Refuse Conflict = "error"
+	// Replace takes the key. A pending holder is cancelled; a running one finishes its attempt, and gets no retry.
+	Replace Conflict = "replace"
+	// Once is Keep against any stored task with the key, however and whenever it ended.
+	Once Conflict = "once"
+)
+
+// When is how the tasks that another waits for must end. Once that can no
+// longer happen, the waiting task is cancelled with the cause.
+type When string
+
+// The conditions.
+const (
+	WhenSucceeded When = "succeeded" // the default
+	WhenFailed    When = "failed"
+	WhenFinished  When = "finished" // in any way
+)
+
+// An Option sets the [Spec] field of its name. [Due], [Retry] and [Conflict] values are options too.
+type Option interface{ apply(*Spec) }
+
+type option func(*Spec)
+
+func (o option) apply(s *Spec)   { o(s) }
+func (d Due) apply(s *Spec)      { s.Due = d }
+func (r Retry) apply(s *Spec)    { s.Retry = r }
+func (c Conflict) apply(s *Spec) { s.OnConflict = c }
+
+// With returns the spec with options applied.
+func (s Spec) With(options ...Option) Spec {
+	for _, o := range options {
+		o.apply(&s)
+	}
+	return s
+}
+
+// Key names the task.
+func Key(key string) Option { return option(func(s *Spec) { s.Key = key }) }
+
+// Group puts the task among those that [CancelGroup] cancels together.
+func Group(group string) Option { return option(func(s *Spec) { s.Group = group }) }
+
+// InQueue puts the task in another queue than its executor's own.
+func InQueue(queue string) Option { return option(func(s *Spec) { s.Queue = queue }) }
+
+// Priority orders tasks that are due: 1 (first) to 4.
+func Priority(priority int) Option { return option(func(s *Spec) { s.Priority = priority }) }
+
+// Timeout limits each attempt.
+func Timeout(d time.Duration) Option { return option(func(s *Spec) { s.Timeout = d }) }
+
+// ExpiresAfter fails the task if it would start more than d late.
+func ExpiresAfter(d time.Duration) Option { return option(func(s *Spec) { s.ExpiresAfter = d }) }
+
+// WaitFor holds the task until those with the given keys have ended as asked.
+func WaitFor(when When, keys ...string) Option {
+	return option(func(s *Spec) { s.After, s.When = keys, when })
+}

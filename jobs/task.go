@@ -1,0 +1,150 @@
+package jobs
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/duetime/duetime/jobs/internal/store"
+)
+
+// State is where a task stands.
+//
+//	from      to         by
+//	pending   running    a node, when it is due
+//	pending   cancelled  Cancel, a replacement, or a dependency that can no longer be met
+//	running   succeeded  its executor
+//	running   pending    a retry, Later, or its node's death or shutdown
+//	running   failed     Fatal, its last attempt, or expiry
+//	running   cancelled  any end but success, after Cancel
+//	failed    pending    RunNow
+type State string
+
+// The states.
+const (
+	Pending   State = "pending"
+	Running   State = "running"
+	Succeeded State = "succeeded"
+	Failed    State = "failed"
+	Cancelled State = "cancelled"
+)
+
+// Finished reports whether the task has ended.
+func (s State) Finished() bool { return s != Pending && s != Running }
+
+// Content is what a task carries to its executor.
+type Content struct {
+	// RawPayload is JSON, kept byte for byte. It is empty if there is none.
+	RawPayload json.RawMessage
+	// Envelope is JSON for the executor's own use, such as a callback's URL and
+	// headers. It may hold secrets: nothing shows it as it is.
+	Envelope json.RawMessage `json:"-"`
+	// Lane names what the task depends on outside, such as a host. A node runs
+	// no more than [Config.LaneLimit] tasks of a lane at once in a queue.
+	Lane string
+}
+
+// Info is a task as it was when it was read. Times are by the database's clock.
+type Info struct {
+	ID       int64
+	Key      string
+	Executor string
+	Queue    string
+	Group    string
+	Priority int
+	Content
+	// Sealed means that the content is encrypted with a key that the context's [Keyring] lacks, and so is empty here.
+	Sealed bool
+
+	State State
+	// Waiting means that the task is pending until the tasks in After have ended.
+	Waiting bool
+	// Stopping means that the task is running and has been asked to stop.
+	Stopping bool
+	// RunAt is when the next attempt is due, or the last one was.
+	RunAt time.Time
+	// Attempts counts those begun, the running one included.
+	Attempts int
+	// MaxAttempts grows by one for each attempt lost to a crash or a shutdown.
+	MaxAttempts int
+	// LastError is why the last failed attempt failed, or why the task was cancelled.
+	LastError string
+
+	// Retry, Timeout and ExpiresAfter are as they were given: zero stands for the default.
+	Retry        Retry
+	Timeout      time.Duration
+	ExpiresAfter time.Duration
+	After        []string
+	When         When
+	Shard        Shard
+	// TraceParent is the W3C trace context of the call that scheduled the task.
+	TraceParent string
+
+	CreatedAt  time.Time
+	CreatedBy  string
+	ModifiedAt time.Time // zero if no caller has changed it
+	ModifiedBy string
+	StartedAt  time.Time // of the latest attempt; in an executor, the database's "now"
+	FinishedAt time.Time
+}
+
+// Shard is a task's share of a job that is split in Count parts. Count is 0 for a whole job.
+type Shard struct{ Index, Count int }
+
+// Task is what an executor is given.
+type Task[T any] struct {
+	Info
+	Payload T
+}
+
+// describe opens a stored task. Its error says why the content stayed sealed.
+func describe(ctx context.Context, t *store.Task) (Info, error) {
+	m := t.Metadata
+	info := Info{
+		ID: t.ID, Key: t.Key, Executor: t.Executor, Queue: t.Queue, Group: t.Group, Priority: t.Priority,
+		State: State(t.State), Waiting: t.Waiting, Stopping: t.Stopping, RunAt: t.RunAt.UTC(),
+		Attempts: t.Attempts, MaxAttempts: t.MaxAttempts, LastError: t.LastError,
+		Retry:   Retry{m.Retry.MaxAttempts, Backoff(m.Retry.Backoff), m.Retry.Delay.Duration(), m.Retry.MaxDelay.Duration()},
+		Timeout: m.Timeout.Duration(), ExpiresAfter: m.ExpiresAfter.Duration(),
+		After: m.After, When: When(m.When), Shard: Shard{m.Shard, m.Shards}, TraceParent: m.Trace,
+		CreatedAt: t.CreatedAt.UTC(), CreatedBy: m.CreatedBy, ModifiedAt: m.ModifiedAt.UTC(), ModifiedBy: m.ModifiedBy,
+		StartedAt: orZero(t.StartedAt), FinishedAt: orZero(t.FinishedAt),
+	}
+	info.Lane = t.Lane
+
+	keys := KeyringFrom(ctx)
+	payload, err := keys.Open(t.Payload, payloadOf(t.Key))
+	var envelope []byte
+	if err == nil {
+		envelope, err = keys.Open(t.Envelope, envelopeOf(t.Key))
+	}
+	if info.Sealed = err != nil; !info.Sealed {
+		info.RawPayload, info.Envelope = payload, envelope
+	}
+	return info, err
+}
+
+// view is describe for a reader, who may see a task whose content stays sealed.
+func view(ctx context.Context, t *store.Task) Info {
+	info, _ := describe(ctx, t)
+	return info
+}
+
+// seal returns content in its stored form.
+func (c Content) seal(ctx context.Context, key, group string) (args store.Args, envelope string) {
+	keys := KeyringFrom(ctx)
+	args = store.Args{Key: key, Group: group, Lane: c.Lane, Payload: keys.Seal(c.RawPayload, payloadOf(key))}
+	return args, keys.Seal(c.Envelope, envelopeOf(key))
+}
+
+// The purposes that bind sealed text to its place.
+func payloadOf(key string) string  { return "payload " + key }
+func envelopeOf(key string) string { return "envelope " + key }
+func replyOf(key string) string    { return "reply " + key }
+
+func orZero(t *time.Time) time.Time {
+	if t == nil {
+		return time.Time{}
+	}
+	return t.UTC()
+}
