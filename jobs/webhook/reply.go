@@ -1,0 +1,71 @@
+package webhook
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/duetime/duetime/jobs"
+)
+
+const (
+	// A body that ends within these limits leaves its connection fit for reuse.
+	maxReplyRead = 64 << 10
+	maxReplyWait = 500 * time.Millisecond
+
+	maxReplyKept = 4 << 10
+)
+
+// readStart returns the start of a reply's body. The status has decided the
+// outcome already, so a body that is long, slow or broken is only cut short.
+func readStart(reply *http.Response, hangUp func()) string {
+	if reply.ContentLength == 0 {
+		return ""
+	}
+	defer time.AfterFunc(maxReplyWait, hangUp).Stop()
+	start, _ := io.ReadAll(io.LimitReader(reply.Body, maxReplyKept))
+	_, _ = io.CopyN(io.Discard, reply.Body, maxReplyRead)
+	return string(start)
+}
+
+// judge returns the attempt's outcome. It leaves the body out: errors are logged, and never encrypted.
+func judge(reply *http.Response, async bool) error {
+	status := reply.StatusCode
+	switch {
+	case status == http.StatusAccepted && async:
+		return jobs.Detach()
+	case status/100 == 2:
+		return nil
+	}
+	cause := strings.TrimSpace(fmt.Sprintf("the receiver answered %d %s", status, http.StatusText(status)))
+	if location := reply.Header.Get("Location"); status/100 == 3 && location != "" {
+		cause += fmt.Sprintf(" to %.500q, and redirects are not followed", redactURL(location))
+	}
+	if status == http.StatusGone {
+		return jobs.Fatal(errors.New(cause))
+	}
+	return jobs.RetryAfter(retryAfter(reply.Header), errors.New(cause))
+}
+
+// retryAfter reads Retry-After, as seconds or as a date. It returns 0 for none.
+func retryAfter(header http.Header) time.Duration {
+	text := header.Get("Retry-After")
+	// Out of range, ParseUint gives its largest value: 136 years, which the task's max_delay caps.
+	if seconds, err := strconv.ParseUint(text, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
+		return time.Duration(seconds) * time.Second
+	}
+	until, err := http.ParseTime(text)
+	if err != nil {
+		return 0
+	}
+	// The date is by the receiver's clock, so it is best measured against that.
+	now, err := http.ParseTime(header.Get("Date"))
+	if err != nil {
+		now = time.Now()
+	}
+	return max(until.Sub(now), 0)
+}

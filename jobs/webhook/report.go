@@ -1,0 +1,36 @@
+package webhook
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"fmt"
+	"time"
+
+	"github.com/duetime/duetime/jobs"
+)
+
+// Reports says where the receiver of an async callback reports back. Its
+// Duetime-Report header is URL followed by a ticket, which names one attempt
+// and is all the authority needed to report on it.
+type Reports struct {
+	URL string
+	// Key signs the tickets. All nodes share it, and no receiver knows it.
+	Key []byte
+}
+
+func (r Reports) ticket(id, startedAt int64) string {
+	attempt := fmt.Appendf(nil, "%d-%d-", id, startedAt)
+	mac := hmac.New(sha256.New, r.Key)
+	mac.Write(attempt)
+	return fmt.Sprintf("%s%x", attempt, mac.Sum(nil))
+}
+
+// Open returns an empty report on the attempt that a ticket names.
+func (r Reports) Open(ticket string) (jobs.Report, error) {
+	var id, startedAt int64
+	_, err := fmt.Sscanf(ticket, "%d-%d-", &id, &startedAt)
+	if err != nil || len(r.Key) == 0 || !hmac.Equal([]byte(ticket), []byte(r.ticket(id, startedAt))) {
+		return jobs.Report{}, &jobs.Error{Kind: jobs.ErrForbidden, Code: "bad_ticket", Detail: "this is not the URL of a Duetime-Report header"}
+	}
+	return jobs.Report{ID: id, StartedAt: time.UnixMicro(startedAt).UTC()}, nil
+}
