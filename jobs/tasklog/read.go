@@ -1,0 +1,105 @@
+package tasklog
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"log/slog"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/duetime/duetime/jobs"
+)
+
+// followEvery is how often a followed log is read.
+const followEvery = 250 * time.Millisecond
+
+// Log is the part of a task's log that follows a cursor.
+type Log struct {
+	// Dropped counts the lines between the cursor and Lines that are no longer kept.
+	Dropped int64
+	Lines   []Line
+	// Progress is the latest, or nil if the task has told none.
+	Progress *Progress
+	// Ended means that the task has, so no more is to come.
+	Ended bool
+}
+
+// Read returns the lines of a task that follow the one numbered after; with 0, all.
+// A line that the context's keyring cannot open says so in place of its text.
+func Read(ctx context.Context, db jobs.DB, task jobs.Info, after int64) (Log, error) {
+	if err := jobs.CallerFrom(ctx).Allow("key", task.Key); err != nil {
+		return Log{}, err
+	}
+	var (
+		log            Log
+		number         int64
+		line, progress string
+	)
+	// One statement, so one snapshot: a task that is seen to have ended is seen with its last line.
+	rows, err := db.Query(ctx, `
+		SELECT task.ended, coalesce(log.progress, ''), coalesce(l.number, 0), coalesce(l.line, '')
+		FROM duetime.task_ended($1) AS task (ended)
+		LEFT JOIN duetime.task_log log ON log.task_id = $1
+		LEFT JOIN duetime.task_log_line l ON l.task_id = $1 AND l.number > $2
+		ORDER BY l.number`, task.ID, after)
+	if err == nil {
+		_, err = pgx.ForEachRow(rows, []any{&log.Ended, &progress, &number, &line}, func() error {
+			if number > 0 {
+				log.Lines = append(log.Lines, openLine(ctx, task, number, line))
+			}
+			return nil
+		})
+	}
+	if err != nil {
+		return Log{}, fmt.Errorf("read the log of task %q: %w", task.Key, err)
+	}
+	if len(log.Lines) > 0 {
+		log.Dropped = log.Lines[0].Number - max(after, 0) - 1
+	}
+	if progress != "" {
+		opened, err := open[Progress](ctx, task, progress)
+		if err != nil {
+			opened.Message = "(" + err.Error() + ")"
+		}
+		log.Progress = &opened
+	}
+	return log, nil
+}
+
+func openLine(ctx context.Context, task jobs.Info, number int64, stored string) Line {
+	line, err := open[Line](ctx, task, stored)
+	if err != nil {
+		line = Line{Level: slog.LevelWarn, Text: "(" + err.Error() + ")"}
+	}
+	line.Number = number
+	return line
+}
+
+// Follow yields what [Read] finds now, and then what is new, four times a
+// second, whether or not there is any; Progress is nil unless it has changed.
+// It stops after the task's end or an error, which the end of ctx is too.
+func Follow(ctx context.Context, db jobs.DB, task jobs.Info, after int64) iter.Seq2[Log, error] {
+	return func(yield func(Log, error) bool) {
+		var told *Progress
+		for cursor := after; ; {
+			log, err := Read(ctx, db, task, cursor)
+			if n := len(log.Lines); n > 0 {
+				cursor = log.Lines[n-1].Number
+			}
+			if log.Progress == nil || told != nil && *told == *log.Progress {
+				log.Progress = nil
+			} else {
+				told = new(*log.Progress)
+			}
+			if !yield(log, err) || err != nil || log.Ended {
+				return
+			}
+			select {
+			case <-ctx.Done():
+			case <-time.After(followEvery):
+			}
+		}
+	}
+}

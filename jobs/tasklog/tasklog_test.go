@@ -1,0 +1,174 @@
+package tasklog_test
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/jobstest"
+	"github.com/duetime/duetime/jobs/tasklog"
+)
+
+var export = jobs.Define[string]("export")
+
+func ok(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func setUp(t *testing.T) (*pgxpool.Pool, *jobs.Runner, jobs.Info) {
+	t.Parallel()
+	pool := jobstest.Database(t)
+	runner := jobs.NewRunner(pool, jobs.Config{Lease: time.Minute, Logger: slog.New(slog.DiscardHandler)})
+	tasklog.Keep(runner, pool)
+	task, err := export.Schedule(t.Context(), pool, "", jobs.Key("a:1"), jobs.Retry{MaxAttempts: 1})
+	ok(t, err)
+	return pool, runner, task.Info
+}
+
+func read(ctx context.Context, t *testing.T, pool *pgxpool.Pool, task jobs.Info, after int64) (log tasklog.Log, texts []string) {
+	t.Helper()
+	log, err := tasklog.Read(ctx, pool, task, after)
+	ok(t, err)
+	for _, line := range log.Lines {
+		texts = append(texts, line.Text)
+	}
+	return log, texts
+}
+
+func TestLinesOutliveARolledBackAttempt(t *testing.T) {
+	pool, runner, task := setUp(t)
+	logger := slog.New(tasklog.Handler(tasklog.Handler(slog.DiscardHandler)))
+	export.HandleTx(runner, func(ctx context.Context, _ pgx.Tx, _ jobs.Task[string]) error {
+		tasklog.Logger(ctx).With("file", "a b").WithGroup("rows").Info("began\x00", "n", 3)
+		logger.WarnContext(ctx, "plain")
+		logger.DebugContext(ctx, "too fine")
+		logger.Info("of no task")
+		tasklog.SetProgress(ctx, tasklog.Progress{Percent: 140, Message: "rows"})
+		return errors.New("broken")
+	})
+	ok(t, runner.RunDue(t.Context()))
+
+	log, texts := read(t.Context(), t, pool, task, 0)
+	if !slices.Equal(texts, []string{"began\x00 file=\"a b\" rows.n=3", "plain"}) || log.Lines[1].Level != slog.LevelWarn || log.Lines[1].Attempt != 1 {
+		t.Errorf("lines: %+v", log.Lines)
+	}
+	if !log.Ended || *log.Progress != (tasklog.Progress{Percent: 100, Message: "rows"}) {
+		t.Errorf("ended %v with %+v", log.Ended, log.Progress)
+	}
+	if _, texts = read(t.Context(), t, pool, task, 1); !slices.Equal(texts, []string{"plain"}) {
+		t.Errorf("after the first line: %q", texts)
+	}
+}
+
+func TestAFloodKeepsItsNewestLinesAndCountsTheRest(t *testing.T) {
+	pool, runner, task := setUp(t)
+	logger := slog.New(tasklog.Handler(slog.DiscardHandler))
+	export.Handle(runner, func(ctx context.Context, _ jobs.Task[string]) error {
+		for i := range 5000 {
+			logger.InfoContext(ctx, "row", "i", i)
+		}
+		logger.InfoContext(ctx, strings.Repeat("订", tasklog.MaxText))
+		return nil
+	})
+	ok(t, runner.RunDue(t.Context()))
+
+	log, texts := read(t.Context(), t, pool, task, 0)
+	if len(texts) != tasklog.MaxLines || log.Dropped != 4001 || texts[0] != "row i=4001" {
+		t.Fatalf("%d lines from %q, and %d dropped", len(texts), texts[0], log.Dropped)
+	}
+	if last := texts[len(texts)-1]; len(last) > tasklog.MaxText || !strings.HasSuffix(last, "订…") {
+		t.Errorf("the long line has %d bytes, and ends %q", len(last), last[len(last)-9:])
+	}
+}
+
+func TestAFollowerSeesLinesWhileTheTaskRunsAndStopsAtItsEnd(t *testing.T) {
+	pool, runner, task := setUp(t)
+	seen := make(chan struct{})
+	export.Handle(runner, func(ctx context.Context, _ jobs.Task[string]) error {
+		tasklog.SetProgress(ctx, tasklog.Progress{Percent: 50})
+		tasklog.Logger(ctx).Info("first")
+		<-seen
+		tasklog.Logger(ctx).Info("last")
+		return nil
+	})
+	stop, err := runner.Start(t.Context())
+	ok(t, err)
+	defer stop()
+
+	var texts []string
+	progresses := 0
+	for log, err := range tasklog.Follow(t.Context(), pool, task, 0) {
+		ok(t, err)
+		if log.Progress != nil {
+			progresses++
+		}
+		for _, line := range log.Lines {
+			if texts = append(texts, line.Text); line.Text == "first" {
+				close(seen)
+			}
+		}
+	}
+	if !slices.Equal(texts, []string{"first", "last"}) || progresses != 1 {
+		t.Errorf("followed %q and %d progresses", texts, progresses)
+	}
+}
+
+func TestABatchLogsOnlyToTheTaskThatItNames(t *testing.T) {
+	pool, runner, first := setUp(t)
+	second, err := export.Schedule(t.Context(), pool, "", jobs.Key("b:1"))
+	ok(t, err)
+	export.HandleBatch(runner, func(ctx context.Context, _ pgx.Tx, tasks []jobs.Task[string]) error {
+		if len(tasks) > 1 {
+			tasklog.Logger(ctx).Info("of both")
+		}
+		for _, task := range tasks {
+			tasklog.Logger(tasklog.For(ctx, task.Info)).Info(task.Key)
+		}
+		return nil
+	})
+	ok(t, runner.RunDue(t.Context()))
+	for _, task := range []jobs.Info{first, second.Info} {
+		if _, texts := read(t.Context(), t, pool, task, 0); !slices.Equal(texts, []string{task.Key}) {
+			t.Errorf("%s logged %q", task.Key, texts)
+		}
+	}
+}
+
+func TestALogIsSealedConfinedAndDeletedWithItsTask(t *testing.T) {
+	pool, _, task := setUp(t)
+	keys, err := jobs.NewKeyring(strings.Repeat("ab", 32))
+	ok(t, err)
+	ctx, lines := jobs.WithKeyring(t.Context(), keys), []tasklog.Line{{Text: "secret"}}
+	ok(t, tasklog.Append(ctx, pool, task, lines, &tasklog.Progress{Message: "secret"}))
+
+	if log, texts := read(ctx, t, pool, task, 0); texts[0] != "secret" || log.Progress.Message != "secret" || log.Ended {
+		t.Errorf("with the key: %+v", log)
+	}
+	if log, texts := read(t.Context(), t, pool, task, 0); !strings.Contains(texts[0], "lacks") || !strings.Contains(log.Progress.Message, "lacks") {
+		t.Errorf("without the key: %+v", log)
+	}
+	if _, err := tasklog.Read(jobs.WithCaller(ctx, jobs.Caller{KeyPrefix: "b:"}), pool, task, 0); !errors.Is(err, jobs.ErrForbidden) {
+		t.Errorf("from outside the prefix: %v", err)
+	}
+	if err := tasklog.Append(ctx, pool, task, nil, &tasklog.Progress{Percent: 101}); !errors.Is(err, jobs.ErrInvalid) {
+		t.Errorf("101 percent: %v", err)
+	}
+
+	_, err = pool.Exec(ctx, `DELETE FROM duetime.river_job`)
+	ok(t, err)
+	ok(t, tasklog.Append(ctx, pool, task, lines, nil))
+	if log, _ := read(ctx, t, pool, task, 0); len(log.Lines) > 0 || log.Progress != nil || !log.Ended {
+		t.Errorf("after the task was deleted: %+v", log)
+	}
+}
