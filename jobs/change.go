@@ -121,13 +121,20 @@ func Cancel(ctx context.Context, db DB, key string) (Info, error) {
 	return info, nil
 }
 
-// CancelGroup cancels each unfinished task of a group as [Cancel] does. It
+// CancelGroup cancels each unfinished task of the groups as [Cancel] does. It
 // counts those that will never start, and those that were asked to stop.
-func CancelGroup(ctx context.Context, db DB, group string) (cancelled, running int, err error) {
-	if err := CheckKey("group", group); err != nil {
-		return 0, 0, err
+// Called from an executor, it spares the tasks that the executor was given.
+func CancelGroup(ctx context.Context, db DB, groups ...string) (cancelled, running int, err error) {
+	for _, group := range groups {
+		if err := CheckKey("group", group); err != nil {
+			return 0, 0, err
+		}
 	}
 	caller := CallerFrom(ctx)
-	counts, err := store.CancelGroup(ctx, db, group, caller.KeyPrefix, caller.Name)
-	return counts.Cancelled, counts.Running, explain(err, fmt.Sprintf("cancel group %q", group))
+	own, _ := ctx.Value(ownTasksKey{}).([]int64)
+	counts, err := store.CancelGroups(ctx, db, groups, own, caller.KeyPrefix, caller.Name)
+	if err != nil {
+		return 0, 0, explain(err, fmt.Sprintf("cancel groups %q", groups[:min(len(groups), 3)]))
+	}
+	return counts.Cancelled, counts.Running, nil
 }

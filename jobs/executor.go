@@ -74,9 +74,10 @@ func (e Executor[T]) HandleTx(r *Runner, work func(ctx context.Context, tx pgx.T
 }
 
 // HandleBatch is HandleTx for the tasks that are due together; none waits for
-// company. If work fails, or waits 200 ms for a lock, the batch is rolled back
-// and its halves are run apart, so only the task at fault fails. [Except] ends
-// some tasks otherwise without that cost.
+// company. If work fails, the batch is rolled back and its halves are run
+// apart, so only the task at fault fails; [Except] ends some tasks otherwise
+// without that cost. A wait of 200 ms for a lock splits the batch too, and the
+// task that needs the lock is put off, with no attempt used.
 func (e Executor[T]) HandleBatch(r *Runner, work func(ctx context.Context, tx pgx.Tx, tasks []Task[T]) error, limits ...Limits) {
 	e.handle(r, node.Executor{Concurrency: 2, Transactional: true, Batch: 250}, limits, work)
 }
@@ -91,18 +92,22 @@ func (e Executor[T]) handle(r *Runner, executor node.Executor, limits []Limits, 
 		}
 	}
 	executor.Run = func(ctx context.Context, tx pgx.Tx, rows []*store.Task) error {
-		infos, tasks := make([]Info, len(rows)), make([]Task[T], len(rows))
+		ids, infos, tasks := make([]int64, len(rows)), make([]Info, len(rows)), make([]Task[T], len(rows))
 		for i, row := range rows {
 			var err error
 			if tasks[i], err = e.decode(ctx, row); err != nil {
 				return err
 			}
-			infos[i] = tasks[i].Info
+			ids[i], infos[i] = row.ID, tasks[i].Info
 		}
+		ctx = context.WithValue(ctx, ownTasksKey{}, ids)
 		return r.around(ctx, infos, 0, func(ctx context.Context) error { return work(ctx, tx, tasks) })
 	}
 	r.register(executor)
 }
+
+// ownTasksKey finds, in an executor's context, the ids of its tasks.
+type ownTasksKey struct{}
 
 // missingKeyWait is how often a task whose encryption key is missing is tried.
 const missingKeyWait = 5 * time.Second

@@ -43,12 +43,13 @@ END $$;
 
 -- Locks in the order of ids, as everything that waits for several tasks does.
 -- +goose StatementBegin
-CREATE FUNCTION duetime.cancel_task_group(name text, key_prefix text, actor text, OUT cancelled integer, OUT running integer)
+CREATE FUNCTION duetime.cancel_task_groups(names text[], spared bigint[], key_prefix text, actor text,
+    OUT cancelled integer, OUT running integer)
 LANGUAGE plpgsql AS $$
 BEGIN
     SELECT * INTO cancelled, running FROM duetime.cancel_tasks(ARRAY(
         SELECT id FROM duetime.river_job
-        WHERE task_group = name AND finalized_at IS NULL AND starts_with(key, key_prefix) IS TRUE
+        WHERE task_group = ANY (names) AND finalized_at IS NULL AND id <> ALL (spared) AND starts_with(key, key_prefix) IS TRUE
         ORDER BY id + 0 -- not by way of the primary key
         FOR NO KEY UPDATE), actor);
 END $$;

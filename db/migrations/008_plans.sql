@@ -11,7 +11,7 @@ DECLARE
     name text;
 BEGIN
     FOREACH name IN ARRAY ARRAY[
-        'task_id', 'task', 'add_task', 'add_tasks', 'cancel_tasks', 'cancel_task', 'cancel_task_group', 'move_tasks', 'update_task',
+        'task_id', 'task', 'add_task', 'add_tasks', 'cancel_tasks', 'cancel_task', 'cancel_task_groups', 'move_tasks', 'update_task',
         'run_tasks', 'run_task', 'check_river_retry', 'forget_tasks', 'settle_parent', 'release_dependants',
         'next_due', 'claim', 'finish', 'report', 'renew_lease', 'rescue', 'prune']
     LOOP

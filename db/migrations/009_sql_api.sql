@@ -112,6 +112,6 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS
 
 CREATE FUNCTION duetime.cancel_group(name text, OUT cancelled integer, OUT running integer)
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS
-    'SELECT * FROM duetime.cancel_task_group($1, '''', ''sql:'' || session_user)';
+    'SELECT * FROM duetime.cancel_task_groups(ARRAY[$1], ''{}'', '''', ''sql:'' || session_user)';
 
 REVOKE ALL ON FUNCTION duetime.schedule, duetime.reschedule, duetime.cancel, duetime.cancel_group FROM PUBLIC;

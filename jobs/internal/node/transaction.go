@@ -9,15 +9,20 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/duetime/duetime/db"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
-// batchLockWait is how long a batch waits for a lock before it is split, so
-// that one locked row does not hold up the other tasks.
-const batchLockWait = "200ms"
+// A batch executor waits only briefly for a lock, so that one locked row does
+// not hold up the other tasks. The task that needs it is then put off.
+const (
+	batchLockWait    = "200ms"
+	lockedTaskWait   = 500 * time.Millisecond
+	lockNotAvailable = "55P03"
+)
 
 // Partial is an error by which a batch commits, with some of its tasks, by id, ending otherwise.
 type Partial interface {
@@ -57,7 +62,7 @@ func (w *worker) try(batch []*attempt) (ends []ended, again []*attempt) {
 	if shared {
 		ctx = leader.shift // One task's cancel does not stop the others.
 	}
-	tx, err := w.begin(ctx, shared)
+	tx, err := w.begin(ctx)
 	if err != nil {
 		return all(func(a *attempt) store.Outcome { return interrupted(a.fence, err) }), nil
 	}
@@ -87,9 +92,11 @@ func (w *worker) try(batch []*attempt) (ends []ended, again []*attempt) {
 		}), nil
 	case shared:
 		return nil, batch
-	default:
-		return all(func(a *attempt) store.Outcome { return w.judge(ctx, a, err) }), nil
 	}
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.Code == lockNotAvailable && w.Batch > 0 {
+		err = &Verdict{Ending: store.Unready, Wait: lockedTaskWait, Cause: fmt.Errorf("waiting for a lock: %w", err)}
+	}
+	return all(func(a *attempt) store.Outcome { return w.judge(ctx, a, err) }), nil
 }
 
 // transaction is an executor's transaction, tagged so that others can end it.
@@ -101,10 +108,10 @@ type transaction struct {
 	committing bool
 }
 
-func (w *worker) begin(ctx context.Context, shared bool) (*transaction, error) {
+func (w *worker) begin(ctx context.Context) (*transaction, error) {
 	tag := store.SessionTag(w.node.config.ID) + rand.Text()[:8]
 	sql := "BEGIN; SET LOCAL application_name = '" + tag + "'"
-	if shared {
+	if w.Batch > 0 {
 		sql += "; SET LOCAL lock_timeout = '" + batchLockWait + "'"
 	}
 	for {

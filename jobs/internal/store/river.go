@@ -98,7 +98,7 @@ func (w warnings) Enabled(ctx context.Context, level slog.Level) bool {
 }
 
 // driver is River's pgx driver with the overrides below. That interface is
-// unstable: river_test.go fails if an upgrade changes what they rely on.
+// unstable: package jobs has tests that fail if an upgrade changes what they rely on.
 type driver struct {
 	*riverpgxv5.Driver
 	river *River

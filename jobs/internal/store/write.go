@@ -103,13 +103,14 @@ type Cancelled struct {
 	Running   int
 }
 
-// CancelGroup cancels the group's tasks whose keys start with prefix.
-func CancelGroup(ctx context.Context, db DB, group, prefix, actor string) (Cancelled, error) {
+// CancelGroups cancels the groups' tasks whose keys start with prefix, but for the spared ids.
+func CancelGroups(ctx context.Context, db DB, groups []string, spared []int64, prefix, actor string) (Cancelled, error) {
 	scan := func(row pgx.CollectableRow) (c Cancelled, err error) {
 		err = row.Scan(&c.Cancelled, &c.Running)
 		return c, err
 	}
-	return one(ctx, db, scan, `SELECT cancelled, running FROM duetime.cancel_task_group($1, $2, nullif($3, ''))`, group, prefix, actor)
+	return one(ctx, db, scan, `SELECT cancelled, running FROM duetime.cancel_task_groups($1, coalesce($2::bigint[], '{}'), $3, nullif($4, ''))`,
+		groups, spared, prefix, actor)
 }
 
 // Report takes an outcome, or with none a sign of life, from a detached

@@ -1,0 +1,302 @@
+package jobs_test
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/duetime/duetime/jobs"
+)
+
+func numbered(prefix string, n int) []string {
+	keys := make([]string, n)
+	for i := range keys {
+		keys[i] = fmt.Sprintf("%s%03d", prefix, i)
+	}
+	return keys
+}
+
+func TestRolledBackTaskNeverHappened(t *testing.T) {
+	w := newWorld(t)
+	tx := w.begin()
+	_, err := remind.Schedule(w.ctx, tx, note{}, jobs.Key("k"))
+	w.ok(err)
+	w.ok(tx.Rollback(w.ctx))
+
+	_, err = jobs.Get(w.ctx, w.pool, "k")
+	w.refused(err, "task_not_found")
+}
+
+func TestDatabaseSQLTransactionSchedulesMovesListsAndCancels(t *testing.T) {
+	w := newWorld(t)
+	conn, err := sql.Open("pgx", w.pool.Config().ConnString())
+	w.ok(err)
+	defer conn.Close()
+	tx, err := conn.BeginTx(w.ctx, nil)
+	w.ok(err)
+	db := jobs.SQL(tx)
+
+	first, err := remind.Schedule(w.ctx, db, note{"hi"}, jobs.Key("a"), inAnHour)
+	w.ok(err)
+	_, err = remind.Schedule(w.ctx, db, note{}, jobs.Key("b"), jobs.Group("g"), inAnHour)
+	w.ok(err)
+	moved, err := jobs.Shift(w.ctx, db, "a", time.Minute)
+	w.ok(err)
+	want(w, "shift", moved.RunAt.Sub(first.RunAt), time.Minute)
+	cancelled, _, err := jobs.CancelGroup(w.ctx, db, "g")
+	w.ok(err)
+	want(w, "cancelled", cancelled, 1)
+	pending, _, err := jobs.List(w.ctx, db, jobs.Filter{State: jobs.Pending}, jobs.Page{})
+	w.ok(err)
+	want(w, "pending", len(pending), 1)
+
+	_, err = jobs.Get(w.ctx, w.pool, "a")
+	w.refused(err, "task_not_found")
+	w.ok(tx.Commit())
+	want(w, "payload", string(w.get("a").RawPayload), `{"text":"hi"}`)
+}
+
+func TestDelayCountsFromTheCallNotTheTransactionsStart(t *testing.T) {
+	w := newWorld(t)
+	tx := w.begin()
+	before, err := jobs.Now(w.ctx, w.pool)
+	w.ok(err)
+	task, err := remind.Schedule(w.ctx, tx, note{}, jobs.After(30*24*time.Hour))
+	w.ok(err)
+	if task.RunAt.Before(before.Add(30 * 24 * time.Hour)) {
+		t.Fatalf("due at %s, which is less than 30 days after %s", task.RunAt, before)
+	}
+}
+
+func TestConcurrentCreatesWithOneKeyMakeOneTask(t *testing.T) {
+	w := newWorld(t)
+	var (
+		created atomic.Int32
+		group   sync.WaitGroup
+	)
+	for range 50 {
+		group.Go(func() {
+			task, err := remind.Schedule(w.ctx, w.pool, note{}, jobs.Key("k"), inAnHour)
+			if err != nil {
+				t.Error(err)
+			} else if task.Created {
+				created.Add(1)
+			}
+		})
+	}
+	group.Wait()
+	want(w, "created", created.Load(), 1)
+	want(w, "stored", w.count(`SELECT count(*) FROM duetime.river_job`), 1)
+}
+
+func TestConcurrentReplacesLeaveOnePendingTask(t *testing.T) {
+	w := newWorld(t)
+	var group sync.WaitGroup
+	for range 30 {
+		group.Go(func() {
+			if task, err := remind.Schedule(w.ctx, w.pool, note{}, jobs.Key("k"), inAnHour, jobs.Replace); err != nil || !task.Created {
+				t.Errorf("created %v, error %v", task.Created, err)
+			}
+		})
+	}
+	group.Wait()
+	want(w, "unfinished", w.count(`SELECT count(*) FROM duetime.river_job WHERE finalized_at IS NULL`), 1)
+	want(w, "the key's task", w.get("k").State, jobs.Pending)
+}
+
+func TestRefusalsLeaveTheCallersTransactionUsable(t *testing.T) {
+	w := newWorld(t)
+	w.add("held", inAnHour)
+	tx := w.begin()
+	_, err := remind.Schedule(w.ctx, tx, note{}, jobs.Key("held"), jobs.Refuse)
+	w.refused(err, "key_held")
+	_, err = jobs.Cancel(w.ctx, tx, "unknown")
+	w.refused(err, "task_not_found")
+	w.ok(tx.Commit(w.ctx))
+}
+
+func TestKeyIsFreeAfterFailureAndTenMinutesAfterSuccess(t *testing.T) {
+	w := newWorld(t)
+	w.work(func(_ context.Context, task noteTask) error {
+		if task.Key == "fails" {
+			return errBroken
+		}
+		return nil
+	})
+	w.add("fails", oneTry)
+	w.add("works")
+	w.await("fails", jobs.Failed)
+	done := w.await("works", jobs.Succeeded)
+
+	want(w, "created by Once after a failure", w.add("fails", inAnHour, jobs.Once).Created, false)
+	want(w, "created after a failure", w.add("fails", inAnHour).Created, true)
+	want(w, "kept just after success", w.add("works", inAnHour).ID, done.ID)
+
+	w.exec(`UPDATE duetime.river_job SET finalized_at = finalized_at - interval '10 minutes' WHERE id = $1`, done.ID)
+	want(w, "created by Once ten minutes on", w.add("works", inAnHour, jobs.Once).Created, false)
+	want(w, "created ten minutes on", w.add("works", inAnHour).Created, true)
+	want(w, "the key's task", w.get("works").State, jobs.Pending)
+}
+
+func TestExecutorReplacesItsOwnTask(t *testing.T) {
+	w := newWorld(t)
+	w.work(func(ctx context.Context, task noteTask) error {
+		if task.Payload.Text == "second" {
+			return nil
+		}
+		_, err := remind.Schedule(ctx, w.pool, note{"second"}, jobs.Key(task.Key), jobs.Replace)
+		return err
+	})
+	w.add("k")
+	w.until("both have succeeded", func() bool {
+		return w.count(`SELECT count(*) FROM duetime.river_job WHERE state = 'completed'`) == 2
+	})
+}
+
+func TestReplacedRunningTaskGetsNoRetry(t *testing.T) {
+	w := newWorld(t)
+	release := make(chan struct{})
+	w.work(func(context.Context, noteTask) error {
+		<-release
+		return errBroken
+	})
+	first := w.add("k")
+	w.await("k", jobs.Running)
+	w.add("k", inAnHour, jobs.Replace)
+	close(release)
+	w.until("the first has failed", func() bool {
+		return w.count(`SELECT count(*) FROM duetime.river_job WHERE id = $1 AND state = 'discarded'`, first.ID) == 1
+	})
+}
+
+func TestBatchActsAsIfSentOneByOne(t *testing.T) {
+	w := newWorld(t)
+	held := w.add("held", inAnHour)
+	tasks := w.addMany([]string{"held", "new", "new", "another"}, inAnHour)
+
+	var got []string
+	for _, task := range tasks {
+		got = append(got, fmt.Sprint(task.Key, " ", task.Created))
+	}
+	if wanted := []string{"held false", "new true", "new false", "another true"}; !slices.Equal(got, wanted) {
+		t.Fatalf("got %q, want %q", got, wanted)
+	}
+	want(w, "the holder", tasks[0].ID, held.ID)
+	want(w, "the repeat", tasks[2].ID, tasks[1].ID)
+
+	replaced := w.addMany([]string{"x", "x", "x"}, inAnHour, jobs.Replace)
+	want(w, "the last of a key", w.get("x").ID, replaced[2].ID)
+}
+
+func TestRefusedBatchAddsNothingAndNamesTheTask(t *testing.T) {
+	w := newWorld(t)
+	w.add("held", inAnHour)
+	good := jobs.Spec{Executor: "webhook", Key: "good"}
+	for field, bad := range map[string]jobs.Spec{
+		"tasks[1].key":      {Executor: "webhook", Key: "held", OnConflict: jobs.Refuse},
+		"tasks[1].executor": {Executor: "nobody"},
+		"tasks[1].queue":    {Executor: "webhook", Queue: "nowhere"},
+		"tasks[1].run_at":   {Executor: "webhook", Due: jobs.At(time.Now().AddDate(11, 0, 0))},
+		"tasks[1].priority": {Executor: "webhook", Priority: 5},
+		"tasks[1].after":    {Executor: "webhook", After: []string{"unknown"}},
+	} {
+		_, err := jobs.AddMany(w.ctx, w.pool, []jobs.Spec{good, bad})
+		if refusal, ok := errors.AsType[*jobs.Error](err); !ok || refusal.Field != field {
+			t.Errorf("got %v, want a refusal of %s", err, field)
+		}
+	}
+	want(w, "stored", w.count(`SELECT count(*) FROM duetime.river_job`), 1)
+}
+
+func TestOverlappingBatchesInOppositeOrdersBothSucceed(t *testing.T) {
+	w := newWorld(t)
+	specs := make([]jobs.Spec, 300)
+	for i, key := range numbered("k", len(specs)) {
+		specs[i] = jobs.Spec{Executor: "webhook", Key: key, Due: inAnHour}
+	}
+	reversed := slices.Clone(specs)
+	slices.Reverse(reversed)
+
+	var group sync.WaitGroup
+	for _, batch := range [][]jobs.Spec{specs, reversed} {
+		tx := w.begin() // A deadlock in a caller's transaction is not retried.
+		group.Go(func() {
+			_, err := jobs.AddMany(w.ctx, tx, batch)
+			if err = errors.Join(err, tx.Commit(w.ctx)); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	group.Wait()
+	want(w, "stored", w.count(`SELECT count(*) FROM duetime.river_job`), len(specs))
+}
+
+func TestUnknownExecutorIsRefusedButAStoppedOneIsAwaited(t *testing.T) {
+	w := newWorld(t)
+	w.work(succeed)()
+
+	_, err := jobs.Add(w.ctx, w.pool, jobs.Spec{Executor: "remnid"})
+	w.refused(err, "unknown_executor")
+	if !strings.Contains(err.Error(), "remind, webhook") {
+		t.Errorf("%q does not list the known executors", err)
+	}
+
+	_, err = jobs.Add(w.ctx, w.pool, jobs.Spec{Executor: "remind", Key: "k"})
+	w.ok(err)
+	w.work(succeed)
+	w.await("k", jobs.Succeeded)
+}
+
+func TestPayloadArrivesByteForByte(t *testing.T) {
+	w := newWorld(t)
+	const payload = `{"b":9007199254740993, "a":1.10, "text":"\u0000<订单>\ud83d"}`
+	got := make(chan string, 1)
+	w.work(func(_ context.Context, task noteTask) error {
+		got <- string(task.RawPayload)
+		return nil
+	})
+	_, err := jobs.Add(w.ctx, w.pool, jobs.Spec{Executor: "remind", Key: `a/b <订单> 50%`, Content: jobs.Content{RawPayload: []byte(payload)}})
+	w.ok(err)
+	w.await(`a/b <订单> 50%`, jobs.Succeeded)
+	want(w, "payload", <-got, payload)
+}
+
+func TestBadSpecsAreRefusedNamingTheField(t *testing.T) {
+	t.Parallel()
+	payload := func(text string) jobs.Spec { return jobs.Spec{Content: jobs.Content{RawPayload: []byte(text)}} }
+	for _, c := range []struct {
+		field string
+		spec  jobs.Spec
+	}{
+		{"key", jobs.Spec{Key: strings.Repeat("k", 256)}},
+		{"key", jobs.Spec{Key: "a\x00b"}},
+		{"group", jobs.Spec{Group: "\xff"}},
+		{"queue", jobs.Spec{Queue: "Has Space"}},
+		{"delay", jobs.Spec{Due: jobs.After(-time.Second)}},
+		{"run_at", jobs.Spec{Due: jobs.At(time.Time{})}},
+		{"when", jobs.Spec{When: jobs.WhenFailed}},
+		{"on_conflict", jobs.Spec{OnConflict: "merge"}},
+		{"retry.max_delay", jobs.Spec{Retry: jobs.Retry{Delay: time.Hour, MaxDelay: time.Second}}},
+		{"payload", payload("{")},
+		{"payload", payload(strings.Repeat("[", 65) + strings.Repeat("]", 65))},
+		{"payload", payload(`"` + strings.Repeat("x", jobs.MaxPayload) + `"`)},
+	} {
+		c.spec.Executor = "remind"
+		if refusal, ok := errors.AsType[*jobs.Error](c.spec.Validate()); !ok || refusal.Field != c.field {
+			t.Errorf("got %v, want a refusal of %s", refusal, c.field)
+		}
+	}
+
+	deepest := payload(strings.Repeat("[", 64) + `"[\"[["` + strings.Repeat("]", 64))
+	deepest.Executor = "remind"
+	if err := deepest.Validate(); err != nil {
+		t.Errorf("64 levels, with brackets in a string: %v", err)
+	}
+}

@@ -1,0 +1,291 @@
+package jobs_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/duetime/duetime/jobs"
+)
+
+func TestMovedTaskRunsAtItsNewTimeOnly(t *testing.T) {
+	w := newWorld(t)
+	w.work(succeed)
+
+	tx := w.begin()
+	_, err := remind.Schedule(w.ctx, tx, note{}, jobs.Key("put-off"), jobs.After(100*time.Millisecond))
+	w.ok(err)
+	_, err = jobs.Move(w.ctx, tx, "put-off", inAnHour)
+	w.ok(err)
+	w.ok(tx.Commit(w.ctx))
+	w.add("brought-forward", inAnHour)
+	moved, err := jobs.Move(w.ctx, w.pool, "brought-forward", jobs.After(300*time.Millisecond))
+	w.ok(err)
+
+	if done := w.await("brought-forward", jobs.Succeeded); done.StartedAt.Before(moved.RunAt) {
+		t.Errorf("started at %s, before %s", done.StartedAt, moved.RunAt)
+	}
+	want(w, "attempts at the task put off", w.get("put-off").Attempts, 0)
+	_, err = jobs.Move(w.ctx, w.pool, "brought-forward", inAnHour)
+	w.refused(err, "task_finished")
+}
+
+func TestMovingARetryKeepsItsAttemptCount(t *testing.T) {
+	w := newWorld(t)
+	w.work(func(_ context.Context, task noteTask) error {
+		if task.Attempts == 1 {
+			return errBroken
+		}
+		return nil
+	})
+	w.add("k", jobs.Retry{Delay: time.Hour})
+	w.until("it waits to retry", func() bool { return w.get("k").LastError == "broken" })
+
+	moved, err := jobs.Move(w.ctx, w.pool, "k", jobs.After(0))
+	w.ok(err)
+	want(w, "attempts when moved", moved.Attempts, 1)
+	want(w, "attempts at the end", w.await("k", jobs.Succeeded).Attempts, 2)
+}
+
+func TestCancelWinsOrReportsThatItLost(t *testing.T) {
+	w := newWorld(t)
+	var ran sync.Map
+	w.work(func(_ context.Context, task noteTask) error {
+		ran.Store(task.Key, true)
+		return nil
+	})
+
+	won := map[string]bool{}
+	for i, key := range numbered("k", 200) {
+		w.add(key, jobs.After(time.Duration(i%20)*200*time.Microsecond))
+		task, err := jobs.Cancel(w.ctx, w.pool, key)
+		if err != nil {
+			w.refused(err, "task_finished")
+		}
+		won[key] = task.State == jobs.Cancelled
+	}
+	w.until("all have ended", func() bool { return w.count(`SELECT count(*) FROM duetime.river_job WHERE finalized_at IS NULL`) == 0 })
+	for key, cancelled := range won {
+		if _, started := ran.Load(key); cancelled && started {
+			t.Errorf("%s ran, though its cancel succeeded", key)
+		}
+	}
+}
+
+func TestCancelStopsARunningTaskWithoutRetry(t *testing.T) {
+	w := newWorld(t)
+	w.work(hang)
+	w.add("k")
+	w.await("k", jobs.Running)
+
+	task, err := jobs.Cancel(w.ctx, w.pool, "k")
+	w.ok(err)
+	want(w, "asked to stop", task.State == jobs.Running && task.Stopping, true)
+	want(w, "attempts", w.await("k", jobs.Cancelled).Attempts, 1)
+	again, err := jobs.Cancel(w.ctx, w.pool, "k")
+	w.ok(err)
+	want(w, "a repeated cancel", again.State, jobs.Cancelled)
+}
+
+func TestCancelHeldPastTheDueTimeAndRolledBackDelaysOnlyThatTask(t *testing.T) {
+	w := newWorld(t)
+	w.add("held")
+	tx := w.begin()
+	_, err := jobs.Cancel(w.ctx, tx, "held")
+	w.ok(err)
+
+	w.work(succeed)
+	w.add("other")
+	w.await("other", jobs.Succeeded)
+	want(w, "attempts while it is locked", w.get("held").Attempts, 0)
+
+	w.ok(tx.Rollback(w.ctx))
+	w.await("held", jobs.Succeeded)
+}
+
+func TestLockOnARunningTaskHoldsUpNoOtherOutcome(t *testing.T) {
+	w := newWorld(t)
+	release := make(chan struct{})
+	w.work(func(context.Context, noteTask) error {
+		<-release
+		return nil
+	})
+	w.addMany([]string{"held", "other"})
+	w.await("held", jobs.Running)
+	tx := w.begin()
+	_, err := jobs.Cancel(w.ctx, tx, "held")
+	w.ok(err)
+
+	close(release)
+	w.await("other", jobs.Succeeded)
+	w.ok(tx.Rollback(w.ctx))
+	want(w, "attempts", w.await("held", jobs.Succeeded).Attempts, 1)
+}
+
+func TestCancelGroupCountsAndSparesTheExecutorsOwnTask(t *testing.T) {
+	w := newWorld(t)
+	counts := make(chan [2]int, 1)
+	w.work(func(ctx context.Context, task noteTask) error {
+		if task.Key != "sweeper" {
+			return hang(ctx, task)
+		}
+		cancelled, running, err := jobs.CancelGroup(ctx, w.pool, task.Group)
+		counts <- [2]int{cancelled, running}
+		return err
+	})
+	w.addMany([]string{"a", "b"}, inAnHour, jobs.Group("g"))
+	w.add("outside", inAnHour, jobs.Group("h"))
+	w.add("running", jobs.Group("g"))
+	w.await("running", jobs.Running)
+
+	w.add("sweeper", jobs.Group("g"))
+	w.await("sweeper", jobs.Succeeded)
+	want(w, "cancelled and running", <-counts, [2]int{2, 1})
+	w.await("running", jobs.Cancelled)
+	want(w, "another group's task", w.get("outside").State, jobs.Pending)
+}
+
+func TestRunNowRepeatsAFailedTaskButNotASucceededOne(t *testing.T) {
+	w := newWorld(t)
+	w.work(func(_ context.Context, task noteTask) error {
+		if task.Attempts == 1 {
+			return errBroken
+		}
+		return nil
+	})
+	w.add("k", oneTry, inAnHour)
+	_, err := jobs.RunNow(w.ctx, w.pool, "k")
+	w.ok(err)
+	w.await("k", jobs.Failed)
+
+	_, err = jobs.RunNow(w.ctx, w.pool, "k")
+	w.ok(err)
+	w.await("k", jobs.Succeeded)
+	_, err = jobs.RunNow(w.ctx, w.pool, "k")
+	w.refused(err, "task_finished")
+}
+
+func TestConcurrentEditsAreAllKept(t *testing.T) {
+	w := newWorld(t)
+	_, err := jobs.Add(w.ctx, w.pool, jobs.Spec{Executor: "webhook", Key: "k", Due: inAnHour, Content: jobs.Content{RawPayload: []byte("0")}})
+	w.ok(err)
+	raise := jobs.Change{Edit: func(task jobs.Info) (jobs.Content, error) {
+		n, err := strconv.Atoi(string(task.RawPayload))
+		return jobs.Content{RawPayload: []byte(strconv.Itoa(n + 1))}, err
+	}}
+
+	var group sync.WaitGroup
+	for range 10 {
+		group.Go(func() {
+			if _, err := jobs.Update(w.ctx, w.pool, "k", raise); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	group.Wait()
+	want(w, "payload", string(w.get("k").RawPayload), "10")
+}
+
+func TestListPagesInOrderOfDueTimeAndFilters(t *testing.T) {
+	w := newWorld(t)
+	keys := numbered("50%_", 7)
+	at := time.Now().Add(time.Hour)
+	w.addMany(keys[3:], jobs.At(at.Add(time.Minute)), jobs.Group("late"))
+	w.addMany(keys[:3], jobs.At(at))
+	w.add("50xx", jobs.At(at.Add(time.Hour)))
+	_, err := jobs.Cancel(w.ctx, w.pool, keys[1])
+	w.ok(err)
+
+	list := func(filter jobs.Filter, descending bool) (got []string) {
+		for page := (jobs.Page{Limit: 2, Descending: descending}); ; {
+			tasks, next, err := jobs.List(w.ctx, w.pool, filter, page)
+			w.ok(err)
+			for _, task := range tasks {
+				got = append(got, task.Key)
+			}
+			if page.Cursor = next; next == "" {
+				return got
+			}
+		}
+	}
+	for name, c := range map[string][2][]string{
+		"prefix":     {list(jobs.Filter{KeyPrefix: "50%_"}, false), keys},
+		"state":      {list(jobs.Filter{State: jobs.Cancelled}, false), keys[1:2]},
+		"group":      {list(jobs.Filter{Group: "late"}, false), keys[3:]},
+		"due":        {list(jobs.Filter{DueAfter: at.Add(time.Second), DueBefore: at.Add(2 * time.Minute)}, false), keys[3:]},
+		"executor":   {list(jobs.Filter{Executor: "other"}, false), nil},
+		"descending": {list(jobs.Filter{DueBefore: at.Add(time.Second)}, true), {keys[2], keys[1], keys[0]}},
+	} {
+		if !slices.Equal(c[0], c[1]) {
+			t.Errorf("by %s: got %q, want %q", name, c[0], c[1])
+		}
+	}
+	_, _, err = jobs.List(w.ctx, w.pool, jobs.Filter{}, jobs.Page{Cursor: "nonsense"})
+	w.refused(err, "invalid_value")
+}
+
+func TestBulkChangesAllOfAFilterOrNone(t *testing.T) {
+	w := newWorld(t)
+	before := w.addMany(numbered("a", 20), inAnHour)[0]
+	w.add("b", inAnHour)
+	apply := func(b jobs.Bulk) int {
+		b.Filter.KeyPrefix = "a"
+		count, err := b.Apply(w.ctx, w.pool)
+		w.ok(err)
+		return count
+	}
+
+	want(w, "a dry run's count", apply(jobs.Bulk{Action: jobs.ActionCancel, DryRun: true}), 20)
+	_, err := jobs.Bulk{Action: jobs.ActionShift, Shift: -3 * 365 * 24 * time.Hour}.Apply(w.ctx, w.pool)
+	w.refused(err, "invalid_value")
+	want(w, "shifted", apply(jobs.Bulk{Action: jobs.ActionShift, Shift: time.Hour}), 20)
+	want(w, "the shift", w.get("a000").RunAt.Sub(before.RunAt), time.Hour)
+
+	stop := w.work(func(context.Context, noteTask) error { return jobs.Fatal(errBroken) })
+	want(w, "run", apply(jobs.Bulk{Action: jobs.ActionRun}), 20)
+	w.until("all have failed", func() bool { return w.count(`SELECT count(*) FROM duetime.river_job WHERE state = 'discarded'`) == 20 })
+	stop()
+
+	w.add("a000", inAnHour) // Its failed namesake must not come back.
+	want(w, "run again", apply(jobs.Bulk{Action: jobs.ActionRun, Filter: jobs.Filter{State: jobs.Failed}}), 19)
+	want(w, "cancelled", apply(jobs.Bulk{Action: jobs.ActionCancel}), 20)
+	want(w, "a task outside the filter", w.get("b").State, jobs.Pending)
+}
+
+func TestConfinedCallerNeitherSeesNorTouchesOtherTasks(t *testing.T) {
+	w := newWorld(t)
+	w.add("theirs", inAnHour, jobs.Group("g"))
+	ctx := jobs.WithCaller(w.ctx, jobs.Caller{Name: "billing", KeyPrefix: "bill:"})
+	mine, err := remind.Schedule(ctx, w.pool, note{}, inAnHour, jobs.Group("g"))
+	w.ok(err)
+	want(w, "prefix of a generated key", mine.Key[:5], "bill:")
+	want(w, "creator", mine.CreatedBy, "billing")
+
+	last := func(_ jobs.Info, err error) error { return err }
+	_, scheduleErr := remind.Schedule(ctx, w.pool, note{}, jobs.Key("theirs"), jobs.Replace)
+	_, waitErr := remind.Schedule(ctx, w.pool, note{}, jobs.WaitFor(jobs.WhenFinished, "theirs"))
+	_, pauseErr := jobs.PauseQueue(ctx, w.pool, "webhook")
+	for i, err := range []error{
+		scheduleErr, waitErr, pauseErr, last(jobs.Get(ctx, w.pool, "theirs")), last(jobs.Cancel(ctx, w.pool, "theirs")),
+		last(jobs.RunNow(ctx, w.pool, "theirs")), last(jobs.Move(ctx, w.pool, "theirs", inAnHour)),
+	} {
+		if !errors.Is(err, jobs.ErrForbidden) {
+			t.Errorf("call %d: got %v, want it forbidden", i, err)
+		}
+	}
+
+	for prefix, wanted := range map[string]int{"": 1, "b": 1, "the": 0} {
+		tasks, _, err := jobs.List(ctx, w.pool, jobs.Filter{KeyPrefix: prefix}, jobs.Page{})
+		w.ok(err)
+		want(w, "tasks listed under "+prefix, len(tasks), wanted)
+	}
+	cancelled, _, err := jobs.CancelGroup(ctx, w.pool, "g")
+	w.ok(err)
+	want(w, "cancelled", cancelled, 1)
+	want(w, "changer", w.get(mine.Key).ModifiedBy, "billing")
+	want(w, "their task", w.get("theirs").State, jobs.Pending)
+}

@@ -1,0 +1,95 @@
+package jobs_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"github.com/duetime/duetime/jobs"
+)
+
+func failIfBad(_ context.Context, task noteTask) error {
+	if strings.HasPrefix(task.Key, "bad") {
+		return jobs.Fatal(errBroken)
+	}
+	return nil
+}
+
+func TestDependantRunsOrIsCancelledByHowItsParentEnds(t *testing.T) {
+	w := newWorld(t)
+	w.addMany([]string{"good", "bad"})
+	w.add("dropped", inAnHour)
+	ends := map[string]jobs.State{
+		"succeeded good": jobs.Succeeded, "succeeded bad": jobs.Cancelled, "succeeded dropped": jobs.Cancelled,
+		"failed good": jobs.Cancelled, "failed bad": jobs.Succeeded, "failed dropped": jobs.Cancelled,
+		"finished good": jobs.Succeeded, "finished bad": jobs.Succeeded, "finished dropped": jobs.Succeeded,
+	}
+	round := func(suffix string) {
+		for name := range ends {
+			when, parent, _ := strings.Cut(name, " ")
+			w.add(name+suffix, jobs.WaitFor(jobs.When(when), parent))
+		}
+	}
+	round(" early")
+	w.add("grandchild", jobs.WaitFor(jobs.WhenSucceeded, "succeeded bad early"))
+	_, err := jobs.RunNow(w.ctx, w.pool, "grandchild")
+	w.refused(err, "task_waiting")
+
+	w.work(failIfBad)
+	_, err = jobs.Cancel(w.ctx, w.pool, "dropped")
+	w.ok(err)
+	w.await("grandchild", jobs.Cancelled)
+	w.await("good", jobs.Succeeded)
+	round(" late")
+
+	for name, state := range ends {
+		w.await(name+" early", state)
+		w.await(name+" late", state)
+	}
+	w.wantError(w.get("succeeded bad late"), `"bad"`, "ended as failed")
+}
+
+func TestFanInRunsOnceAfterParentsThatEndTogether(t *testing.T) {
+	w := newWorld(t)
+	parents := numbered("p", 100)
+	w.addMany(parents)
+	w.addMany(numbered("c", 10), jobs.WaitFor(jobs.WhenSucceeded, parents...))
+	for range 3 {
+		w.work(succeed)
+	}
+
+	w.awaitSucceeded(110)
+	want(w, "attempts", w.count(`SELECT count(*) FROM duetime.attempt`), 110)
+	want(w, "children begun before a parent's end", w.count(`
+		SELECT count(*) FROM duetime.river_job c, duetime.river_job p
+		WHERE c.key LIKE 'c%' AND p.key LIKE 'p%' AND c.attempted_at < p.finalized_at`), 0)
+}
+
+func TestDependencyBindsToTheTaskNotItsKey(t *testing.T) {
+	w := newWorld(t)
+	parent, err := remind.Spec(note{}, jobs.Key("parent"), inAnHour)
+	w.ok(err)
+	child, err := remind.Spec(note{}, jobs.Key("child"), jobs.WaitFor(jobs.WhenSucceeded, "parent"))
+	w.ok(err)
+	_, err = jobs.AddMany(w.ctx, w.pool, []jobs.Spec{parent, child})
+	w.ok(err)
+
+	w.work(succeed)
+	w.add("parent", jobs.Replace)
+	w.await("parent", jobs.Succeeded)
+	w.await("child", jobs.Cancelled)
+}
+
+func TestLockedChildHoldsUpNeitherItsParentNorItsSibling(t *testing.T) {
+	w := newWorld(t)
+	w.add("parent")
+	w.addMany([]string{"locked", "sibling"}, jobs.WaitFor(jobs.WhenSucceeded, "parent"))
+	tx := w.begin()
+	_, err := jobs.Cancel(w.ctx, tx, "locked")
+	w.ok(err)
+
+	w.work(succeed)
+	w.await("sibling", jobs.Succeeded)
+	w.ok(tx.Rollback(w.ctx))
+	w.await("locked", jobs.Succeeded)
+}

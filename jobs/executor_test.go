@@ -1,0 +1,259 @@
+package jobs_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/duetime/duetime/jobs"
+)
+
+func (w *world) wantHistory(key string, outcomes ...jobs.Outcome) {
+	w.Helper()
+	want(w, key+"'s history", fmt.Sprint(w.outcomes(key)), fmt.Sprint(outcomes))
+}
+
+func (w *world) wantError(task jobs.Info, parts ...string) {
+	w.Helper()
+	for _, part := range parts {
+		if !strings.Contains(task.LastError, part) {
+			w.Errorf("%s's last error %q lacks %q", task.Key, task.LastError, part)
+		}
+	}
+}
+
+// effects makes the table that record writes to.
+func (w *world) effects() { w.exec(`CREATE TABLE effect (key text)`) }
+
+func record(ctx context.Context, tx pgx.Tx, task noteTask) error {
+	_, err := tx.Exec(ctx, `INSERT INTO effect VALUES ($1)`, task.Key)
+	return err
+}
+
+func TestEachWayToFailIsRecordedWithItsCause(t *testing.T) {
+	w := newWorld(t)
+	w.work(func(ctx context.Context, task noteTask) error {
+		switch task.Key {
+		case "panics":
+			panic("oh no")
+		case "fatal":
+			return jobs.Fatal(errBroken)
+		case "slow":
+			return hang(ctx, task)
+		}
+		return errors.New("not text: \x00\xff")
+	})
+	w.add("panics", oneTry)
+	w.add("fatal")
+	w.add("slow", oneTry, jobs.Timeout(20*time.Millisecond))
+	w.add("retried", jobs.Retry{MaxAttempts: 3, Delay: time.Millisecond})
+	w.add("stale", jobs.At(time.Now().Add(-time.Hour)), jobs.ExpiresAfter(time.Minute))
+	_, err := jobs.Add(w.ctx, w.pool, jobs.Spec{Executor: "remind", Key: "misfit", Content: jobs.Content{RawPayload: []byte("7")}})
+	w.ok(err)
+
+	w.wantError(w.await("panics", jobs.Failed), "panic: oh no", "executor_test.go")
+	w.wantError(w.await("slow", jobs.Failed), "timeout after 20ms")
+	w.wantError(w.await("misfit", jobs.Failed), "does not fit")
+	w.wantError(w.await("retried", jobs.Failed), "not text")
+	w.wantHistory("retried", jobs.OutcomeFailed, jobs.OutcomeFailed, jobs.OutcomeFailed)
+	want(w, "attempts after Fatal", w.await("fatal", jobs.Failed).Attempts, 1)
+	w.wantError(w.await("stale", jobs.Failed), "expired")
+	w.wantHistory("stale", jobs.OutcomeExpired)
+}
+
+func TestRetryWaitsFollowThePolicy(t *testing.T) {
+	w := newWorld(t)
+	cases := map[string]struct {
+		retry       jobs.Retry
+		failures    int
+		asked       time.Duration
+		least, most time.Duration
+	}{
+		"default":       {jobs.Retry{}, 10, 0, 5 * time.Second << 9, 6 * time.Second << 9},
+		"fixed":         {jobs.Retry{Backoff: jobs.Fixed, Delay: time.Hour}, 5, 0, time.Hour, time.Hour},
+		"hundredth":     {jobs.Retry{MaxAttempts: 200, MaxDelay: 2 * time.Hour}, 100, 0, 2 * time.Hour, 2 * time.Hour},
+		"asked":         {jobs.Retry{}, 1, time.Hour, time.Hour, time.Hour},
+		"asked-too-far": {jobs.Retry{}, 1, 1000 * time.Hour, 6 * time.Hour, 6 * time.Hour},
+	}
+	for key, c := range cases {
+		w.add(key, c.retry)
+		w.exec(`UPDATE duetime.river_job SET attempt = $2 WHERE key = $1`, key, c.failures-1)
+	}
+	w.work(func(_ context.Context, task noteTask) error { return jobs.RetryAfter(cases[task.Key].asked, errBroken) })
+
+	for key, c := range cases {
+		w.until(key+" has failed", func() bool { return w.get(key).LastError != "" })
+		if wait := w.get(key).RunAt.Sub(w.history(key)[0].FinishedAt); wait < c.least || wait > c.most {
+			t.Errorf("%s waits %s, want %s to %s", key, wait, c.least, c.most)
+		}
+	}
+}
+
+func TestLaterUsesNoAttempt(t *testing.T) {
+	w := newWorld(t)
+	var calls atomic.Int32
+	w.work(func(context.Context, noteTask) error {
+		if calls.Add(1) < 3 {
+			return jobs.Later(jobs.After(time.Millisecond))
+		}
+		return nil
+	})
+	w.add("k", oneTry)
+	want(w, "attempts", w.await("k", jobs.Succeeded).Attempts, 1)
+	w.wantHistory("k", jobs.OutcomePostponed, jobs.OutcomePostponed, jobs.OutcomeSucceeded)
+}
+
+func TestTransactionalWritesCommitOnlyWithSuccess(t *testing.T) {
+	w := newWorld(t)
+	w.effects()
+	w.start(jobs.Config{}, func(r *jobs.Runner) {
+		remind.HandleTx(r, func(ctx context.Context, tx pgx.Tx, task noteTask) error {
+			if err := record(ctx, tx, task); err != nil {
+				return err
+			}
+			switch task.Attempts {
+			case 1:
+				return errBroken
+			case 2:
+				panic("oh no")
+			case 3:
+				return tx.Commit(ctx)
+			case 4:
+				_, _ = tx.Exec(ctx, `SELECT 1/0`) // An error that the executor swallows.
+			}
+			return nil
+		})
+	})
+	w.add("k", jobs.Retry{Delay: time.Millisecond})
+	want(w, "attempts", w.await("k", jobs.Succeeded).Attempts, 5)
+	want(w, "effects", w.count(`SELECT count(*) FROM effect`), 1)
+}
+
+func TestOneFailureInABatchNeitherLosesNorRepeatsItsNeighbours(t *testing.T) {
+	w := newWorld(t)
+	w.effects()
+	w.addMany(numbered("k", 100), oneTry)
+
+	var largest atomic.Int64
+	w.start(jobs.Config{}, func(r *jobs.Runner) {
+		remind.HandleBatch(r, func(ctx context.Context, tx pgx.Tx, tasks []noteTask) error {
+			largest.Store(max(largest.Load(), int64(len(tasks))))
+			except := jobs.Except{}
+			for _, task := range tasks {
+				switch task.Key {
+				case "k017":
+					panic("oh no")
+				case "k060":
+					except[task.ID] = jobs.Later(inAnHour)
+				default:
+					if err := record(ctx, tx, task); err != nil {
+						return err
+					}
+				}
+			}
+			return except
+		})
+	})
+
+	w.await("k017", jobs.Failed)
+	w.until("the rest have succeeded", func() bool {
+		return w.count(`SELECT count(*) FROM duetime.river_job WHERE state = 'completed' AND attempt = 1`) == 98
+	})
+	want(w, "largest batch", largest.Load(), 100)
+	want(w, "effects", w.count(`SELECT count(*) FROM effect`), 98)
+	want(w, "tasks with an effect", w.count(`SELECT count(DISTINCT key) FROM effect`), 98)
+	w.wantHistory("k060", jobs.OutcomePostponed)
+}
+
+func TestBatchIsNotHeldUpByOneLockedRow(t *testing.T) {
+	w := newWorld(t)
+	w.exec(`CREATE TABLE counter AS SELECT key, 0 AS n FROM unnest('{a,b,c,d}'::text[]) AS key`)
+	tx := w.begin()
+	_, err := tx.Exec(w.ctx, `SELECT FROM counter WHERE key = 'd' FOR UPDATE`)
+	w.ok(err)
+	w.addMany([]string{"d", "a", "b", "c"})
+	w.start(jobs.Config{}, func(r *jobs.Runner) {
+		remind.HandleBatch(r, func(ctx context.Context, tx pgx.Tx, tasks []noteTask) error {
+			for _, task := range tasks {
+				if _, err := tx.Exec(ctx, `UPDATE counter SET n = n + 1 WHERE key = $1`, task.Key); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	})
+
+	for _, key := range []string{"a", "b", "c"} {
+		w.await(key, jobs.Succeeded)
+	}
+	w.ok(tx.Rollback(w.ctx))
+	w.await("d", jobs.Succeeded)
+	want(w, "counters at 1", w.count(`SELECT count(*) FROM counter WHERE n = 1`), 4)
+}
+
+func TestDetachedTaskRunsUntilItReportsOrFallsSilent(t *testing.T) {
+	w := newWorld(t)
+	config, detach := jobs.Config{Lease: 3 * time.Second}, func(r *jobs.Runner) {
+		remind.Handle(r, func(context.Context, noteTask) error { return jobs.Detach() })
+	}
+	stop := w.start(config, detach)
+	w.add("reports")
+	w.add("silent", oneTry, jobs.Timeout(200*time.Millisecond))
+	w.until("it is detached", func() bool {
+		return w.count(`SELECT count(*) FROM duetime.river_job WHERE key = 'reports' AND report_by IS NOT NULL`) == 1
+	})
+	stop()
+	w.start(config, detach)
+	w.wantError(w.await("silent", jobs.Failed), "no report came")
+
+	task := w.get("reports")
+	report := jobs.Report{ID: task.ID, StartedAt: task.StartedAt}
+	alive, err := report.Send(w.ctx, w.pool)
+	w.ok(err)
+	want(w, "after a sign of life", alive.State, jobs.Running)
+	report.Done = true
+	done, err := report.Send(w.ctx, w.pool)
+	w.ok(err)
+	want(w, "after the last report", done.State, jobs.Succeeded)
+	w.wantHistory("reports", jobs.OutcomeSucceeded)
+
+	report.Err = errBroken
+	_, err = report.Send(w.ctx, w.pool)
+	w.refused(err, "attempt_over")
+}
+
+func TestSealedTaskWaitsForANodeWithItsKey(t *testing.T) {
+	w := newWorld(t)
+	oldKey, newKey := strings.Repeat("a", 64), strings.Repeat("b", 64)
+	with := func(keys ...string) context.Context {
+		ring, err := jobs.NewKeyring(keys...)
+		w.ok(err)
+		return jobs.WithKeyring(t.Context(), ring)
+	}
+	echo := func(ctx context.Context, task noteTask) error {
+		jobs.RecordReply(ctx, 200, task.Payload.Text)
+		return nil
+	}
+	_, err := remind.Schedule(with(oldKey), w.pool, note{"confidential"}, jobs.Key("k"), oneTry)
+	w.ok(err)
+
+	w.ctx = with(newKey)
+	stop := w.work(echo)
+	w.until("it says why it waits", func() bool { return strings.Contains(w.get("k").LastError, "DUETIME_ENCRYPTION_KEY") })
+	stop()
+	want(w, "sealed and pending", w.get("k").Sealed && w.get("k").State == jobs.Pending, true)
+
+	w.ctx = with(newKey, oldKey)
+	_, err = jobs.RunNow(w.ctx, w.pool, "k")
+	w.ok(err)
+	w.work(echo)
+	w.await("k", jobs.Succeeded)
+	want(w, "reply", w.history("k")[0].Reply, "confidential")
+	want(w, "rows in clear", w.count(`SELECT count(*) FROM duetime.river_job j, duetime.attempt a WHERE j::text || a::text LIKE '%confidential%'`), 0)
+}

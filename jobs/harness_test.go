@@ -1,0 +1,190 @@
+package jobs_test
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/jobstest"
+)
+
+// patience bounds every wait. It is long, since the tests must pass on a busy machine.
+const patience = 60 * time.Second
+
+type note struct {
+	Text string `json:"text"`
+}
+
+type noteTask = jobs.Task[note]
+
+var (
+	remind  = jobs.Define[note]("remind")
+	archive = jobs.Define[note]("archive")
+
+	errBroken = errors.New("broken")
+	inAnHour  = jobs.After(time.Hour)
+	oneTry    = jobs.Retry{MaxAttempts: 1}
+)
+
+// world is one test's database.
+type world struct {
+	*testing.T
+	ctx  context.Context
+	pool *pgxpool.Pool
+}
+
+func newWorld(t *testing.T) *world {
+	t.Helper()
+	t.Parallel()
+	return &world{T: t, ctx: t.Context(), pool: jobstest.Database(t)}
+}
+
+// start runs a node until the test ends, or until the returned function is called.
+func (w *world) start(config jobs.Config, setUp func(*jobs.Runner)) (stop func()) {
+	w.Helper()
+	return w.startOn(w.pool, config, setUp)
+}
+
+func (w *world) startOn(pool *pgxpool.Pool, config jobs.Config, setUp func(*jobs.Runner)) (stop func()) {
+	w.Helper()
+	config.Logger = slog.New(slog.NewTextHandler(w.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
+	if config.Grace == 0 {
+		config.Grace = 100 * time.Millisecond
+	}
+	if config.Lease == 0 {
+		config.Lease = 20 * time.Second // A stalled machine must not look like a dead node.
+	}
+	runner := jobs.NewRunner(pool, config)
+	setUp(runner)
+	stop, err := runner.Start(w.ctx)
+	w.ok(err)
+	stop = sync.OnceFunc(stop)
+	w.Cleanup(stop)
+	return stop
+}
+
+// work runs a node on which remind is done by f.
+func (w *world) work(f func(context.Context, noteTask) error) (stop func()) {
+	w.Helper()
+	return w.start(jobs.Config{}, func(r *jobs.Runner) { remind.Handle(r, f) })
+}
+
+func succeed(context.Context, noteTask) error { return nil }
+
+// hang is an executor that runs until it is told to stop.
+func hang(ctx context.Context, _ noteTask) error {
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+func (w *world) ok(err error) {
+	w.Helper()
+	if err != nil {
+		w.Fatal(err)
+	}
+}
+
+func (w *world) refused(err error, code string) {
+	w.Helper()
+	if refusal, ok := errors.AsType[*jobs.Error](err); !ok || refusal.Code != code {
+		w.Fatalf("got %v, want a refusal with the code %s", err, code)
+	}
+}
+
+func (w *world) add(key string, options ...jobs.Option) jobs.Scheduled {
+	w.Helper()
+	task, err := remind.Schedule(w.ctx, w.pool, note{key}, append(options, jobs.Key(key))...)
+	w.ok(err)
+	return task
+}
+
+func (w *world) addMany(keys []string, options ...jobs.Option) []jobs.Scheduled {
+	w.Helper()
+	specs := make([]jobs.Spec, len(keys))
+	for i, key := range keys {
+		spec, err := remind.Spec(note{key}, options...)
+		w.ok(err)
+		specs[i] = spec.With(jobs.Key(key))
+	}
+	tasks, err := jobs.AddMany(w.ctx, w.pool, specs)
+	w.ok(err)
+	return tasks
+}
+
+func (w *world) get(key string) jobs.Info {
+	w.Helper()
+	task, err := jobs.Get(w.ctx, w.pool, key)
+	w.ok(err)
+	return task
+}
+
+func (w *world) history(key string) []jobs.Attempt {
+	w.Helper()
+	attempts, err := jobs.Attempts(w.ctx, w.pool, key)
+	w.ok(err)
+	return attempts
+}
+
+func (w *world) outcomes(key string) (outcomes []jobs.Outcome) {
+	w.Helper()
+	for _, a := range w.history(key) {
+		outcomes = append(outcomes, a.Outcome)
+	}
+	return outcomes
+}
+
+func (w *world) until(what string, holds func() bool) {
+	w.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			w.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// await waits for a task to be in a state, and fails at once if it ends in another.
+func (w *world) await(key string, state jobs.State) (task jobs.Info) {
+	w.Helper()
+	w.until(key+" is "+string(state), func() bool {
+		task = w.get(key)
+		return task.State == state || task.State.Finished()
+	})
+	if task.State != state {
+		w.Fatalf("%s ended as %s (%s), want %s", key, task.State, task.LastError, state)
+	}
+	return task
+}
+
+func (w *world) exec(sql string, args ...any) {
+	w.Helper()
+	_, err := w.pool.Exec(w.ctx, sql, args...)
+	w.ok(err)
+}
+
+func (w *world) count(sql string, args ...any) (n int) {
+	w.Helper()
+	w.ok(w.pool.QueryRow(w.ctx, sql, args...).Scan(&n))
+	return n
+}
+
+func (w *world) begin() pgx.Tx {
+	w.Helper()
+	tx, err := w.pool.Begin(w.ctx)
+	w.ok(err)
+	w.Cleanup(func() { _ = tx.Rollback(context.Background()) })
+	return tx
+}
+
+func want[T comparable](w *world, what string, got, wanted T) {
+	w.Helper()
+	if got != wanted {
+		w.Fatalf("%s: got %v, want %v", what, got, wanted)
+	}
+}

@@ -1,0 +1,99 @@
+package jobs_test
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/riverdriver/riverpgxv5"
+	"github.com/riverqueue/river/rivertype"
+
+	"github.com/duetime/duetime/db"
+	"github.com/duetime/duetime/jobs"
+)
+
+// These tests hold what duetime relies on in River, through the calls that River UI makes.
+
+func (w *world) river() *river.Client[pgx.Tx] {
+	w.Helper()
+	client, err := river.NewClient(riverpgxv5.New(w.pool), &river.Config{Schema: db.Schema})
+	w.ok(err)
+	return client
+}
+
+func TestRiverReadsATaskWithItsKeyAndErrors(t *testing.T) {
+	w := newWorld(t)
+	w.work(failIfBad)
+	task := w.add("bad")
+	w.await("bad", jobs.Failed)
+
+	job, err := w.river().JobGet(w.ctx, task.ID)
+	w.ok(err)
+	want(w, "state", job.State, rivertype.JobStateDiscarded)
+	want(w, "args", string(job.EncodedArgs), `{"key": "bad", "payload": "{\"text\":\"bad\"}"}`)
+	want(w, "error", job.Errors[0].Error, "broken")
+	want(w, "states that hold the key", len(job.UniqueStates), 6)
+}
+
+func TestRiversRetryRepeatsAFinishedTaskButNoReplacedOrWaitingOne(t *testing.T) {
+	w := newWorld(t)
+	var runs atomic.Int32
+	w.work(func(context.Context, noteTask) error {
+		runs.Add(1)
+		return nil
+	})
+	done := w.add("done", oneTry)
+	w.await("done", jobs.Succeeded)
+	_, err := w.river().JobRetry(w.ctx, done.ID)
+	w.ok(err)
+	w.until("it has run again", func() bool { return runs.Load() == 2 })
+
+	replaced := w.add("k", inAnHour)
+	w.add("k", inAnHour, jobs.Replace)
+	waiting := w.add("child", jobs.WaitFor(jobs.WhenSucceeded, "k"))
+	for _, task := range []jobs.Scheduled{replaced, waiting} {
+		if _, err := w.river().JobRetry(w.ctx, task.ID); err == nil {
+			t.Errorf("River's retry revived %s", task.Key)
+		}
+	}
+}
+
+func TestRiversCancelDeleteAndPauseAreHonoured(t *testing.T) {
+	w := newWorld(t)
+	w.work(hang)
+	client := w.river()
+
+	running := w.add("running")
+	w.await("running", jobs.Running)
+	_, err := client.JobCancel(w.ctx, running.ID)
+	w.ok(err)
+	w.await("running", jobs.Cancelled)
+
+	parent := w.add("parent", inAnHour)
+	w.add("child", jobs.WaitFor(jobs.WhenSucceeded, "parent"))
+	_, err = client.JobDelete(w.ctx, parent.ID)
+	w.ok(err)
+	w.await("child", jobs.Cancelled)
+
+	w.ok(client.QueuePause(w.ctx, "remind", nil))
+	queues, err := jobs.Queues(w.ctx, w.pool)
+	w.ok(err)
+	want(w, "paused", queues[0].Paused, true)
+	w.add("held")
+	w.ok(client.QueueResume(w.ctx, "remind", nil))
+	w.await("held", jobs.Running)
+}
+
+// River takes a worker's return for success. A detached task is still running
+// then, so it shows whether River's own completion gets through.
+func TestRiversOwnCompletionChangesNothing(t *testing.T) {
+	w := newWorld(t)
+	stop := w.work(func(context.Context, noteTask) error { return jobs.Detach() })
+	w.add("k")
+	w.until("it is detached", func() bool { return w.count(`SELECT count(report_by) FROM duetime.river_job`) == 1 })
+	stop() // River flushes its completer as it stops.
+	want(w, "state", w.get("k").State, jobs.Running)
+	want(w, "leaders", w.count(`SELECT count(*) FROM duetime.river_leader`), 0)
+}
