@@ -1,0 +1,183 @@
+package orders
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/duetime/duetime/jobs"
+)
+
+// Ref is the payload of the order executors.
+type Ref struct {
+	OrderID string `json:"order_id"`
+}
+
+// The executors. Each checks the order itself, so a task that runs twice does
+// nothing more, and one that runs early waits on for the deadline.
+var (
+	CancelUnpaid = jobs.Define[Ref]("cancel-unpaid-order")
+	AutoConfirm  = jobs.Define[Ref]("auto-confirm-receipt")
+)
+
+// A deadline is a step that an order takes by itself if it stays in a state for too long.
+type deadline struct {
+	executor  jobs.Executor[Ref]
+	keySuffix string
+	while     State
+	then      step
+	column    string
+	at        func(*Order) *time.Time
+}
+
+var (
+	payment = deadline{CancelUnpaid, ":cancel-unpaid", Unpaid, cancel, "pay_by", func(o *Order) *time.Time { return &o.PayBy }}
+	receipt = deadline{AutoConfirm, ":auto-confirm", Delivered, confirm, "confirm_by", func(o *Order) *time.Time { return &o.ConfirmBy }}
+)
+
+// Handle gives a runner the two executors.
+func Handle(r *jobs.Runner) {
+	for _, d := range []deadline{payment, receipt} {
+		d.executor.HandleBatch(r, d.run)
+	}
+}
+
+func (d deadline) key(o *Order) string { return o.Group() + d.keySuffix }
+
+func (d deadline) schedule(ctx context.Context, tx pgx.Tx, o *Order) error {
+	_, err := d.executor.Schedule(ctx, tx, Ref{o.ID}, jobs.Key(d.key(o)), jobs.Group(o.Group()), jobs.At(*d.at(o)), jobs.Replace)
+	return err
+}
+
+// drop cancels the deadline's task. Whatever has become of that, it would now find nothing to do.
+func (d deadline) drop(ctx context.Context, tx pgx.Tx, o *Order) error {
+	if _, err := jobs.Cancel(ctx, tx, d.key(o)); err != nil && !notPending(err) {
+		return err
+	}
+	return nil
+}
+
+func notPending(err error) bool {
+	return errors.Is(err, jobs.ErrNotFound) || errors.Is(err, jobs.ErrConflict)
+}
+
+func (d deadline) store(ctx context.Context, tx pgx.Tx, o *Order, at time.Time) error {
+	*d.at(o) = at
+	if _, err := tx.Exec(ctx, `UPDATE duetime.orders SET `+d.column+` = $2 WHERE id = $1`, o.ID, at); err != nil {
+		return fmt.Errorf("set %s of order %q: %w", d.column, o.ID, err)
+	}
+	return nil
+}
+
+// Extend moves an unpaid order's PayBy, or a delivered one's ConfirmBy, later.
+func (s Shop) Extend(ctx context.Context, id string, by time.Duration) (Order, error) {
+	if err := checkWait("by", by); err != nil {
+		return Order{}, err
+	}
+	return s.move(ctx, id, "by", func(at time.Time) time.Time { return at.Add(by) })
+}
+
+// ExtendUntil is Extend to an instant, and so is safe to repeat.
+func (s Shop) ExtendUntil(ctx context.Context, id string, until time.Time) (Order, error) {
+	return s.move(ctx, id, "until", func(time.Time) time.Time { return until.UTC() })
+}
+
+func (s Shop) move(ctx context.Context, id, field string, to func(time.Time) time.Time) (Order, error) {
+	return s.change(ctx, id, func(tx pgx.Tx, o *Order, _ time.Time) error {
+		d := payment
+		if o.State == receipt.while {
+			d = receipt
+		} else if o.State != payment.while {
+			return wrongState("extend", o)
+		}
+		at := to(*d.at(o))
+		_, err := jobs.Move(ctx, tx, d.key(o), jobs.At(at))
+		if err != nil && !notPending(err) {
+			return blame(field, err)
+		}
+		if storeErr := d.store(ctx, tx, o, at); storeErr != nil || err == nil {
+			return storeErr
+		}
+		// The task has just been claimed, or an operator has ended it: a new one takes its key.
+		return blame(field, d.schedule(ctx, tx, o))
+	})
+}
+
+// blame makes a refusal of a task's field one of the order's field that it came from.
+func blame(field string, err error) error {
+	if refusal, ok := errors.AsType[*jobs.Error](err); ok {
+		refusal.Field = field
+	}
+	return err
+}
+
+// busyWait is how long a task stands back from an order that someone is changing.
+const busyWait = 100 * time.Millisecond
+
+// run takes all orders whose deadline has passed through the step, together.
+func (d deadline) run(ctx context.Context, tx pgx.Tx, tasks []jobs.Task[Ref]) error {
+	ctx = jobs.WithCaller(ctx, jobs.Caller{Name: d.executor.Name()})
+	locked, err := lockFree(ctx, tx, tasks)
+	if err != nil {
+		return err
+	}
+	now, err := jobs.Now(ctx, tx)
+	if err != nil {
+		return err
+	}
+
+	var due []*Order
+	except := jobs.Except{}
+	for _, t := range tasks {
+		switch o := locked[t.Payload.OrderID]; {
+		case o == nil:
+			if _, err := read(ctx, tx, t.Payload.OrderID, ""); errors.Is(err, jobs.ErrNotFound) || errors.Is(err, jobs.ErrInvalid) {
+				except[t.ID] = jobs.Fatal(unknownOrder(t.Payload.OrderID))
+			} else if err != nil {
+				return err
+			} else {
+				except[t.ID] = jobs.Later(jobs.After(busyWait))
+			}
+		case o.State != d.while:
+		case d.at(o).After(now):
+			except[t.ID] = jobs.Later(jobs.At(*d.at(o)))
+		default:
+			o.State, due = d.then.to, append(due, o) // A second task for it finds it done.
+		}
+	}
+	if len(due) > 0 {
+		if err := d.then.apply(ctx, tx, Event{d.then.to, now, d.executor.Name()}, due...); err != nil {
+			return err
+		}
+	}
+	if len(except) > 0 {
+		return except
+	}
+	return nil
+}
+
+// lockFree locks and returns the tasks' orders, but for any that is locked
+// already: a payment under way must not hold up the other orders.
+func lockFree(ctx context.Context, tx pgx.Tx, tasks []jobs.Task[Ref]) (map[string]*Order, error) {
+	var ids []string
+	for _, t := range tasks {
+		if checkID("order_id", t.Payload.OrderID) == nil {
+			ids = append(ids, t.Payload.OrderID)
+		}
+	}
+	rows, _ := tx.Query(ctx, `
+		SELECT o.* FROM unnest($1::text[]) AS wanted, LATERAL (
+			SELECT `+orderColumns+` FROM duetime.orders WHERE id = wanted FOR NO KEY UPDATE SKIP LOCKED) AS o`, planAfresh, ids)
+	found, err := pgx.CollectRows(rows, scanOrder)
+	if err != nil {
+		return nil, fmt.Errorf("lock %d orders: %w", len(ids), err)
+	}
+	locked := make(map[string]*Order, len(found))
+	for _, o := range found {
+		locked[o.ID] = o
+	}
+	return locked, nil
+}

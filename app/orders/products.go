@@ -1,0 +1,116 @@
+package orders
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/duetime/duetime/jobs"
+)
+
+// Product is something that can be ordered.
+type Product struct {
+	SKU        string
+	Stock      int64 // not counting what unpaid orders have reserved
+	PriceCents int64
+}
+
+// The bounds keep every sum of them within an int64.
+const (
+	maxStock    = 1_000_000_000_000
+	maxPrice    = 10_000_000_000
+	maxQuantity = 1_000_000
+	maxItems    = 100
+)
+
+func checkCount(field string, n, least, most int64) error {
+	if n < least || n > most {
+		return jobs.Invalid(field, "must be %d to %d, and is %d", least, most, n)
+	}
+	return nil
+}
+
+// PutProduct creates a product, or sets its stock and price.
+func (s Shop) PutProduct(ctx context.Context, p Product) error {
+	err := cmp.Or(allow(ctx), jobs.CheckKey("sku", p.SKU),
+		checkCount("stock", p.Stock, 0, maxStock), checkCount("price_cents", p.PriceCents, 0, maxPrice))
+	if err != nil {
+		return err
+	}
+	_, err = s.Pool.Exec(ctx, `
+		INSERT INTO duetime.product (sku, stock, price_cents) VALUES ($1, $2, $3)
+		ON CONFLICT (sku) DO UPDATE SET stock = excluded.stock, price_cents = excluded.price_cents`, p.SKU, p.Stock, p.PriceCents)
+	if err != nil {
+		return fmt.Errorf("put product %q: %w", p.SKU, err)
+	}
+	return nil
+}
+
+// Product returns a product.
+func (s Shop) Product(ctx context.Context, sku string) (Product, error) {
+	if err := cmp.Or(allow(ctx), jobs.CheckKey("sku", sku)); err != nil {
+		return Product{}, err
+	}
+	rows, _ := s.Pool.Query(ctx, `SELECT sku, stock, price_cents FROM duetime.product WHERE sku = $1`, sku)
+	product, err := pgx.CollectOneRow(rows, pgx.RowToStructByPos[Product])
+	if errors.Is(err, pgx.ErrNoRows) {
+		return Product{}, &jobs.Error{Kind: jobs.ErrNotFound, Code: "product_not_found", Detail: fmt.Sprintf("no product has the sku %q", sku)}
+	} else if err != nil {
+		return Product{}, fmt.Errorf("read product %q: %w", sku, err)
+	}
+	return product, nil
+}
+
+// Products returns the first [jobs.MaxPage] products, by sku.
+func (s Shop) Products(ctx context.Context) ([]Product, error) {
+	if err := allow(ctx); err != nil {
+		return nil, err
+	}
+	rows, _ := s.Pool.Query(ctx, `SELECT sku, stock, price_cents FROM duetime.product ORDER BY sku LIMIT $1`, jobs.MaxPage)
+	products, err := pgx.CollectRows(rows, pgx.RowToStructByPos[Product])
+	if err != nil {
+		return nil, fmt.Errorf("list products: %w", err)
+	}
+	return products, nil
+}
+
+// The ways in which orders move stock.
+const (
+	reserve = -1
+	release = +1
+)
+
+// moveStock reserves or releases the orders' items, with one write to each product.
+func moveStock(ctx context.Context, tx pgx.Tx, way int64, orders ...*Order) error {
+	changes := make(map[string]int64)
+	for _, order := range orders {
+		for _, item := range order.Items {
+			changes[item.SKU] += way * item.Quantity
+		}
+	}
+	skus := slices.Sorted(maps.Keys(changes))
+
+	// One statement to a product, in a pipeline: their sequence is that of the locks.
+	var batch pgx.Batch
+	for _, sku := range skus {
+		batch.Queue(`UPDATE duetime.product SET stock = stock + $2 WHERE sku = $1 AND stock + $2 >= 0`, sku, changes[sku])
+	}
+	results := tx.SendBatch(ctx, &batch)
+	defer results.Close()
+	for _, sku := range skus {
+		tag, err := results.Exec()
+		if err != nil {
+			return fmt.Errorf("change the stock of %q: %w", sku, err)
+		}
+		if tag.RowsAffected() == 0 && way == reserve {
+			detail := fmt.Sprintf("fewer than %d of %q are in stock", -changes[sku], sku)
+			return &jobs.Error{Kind: jobs.ErrConflict, Code: "out_of_stock", Field: "items", Detail: detail}
+		}
+	}
+	return results.Close()
+}

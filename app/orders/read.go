@@ -1,0 +1,95 @@
+package orders
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/duetime/duetime/jobs"
+)
+
+const orderColumns = `id, number, state, items, events, pay_by, confirm_by, notify_url`
+
+func scanOrder(row pgx.CollectableRow) (*Order, error) {
+	var (
+		o         Order
+		confirmBy *time.Time
+	)
+	err := row.Scan(&o.ID, &o.number, &o.State, &o.Items, &o.Events, &o.PayBy, &confirmBy, &o.NotifyURL)
+	if o.PayBy = o.PayBy.UTC(); confirmBy != nil {
+		o.ConfirmBy = confirmBy.UTC()
+	}
+	return &o, err
+}
+
+// read returns an order. locking is empty, or a locking clause.
+func read(ctx context.Context, db jobs.DB, id, locking string) (*Order, error) {
+	if err := checkID("id", id); err != nil {
+		return nil, err
+	}
+	rows, _ := db.Query(ctx, `SELECT `+orderColumns+` FROM duetime.orders WHERE id = $1 `+locking, id)
+	order, err := pgx.CollectOneRow(rows, scanOrder)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return nil, unknownOrder(id)
+	} else if err != nil {
+		return nil, fmt.Errorf("read order %q: %w", id, err)
+	}
+	return order, nil
+}
+
+// Get returns an order.
+func (s Shop) Get(ctx context.Context, id string) (Order, error) {
+	if err := allow(ctx); err != nil {
+		return Order{}, err
+	}
+	order, err := read(ctx, s.Pool, id, "")
+	if err != nil {
+		return Order{}, err
+	}
+	return *order, nil
+}
+
+// Query asks for a page of orders.
+type Query struct {
+	State  State  // all, if empty
+	Limit  int    // 100 by default, and at most [jobs.MaxPage]
+	Cursor string // as returned with the page before
+}
+
+// List returns a page of orders, newest first, and the next page's cursor, which is empty at the end.
+func (s Shop) List(ctx context.Context, q Query) (orders []Order, next string, err error) {
+	before, cursorErr := strconv.ParseInt(cmp.Or(q.Cursor, strconv.FormatInt(math.MaxInt64, 10)), 10, 64)
+	states, limit := []State{Unpaid, Paid, Shipped, Delivered, Completed, Cancelled}, cmp.Or(q.Limit, 100)
+	switch {
+	case allow(ctx) != nil:
+		return nil, "", allow(ctx)
+	case cursorErr != nil:
+		return nil, "", jobs.Invalid("cursor", "%.80q is not one that a list has returned", q.Cursor)
+	case limit < 1 || limit > jobs.MaxPage:
+		return nil, "", jobs.Invalid("limit", "must be 1 to %d, and is %d", jobs.MaxPage, limit)
+	case q.State != "" && !slices.Contains(states, q.State):
+		return nil, "", jobs.Invalid("state", "%.80q is not one of %q", q.State, states)
+	}
+
+	rows, _ := s.Pool.Query(ctx, `
+		SELECT `+orderColumns+` FROM duetime.orders WHERE number < $1 AND $2 IN ('', state) ORDER BY number DESC LIMIT $3`,
+		before, string(q.State), limit+1)
+	found, err := pgx.CollectRows(rows, scanOrder)
+	if err != nil {
+		return nil, "", fmt.Errorf("list orders: %w", err)
+	}
+	if len(found) > limit {
+		found, next = found[:limit], strconv.FormatInt(found[limit-1].number, 10)
+	}
+	for _, order := range found {
+		orders = append(orders, *order)
+	}
+	return orders, next, nil
+}
