@@ -3,5 +3,11 @@
 //
 //	pool := jobstest.Database(t)
 //
+// It can then check what its code has scheduled, and let a week pass:
+//
+//	jobstest.RequireScheduled(t, pool, Confirm, "order:1:confirm", 7*24*time.Hour)
+//	jobstest.Advance(t, pool, runner, 7*24*time.Hour)
+//	jobstest.RequireState(t, pool, "order:1:confirm", jobs.Succeeded)
+//
 // Import it only from tests.
 package jobstest

@@ -1,0 +1,21 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// NextEvent returns the first instant later than after at which a task falls
+// due, a report is overdue or a schedule needs its planner; or nil. It is for
+// tests' databases, and may read every task.
+func NextEvent(ctx context.Context, db DB, after time.Time) (*time.Time, error) {
+	return one(ctx, db, pgx.RowTo[*time.Time], `
+		SELECT min(at) FROM (
+			SELECT scheduled_at FROM duetime.river_job WHERE state IN ('available', 'scheduled', 'retryable')
+			UNION ALL SELECT report_by FROM duetime.river_job WHERE state = 'running'
+			-- A firing can be made at its very instant, which saves a step.
+			UNION ALL SELECT greatest(look_at, next_at) FROM duetime.schedule WHERE NOT paused AND look_at IS NOT NULL
+		) AS events (at) WHERE at > $1`, after)
+}

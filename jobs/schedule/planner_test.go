@@ -1,0 +1,244 @@
+package schedule_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/jobstest"
+	"github.com/duetime/duetime/jobs/schedule"
+)
+
+const hour, half = time.Hour, 30 * time.Minute
+
+func TestEachFiringIsMadeOnceByAClusterAtItsExactInstant(t *testing.T) {
+	w := newWorld(t)
+	w.startNodes(3)
+	const every = 150 * time.Millisecond
+	w.put(schedule.Spec{Every: every, StartAt: w.start, EndAt: w.start.Add(9 * every), Overlap: schedule.OverlapAllow})
+	jobstest.Jump(w, w.pool, w.until(-time.Second))
+	w.await("it has ended", func() bool {
+		return w.get("s").Ended && !slices.ContainsFunc(w.runs("s"), func(t jobs.Info) bool { return t.State != jobs.Succeeded })
+	})
+	tasks := w.runs("s")
+	if len(tasks) != 10 {
+		t.Fatalf("%d firings, want 10", len(tasks))
+	}
+	for i, task := range tasks {
+		if due := w.start.Add(time.Duration(i) * every); !task.RunAt.Equal(due) || task.StartedAt.Before(due) || task.Attempts != 1 {
+			t.Errorf("firing %d is %+v, want it due at %s", i, task, due)
+		}
+	}
+}
+
+func TestAFailedCancelledOrDeletedFiringDoesNotEndItsSchedule(t *testing.T) {
+	w := newWorld(t)
+	w.work = func(context.Context, jobs.Task[string]) error { return jobs.Fatal(errors.New("broken")) }
+	w.put(schedule.Spec{Name: "failed", Every: hour, StartAt: w.start})
+	w.put(schedule.Spec{Name: "cancelled", Every: hour, StartAt: w.start, Task: must(stuck.Spec(""))})
+	w.put(schedule.Spec{Name: "deleted", AfterEach: hour, StartAt: w.start, Task: must(stuck.Spec(""))})
+	w.advanceTo(half)
+	must(jobs.Cancel(w.ctx, w.pool, w.runs("cancelled")[0].Key))
+	w.exec(`DELETE FROM duetime.river_job WHERE id = $1`, w.runs("deleted")[0].ID)
+	w.advanceTo(hour + half)
+	w.wantFired("failed", 0, hour)
+	w.wantFired("cancelled", 0, hour)
+	w.wantFired("deleted", hour)
+}
+
+func TestMisfirePoliciesAfterAnOutage(t *testing.T) {
+	w := newWorld(t)
+	for _, misfire := range []schedule.Misfire{schedule.MisfireOnce, schedule.MisfireSkip, schedule.MisfireAll} {
+		w.put(schedule.Spec{Name: string(misfire), Every: hour, StartAt: w.start, Misfire: misfire})
+	}
+	w.put(schedule.Spec{Name: "long", Every: time.Minute, StartAt: w.start, EndAt: w.start.Add(hour), Misfire: schedule.MisfireAll, Overlap: schedule.OverlapAllow})
+	w.outageUntil(2*hour + half)
+	w.advanceTo(3*hour + half)
+
+	if once := w.wantFired("once", 0, 3*hour); once[0].RunAt.Before(w.start.Add(2 * hour)) {
+		t.Errorf("the firing that stands for the missed ones was due at %s", once[0].RunAt)
+	}
+	w.wantFired("skip", 3*hour)
+	all := w.wantFired("all", 0, hour, 2*hour, 3*hour)
+	for i := 1; i < len(all); i++ {
+		if all[i].State != jobs.Succeeded || all[i].StartedAt.Before(all[i-1].FinishedAt) {
+			t.Errorf("firing %d did not wait its turn: %+v", i, all[i])
+		}
+	}
+	if n := len(w.runs("long")); n != 61 {
+		t.Errorf("%d firings were made up for, want 61", n)
+	}
+}
+
+func TestOverlapPoliciesWhileARunIsUnfinished(t *testing.T) {
+	w := newWorld(t)
+	want := map[schedule.Overlap]string{
+		schedule.OverlapSkip:    "pending ",
+		schedule.OverlapQueue:   "pending waiting waiting ",
+		schedule.OverlapReplace: "cancelled cancelled pending ",
+		schedule.OverlapAllow:   "pending pending pending ",
+	}
+	for overlap := range want {
+		w.put(schedule.Spec{Name: string(overlap), Every: hour, StartAt: w.start, Overlap: overlap, Task: must(stuck.Spec(""))})
+	}
+	w.advanceTo(2*hour + half)
+	for overlap, want := range want {
+		got := ""
+		for _, task := range w.runs(string(overlap)) {
+			if task.Waiting {
+				task.State = "waiting"
+			}
+			got += string(task.State) + " "
+		}
+		if got != want {
+			t.Errorf("%s: got %q, want %q", overlap, got, want)
+		}
+	}
+
+	queued := w.runs("queue")
+	must(jobs.Cancel(w.ctx, w.pool, queued[1].Key))
+	w.advanceTo(2*hour + half)
+	if !must(jobs.Get(w.ctx, w.pool, queued[2].Key)).Waiting {
+		t.Error("cancelling the second run let the third overlap the first")
+	}
+}
+
+func TestAfterEachPausesFromTheRealEndOfARun(t *testing.T) {
+	w := newWorld(t)
+	w.work = func(context.Context, jobs.Task[string]) error { return jobs.Detach() }
+	w.put(schedule.Spec{AfterEach: hour, StartAt: w.start, Task: must(sweep.Spec("", jobs.Timeout(24*hour)))})
+	w.outageUntil(time.Second)
+	w.outageUntil(2 * hour)
+	first := w.wantFired("s", 0)[0]
+	if info := w.get("s"); !info.Running || !info.NextAt.IsZero() || info.Ended {
+		t.Fatalf("while it runs: %+v", info)
+	}
+	first = must(jobs.Report{ID: first.ID, StartedAt: first.StartedAt, Done: true}.Send(w.ctx, w.pool))
+	w.advanceTo(3*hour + 10*time.Minute)
+	if runs := w.runs("s"); len(runs) != 2 || !runs[1].RunAt.Equal(first.FinishedAt.Add(hour)) {
+		t.Fatalf("the first ended at %s, and then came %+v", first.FinishedAt, runs[1:])
+	}
+}
+
+func TestShardsAreSpreadOverTheNodesAndThenWaitsForAll(t *testing.T) {
+	w := newWorld(t)
+	w.startNodes(2)
+	w.put(schedule.Spec{Name: "four", Every: hour, Shards: 4, Then: new(must(sweep.Spec("merge")))})
+	w.put(schedule.Spec{Name: "nodes", Every: hour, Shards: schedule.PerNode})
+	w.await("all have run", func() bool {
+		runs := w.runs("four")
+		return len(runs) == 5 && runs[4].State == jobs.Succeeded && len(w.runs("nodes")) > 0
+	})
+	runs := w.runs("four")
+	for i, shard := range runs[:4] {
+		if shard.Shard != (jobs.Shard{Index: i, Count: 4}) || shard.State != jobs.Succeeded || runs[4].StartedAt.Before(shard.FinishedAt) {
+			t.Errorf("shard %d: %+v", i, shard)
+		}
+	}
+	if runs := w.runs("nodes"); len(runs) != 2 || runs[1].Shard.Count != 2 {
+		t.Errorf("one for each of two nodes: %+v", runs)
+	}
+	var even bool
+	err := w.pool.QueryRow(w.ctx, `SELECT array_agg(n) = '{3,3}' FROM (SELECT count(*) AS n FROM duetime.river_job WHERE node IS NOT NULL GROUP BY node) AS dealt`).Scan(&even)
+	if err != nil || !even {
+		t.Errorf("the shards were not dealt evenly (%v)", err)
+	}
+}
+
+func TestTheShardsOfADeadNodeFailOver(t *testing.T) {
+	w := newWorld(t)
+	w.exec(`INSERT INTO duetime.node (id, version, executors, queues, running, heartbeat_at, expires_at)
+		VALUES ('silent', '', '{sweep}', '[{"name": "sweep", "concurrency": 1}]', 0, now(), now() + interval '1 hour')`)
+	w.startNodes(1)
+	w.put(schedule.Spec{Every: hour, Shards: schedule.PerNode})
+	w.await("both shards have run", func() bool {
+		runs := w.runs("s")
+		return len(runs) == 2 && runs[0].State == jobs.Succeeded && runs[1].State == jobs.Succeeded
+	})
+}
+
+func TestABadScheduleWaitsWithItsErrorAndStopsNoOther(t *testing.T) {
+	w := newWorld(t)
+	for _, name := range []string{"before", "garbled", "refused", "sound"} {
+		w.put(schedule.Spec{Name: name, Every: hour, StartAt: w.start})
+	}
+	w.exec(`UPDATE duetime.schedule SET rule = '{"every_ns": "often"}' WHERE name = 'garbled'`)
+	w.exec(`ALTER TABLE duetime.river_job ADD CONSTRAINT unwelcome CHECK (key NOT LIKE 'refused%')`)
+	plain := w.ctx
+	sealing := jobs.WithKeyring(plain, must(jobs.NewKeyring(strings.Repeat("ab", 32))))
+	w.ctx = sealing
+	w.put(schedule.Spec{Name: "sealed", Every: hour, StartAt: w.start, Task: must(sweep.Spec("secret"))})
+	w.ctx = plain
+
+	w.outageUntil(time.Second)
+	w.wantFired("before", 0)
+	w.wantFired("sound", 0)
+	for name, cause := range map[string]string{"garbled": "cannot be read", "refused": "unwelcome", "sealed": "this node lacks"} {
+		if w.wantFired(name); !strings.Contains(w.get(name).Error, cause) {
+			t.Errorf("%s waits with %q, want %q", name, w.get(name).Error, cause)
+		}
+	}
+
+	w.ctx = sealing
+	w.outageUntil(half)
+	if task := w.wantFired("sealed", 0)[0]; string(task.RawPayload) != `"secret"` || w.get("sealed").Error != "" {
+		t.Errorf("with the key: %+v, and the error %q", task, w.get("sealed").Error)
+	}
+}
+
+func TestAScheduleThatACallerHasLockedStopsNoOther(t *testing.T) {
+	w := newWorld(t)
+	w.put(schedule.Spec{Name: "locked", Every: hour, StartAt: w.start})
+	w.put(schedule.Spec{Name: "free", Every: hour, StartAt: w.start})
+	tx := must(w.pool.Begin(w.ctx))
+	must(schedule.Pause(w.ctx, tx, "locked"))
+	w.outageUntil(time.Second)
+	if err := tx.Rollback(w.ctx); err != nil {
+		t.Fatal(err)
+	}
+	w.wantFired("free", 0)
+	w.wantFired("locked")
+	w.outageUntil(2 * time.Second)
+	w.wantFired("locked", 0)
+}
+
+// crowd makes n schedules that are due at the start.
+func crowd(ctx context.Context, db jobs.DB, n int) {
+	rows := must(db.Query(ctx, fmt.Sprintf(`
+		INSERT INTO duetime.schedule (name, rule, template, anchor, paused, next_at, look_at, created_at, created_by)
+		SELECT name || i, rule, template, anchor, paused, next_at, look_at, created_at, created_by
+		FROM duetime.schedule, generate_series(2, %d) AS i`, n)))
+	rows.Close()
+}
+
+func TestMoreSchedulesThanOneBatchFireOnOneInstant(t *testing.T) {
+	w := newWorld(t)
+	w.put(schedule.Spec{Every: hour, StartAt: w.start, Task: must(stuck.Spec(""))})
+	crowd(w.ctx, w.pool, 1200)
+	w.outageUntil(time.Second)
+	if n := len(jobstest.Pending(w, w.pool, stuck)); n != 1200 {
+		t.Errorf("%d fired, want 1200", n)
+	}
+}
+
+func BenchmarkTenThousandSchedulesOnOneMinute(b *testing.B) {
+	ctx, pool := b.Context(), jobstest.Database(b)
+	spec := schedule.Spec{Name: "s", Cron: "* * * * *", Timezone: "Asia/Shanghai", Overlap: schedule.OverlapAllow, Task: must(stuck.Spec(""))}
+	if _, _, err := schedule.Put(ctx, pool, spec); err != nil {
+		b.Fatal(err)
+	}
+	crowd(ctx, pool, 10_000)
+	runner := jobs.NewRunner(pool, jobs.Config{})
+	schedule.Plan(runner)
+	for b.Loop() {
+		jobstest.Jump(b, pool, must(schedule.Get(ctx, pool, "s")).NextAt.Sub(must(jobs.Now(ctx, pool))))
+		if err := runner.RunDue(ctx); err != nil {
+			b.Fatal(err)
+		}
+	}
+}

@@ -1,0 +1,129 @@
+package schedule
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/duetime/duetime/jobs"
+)
+
+// Put creates a schedule or changes it, in db's transaction if it is one. The
+// schedule keeps its phase unless its timing has changed, and stays paused if
+// it was. One that would never fire is refused, unless that is how it is stored.
+func Put(ctx context.Context, db jobs.DB, spec Spec) (info Info, created bool, err error) {
+	if err := spec.check(ctx, db); err != nil {
+		return Info{}, false, err
+	}
+	for {
+		now, err := jobs.Now(ctx, db)
+		if err != nil {
+			return Info{}, false, err
+		}
+		r, err := get(ctx, db, spec.Name)
+		if created = missed(err); created {
+			r, err = insert(ctx, db, spec, now)
+		} else if err == nil {
+			r, err = update(ctx, db, spec, r, now)
+		}
+		if missed(err) {
+			continue // Another caller came between.
+		} else if err != nil {
+			return Info{}, false, err
+		}
+		return r.info(ctx), created, jobs.Nudge(ctx, db, dutyName)
+	}
+}
+
+func (s Spec) check(ctx context.Context, db jobs.DB) error {
+	if s.Name == "" || len(s.Name) > maxName {
+		return jobs.Invalid("name", "must be 1 to %d bytes, and is %d", maxName, len(s.Name))
+	}
+	if err := cmp.Or(jobs.CallerFrom(ctx).Allow("name", s.Name), s.validate()); err != nil {
+		return err
+	}
+	if err := within("task", checkRegistered(ctx, db, s.Task)); err != nil || s.Then == nil {
+		return err
+	}
+	return within("then", checkRegistered(ctx, db, *s.Then))
+}
+
+// checkRegistered refuses now what [jobs.Add] would refuse at each firing.
+func checkRegistered(ctx context.Context, db jobs.DB, task jobs.Spec) error {
+	if task.Unregistered {
+		return nil
+	}
+	refusals, err := query(ctx, db, func(row pgx.CollectableRow) (*jobs.Error, error) {
+		var field, name, known string
+		err := row.Scan(&field, &name, &known)
+		return &jobs.Error{Kind: jobs.ErrInvalid, Code: "unknown_" + field, Field: field,
+			Detail: fmt.Sprintf("no node has registered %q; the known %ss are %s", name, field, known)}, err
+	}, `
+		SELECT 'executor', $1::text, string_agg(name, ', ' ORDER BY name) FROM duetime.executor HAVING bool_and(name <> $1)
+		UNION ALL
+		SELECT 'queue', $2::text, string_agg(name, ', ' ORDER BY name) FROM duetime.river_queue HAVING bool_and(name <> $2)
+		ORDER BY 1`, task.Executor, cmp.Or(task.Queue, task.Executor))
+	if err != nil {
+		return fmt.Errorf("look up executor %s: %w", task.Executor, err)
+	}
+	if len(refusals) > 0 {
+		return refusals[0]
+	}
+	return nil
+}
+
+// first returns a rule's next instant, and refuses a rule that has none.
+func (r rule) first(anchor, now time.Time) (time.Time, error) {
+	instants, err := r.series(anchor)
+	if err != nil {
+		return time.Time{}, err
+	}
+	next := instants.from(now.Truncate(time.Millisecond))
+	if r.over(next) {
+		return next, r.neverFires(next)
+	}
+	return next, nil
+}
+
+func insert(ctx context.Context, db jobs.DB, spec Spec, now time.Time) (row, error) {
+	r := spec.rule()
+	anchor := r.start(now)
+	next, err := r.first(anchor, now)
+	if err != nil {
+		return row{}, err
+	}
+	return one(ctx, db, "create", `
+		INSERT INTO duetime.schedule (name, rule, template, anchor, paused, next_at, look_at, created_at, created_by)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING RETURNING `+columns,
+		spec.Name, encode(r), spec.template().seal(ctx, spec.Name), anchor, spec.Paused, next, next.Add(-lead), now, jobs.CallerFrom(ctx).Name)
+}
+
+// update changes a schedule, if no caller has since old was read. It writes the
+// template even if that is the same, which seals it with the newest key.
+func update(ctx context.Context, db jobs.DB, spec Spec, old row, now time.Time) (row, error) {
+	r, t := spec.rule(), spec.template()
+	oldTemplate, err := old.open(ctx)
+	changed := err != nil || t != oldTemplate || r != old.rule
+
+	anchor, rephased := old.anchor, r.cadence != old.rule.cadence
+	if rephased {
+		anchor = r.start(now)
+	}
+	var next time.Time // zero leaves it as the planner has it
+	if revived := old.lookAt.IsZero() && r.EndAt != old.rule.EndAt; rephased || revived {
+		if next, err = r.first(anchor, now); err != nil {
+			return row{}, err
+		}
+	}
+	return one(ctx, db, "change", `
+		UPDATE duetime.schedule SET
+			rule = $3, template = $4, anchor = $5, revision = revision + 1, next_at = coalesce($6, next_at),
+			look_at = CASE WHEN $6::timestamptz IS NOT NULL OR $7 AND look_at IS NOT NULL THEN $8 ELSE look_at END,
+			error = CASE WHEN NOT $7 THEN error END,
+			modified_at = CASE WHEN $7 THEN $8 ELSE modified_at END, modified_by = CASE WHEN $7 THEN $9 ELSE modified_by END
+		WHERE name = $1 AND revision = $2 RETURNING `+columns,
+		spec.Name, old.revision, encode(r), t.seal(ctx, spec.Name), anchor, orNull(next), changed, now, jobs.CallerFrom(ctx).Name)
+}

@@ -1,0 +1,197 @@
+package schedule_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/jobstest"
+	"github.com/duetime/duetime/jobs/schedule"
+)
+
+func TestDeclaringAgainKeepsThePhaseAndThePause(t *testing.T) {
+	w := newWorld(t)
+	w.ctx = jobs.WithKeyring(w.ctx, must(jobs.NewKeyring(strings.Repeat("ab", 32))))
+	spec := schedule.Spec{Every: 20 * time.Minute, EndAt: w.start.Add(100 * hour).In(time.FixedZone("", 3600))}
+	w.start = w.put(spec).NextAt
+	for restart := time.Duration(0); restart <= 48*time.Minute; restart += 8 * time.Minute {
+		if info := w.put(spec); !info.ModifiedAt.IsZero() {
+			t.Fatalf("declaring it again changed it: %+v", info)
+		}
+		w.outageUntil(restart)
+	}
+	w.wantFired("s", 0, 20*time.Minute, 40*time.Minute)
+
+	must(schedule.Pause(w.ctx, w.pool, "s"))
+	spec.Task = must(sweep.Spec("changed"))
+	if info := w.put(spec); !info.Paused || !info.NextAt.IsZero() {
+		t.Fatalf("declaring it again resumed it: %+v", info)
+	}
+	w.outageUntil(3*hour + 5*time.Minute)
+	must(schedule.Resume(w.ctx, w.pool, "s"))
+	w.outageUntil(3*hour + 20*time.Minute)
+	if runs := w.wantFired("s", 0, 20*time.Minute, 40*time.Minute, 3*hour+20*time.Minute); string(runs[3].RawPayload) != `"changed"` {
+		t.Errorf("the new task was not used: %s", runs[3].RawPayload)
+	}
+}
+
+func TestNodesThatDeclareTogetherCreateOneSchedule(t *testing.T) {
+	w := newWorld(t)
+	var (
+		nodes   sync.WaitGroup
+		created atomic.Int32
+	)
+	for range 8 {
+		nodes.Go(func() {
+			_, isNew, err := schedule.Put(w.ctx, w.pool, schedule.Spec{Name: "s", Every: hour, Task: must(sweep.Spec(""))})
+			if err != nil {
+				t.Error(err)
+			} else if isNew {
+				created.Add(1)
+			}
+		})
+	}
+	nodes.Wait()
+	if w.outageUntil(-half); created.Load() != 1 || len(w.runs("s")) != 1 {
+		t.Errorf("created %d times, and fired %d", created.Load(), len(w.runs("s")))
+	}
+}
+
+func TestANewTimingOrALaterEndTakesEffect(t *testing.T) {
+	w := newWorld(t)
+	w.put(schedule.Spec{Every: 5 * time.Minute, StartAt: w.start.Add(-half)})
+	spec := schedule.Spec{Every: hour, StartAt: w.start, EndAt: w.start.Add(hour)}
+	if next := w.put(spec).Upcoming(5); len(next) != 2 || !next[1].Equal(spec.EndAt) {
+		t.Fatalf("upcoming: %v", next)
+	}
+	if w.advanceTo(3*hour + half); !w.put(spec).Ended {
+		t.Fatal("it has not ended")
+	}
+	spec.EndAt = time.Time{}
+	w.put(spec)
+	w.advanceTo(4*hour + half)
+	w.wantFired("s", 0, hour, 4*hour)
+}
+
+func TestRunNowFiresAPausedScheduleInTurnAndDeleteCancelsWhatIsPending(t *testing.T) {
+	w := newWorld(t)
+	const payload = `{"b":9007199254740993,  "a":1.10, "c":"<\u0000>"}`
+	task := jobs.Spec{Executor: "stuck", Unregistered: true, Content: jobs.Content{RawPayload: []byte(payload)}, Priority: 3}
+	w.put(schedule.Spec{Cron: "@daily", Paused: true, Task: task})
+	first := must(schedule.RunNow(w.ctx, w.pool, "s"))[0]
+	jobstest.Jump(w, w.pool, time.Second)
+	second := must(schedule.RunNow(w.ctx, w.pool, "s"))[0]
+	if string(first.RawPayload) != payload || first.Priority != 3 || first.Waiting || !second.Waiting || !w.get("s").Paused {
+		t.Errorf("ran %+v and %+v", first, second)
+	}
+	must(schedule.Delete(w.ctx, w.pool, "s"))
+	jobstest.RequireState(w, w.pool, first.Key, jobs.Cancelled)
+	jobstest.RequireState(w, w.pool, second.Key, jobs.Cancelled)
+	if _, err := schedule.RunNow(w.ctx, w.pool, "s"); !errors.Is(err, jobs.ErrNotFound) {
+		t.Errorf("after its deletion: %v", err)
+	}
+}
+
+func TestAScheduleRollsBackWithADatabaseSQLTransaction(t *testing.T) {
+	w := newWorld(t)
+	conn := stdlib.OpenDBFromPool(w.pool)
+	defer conn.Close()
+	tx := must(conn.BeginTx(w.ctx, nil))
+	for _, every := range []time.Duration{hour, half} {
+		if info, _, err := schedule.Put(w.ctx, jobs.SQL(tx), schedule.Spec{Name: "s", Every: every, Task: must(sweep.Spec(""))}); err != nil || info.Every != every {
+			t.Errorf("got %+v, %v", info, err)
+		}
+	}
+	if err := tx.Rollback(); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := schedule.Get(w.ctx, w.pool, "s"); !errors.Is(err, jobs.ErrNotFound) {
+		t.Errorf("after the rollback: %v", err)
+	}
+}
+
+func TestAPrefixConfinesSchedules(t *testing.T) {
+	w := newWorld(t)
+	for _, name := range []string{"a:1", "a:2", "a:订单", "b:1"} {
+		w.put(schedule.Spec{Name: name, Every: hour})
+	}
+	ctx := jobs.WithCaller(w.ctx, jobs.Caller{KeyPrefix: "a:"})
+	names := ""
+	for page := (jobs.Page{Limit: 2}); ; {
+		infos, next, err := schedule.List(ctx, w.pool, "", page)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, info := range infos {
+			names += info.Name + " "
+		}
+		if page.Cursor = next; next == "" {
+			break
+		}
+	}
+	if names != "a:1 a:2 a:订单 " {
+		t.Errorf("listed %q", names)
+	}
+	_, _, putErr := schedule.Put(ctx, w.pool, schedule.Spec{Name: "b:2", Every: hour, Task: must(sweep.Spec(""))})
+	_, deleteErr := schedule.Delete(ctx, w.pool, "b:1")
+	_, runErr := schedule.RunNow(ctx, w.pool, "b:1")
+	for _, err := range []error{putErr, deleteErr, runErr} {
+		if !errors.Is(err, jobs.ErrForbidden) {
+			t.Errorf("outside the prefix: %v", err)
+		}
+	}
+}
+
+func TestABadScheduleIsRefusedByItsField(t *testing.T) {
+	w := newWorld(t)
+	task := must(sweep.Spec(""))
+	for _, c := range []struct {
+		field string
+		spec  schedule.Spec
+	}{
+		{"cron", schedule.Spec{Task: task}},
+		{"cron", schedule.Spec{Cron: "@daily", Every: hour, Task: task}},
+		{"cron", schedule.Spec{Cron: "0 0 31 2 *", Task: task}},
+		{"cron", schedule.Spec{Cron: "0 0 0 1 1 ? 2020", Task: task}},
+		{"cron", schedule.Spec{Cron: "0 0 8 ? * 2#3", Task: task}},
+		{"dialect", schedule.Spec{Cron: "@daily", Dialect: "vixie", Task: task}},
+		{"timezone", schedule.Spec{Cron: "@daily", Timezone: "Mars/Base", Task: task}},
+		{"every", schedule.Spec{Every: time.Millisecond, Task: task}},
+		{"after_each", schedule.Spec{AfterEach: -hour, Task: task}},
+		{"initial_delay", schedule.Spec{Every: hour, StartAt: w.start, InitialDelay: hour, Task: task}},
+		{"end_at", schedule.Spec{Every: hour, StartAt: w.start, EndAt: w.start.Add(-half), Task: task}},
+		{"overlap", schedule.Spec{Every: hour, Overlap: "never", Task: task}},
+		{"shards", schedule.Spec{Every: hour, Shards: schedule.MaxShards + 1, Task: task}},
+		{"task.key", schedule.Spec{Every: hour, Task: task.With(jobs.Key("k"))}},
+		{"task.executor", schedule.Spec{Every: hour, Task: jobs.Spec{Executor: "swep"}}},
+		{"task.queue", schedule.Spec{Every: hour, Task: jobs.Spec{Executor: "webhook", Queue: "slow"}}},
+		{"then.priority", schedule.Spec{Every: hour, Task: task, Then: new(task.With(jobs.Priority(9)))}},
+	} {
+		c.spec.Name = "s"
+		if _, _, err := schedule.Put(w.ctx, w.pool, c.spec); fieldOf(err) != c.field {
+			t.Errorf("got %v, want a refusal of %s", err, c.field)
+		}
+	}
+}
+
+func ExampleSpec_Times() {
+	spec := schedule.Spec{Cron: "30 2 * * *", Timezone: "America/New_York"}
+	times, err := spec.Times(time.Date(2027, 3, 13, 0, 0, 0, 0, time.UTC), 3)
+	if err != nil {
+		panic(err)
+	}
+	for _, t := range times {
+		fmt.Println(t.Format(time.RFC3339))
+	}
+	// Output:
+	// 2027-03-13T07:30:00Z
+	// 2027-03-14T07:00:00Z
+	// 2027-03-15T06:30:00Z
+}

@@ -1,0 +1,146 @@
+package schedule
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/when"
+)
+
+// template is the stored format of the tasks that a firing makes.
+type template struct {
+	Task task `json:"task"`
+	Then task `json:"then,omitzero"`
+}
+
+// task holds its JSON in strings, so that the bytes survive.
+type task struct {
+	Executor     string        `json:"executor"`
+	Queue        string        `json:"queue,omitempty"`
+	Priority     int           `json:"priority,omitempty"`
+	Payload      string        `json:"payload,omitempty"`
+	Envelope     string        `json:"envelope,omitempty"`
+	Lane         string        `json:"lane,omitempty"`
+	MaxAttempts  int           `json:"max_attempts,omitempty"`
+	Backoff      jobs.Backoff  `json:"backoff,omitempty"`
+	Delay        time.Duration `json:"delay_ns,omitempty"`
+	MaxDelay     time.Duration `json:"max_delay_ns,omitempty"`
+	Timeout      time.Duration `json:"timeout_ns,omitempty"`
+	ExpiresAfter time.Duration `json:"expires_after_ns,omitempty"`
+	When         jobs.When     `json:"when,omitempty"`
+}
+
+func (s Spec) template() template {
+	t := template{Task: taskOf(s.Task)}
+	if s.Then != nil {
+		t.Then = taskOf(*s.Then)
+	}
+	return t
+}
+
+func taskOf(s jobs.Spec) task {
+	return task{
+		Executor: s.Executor, Queue: s.Queue, Priority: s.Priority, Payload: string(s.RawPayload), Envelope: string(s.Envelope), Lane: s.Lane,
+		MaxAttempts: s.Retry.MaxAttempts, Backoff: s.Retry.Backoff, Delay: s.Retry.Delay, MaxDelay: s.Retry.MaxDelay,
+		Timeout: s.Timeout, ExpiresAfter: s.ExpiresAfter, When: s.When,
+	}
+}
+
+// spec skips the check of the executor's name, which Put has made.
+func (t task) spec() jobs.Spec {
+	s := jobs.Spec{
+		Executor: t.Executor, Queue: t.Queue, Priority: t.Priority, Content: jobs.Content{Lane: t.Lane},
+		Retry:   jobs.Retry{MaxAttempts: t.MaxAttempts, Backoff: t.Backoff, Delay: t.Delay, MaxDelay: t.MaxDelay},
+		Timeout: t.Timeout, ExpiresAfter: t.ExpiresAfter, When: t.When, Unregistered: true,
+	}
+	if t.Payload != "" {
+		s.RawPayload = json.RawMessage(t.Payload)
+	}
+	if t.Envelope != "" {
+		s.Envelope = json.RawMessage(t.Envelope)
+	}
+	return s
+}
+
+func (t template) seal(ctx context.Context, name string) string {
+	return jobs.KeyringFrom(ctx).Seal([]byte(encode(t)), purpose(name))
+}
+
+func (r row) open(ctx context.Context) (t template, err error) {
+	text, err := jobs.KeyringFrom(ctx).Open(r.template, purpose(r.name))
+	if err != nil {
+		return t, fmt.Errorf("its task is %w", err)
+	}
+	return t, json.Unmarshal(text, &t)
+}
+
+func purpose(name string) string { return "schedule " + name }
+
+// Runs selects the tasks that a schedule has made, for [jobs.List] and [jobs.Bulk].
+func Runs(name string) jobs.Filter {
+	return jobs.Filter{Group: "schedule:" + name, KeyPrefix: name + "@"}
+}
+
+// A firing is one run that is to be made.
+type firing struct {
+	instant time.Time // names it
+	due     time.Time
+	manual  bool
+	queued  bool // behind the unfinished runs
+}
+
+// tasks returns the tasks of a firing, in an order in which they can be added.
+func (t template) tasks(name string, f firing, shards int, nodes []jobs.Node, after []string) []jobs.Spec {
+	runs := Runs(name)
+	key := runs.KeyPrefix + when.FormatInstant(f.instant)
+	if f.manual {
+		key += ":manual"
+	}
+	common := []jobs.Option{jobs.Group(runs.Group), jobs.At(f.due), jobs.Once}
+	whole := t.Task.spec().With(common...).With(jobs.Key(key))
+	if len(after) > 0 {
+		whole = whole.With(jobs.WaitFor(jobs.WhenFinished, after...))
+	}
+
+	specs := []jobs.Spec{whole}
+	if shards != 0 {
+		specs = shard(whole, shards, nodes)
+	}
+	if t.Then.Executor != "" {
+		specs = append(specs, t.Then.spec().With(common...).With(jobs.Key(key+":then"), jobs.WaitFor(t.Then.When, keysOf(specs)...)))
+	}
+	return specs
+}
+
+// shard deals a task out to the nodes that can run it. Each has only the first
+// right to its shards, so those of a dead node fail over.
+func shard(whole jobs.Spec, count int, nodes []jobs.Node) []jobs.Spec {
+	able := slices.DeleteFunc(slices.Clone(nodes), func(n jobs.Node) bool {
+		return !n.Alive || !slices.Contains(n.Executors, whole.Executor) || !slices.Contains(n.Queues, cmp.Or(whole.Queue, whole.Executor))
+	})
+	if count == PerNode {
+		count = min(max(len(able), 1), MaxShards)
+	}
+	specs := make([]jobs.Spec, count)
+	for i := range specs {
+		specs[i] = whole
+		specs[i].Key, specs[i].Shard = fmt.Sprintf("%s:%d", whole.Key, i), jobs.Shard{Index: i, Count: count}
+		if len(able) > 0 {
+			specs[i].Node = able[i%len(able)].ID
+		}
+	}
+	return specs
+}
+
+func keysOf(specs []jobs.Spec) []string {
+	keys := make([]string, len(specs))
+	for i, spec := range specs {
+		keys[i] = spec.Key
+	}
+	return keys
+}
