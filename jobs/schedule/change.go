@@ -12,15 +12,19 @@ import (
 
 // Delete deletes a schedule, and returns it as it was. Its pending tasks are
 // cancelled, and those that are running finish.
-func Delete(ctx context.Context, db jobs.DB, name string) (Info, error) {
-	r, err := one(ctx, db, "delete", `DELETE FROM duetime.schedule WHERE name = $1 RETURNING `+columns, name)
-	if err != nil {
-		return Info{}, err
-	}
-	pending := Runs(name)
-	pending.State = jobs.Pending
-	_, err = jobs.Bulk{Filter: pending, Action: jobs.ActionCancel}.Apply(ctx, db)
-	return r.info(ctx), err
+func Delete(ctx context.Context, db Beginner, name string) (info Info, err error) {
+	err = pgx.BeginFunc(ctx, db, func(tx pgx.Tx) error {
+		r, err := one(ctx, tx, "delete", `DELETE FROM duetime.schedule WHERE name = $1 RETURNING `+columns, name)
+		if err != nil {
+			return err
+		}
+		// A statement of its own, which sees a firing that the first had to wait for.
+		pending := Runs(name)
+		info, pending.State = r.info(ctx), jobs.Pending
+		_, err = jobs.Bulk{Filter: pending, Action: jobs.ActionCancel}.Apply(ctx, tx)
+		return err
+	})
+	return info, err
 }
 
 // Pause stops a schedule from firing. Tasks that it has made already go on.

@@ -1,0 +1,217 @@
+package email_test
+
+import (
+	"bytes"
+	"crypto/tls"
+	"encoding/pem"
+	"io"
+	"log"
+	"log/slog"
+	"mime"
+	"net"
+	"net/http/httptest"
+	"net/mail"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/emersion/go-sasl"
+	"github.com/emersion/go-smtp"
+
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/email"
+	"github.com/duetime/duetime/jobs/jobstest"
+)
+
+const (
+	account = "shop:p%40ss@"
+	hello   = `{"to": "ann@example.com", "subject": "Hello", "text": "Hello."}`
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// postOffice is an SMTP server that takes a password only over TLS.
+type postOffice struct {
+	address, ca string
+
+	mu       sync.Mutex
+	letters  []letter
+	refusals []int // the codes with which to answer the next messages
+}
+
+type letter struct {
+	*mail.Message
+	recipients []string
+}
+
+func newPostOffice(t *testing.T, implicitTLS bool, refusals ...int) *postOffice {
+	t.Parallel()
+	issuer := httptest.NewTLSServer(nil) // for its certificate, which is valid for 127.0.0.1
+	issuer.Close()
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	office := &postOffice{address: listener.Addr().String(), ca: filepath.Join(t.TempDir(), "ca.pem"), refusals: refusals}
+	if err := os.WriteFile(office.ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issuer.Certificate().Raw}), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	server := smtp.NewServer(smtp.BackendFunc(func(*smtp.Conn) (smtp.Session, error) { return &session{office: office}, nil }))
+	server.TLSConfig, server.ErrorLog = &tls.Config{Certificates: issuer.TLS.Certificates}, log.New(io.Discard, "", 0)
+	if implicitTLS {
+		listener = tls.NewListener(listener, server.TLSConfig)
+	}
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = server.Serve(listener) })
+	t.Cleanup(func() { _, _ = listener.Close(), server.Close(); serving.Wait() })
+	return office
+}
+
+func (o *postOffice) url(scheme, account string) string {
+	return scheme + "://" + account + o.address + "?ca=" + o.ca
+}
+
+func (o *postOffice) received() []letter {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return slices.Clone(o.letters)
+}
+
+type session struct {
+	office     *postOffice
+	signedIn   bool
+	recipients []string
+}
+
+func (s *session) AuthMechanisms() []string { return []string{sasl.Plain} }
+func (s *session) Reset()                   { s.recipients = nil }
+func (s *session) Logout() error            { return nil }
+
+func (s *session) Auth(string) (sasl.Server, error) {
+	return sasl.NewPlainServer(func(_, user, password string) error {
+		if s.signedIn = user == "shop" && password == "p@ss"; !s.signedIn {
+			return smtp.ErrAuthFailed
+		}
+		return nil
+	}), nil
+}
+
+func (s *session) Mail(string, *smtp.MailOptions) error {
+	if !s.signedIn {
+		return &smtp.SMTPError{Code: 530, Message: "sign in first"}
+	}
+	return nil
+}
+
+func (s *session) Rcpt(to string, _ *smtp.RcptOptions) error {
+	if to == "nobody@example.com" {
+		return &smtp.SMTPError{Code: 550, Message: "no such mailbox"}
+	}
+	s.recipients = append(s.recipients, to)
+	return nil
+}
+
+func (s *session) Data(r io.Reader) error {
+	o := s.office
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.letters = append(o.letters, letter{must(mail.ReadMessage(bytes.NewReader(must(io.ReadAll(r))))), s.recipients})
+	if n := len(o.letters); n <= len(o.refusals) {
+		return &smtp.SMTPError{Code: o.refusals[n-1], Message: "not this one"}
+	}
+	return nil
+}
+
+// send gives a task two attempts, and returns it as it ended.
+func send(t *testing.T, url, payload string, options ...jobs.Option) jobs.Info {
+	t.Helper()
+	pool := jobstest.Database(t)
+	runner := jobs.NewRunner(pool, jobs.Config{Lease: time.Minute, Logger: slog.New(slog.DiscardHandler)})
+	if err := email.Handle(runner, email.Config{URL: url, From: "Shop <shop@example.com>"}); err != nil {
+		t.Fatal(err)
+	}
+	spec := jobs.Spec{Executor: email.Name, Key: "k", Content: jobs.Content{RawPayload: []byte(payload)}, Retry: jobs.Retry{MaxAttempts: 2}, Unregistered: true}
+	must(jobs.Add(t.Context(), pool, spec.With(options...)))
+	jobstest.Advance(t, pool, runner, time.Hour)
+	return must(jobs.Get(t.Context(), pool, "k"))
+}
+
+func TestMailIsSentOverTLSWithAPasswordAndAPrivateAuthority(t *testing.T) {
+	for _, scheme := range []string{"smtp", "smtps"} {
+		t.Run(scheme, func(t *testing.T) {
+			office := newPostOffice(t, scheme == "smtps")
+			task := send(t, office.url(scheme, account), `{"to": "张三 <zhang@example.com>, ann@example.com", "bcc": ["audit@example.com"],
+				"subject": "优惠券 expires", "text": "Soon.\r\n.\r\nReally.", "html": "<p>Soon.</p>"}`)
+			if task.State != jobs.Succeeded {
+				t.Fatal(task.LastError)
+			}
+			got := office.received()[0]
+			subject, body := must(new(mime.WordDecoder).DecodeHeader(got.Header.Get("Subject"))), string(must(io.ReadAll(got.Body)))
+			if subject != "优惠券 expires" || !strings.Contains(body, "Really.") || !strings.Contains(body, "<p>Soon.</p>") {
+				t.Errorf("got %q with %q", subject, body)
+			}
+			if len(got.recipients) != 3 || got.Header.Get("Bcc") != "" || must(got.Header.AddressList("To"))[0].Name != "张三" {
+				t.Errorf("sent to %q with %v", got.recipients, got.Header)
+			}
+		})
+	}
+}
+
+func TestATemporaryRefusalIsTriedAgainWithTheSameMessageID(t *testing.T) {
+	office := newPostOffice(t, false, 451)
+	task, got := send(t, office.url("smtp", account), hello), office.received()
+	if task.State != jobs.Succeeded || len(got) != 2 || got[0].Header.Get("Message-ID") != got[1].Header.Get("Message-ID") {
+		t.Errorf("%s after %+v", task.State, got)
+	}
+}
+
+func TestOnlyTheTasksOwnFaultFailsItAtOnce(t *testing.T) {
+	office := newPostOffice(t, false, 554)
+	url := office.url("smtp", account)
+	for _, c := range []struct {
+		url, payload, cause string
+		attempts            int
+	}{
+		{url, hello, "554", 1},
+		{url, `{"to": "nobody@example.com", "text": "x"}`, "no such mailbox", 1},
+		{url, `{"to": "ann@example.com", "subject": "Hi\r\nBcc: eve@example.com", "text": "x"}`, "subject: has a line break", 1},
+		{url, `{"to": "ann@example.com\r\nBcc: eve@example.com", "text": "x"}`, "is not an address", 1},
+		{url, `{"to": "ann@example.com", "body": "x"}`, `unknown field "body"`, 1},
+		{office.url("smtp", "shop:guess@"), hello, "535", 2},
+		{office.url("smtp", ""), hello, "530", 2},
+		{"smtp://" + account + office.address, hello, "certificate", 2},
+	} {
+		task := send(t, c.url, c.payload)
+		if task.State != jobs.Failed || task.Attempts != c.attempts || !strings.Contains(task.LastError, c.cause) || strings.Contains(task.LastError, "guess") {
+			t.Errorf("%s after %d attempts with %q, want %d and %q", task.State, task.Attempts, task.LastError, c.attempts, c.cause)
+		}
+	}
+	if got := office.received(); len(got) != 1 {
+		t.Errorf("%d messages got through, want only the first", len(got))
+	}
+}
+
+func TestASilentServerIsGivenUpAtTheTimeout(t *testing.T) {
+	t.Parallel()
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer listener.Close()
+	if task := send(t, "smtp://"+listener.Addr().String(), hello, jobs.Timeout(100*time.Millisecond)); !strings.HasPrefix(task.LastError, "timeout after 100ms") {
+		t.Errorf("ended with %q", task.LastError)
+	}
+}
+
+func TestABadURLIsRefusedWithoutItsPassword(t *testing.T) {
+	for _, url := range []string{"", "localhost:25", "http://u:hunter2@localhost", "smtp://u:hunter2/x@localhost", "smtp://u:hunter2@localhost:0",
+		"smtp://u:hunter2@localhost?tls=no", "smtp://u:hunter2@localhost?ca=" + t.TempDir()} {
+		err := email.Handle(jobs.NewRunner(nil, jobs.Config{}), email.Config{URL: url, From: "shop@example.com"})
+		if err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: %v", url, err)
+		}
+	}
+}
