@@ -9,7 +9,7 @@ name: duetime
 x-duetime: &duetime
   build: .
   environment:
-    DATABASE_URL: postgres://duetime@postgres:5432/duetime?sslmode=disable
+    DATABASE_URL: postgres://postgres@postgres:5432/duetime?sslmode=disable
     # Apart from the URL, so that any character may appear in it.
     PGPASSWORD: &password ${POSTGRES_PASSWORD:-duetime}
     DUETIME_PUBLIC_URL: ${DUETIME_PUBLIC_URL:-http://127.0.0.1:8080}
@@ -32,13 +32,13 @@ services:
     # Each node holds a pool; the default of 100 connections suits only a few.
     command: [postgres, -c, max_connections=300]
     environment:
-      POSTGRES_USER: duetime
+      POSTGRES_DB: duetime
       POSTGRES_PASSWORD: *password
     volumes:
       - postgres:/var/lib/postgresql/data
     healthcheck:
       # Over TCP: while it initialises, the image runs a server on the socket alone.
-      test: [CMD, pg_isready, --host=127.0.0.1, --username=duetime]
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=postgres]
       interval: 2s
       timeout: 5s
       retries: 30

@@ -23,7 +23,8 @@ import (
 	"strconv"
 )
 
-const superuser = "duetime"
+// superuser is not "duetime": that would put the schema of the same name first on its search path.
+const superuser = "postgres"
 
 // Config says where and how a server runs.
 type Config struct {

@@ -178,7 +178,7 @@ func (w *worker) judge(ctx context.Context, a *attempt, err error) store.Outcome
 	case outcome.Ending == store.Detached:
 		outcome.Wait = store.ToMicros(w.timeout(a))
 	case outcome.Error == "":
-	case errors.Is(cause, errShutdown), errors.Is(cause, errLeaseLost):
+	case errors.Is(cause, errInterrupted):
 		return interrupted(a.fence, cause) // The error follows from the node's act, and is not the task's fault.
 	case errors.Is(cause, errTimeout):
 		outcome.Error = fmt.Sprintf("timeout after %s: %s", w.timeout(a), outcome.Error)

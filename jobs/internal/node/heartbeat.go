@@ -14,7 +14,7 @@ import (
 // beatsPerLease is how many heartbeats in a row may fail before the lease is lost.
 const beatsPerLease = 6
 
-var errClaimLost = errors.New("the reply to its claim was lost")
+var errClaimLost = errors.New("handed back: the reply to its claim was lost")
 
 // heartbeat keeps the node's lease, squares the ledger with the database, and
 // rescues the tasks of nodes that have lost theirs.

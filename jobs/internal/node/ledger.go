@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -11,9 +12,12 @@ import (
 
 // The causes for which a node cancels an attempt's context.
 var (
-	errShutdown  = errors.New("its node was shutting down")
-	errLeaseLost = errors.New("its node lost its lease")
-	errStopped   = errors.New("the task was cancelled")
+	errStopped = errors.New("the task was cancelled")
+
+	errInterrupted = errors.New("handed back")
+	errShutdown    = fmt.Errorf("%w: its node was shutting down", errInterrupted)
+	errLeaseLost   = fmt.Errorf("%w: its node lost its lease", errInterrupted)
+	errOutage      = fmt.Errorf("%w: the database was away during its transaction", errInterrupted)
 )
 
 // attempt is one claimed task.
@@ -172,5 +176,5 @@ func (l *ledger) abandon(cause error) []store.Outcome {
 }
 
 func interrupted(fence store.Fence, cause error) store.Outcome {
-	return store.Outcome{Fence: fence, Ending: store.Interrupted, Error: store.ErrorText("handed back: " + cause.Error())}
+	return store.Outcome{Fence: fence, Ending: store.Interrupted, Error: store.ErrorText(cause.Error())}
 }

@@ -30,7 +30,7 @@ type Partial interface {
 	Of(task int64) error
 }
 
-var errNotOwned = errors.New("the task was locked or taken over when its transaction was to commit")
+var errNotOwned = errors.New("handed back: the task was locked or taken over when its transaction was to commit")
 
 // transact runs a batch in one transaction. If that fails, its halves are
 // tried apart, until the task at fault stands alone.
@@ -69,6 +69,10 @@ func (w *worker) try(batch []*attempt) (ends []ended, again []*attempt) {
 	defer tx.end()
 	ctx, cancel := w.limit(ctx, leader)
 	defer cancel()
+	// After an outage the connection may be silent for good, and nothing else would say so.
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	defer context.AfterFunc(tx.untilRecovery, func() { giveUp(errOutage) })()
 
 	err = w.call(ctx, guarded{tx.Tx}, batch)
 	if partial, ok := errors.AsType[Partial](err); ok || err == nil {
@@ -83,7 +87,9 @@ func (w *worker) try(batch []*attempt) (ends []ended, again []*attempt) {
 		}
 	}
 
-	switch {
+	switch cause := context.Cause(ctx); {
+	case errors.Is(cause, errInterrupted):
+		return all(func(a *attempt) store.Outcome { return interrupted(a.fence, cause) }), nil
 	case tx.Conn().IsClosed() && (ctx.Err() == nil || tx.committing):
 		// Whether it committed is unknown. If it did, the fence refuses this outcome.
 		return all(func(a *attempt) store.Outcome {
@@ -106,6 +112,8 @@ type transaction struct {
 	conn       *pgxpool.Conn
 	tag        string
 	committing bool
+
+	untilRecovery context.Context
 }
 
 func (w *worker) begin(ctx context.Context) (*transaction, error) {
@@ -117,7 +125,7 @@ func (w *worker) begin(ctx context.Context) (*transaction, error) {
 	for {
 		tx, err := w.tryBegin(ctx, sql)
 		if err == nil {
-			tx.tag = tag
+			tx.tag, tx.untilRecovery = tag, w.node.heartbeat.untilRecovery()
 			return tx, nil
 		}
 		// Handing the task back at once would only have it claimed again.
@@ -152,9 +160,8 @@ func (w *worker) tryBegin(ctx context.Context, sql string) (*transaction, error)
 func (t *transaction) commit(ends []ended) (_ []ended, again []*attempt, _ error) {
 	t.committing = true
 	// The executor has done its work, so neither its timeout nor a cancel undoes that now.
-	ctx, cancel := context.WithTimeout(t.worker.node.background, t.worker.node.config.Lease+statementTimeout)
+	ctx, cancel := context.WithTimeout(t.untilRecovery, t.worker.node.config.Lease+statementTimeout)
 	defer cancel()
-	defer context.AfterFunc(t.worker.node.heartbeat.untilRecovery(), cancel)()
 
 	outcomes := make([]store.Outcome, len(ends))
 	for i, e := range ends {

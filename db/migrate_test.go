@@ -1,0 +1,125 @@
+package db_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/riverdriver/riverpgxv5"
+	"github.com/riverqueue/river/rivermigrate"
+
+	"github.com/duetime/duetime/db"
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/jobstest"
+)
+
+func ok(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// ask returns the one value of a query as text, or its error's.
+func ask(t *testing.T, pool *pgxpool.Pool, sql string, args ...any) string {
+	t.Helper()
+	var value *string
+	if err := pool.QueryRow(t.Context(), `SELECT (`+sql+`)::text`, args...).Scan(&value); err != nil {
+		return err.Error()
+	} else if value == nil {
+		return "null"
+	}
+	return *value
+}
+
+func unmigrated(t *testing.T) *pgxpool.Pool {
+	t.Helper()
+	t.Parallel()
+	pool := jobstest.Database(t)
+	_, err := pool.Exec(t.Context(), `DROP SCHEMA duetime CASCADE`)
+	ok(t, err)
+	return pool
+}
+
+func TestNodesThatStartTogetherMigrateOnce(t *testing.T) {
+	pool := unmigrated(t)
+	if err := db.CheckMigrated(t.Context(), pool); !errors.Is(err, db.ErrNotMigrated) {
+		t.Fatalf("before migrating: %v", err)
+	}
+	var nodes sync.WaitGroup
+	for range 5 {
+		nodes.Go(func() {
+			if err := db.Migrate(t.Context(), pool); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	nodes.Wait()
+	ok(t, db.CheckMigrated(t.Context(), pool))
+	if got := ask(t, pool, `SELECT count(*) - count(DISTINCT version_id) FROM duetime.migration`); got != "0" {
+		t.Errorf("migrations applied twice: %s", got)
+	}
+}
+
+func TestOlderBuildStartsOnANewerSchema(t *testing.T) {
+	t.Parallel()
+	pool := jobstest.Database(t)
+	_, err := pool.Exec(t.Context(), `
+		ALTER TABLE duetime.river_job ADD COLUMN from_the_future text;
+		INSERT INTO duetime.migration (version_id, is_applied) VALUES (9999, true)`)
+	ok(t, err)
+	ok(t, db.Migrate(t.Context(), pool))
+
+	runner, noop := jobs.NewRunner(pool, jobs.Config{}), jobs.Define[int]("noop")
+	noop.Handle(runner, func(context.Context, jobs.Task[int]) error { return nil })
+	_, err = noop.Schedule(t.Context(), pool, 1)
+	ok(t, errors.Join(err, runner.RunDue(t.Context())))
+	if got := ask(t, pool, `SELECT state FROM duetime.river_job`); got != "completed" {
+		t.Errorf("the task is %s", got)
+	}
+}
+
+type theirJob struct{}
+
+func (theirJob) Kind() string { return "webhook" }
+
+func TestApplicationsOwnTablesMigrationsAndRiverJobsAreUntouched(t *testing.T) {
+	pool := unmigrated(t)
+	ctx, driver := t.Context(), riverpgxv5.New(pool)
+	migrator, err := rivermigrate.New(driver, &rivermigrate.Config{Logger: slog.New(slog.DiscardHandler)})
+	ok(t, err)
+	_, err = migrator.Migrate(ctx, rivermigrate.DirectionUp, nil)
+	ok(t, err)
+	_, err = pool.Exec(ctx, `CREATE TABLE orders (id int); CREATE TABLE goose_db_version (version_id int)`)
+	ok(t, err)
+	theirs, err := river.NewClient(driver, &river.Config{})
+	ok(t, err)
+	_, err = theirs.Insert(ctx, theirJob{}, &river.InsertOpts{Queue: "webhook"})
+	ok(t, err)
+
+	const everything = `SELECT (SELECT array_agg(attrelid::regclass || '.' || attname ORDER BY attrelid, attnum)
+		FROM pg_attribute JOIN pg_class c ON c.oid = attrelid WHERE relnamespace = 'public'::regnamespace)::text
+		|| (SELECT array_agg(j)::text FROM public.river_job j) || (SELECT count(*) FROM goose_db_version)`
+	before := ask(t, pool, everything)
+	ok(t, db.Migrate(ctx, pool))
+	runner := jobs.NewRunner(pool, jobs.Config{})
+	jobs.Define[int]("webhook").Handle(runner, func(context.Context, jobs.Task[int]) error { return nil })
+	ok(t, runner.RunDue(ctx))
+
+	if after := ask(t, pool, everything); after != before || !strings.Contains(before, "river_job_args_index") {
+		t.Errorf("before:\n%s\nafter:\n%s", before, after)
+	}
+}
+
+func TestMalformedURLIsRefusedWithoutShowingItsPassword(t *testing.T) {
+	_, err := db.Open(t.Context(), "postgres://shop:hunter2#x@host:port/db")
+	if err == nil || strings.Contains(fmt.Sprint(err), "hunter2") {
+		t.Fatalf("got %v", err)
+	}
+}
