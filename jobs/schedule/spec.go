@@ -80,7 +80,7 @@ const (
 )
 
 const (
-	// PerNode, as [Spec.Shards], is one shard for each living node that can run the task.
+	// PerNode is the [Spec.Shards] that makes one shard for each living node that can run the task.
 	PerNode = -1
 	// MaxShards is the most tasks of one firing.
 	MaxShards = 256

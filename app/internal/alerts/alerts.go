@@ -101,7 +101,8 @@ func (c Config) lookFor(ctx context.Context, tx pgx.Tx, m memory) (err error) {
 		m.SentAt, err = &m.Now, c.raise(ctx, tx, *a, m.Now)
 	}
 	if err == nil && (a != nil || !slices.Equal(m.Told, before.Told)) {
-		_, err = tx.Exec(ctx, `UPDATE duetime.alert SET sent_at = $2, until = $3, told = $4 WHERE kind = $1`, string(m.Kind), m.SentAt, m.Until, m.Told)
+		_, err = tx.Exec(ctx, `UPDATE duetime.alert SET sent_at = $2, until = $3, told = coalesce($4::text[], '{}') WHERE kind = $1`,
+			string(m.Kind), m.SentAt, m.Until, m.Told)
 	}
 	if err != nil {
 		return fmt.Errorf("alert %s: %w", m.Kind, err)
@@ -168,7 +169,7 @@ func (c Config) deaths(ctx context.Context, tx pgx.Tx, m *memory) (*alert, error
 
 // news returns those in trouble that are to be told of now, and remembers them until they recover.
 func (c Config) news(m *memory, troubled []string) (untold []string) {
-	told := []string{}
+	var told []string
 	for _, name := range troubled {
 		if slices.Contains(m.Told, name) {
 			told = append(told, name)
@@ -176,6 +177,6 @@ func (c Config) news(m *memory, troubled []string) (untold []string) {
 			untold = append(untold, name)
 		}
 	}
-	m.Told = append(told, untold...)
+	m.Told = slices.Concat(told, untold)
 	return untold
 }
