@@ -16,7 +16,7 @@ func TestParallelTestsGetMigratedDatabasesOfTheirOwn(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			// In a shared database, all but the first would find the table there.
-			if _, err := jobstest.Database(t).Exec(t.Context(), "CREATE TABLE mine (LIKE river_job)"); err != nil {
+			if _, err := jobstest.Database(t).Exec(t.Context(), "CREATE TABLE mine (LIKE duetime.river_job)"); err != nil {
 				t.Fatal(err)
 			}
 		})
@@ -58,7 +58,7 @@ func TestAGivenServerIsUsedAndLeftAsItWas(t *testing.T) {
 
 	t.Run("user", func(t *testing.T) {
 		var name string
-		err := jobstest.Database(t).QueryRow(t.Context(), "SELECT current_setting('cluster_name') WHERE NOT EXISTS (TABLE river_job)").Scan(&name)
+		err := jobstest.Database(t).QueryRow(t.Context(), "SELECT current_setting('cluster_name') WHERE NOT EXISTS (TABLE duetime.river_job)").Scan(&name)
 		if err != nil || name != "given" {
 			t.Fatalf("server is %q, %v; want the given one, migrated", name, err)
 		}
