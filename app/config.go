@@ -1,0 +1,186 @@
+package app
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/when"
+)
+
+// Role is the part that a node plays.
+type Role string
+
+// The roles.
+const (
+	RoleAll    Role = "all"
+	RoleAPI    Role = "api"    // serves the API and the console, and runs no task
+	RoleWorker Role = "worker" // runs tasks, and serves only its health and metrics
+)
+
+// DefaultListen is where a server listens unless it is told otherwise.
+const DefaultListen = "127.0.0.1:8080"
+
+// Database says which PostgreSQL to use.
+type Database struct {
+	DatabaseURL     string `name:"database-url" env:"DATABASE_URL" placeholder:"URL" help:"PostgreSQL to use. Default: a private one in the data folder."`
+	DataDir         string `env:"DUETIME_DATA_DIR" placeholder:"DIR" help:"Holds the private database and the admin token. Default: the user's data folder."`
+	NoLocalDatabase bool   `env:"DUETIME_NO_LOCAL_DATABASE" help:"Never run a private database."`
+}
+
+// Config is a server's settings: the flags of `duetime serve`. A zero field takes its default.
+type Config struct {
+	Database          `embed:"" group:"Database"`
+	DatabaseListenURL string `name:"database-listen-url" env:"DUETIME_DATABASE_LISTEN_URL" group:"Database" placeholder:"URL" help:"Behind a transaction pooler: a direct URL for LISTEN, or off."`
+	NoMigrate         bool   `env:"DUETIME_NO_MIGRATE" group:"Database" help:"Refuse an old schema instead of migrating it."`
+
+	Role      Role   `env:"DUETIME_ROLE" placeholder:"all" help:"all, api or worker."`
+	Once      bool   `env:"DUETIME_ONCE" help:"Run what is due, then exit."`
+	Listen    string `env:"DUETIME_LISTEN" placeholder:"127.0.0.1:8080" help:"Address to serve at."`
+	PublicURL string `name:"public-url" env:"DUETIME_PUBLIC_URL" placeholder:"URL" help:"Where browsers and receivers reach the API. Default: the listen address."`
+	Timezone  string `env:"DUETIME_TIMEZONE" placeholder:"ZONE" help:"IANA zone of times that name none."`
+	LogLevel  string `env:"DUETIME_LOG_LEVEL" placeholder:"info" help:"debug, info, warn or error."`
+	LogFormat string `env:"DUETIME_LOG_FORMAT" placeholder:"text" help:"text or json."`
+
+	Token         string   `env:"DUETIME_TOKEN" group:"Security" placeholder:"TOKEN" help:"The admin token. Default: generated once, and shown at the first start."`
+	EncryptionKey []string `env:"DUETIME_ENCRYPTION_KEY" group:"Security" placeholder:"KEY" help:"32 bytes in base64, to seal tasks' content. The first seals, and all open."`
+	TLSCert       string   `name:"tls-cert" env:"DUETIME_TLS_CERT" group:"Security" placeholder:"FILE" help:"Serve HTTPS with this PEM certificate chain."`
+	TLSKey        string   `name:"tls-key" env:"DUETIME_TLS_KEY" group:"Security" placeholder:"FILE" help:"Its PEM private key."`
+
+	Queues       []string      `env:"DUETIME_QUEUES" group:"Tasks" placeholder:"NAME" help:"Queues to work. Default: each executor's own."`
+	Grace        time.Duration `env:"DUETIME_GRACE" group:"Tasks" placeholder:"25s" help:"How long running tasks get to finish at a stop."`
+	Lease        time.Duration `env:"DUETIME_LEASE" group:"Tasks" placeholder:"6s" help:"How long a node may go unheard before its tasks run elsewhere."`
+	Retain       time.Duration `env:"DUETIME_RETAIN" group:"Tasks" placeholder:"7d" help:"How long finished tasks stay."`
+	RetainFailed time.Duration `env:"DUETIME_RETAIN_FAILED" group:"Tasks" placeholder:"30d" help:"How long failed tasks stay."`
+
+	WebhookSecret    []string `env:"DUETIME_WEBHOOK_SECRET" group:"Callbacks" placeholder:"whsec_…" help:"Signs callbacks; several during a rotation. Default: generated once."`
+	WebhookAllow     []string `env:"DUETIME_WEBHOOK_ALLOW" group:"Callbacks" placeholder:"CIDR" help:"Ranges that callbacks may reach. Default: all."`
+	WebhookDeny      []string `env:"DUETIME_WEBHOOK_DENY" group:"Callbacks" placeholder:"CIDR" help:"Ranges that they may not, besides link-local and cloud metadata ones; the word none lifts those."`
+	WebhookCA        string   `name:"webhook-ca" env:"DUETIME_WEBHOOK_CA" group:"Callbacks" placeholder:"FILE" help:"PEM authorities to trust, besides the system's."`
+	WebhookHostLimit int      `env:"DUETIME_WEBHOOK_HOST_LIMIT" group:"Callbacks" placeholder:"128" help:"Callbacks in flight from this node to one host."`
+
+	NoOrders     bool          `env:"DUETIME_NO_ORDERS" group:"Orders" help:"Leave out the order routes and executors."`
+	PayWithin    time.Duration `env:"DUETIME_PAY_WITHIN" group:"Orders" placeholder:"30m" help:"How long an order may stay unpaid."`
+	ConfirmAfter time.Duration `env:"DUETIME_CONFIRM_AFTER" group:"Orders" placeholder:"7d" help:"How long after delivery receipt is confirmed."`
+
+	// Setup adds executors, middleware and duties before the runner starts.
+	Setup func(*jobs.Runner) `kong:"-"`
+	// Logger, if set, takes the place of LogLevel and LogFormat.
+	Logger *slog.Logger `kong:"-"`
+}
+
+// settings is a Config that has been checked, with its files read.
+type settings struct {
+	Config
+	zone        *time.Location
+	keyring     *jobs.Keyring
+	serverTLS   *tls.Config
+	callbackCAs *x509.CertPool
+	prefix      string // the path of PublicURL
+}
+
+// read finds every mistake that it can before anything is started.
+func (c Config) read() (settings, error) {
+	c.Role, c.Listen, c.Token = cmp.Or(c.Role, RoleAll), cmp.Or(c.Listen, DefaultListen), strings.TrimSpace(c.Token)
+	c.PublicURL = strings.TrimRight(strings.TrimSpace(c.PublicURL), "/")
+	s := settings{Config: c}
+	err := errors.Join(s.checkRole(), s.readLogger(), s.readZone(), s.readKeyring(), s.readTLS(), s.readCallbackCAs(), s.readPrefix())
+	return s, err
+}
+
+func (s *settings) checkRole() error {
+	switch {
+	case s.Role != RoleAll && s.Role != RoleAPI && s.Role != RoleWorker:
+		return fmt.Errorf("DUETIME_ROLE: %q is not one of all, api and worker", s.Role)
+	case s.Role != RoleAll && s.DatabaseURL == "":
+		return fmt.Errorf("the role %s shares its database with other nodes: set DATABASE_URL", s.Role)
+	case s.Role == RoleAPI && s.Once:
+		return errors.New("--once runs tasks, which the role api does not")
+	case s.WebhookHostLimit < 0:
+		return fmt.Errorf("DUETIME_WEBHOOK_HOST_LIMIT: %d is negative", s.WebhookHostLimit)
+	}
+	return nil
+}
+
+func (s *settings) readLogger() error {
+	if s.Logger != nil {
+		return nil
+	}
+	var level slog.Level
+	if level.UnmarshalText([]byte(cmp.Or(s.LogLevel, "info"))) != nil {
+		return fmt.Errorf("DUETIME_LOG_LEVEL: %q is not one of debug, info, warn and error", s.LogLevel)
+	}
+	switch options := (&slog.HandlerOptions{Level: level}); strings.ToLower(s.LogFormat) {
+	case "", "text":
+		s.Logger = slog.New(slog.NewTextHandler(os.Stderr, options))
+	case "json":
+		s.Logger = slog.New(slog.NewJSONHandler(os.Stderr, options))
+	default:
+		return fmt.Errorf("DUETIME_LOG_FORMAT: %q is not text or json", s.LogFormat)
+	}
+	return nil
+}
+
+func (s *settings) readZone() (err error) {
+	if s.Timezone != "" {
+		s.zone, err = when.Zone(s.Timezone)
+	}
+	return named("DUETIME_TIMEZONE", err)
+}
+
+func (s *settings) readKeyring() (err error) {
+	if len(s.EncryptionKey) > 0 {
+		s.keyring, err = jobs.NewKeyring(s.EncryptionKey...)
+	}
+	return named("DUETIME_ENCRYPTION_KEY", err)
+}
+
+func (s *settings) readTLS() error {
+	if s.TLSCert == "" && s.TLSKey == "" {
+		return nil
+	}
+	certificate, err := tls.LoadX509KeyPair(s.TLSCert, s.TLSKey)
+	s.serverTLS = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
+	return named("DUETIME_TLS_CERT and DUETIME_TLS_KEY must both be PEM files", err)
+}
+
+func (s *settings) readCallbackCAs() error {
+	if s.WebhookCA == "" {
+		return nil
+	}
+	text, err := os.ReadFile(s.WebhookCA)
+	if err == nil {
+		s.callbackCAs, err = x509.SystemCertPool()
+	}
+	if err == nil && !s.callbackCAs.AppendCertsFromPEM(text) {
+		err = fmt.Errorf("%s holds no PEM certificate", s.WebhookCA)
+	}
+	return named("DUETIME_WEBHOOK_CA", err)
+}
+
+func (s *settings) readPrefix() error {
+	if s.PublicURL == "" {
+		return nil
+	}
+	u, err := url.Parse(s.PublicURL)
+	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "" || strings.ContainsAny(s.PublicURL, "@?#") {
+		return errors.New("DUETIME_PUBLIC_URL: write a scheme, a host and at most a path, as in https://ops.example/duetime")
+	}
+	s.prefix = u.Path
+	return nil
+}
+
+func named(variable string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", variable, err)
+}

@@ -1,0 +1,109 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/duetime/duetime/db"
+	"github.com/duetime/duetime/db/local"
+)
+
+// Migrate brings the database's schema up to date.
+func Migrate(ctx context.Context, config Database) error {
+	d, err := config.open(ctx, slog.Default())
+	if err != nil {
+		return err
+	}
+	return errors.Join(db.Migrate(ctx, d.pool), d.close())
+}
+
+// A database is a pool, and the private PostgreSQL behind it if there is one.
+type database struct {
+	pool    *pgxpool.Pool
+	private *local.Server
+}
+
+func (c Database) open(ctx context.Context, logger *slog.Logger) (d database, err error) {
+	url := strings.TrimSpace(c.DatabaseURL)
+	if url == "" {
+		if c.NoLocalDatabase {
+			return d, errors.New("set DATABASE_URL: DUETIME_NO_LOCAL_DATABASE rules out a private database")
+		}
+		if d.private, err = local.Start(ctx, local.Config{Dir: c.DataDir, Logger: logger}); err != nil {
+			return d, err
+		}
+		url = d.private.URL()
+	}
+	if d.pool, err = db.Open(ctx, url); err != nil {
+		return d, errors.Join(err, d.close())
+	}
+	return d, nil
+}
+
+func (c Database) dataDir() (string, error) {
+	if c.DataDir != "" {
+		return c.DataDir, nil
+	}
+	return local.DefaultDir()
+}
+
+func (d database) close() error {
+	if d.pool != nil {
+		d.pool.Close()
+	}
+	if d.private == nil {
+		return nil
+	}
+	return d.private.Stop()
+}
+
+// died is closed if the private PostgreSQL exits. An outside one is waited for instead.
+func (d database) died() <-chan struct{} {
+	if d.private == nil {
+		return nil
+	}
+	return d.private.Done()
+}
+
+var errReadOnly = errors.New("the database is read-only, as a standby is")
+
+// check returns nil if the database takes writes.
+func (d database) check(ctx context.Context) error {
+	var readOnly bool
+	if err := d.pool.QueryRow(ctx, `SELECT current_setting('transaction_read_only')::boolean`).Scan(&readOnly); err != nil {
+		return fmt.Errorf("reach the database: %w", err)
+	}
+	if readOnly {
+		return errReadOnly
+	}
+	return nil
+}
+
+// await returns once the database takes writes, or has given an answer that waiting will not change.
+func (d database) await(ctx context.Context, logger *slog.Logger) error {
+	for tries := 0; ; tries++ {
+		try, cancel := context.WithTimeout(ctx, 10*time.Second)
+		err := d.check(try)
+		cancel()
+		if pgErr, answered := errors.AsType[*pgconn.PgError](err); err == nil || answered && !db.Unavailable(pgErr) {
+			return err
+		}
+		if tries%20 == 0 {
+			logger.Warn("waiting for the database", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("%w while waiting: %w", ctx.Err(), err)
+		case <-d.died():
+			return err
+		case <-time.After(500 * time.Millisecond):
+		}
+	}
+}

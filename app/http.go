@@ -1,0 +1,97 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/duetime/duetime/handlers"
+)
+
+// requestGrace is how long requests in flight get to finish, once the tasks have.
+const requestGrace = 5 * time.Second
+
+// front is the HTTP server. It listens from the very start, so that a node that
+// waits for its database is seen to be alive and not ready.
+type front struct {
+	server *http.Server
+	url    string
+	prefix string
+	routes atomic.Pointer[http.Handler] // nil while starting
+	ended  chan struct{}
+	err    error // why it ended
+}
+
+func listen(ctx context.Context, config settings) (*front, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", config.Listen)
+	if err != nil {
+		return nil, fmt.Errorf("%w: set DUETIME_LISTEN to a free address, such as 127.0.0.1:8081", err)
+	}
+	f := &front{url: LocalURL(listener.Addr().String(), config.serverTLS != nil), prefix: config.prefix, ended: make(chan struct{})}
+	f.server = &http.Server{
+		Handler: f, TLSConfig: config.serverTLS, ErrorLog: slog.NewLogLogger(config.Logger.Handler(), slog.LevelWarn),
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		WriteTimeout: 90 * time.Second, // A route that streams sets its own.
+	}
+	go func() {
+		defer close(f.ended)
+		if config.serverTLS != nil {
+			f.err = f.server.ServeTLS(listener, "", "")
+		} else {
+			f.err = f.server.Serve(listener)
+		}
+	}()
+	return f, nil
+}
+
+// LocalURL returns the URL at which this machine reaches a server that listens at address.
+func LocalURL(address string, tls bool) string {
+	if host, port, err := net.SplitHostPort(address); err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
+		address = "127.0.0.1:" + port
+	}
+	if tls {
+		return "https://" + address
+	}
+	return "http://" + address
+}
+
+func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	switch routes := f.routes.Load(); {
+	case routes == nil && r.URL.Path == "/healthz":
+		handlers.Healthy(w, r)
+	case routes == nil:
+		handlers.Starting(w, r)
+	case f.prefix != "" && strings.HasPrefix(r.URL.Path, f.prefix+"/"): // The proxy has left it on.
+		http.StripPrefix(f.prefix, *routes).ServeHTTP(w, r)
+	default:
+		(*routes).ServeHTTP(w, r)
+	}
+}
+
+func (f *front) stop() {
+	ctx, cancel := context.WithTimeout(context.Background(), requestGrace)
+	defer cancel()
+	_ = f.server.Shutdown(ctx) // Close ends whatever outlasts it.
+	_ = f.server.Close()
+	<-f.ended
+}
+
+// ready is the check behind /readyz. Its errors are public, so they leave out the database's address.
+func (s *Server) ready(ctx context.Context) error {
+	select {
+	case <-s.stopping:
+		return errors.New("the server is stopping")
+	default:
+	}
+	err := s.db.check(ctx)
+	if err != nil && !errors.Is(err, errReadOnly) {
+		return errors.New("the database does not answer")
+	}
+	return err
+}

@@ -1,0 +1,120 @@
+// Package request turns what a person or a client writes, as JSON or in a form,
+// into what package jobs takes. The API and the console both go through it, so
+// they cannot disagree. Every error is a [*jobs.Error] that names its field.
+package request
+
+import (
+	"encoding/json"
+	"errors"
+	"reflect"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/when"
+)
+
+// Rules are the server's settings that bear on a request.
+type Rules struct {
+	// Zone is that of times that name none. If it is nil, they are refused.
+	Zone *time.Location
+	// Reserved are executors that reach beyond a key prefix. A confined caller may use neither them nor their queues.
+	Reserved []string
+}
+
+// ZoneOf returns the zone that a request's timezone field names, or else the server's, which may be nil.
+func (r Rules) ZoneOf(name string) (*time.Location, error) {
+	if name == "" {
+		return r.Zone, nil
+	}
+	zone, err := when.Zone(name)
+	return zone, invalid("timezone", err)
+}
+
+// Instant is a time as it was written. Empty means absent.
+type Instant string
+
+// Parse reads the instant, which is local to zone if it names none. An absent one is the zero time.
+func (i Instant) Parse(field string, zone *time.Location) (time.Time, error) {
+	if i == "" {
+		return time.Time{}, nil
+	}
+	t, err := when.ParseInstant(string(i), zone)
+	switch {
+	case errors.Is(err, when.ErrNoZone):
+		return t, jobs.Invalid(field, "%v: add an offset such as Z or +08:00, give timezone, or set DUETIME_TIMEZONE", err)
+	case err == nil && t.Year() < 1970:
+		return t, jobs.Invalid(field, "the year %d is taken for a mistake", t.Year())
+	}
+	return t, invalid(field, err)
+}
+
+// UnmarshalJSON takes a string or a number.
+func (i *Instant) UnmarshalJSON(data []byte) error { return unmarshalScalar(data, i) }
+
+// Schema describes the type in the OpenAPI document.
+func (Instant) Schema(huma.Registry) *huma.Schema {
+	return &huma.Schema{
+		Description: "RFC 3339, or a Unix time in seconds or milliseconds.",
+		OneOf:       []*huma.Schema{{Type: huma.TypeString}, {Type: huma.TypeNumber}},
+	}
+}
+
+// Duration is a length of time as it was written. Empty means absent.
+type Duration string
+
+// Parse reads the duration. An absent one is 0.
+func (d Duration) Parse(field string) (time.Duration, error) {
+	return d.parse(field, when.ParseDuration)
+}
+
+// Signed is Parse for a duration that may be negative.
+func (d Duration) Signed(field string) (time.Duration, error) { return d.parse(field, when.ParseShift) }
+
+// Positive is Parse for a field in which 0 would be mistaken for absence.
+func (d Duration) Positive(field string) (time.Duration, error) {
+	length, err := d.Parse(field)
+	if err == nil && d != "" && length == 0 {
+		return 0, jobs.Invalid(field, "must be more than zero; leave it out for the default")
+	}
+	return length, err
+}
+
+func (d Duration) parse(field string, parse func(string) (time.Duration, error)) (time.Duration, error) {
+	if d == "" {
+		return 0, nil
+	}
+	length, err := parse(string(d))
+	return length, invalid(field, err)
+}
+
+// UnmarshalJSON takes a number too, so that Parse can say that it lacks a unit.
+func (d *Duration) UnmarshalJSON(data []byte) error { return unmarshalScalar(data, d) }
+
+// Schema describes the type in the OpenAPI document.
+func (Duration) Schema(huma.Registry) *huma.Schema {
+	return &huma.Schema{Type: huma.TypeString, Description: "Such as 90s, 1h30m, 7d or PT30M."}
+}
+
+// unmarshalScalar refuses an empty string: it is more likely an unset variable than a wish to run at once.
+func unmarshalScalar[T ~string](data []byte, into *T) error {
+	switch first := data[0]; {
+	case string(data) == `""`:
+		return &json.UnmarshalTypeError{Value: "an empty string", Type: reflect.TypeFor[T]()}
+	case first == '-' || (first >= '0' && first <= '9'):
+		*into = T(data)
+		return nil
+	}
+	text := string(*into)
+	err := json.Unmarshal(data, &text)
+	*into = T(text)
+	return err
+}
+
+func invalid(field string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return jobs.Invalid(field, "%v", err)
+}

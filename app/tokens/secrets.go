@@ -1,0 +1,80 @@
+package tokens
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/duetime/duetime/jobs/webhook"
+)
+
+// shared returns the cluster's value for a name, which is the candidate if this node is the first to ask.
+func (s *Store) shared(ctx context.Context, name, candidate string) (value string, err error) {
+	// DO NOTHING would return no row when another node has just won.
+	err = s.pool.QueryRow(ctx, `
+		INSERT INTO duetime.secret AS s (name, value) VALUES ($1, $2)
+		ON CONFLICT (name) DO UPDATE SET value = s.value RETURNING value`, name, candidate).Scan(&value)
+	return value, wrap("read the "+name, err)
+}
+
+// WebhookSecret returns the secret, generated once, that signs callbacks unless another is configured.
+func (s *Store) WebhookSecret(ctx context.Context) (string, error) {
+	return s.shared(ctx, "webhook secret", webhook.NewSecret())
+}
+
+// ReportKey returns the key, generated once, of [webhook.Reports].
+func (s *Store) ReportKey(ctx context.Context) ([]byte, error) {
+	key, err := s.shared(ctx, "report key", rand.Text()+rand.Text())
+	return []byte(key), err
+}
+
+// UseAdmin sets the admin token, which is checked without the database. Call
+// it before the store is shared. With no text, it takes the cluster's own, and
+// returns that if this call generated it: nothing can tell it afterwards.
+func (s *Store) UseAdmin(ctx context.Context, text string) (generated string, err error) {
+	if text != "" {
+		s.admin = hash(text)
+		return "", nil
+	}
+	candidate := newText()
+	stored, err := s.shared(ctx, "admin token's hash", hex.EncodeToString(hash(candidate)))
+	if err != nil {
+		return "", err
+	}
+	if s.admin, err = hex.DecodeString(stored); err != nil || !s.isAdmin(candidate) {
+		return "", wrap("read the admin token's hash", err)
+	}
+	return candidate, nil
+}
+
+const fileName = "token"
+
+// Save keeps the admin token in a data folder, for this user's command line alone.
+func Save(dir, text string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	// A new file, since one that exists keeps its permissions.
+	file, err := os.CreateTemp(dir, fileName)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	defer file.Close()
+	if _, err := file.WriteString(text + "\n"); err != nil {
+		return err
+	}
+	if err := file.Sync(); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), filepath.Join(dir, fileName))
+}
+
+// Saved returns the token that [Save] kept.
+func Saved(dir string) (string, error) {
+	text, err := os.ReadFile(filepath.Join(dir, fileName))
+	return strings.TrimSpace(string(text)), err
+}

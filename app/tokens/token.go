@@ -1,0 +1,78 @@
+// Package tokens says who may do what: it keeps the named tokens, the admin
+// token and the secrets that the nodes share, and has the one rule for scopes.
+package tokens
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/duetime/duetime/jobs"
+)
+
+// Scope is how much a token may do. Each includes those before it.
+type Scope string
+
+// The scopes.
+const (
+	Read  Scope = "read"  // see everything but tokens and secrets
+	Write Scope = "write" // change tasks, schedules and orders
+	Admin Scope = "admin" // change queues, manage tokens, use River UI
+)
+
+// rank is -1 for an unknown scope.
+func (s Scope) rank() int { return slices.Index([]Scope{Read, Write, Admin}, s) }
+
+// Token is a caller's identity and rights. It does not hold the caller's secret text.
+type Token struct {
+	ID    int64 // 0 for the admin token
+	Name  string
+	Scope Scope
+	// KeyPrefix, if set, confines the token to the tasks and schedules whose names start with it.
+	KeyPrefix string
+	CreatedAt time.Time
+	CreatedBy string
+}
+
+// Need is what an action asks of a token.
+type Need struct {
+	Scope Scope
+	// ClusterWide marks an action that no key prefix can confine, so that a token with one is refused.
+	ClusterWide bool
+}
+
+// Allow returns a [jobs.ErrForbidden] refusal unless the token meets the need.
+func (t Token) Allow(need Need) error {
+	switch {
+	case need.Scope.rank() < 0 || t.Scope.rank() < need.Scope.rank():
+		detail := fmt.Sprintf("this needs the scope %s, and token %q has %s", need.Scope, t.Name, t.Scope)
+		return &jobs.Error{Kind: jobs.ErrForbidden, Code: "insufficient_scope", Detail: detail}
+	case need.ClusterWide && t.KeyPrefix != "":
+		detail := fmt.Sprintf("this concerns the whole cluster, and token %q is confined to %q", t.Name, t.KeyPrefix)
+		return &jobs.Error{Kind: jobs.ErrForbidden, Code: "outside_prefix", Detail: detail}
+	}
+	return nil
+}
+
+// Signer names the secret that signs this token's callbacks, for [Store.SigningSecret]. It is empty for the cluster's own.
+func (t Token) Signer() string {
+	if t.KeyPrefix == "" {
+		return ""
+	}
+	return strconv.FormatInt(t.ID, 10)
+}
+
+type tokenKey struct{}
+
+// With returns a context in which calls are made by t, and held to its prefix.
+func With(ctx context.Context, t Token) context.Context {
+	return context.WithValue(jobs.WithCaller(ctx, jobs.Caller{Name: t.Name, KeyPrefix: t.KeyPrefix}), tokenKey{}, t)
+}
+
+// From returns the context's token. The zero Token meets no need.
+func From(ctx context.Context) Token {
+	t, _ := ctx.Value(tokenKey{}).(Token)
+	return t
+}

@@ -1,0 +1,98 @@
+package app
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/duetime/duetime/app/request"
+	"github.com/duetime/duetime/app/tokens"
+	"github.com/duetime/duetime/db"
+	"github.com/duetime/duetime/handlers"
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/tasklog"
+	"github.com/duetime/duetime/jobs/webhook"
+	"github.com/duetime/duetime/web"
+)
+
+// prepare migrates the database, and reads from it what the nodes share.
+func (s *Server) prepare(ctx context.Context) error {
+	migrate := db.Migrate
+	if s.config.NoMigrate {
+		migrate = db.CheckMigrated
+	}
+	if err := migrate(ctx, s.db.pool); err != nil {
+		return err
+	}
+	s.tokens = tokens.NewStore(s.db.pool)
+	if len(s.config.WebhookSecret) == 0 {
+		secret, err := s.tokens.WebhookSecret(ctx)
+		if err != nil {
+			return err
+		}
+		s.config.WebhookSecret = []string{secret}
+	}
+	if s.config.PublicURL != "" {
+		s.reports.URL = s.config.PublicURL + handlers.ReportPath
+	}
+	var err error
+	s.reports.Key, err = s.tokens.ReportKey(ctx)
+	return err
+}
+
+// newRunner returns the node with all of its executors and duties. Every role has them all.
+func (s *Server) newRunner(ctx context.Context) (*jobs.Runner, error) {
+	c := s.config
+	config := jobs.Config{
+		Queues: c.Queues, NoQueues: c.Role == RoleAPI, LaneLimit: c.WebhookHostLimit, Grace: c.Grace, Lease: c.Lease,
+		Retain: c.Retain, RetainFailed: c.RetainFailed, NoListen: c.DatabaseListenURL == "off", Logger: c.Logger,
+	}
+	if c.DatabaseListenURL != "" && !config.NoListen {
+		var err error
+		if config.Listen, err = db.Open(ctx, c.DatabaseListenURL); err != nil {
+			return nil, named("DUETIME_DATABASE_LISTEN_URL", err)
+		}
+		s.onStop(config.Listen.Close)
+	}
+	runner := jobs.NewRunner(s.db.pool, config)
+	tasklog.Keep(runner, s.db.pool)
+
+	err := webhook.Handle(runner, webhook.Config{
+		Secrets: c.WebhookSecret, SecretOf: s.tokens.SigningSecret,
+		Allow: c.WebhookAllow, Deny: c.WebhookDeny, RootCAs: c.callbackCAs, Reports: s.reports,
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	if c.Setup != nil {
+		c.Setup(runner)
+	}
+	return runner, nil
+}
+
+// newRoutes returns all that the node's role serves.
+func (s *Server) newRoutes() (http.Handler, error) {
+	c := s.config
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", handlers.Healthy)
+	mux.Handle("GET /readyz", handlers.Ready(s.ready))
+	if c.Role == RoleWorker {
+		return mux, nil
+	}
+
+	rules := request.Rules{Zone: c.zone, Reserved: []string{"cancel-unpaid-order", "auto-confirm-receipt"}}
+	api := handlers.New(handlers.Config{
+		Pool: s.db.pool, Tokens: s.tokens, Rules: rules, Keyring: c.keyring,
+		WebhookSecrets: c.WebhookSecret, Reports: s.reports, Stopping: s.stopping, Logger: c.Logger,
+	})
+	for _, path := range []string{"/v1/", "/notify/", "/openapi.json"} {
+		mux.Handle(path, api)
+	}
+
+	pages, err := web.New(web.Config{Pool: s.db.pool, Tokens: s.tokens, Prefix: c.prefix, Logger: c.Logger})
+	if err != nil {
+		return nil, err
+	}
+	mux.Handle("/", pages)
+	return mux, nil
+}

@@ -1,0 +1,104 @@
+package handlers
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/duetime/duetime/app/request"
+	"github.com/duetime/duetime/app/tokens"
+	"github.com/duetime/duetime/jobs"
+)
+
+func (a *api) batchRoutes() {
+	route(a, operation{route: "POST /v1/batch", id: "createTasks", summary: "Schedule up to 1,000 tasks, all or none", scope: tokens.Write,
+		timeout: 20 * time.Second, maxBody: 16 << 20}, a.createTasks)
+	route(a, operation{route: "DELETE /v1/groups/{group}", id: "cancelGroup", summary: "Cancel a group's tasks", scope: tokens.Write,
+		timeout: 20 * time.Second}, a.cancelGroup)
+	route(a, operation{route: "POST /v1/bulk", id: "changeTasks", summary: "Cancel, run or shift the tasks of a filter", scope: tokens.Write,
+		timeout: 2 * time.Minute}, a.changeTasks)
+}
+
+type batchRequest struct {
+	Tasks []request.Task `json:"tasks" maxItems:"1000" nullable:"false"`
+}
+
+// decode reads task by task, so that an error has its task's index, and a list
+// of millions is refused before it is built.
+func (b *batchRequest) decode(decoder *json.Decoder) error {
+	expect := func(tokens ...json.Token) error {
+		for _, want := range tokens {
+			got, err := decoder.Token()
+			if name, isName := got.(string); isName && got != want && want != json.Delim('[') && want != json.Delim('{') {
+				return unknownField(name)
+			} else if err != nil || got != want {
+				return malformed(`the body is not JSON of the form {"tasks": […]}`)
+			}
+		}
+		return nil
+	}
+	if err := expect(json.Delim('{'), "tasks", json.Delim('[')); err != nil {
+		return err
+	}
+	for i := 0; decoder.More(); i++ {
+		if i == jobs.MaxBatch {
+			return &jobs.Error{Kind: jobs.ErrTooLarge, Code: "too_large", Field: "tasks", Detail: fmt.Sprintf("are more than the limit of %d", jobs.MaxBatch)}
+		}
+		b.Tasks = append(b.Tasks, request.Task{})
+		if err := decodeValue(decoder, &b.Tasks[i]); err != nil {
+			return within(fmt.Sprintf("tasks[%d]", i), err)
+		}
+	}
+	return expect(json.Delim(']'), json.Delim('}'))
+}
+
+// within says which part of the request a refusal is of.
+func within(parent string, err error) error {
+	if refusal, ok := errors.AsType[*jobs.Error](err); ok {
+		refusal.Field = strings.TrimSuffix(parent+"."+refusal.Field, ".")
+	}
+	return err
+}
+
+func (a *api) createTasks(ctx context.Context, in *jsonBody[batchRequest]) (*reply[list[task]], error) {
+	specs := make([]jobs.Spec, len(in.JSON.Tasks))
+	for i, t := range in.JSON.Tasks {
+		var err error
+		if specs[i], err = t.Spec(ctx, a.Rules); err != nil {
+			return nil, within(fmt.Sprintf("tasks[%d]", i), err)
+		}
+	}
+	scheduled, err := jobs.AddMany(ctx, a.Pool, specs)
+	return ok(listOf(scheduled, scheduledOf)), err
+}
+
+type groupName struct {
+	Group string `path:"group"`
+}
+
+type groupCancelled struct {
+	Cancelled int `json:"cancelled" doc:"How many will never start."`
+	Running   int `json:"running" doc:"How many have been asked to stop."`
+}
+
+func (a *api) cancelGroup(ctx context.Context, in *groupName) (*reply[groupCancelled], error) {
+	cancelled, running, err := jobs.CancelGroup(ctx, a.Pool, in.Group)
+	return ok(groupCancelled{cancelled, running}), err
+}
+
+type bulkResult struct {
+	Count  int  `json:"count"`
+	DryRun bool `json:"dry_run"`
+}
+
+func (a *api) changeTasks(ctx context.Context, in *jsonBody[request.Bulk]) (*reply[bulkResult], error) {
+	bulk, err := in.JSON.Parse(a.Rules)
+	if err != nil {
+		return nil, err
+	}
+	count, err := bulk.Apply(ctx, a.Pool)
+	return ok(bulkResult{count, bulk.DryRun}), err
+}

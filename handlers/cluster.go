@@ -1,0 +1,98 @@
+package handlers
+
+import (
+	"context"
+
+	"github.com/duetime/duetime/app/tokens"
+	"github.com/duetime/duetime/jobs"
+)
+
+func (a *api) clusterRoutes() {
+	route(a, operation{route: "GET /v1/queues", id: "listQueues", summary: "List the queues", scope: tokens.Read, clusterWide: true}, a.listQueues)
+	route(a, operation{route: "PATCH /v1/queues/{name}", id: "changeQueue", summary: "Set a queue's rate", scope: tokens.Admin, clusterWide: true}, a.changeQueue)
+	route(a, operation{route: "POST /v1/queues/{name}/pause", id: "pauseQueue", summary: "Pause a queue", scope: tokens.Admin, clusterWide: true}, a.pauseQueue)
+	route(a, operation{route: "POST /v1/queues/{name}/resume", id: "resumeQueue", summary: "Resume a queue", scope: tokens.Admin, clusterWide: true}, a.resumeQueue)
+	route(a, operation{route: "GET /v1/nodes", id: "listNodes", summary: "List the nodes", scope: tokens.Read, clusterWide: true}, a.listNodes)
+	route(a, operation{route: "GET /v1/executors", id: "listExecutors", summary: "List the registered executors", scope: tokens.Read}, a.listExecutors)
+}
+
+type queue struct {
+	Name          string   `json:"name"`
+	Paused        bool     `json:"paused"`
+	Rate          *float64 `json:"rate" doc:"Starts per second across the cluster; null for no limit."`
+	Concurrency   int      `json:"concurrency" doc:"Over the living nodes; 0 means that none works it."`
+	Pending       int      `json:"pending" doc:"Counted up to 100,000."`
+	Overdue       int      `json:"overdue" doc:"Pending and due; counted up to 100,000."`
+	Running       int      `json:"running"`
+	OldestOverdue *instant `json:"oldest_overdue" doc:"When that task fell due."`
+}
+
+func queueOf(q jobs.Queue) queue {
+	return queue{q.Name, q.Paused, orNull(q.Rate), q.Concurrency, q.Pending, q.Overdue, q.Running, instantOrNull(q.OldestOverdue)}
+}
+
+func (a *api) listQueues(ctx context.Context, _ *struct{}) (*reply[list[queue]], error) {
+	queues, err := jobs.Queues(ctx, a.Pool)
+	return ok(listOf(queues, queueOf)), err
+}
+
+type queueName struct {
+	Name string `path:"name"`
+}
+
+type queueRequest struct {
+	Rate *float64 `json:"rate" nullable:"false" minimum:"0" doc:"Starts per second across the cluster; 0 lifts the limit."`
+}
+
+type queueChange struct {
+	Name string `path:"name"`
+	jsonBody[queueRequest]
+}
+
+func (a *api) changeQueue(ctx context.Context, in *queueChange) (*reply[queue], error) {
+	if in.JSON.Rate == nil {
+		return nil, jobs.Invalid("rate", "is missing: give starts per second, or 0 for no limit")
+	}
+	q, err := jobs.SetQueueRate(ctx, a.Pool, in.Name, *in.JSON.Rate)
+	return ok(queueOf(q)), err
+}
+
+func (a *api) pauseQueue(ctx context.Context, in *queueName) (*reply[queue], error) {
+	q, err := jobs.PauseQueue(ctx, a.Pool, in.Name)
+	return ok(queueOf(q)), err
+}
+
+func (a *api) resumeQueue(ctx context.Context, in *queueName) (*reply[queue], error) {
+	q, err := jobs.ResumeQueue(ctx, a.Pool, in.Name)
+	return ok(queueOf(q)), err
+}
+
+type node struct {
+	ID          string   `json:"id"`
+	Version     string   `json:"version"`
+	Executors   []string `json:"executors" nullable:"false"`
+	Queues      []string `json:"queues" nullable:"false" doc:"Those that it works."`
+	Running     int      `json:"running"`
+	Alive       bool     `json:"alive"`
+	StartedAt   instant  `json:"started_at"`
+	HeartbeatAt instant  `json:"heartbeat_at"`
+}
+
+func (a *api) listNodes(ctx context.Context, _ *struct{}) (*reply[list[node]], error) {
+	nodes, err := jobs.Nodes(ctx, a.Pool)
+	return ok(listOf(nodes, func(n jobs.Node) node {
+		return node{
+			ID: n.ID, Version: n.Version, Executors: append([]string{}, n.Executors...), Queues: append([]string{}, n.Queues...),
+			Running: n.Running, Alive: n.Alive, StartedAt: instantOf(n.StartedAt), HeartbeatAt: instantOf(n.HeartbeatAt),
+		}
+	})), err
+}
+
+type executor struct {
+	Name string `json:"name"`
+}
+
+func (a *api) listExecutors(ctx context.Context, _ *struct{}) (*reply[list[executor]], error) {
+	names, err := jobs.Executors(ctx, a.Pool)
+	return ok(listOf(names, func(name string) executor { return executor{name} })), err
+}

@@ -1,0 +1,152 @@
+// Package handlers is duetime's HTTP API. Each route decodes, calls one
+// function, and encodes; the OpenAPI document is made from the same types.
+package handlers
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"path"
+	"reflect"
+	"runtime/debug"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humagin"
+	"github.com/gin-gonic/gin"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/duetime/duetime/app/orders"
+	"github.com/duetime/duetime/app/request"
+	"github.com/duetime/duetime/app/tokens"
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/webhook"
+)
+
+// Config is what the API serves. Pool and Tokens are required.
+type Config struct {
+	Pool   *pgxpool.Pool
+	Tokens *tokens.Store
+	Rules  request.Rules
+	// Shop serves the order routes. Without it there are none.
+	Shop *orders.Shop
+	// Keyring seals and opens tasks' content.
+	Keyring *jobs.Keyring
+	// WebhookSecrets are those that an admin may read.
+	WebhookSecrets []string
+	// Reports checks the tickets of async callbacks. Its URL ends in [ReportPath].
+	Reports webhook.Reports
+	// Stopping is closed when the server begins to stop, which ends streams.
+	Stopping <-chan struct{}
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+}
+
+// api is the receiver of every route.
+type api struct {
+	Config
+	huma huma.API
+}
+
+func (a *api) routes() {
+	a.taskRoutes()
+	a.batchRoutes()
+	a.reportRoutes()
+	a.notifyRoutes()
+	a.clusterRoutes()
+	a.tokenRoutes()
+	a.scheduleRoutes()
+	a.logRoutes()
+	a.statsRoutes()
+	a.orderRoutes()
+}
+
+// New returns the API: /v1/…, /notify/… and /openapi.json.
+func New(config Config) http.Handler {
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	a := &api{Config: config}
+
+	// An engine of its own, since keys with a slash need these settings and an application's may differ.
+	engine := gin.New()
+	engine.UseRawPath, engine.UnescapePathValues = true, false
+	engine.RedirectTrailingSlash, engine.HandleMethodNotAllowed = false, true
+	engine.Use(a.recover, unescapeParams)
+	engine.NoRoute(func(c *gin.Context) {
+		newProblem(http.StatusNotFound, "route_not_found", "no such route: see /openapi.json, and percent-encode any / in a key").write(c.Writer)
+	})
+	engine.NoMethod(func(c *gin.Context) {
+		newProblem(http.StatusMethodNotAllowed, "method_not_allowed", "this route takes "+c.Writer.Header().Get("Allow")).write(c.Writer)
+	})
+
+	a.huma = humagin.New(engine, humaConfig())
+	a.routes()
+	a.serveDocument(engine)
+	return engine
+}
+
+// Mount serves the API under a group of an application's own engine. The group
+// must have no other routes.
+func Mount(group *gin.RouterGroup, config Config) {
+	group.Any("/*route", gin.WrapH(http.StripPrefix(strings.TrimSuffix(group.BasePath(), "/"), New(config))))
+}
+
+func humaConfig() huma.Config {
+	schemas := huma.NewMapRegistry("#/components/schemas/", schemaName)
+	schemas.RegisterTypeAlias(reflect.TypeFor[huma.ErrorModel](), reflect.TypeFor[problem]())
+	return huma.Config{
+		OpenAPI: &huma.OpenAPI{
+			Info:    &huma.Info{Title: "duetime", Version: "1", Description: "Runs work that must happen later."},
+			Servers: []*huma.Server{{URL: "."}}, // beside this document, under whatever prefix
+			Components: &huma.Components{
+				Schemas:         schemas,
+				SecuritySchemes: map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}},
+			},
+		},
+		Formats:                      map[string]huma.Format{"application/json": huma.DefaultJSONFormat},
+		Transformers:                 []huma.Transformer{restateHumaError},
+		RejectUnknownQueryParameters: true,
+	}
+}
+
+// schemaName tells request.Task, which comes in, from task, which goes out.
+func schemaName(t reflect.Type, hint string) string {
+	name := huma.DefaultSchemaNamer(t, hint)
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	if path.Base(t.PkgPath()) == "request" {
+		name += "Request"
+	}
+	return name
+}
+
+func (a *api) serveDocument(engine *gin.Engine) {
+	document, err := a.huma.OpenAPI().MarshalJSON()
+	if err != nil {
+		panic(fmt.Errorf("write the OpenAPI document: %w", err)) // It is made of this package's types alone.
+	}
+	engine.GET("/openapi.json", func(c *gin.Context) { c.Data(http.StatusOK, "application/json", document) })
+}
+
+// unescapeParams does what gin would, but leaves a + as it is.
+func unescapeParams(c *gin.Context) {
+	if c.Request.URL.RawPath == "" {
+		return // gin has matched the decoded path.
+	}
+	for i, param := range c.Params {
+		c.Params[i].Value, _ = url.PathUnescape(param.Value) // net/http has refused a malformed one.
+	}
+}
+
+// recover is not gin's, which logs the request's headers and its URL.
+func (a *api) recover(c *gin.Context) {
+	defer func() {
+		if value := recover(); value != nil {
+			a.problemOf(c.Request.Context(), c.FullPath(), fmt.Errorf("panic: %v\n\n%s", value, debug.Stack())).write(c.Writer)
+			c.Abort()
+		}
+	}()
+	c.Next()
+}

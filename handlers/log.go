@@ -1,0 +1,119 @@
+package handlers
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humagin"
+
+	"github.com/duetime/duetime/app/tokens"
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/tasklog"
+)
+
+const (
+	// streamTimeout ends a stream, so that its token is checked again when the client resumes it.
+	streamTimeout = 10 * time.Minute
+	// keepAliveEvery keeps proxies from closing a quiet stream.
+	keepAliveEvery = 15 * time.Second
+
+	eventStream = "text/event-stream"
+)
+
+func (a *api) logRoutes() {
+	const path = "/v1/tasks/{key}/log"
+	route(a, operation{route: "GET " + path, id: "followLog", summary: "Follow a task's log and progress", scope: tokens.Read, timeout: streamTimeout}, a.followLog)
+	a.huma.OpenAPI().Paths[path].Get.Responses["200"] = &huma.Response{
+		Description: "Server-sent events, each with JSON: log {at, level, text, attempt}, dropped {lines}, progress {percent, message}, " +
+			"and, when the task has ended, end {state}. If the stream stops before end, ask again with Last-Event-ID.",
+		Content: map[string]*huma.MediaType{eventStream: {Schema: &huma.Schema{Type: huma.TypeString}}},
+	}
+}
+
+type logQuery struct {
+	Key         string `path:"key"`
+	LastEventID int64  `header:"Last-Event-ID" minimum:"0" doc:"The id of the last log event that was seen."`
+}
+
+type (
+	logEvent struct {
+		At      instant `json:"at"`
+		Level   string  `json:"level"`
+		Text    string  `json:"text"`
+		Attempt int     `json:"attempt"`
+	}
+	droppedEvent struct {
+		Lines int64 `json:"lines"`
+	}
+	endEvent struct {
+		State jobs.State `json:"state,omitempty"` // absent if the task is gone, or a newer one has its key
+	}
+)
+
+func (a *api) followLog(ctx context.Context, in *logQuery) (*huma.StreamResponse, error) {
+	prompt, cancel := context.WithTimeout(ctx, databaseTimeout)
+	defer cancel()
+	task, err := jobs.Get(prompt, a.Pool, in.Key)
+	return &huma.StreamResponse{Body: func(c huma.Context) { a.streamLog(ctx, humagin.Unwrap(c).Writer, task, in.LastEventID) }}, err
+}
+
+// streamLog just stops at an error: the client resumes, and is then told the cause.
+func (a *api) streamLog(ctx context.Context, w http.ResponseWriter, task jobs.Info, after int64) {
+	w.Header().Set("Content-Type", eventStream)
+	w.Header().Set("X-Accel-Buffering", "no") // or nginx holds the events back
+	control := http.NewResponseController(w)
+	var wrote time.Time
+	for log, err := range tasklog.Follow(ctx, a.Pool, task, after) {
+		if err != nil {
+			return
+		}
+		var events bytes.Buffer
+		if a.writeLog(ctx, &events, task, log); events.Len() == 0 && time.Since(wrote) > keepAliveEvery {
+			events.WriteString(":\n\n")
+		}
+		if events.Len() > 0 {
+			wrote = time.Now()
+			_ = control.SetWriteDeadline(wrote.Add(replyTimeout))
+			if _, err := events.WriteTo(w); err != nil || control.Flush() != nil {
+				return
+			}
+		}
+		select {
+		case <-a.Stopping:
+			return
+		default:
+		}
+	}
+}
+
+func (a *api) writeLog(ctx context.Context, w io.Writer, task jobs.Info, log tasklog.Log) {
+	if log.Dropped > 0 {
+		writeEvent(w, "dropped", droppedEvent{log.Dropped})
+	}
+	for _, line := range log.Lines {
+		fmt.Fprintf(w, "id: %d\n", line.Number)
+		writeEvent(w, "log", logEvent{instantOf(line.At), line.Level.String(), line.Text, line.Attempt})
+	}
+	if log.Progress != nil {
+		writeEvent(w, "progress", *log.Progress)
+	}
+	if log.Ended {
+		var end endEvent
+		if ended, err := jobs.Get(ctx, a.Pool, task.Key); err == nil && ended.ID == task.ID {
+			end.State = ended.State
+		}
+		writeEvent(w, "end", end)
+	}
+}
+
+// writeEvent relies on JSON's having no line break, which would let a log line forge an event.
+func writeEvent[T logEvent | droppedEvent | tasklog.Progress | endEvent](w io.Writer, name string, data T) {
+	text, _ := json.Marshal(data) // None of these can fail.
+	fmt.Fprintf(w, "event: %s\ndata: %s\n\n", name, text)
+}

@@ -1,0 +1,28 @@
+package handlers_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+)
+
+func TestALogStreamsUntilItsTaskEndsAndResumesAfterAnID(t *testing.T) {
+	s := newSite(t)
+	s.call("POST /v1/tasks", `{"key": "b:1", "executor": "sweep", "delay": "500ms"}`, 201)
+	stop, err := s.runner.Start(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer stop()
+
+	const route = "GET /v1/tasks/b:1/log"
+	all := s.call(route, "", 200, "id: 1\nevent: log\n", `"text":"began"`, "event: progress\ndata: {\"percent\":100}\n\n")
+	if strings.Count(all, "\nevent: end") != 1 || !strings.HasSuffix(all, "event: end\ndata: {\"state\":\"succeeded\"}\n\n") {
+		t.Errorf("the stream is %q", all)
+	}
+	if rest := s.send(http.Header{"Last-Event-Id": {"1"}}, route, "", 200, "id: 2\n"); strings.Contains(rest, "began") {
+		t.Errorf("the resumed stream is %q", rest)
+	}
+	s.call("GET /v1/tasks/none/log", "", 404)
+	s.confined().call(route, "", 403)
+}

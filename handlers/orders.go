@@ -1,0 +1,195 @@
+package handlers
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+
+	"github.com/duetime/duetime/app/orders"
+	"github.com/duetime/duetime/app/request"
+	"github.com/duetime/duetime/app/tokens"
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/webhook"
+)
+
+func (a *api) orderRoutes() {
+	if a.Shop == nil {
+		return
+	}
+	reads := func(route, id, summary string) operation {
+		return operation{route: route, id: id, summary: summary, scope: tokens.Read, clusterWide: true}
+	}
+	writes := func(route, id, summary string, statuses ...int) operation {
+		return operation{route: route, id: id, summary: summary, scope: tokens.Write, clusterWide: true, statuses: statuses}
+	}
+	route(a, writes("PUT /v1/products/{sku}", "putProduct", "Set a product's stock and price"), a.putProduct)
+	route(a, reads("GET /v1/products/{sku}", "getProduct", "Read a product"), a.getProduct)
+	route(a, writes("POST /v1/orders", "placeOrder", "Place an order", http.StatusCreated, http.StatusOK), a.placeOrder)
+	route(a, reads("GET /v1/orders", "listOrders", "List orders, newest first"), a.listOrders)
+	route(a, reads("GET /v1/orders/{id}", "getOrder", "Read an order"), byID(a.Shop.Get))
+	route(a, writes("POST /v1/orders/{id}/pay", "payOrder", "Mark an order paid"), byID(a.Shop.Pay))
+	route(a, writes("POST /v1/orders/{id}/ship", "shipOrder", "Mark an order shipped"), byID(a.Shop.Ship))
+	route(a, writes("POST /v1/orders/{id}/deliver", "deliverOrder", "Mark an order delivered"), a.deliverOrder)
+	route(a, writes("POST /v1/orders/{id}/extend", "extendOrder", "Move an order's deadline"), a.extendOrder)
+	route(a, writes("POST /v1/orders/{id}/confirm", "confirmOrder", "Complete an order"), byID(a.Shop.Confirm))
+	route(a, writes("POST /v1/orders/{id}/cancel", "cancelOrder", "Cancel an order"), byID(a.Shop.Cancel))
+}
+
+type product struct {
+	SKU        string `json:"sku"`
+	Stock      int64  `json:"stock" doc:"What is left after reservations."`
+	PriceCents int64  `json:"price_cents"`
+}
+
+type productRequest struct {
+	Stock      *int64 `json:"stock" nullable:"false"`
+	PriceCents *int64 `json:"price_cents" nullable:"false"`
+}
+
+type productSKU struct {
+	SKU string `path:"sku"`
+}
+
+type productPut struct {
+	SKU string `path:"sku"`
+	jsonBody[productRequest]
+}
+
+func (a *api) putProduct(ctx context.Context, in *productPut) (*reply[product], error) {
+	switch {
+	case in.JSON.Stock == nil:
+		return nil, jobs.Invalid("stock", "is missing")
+	case in.JSON.PriceCents == nil:
+		return nil, jobs.Invalid("price_cents", "is missing")
+	}
+	p := orders.Product{SKU: in.SKU, Stock: *in.JSON.Stock, PriceCents: *in.JSON.PriceCents}
+	return ok(product(p)), a.Shop.PutProduct(ctx, p)
+}
+
+func (a *api) getProduct(ctx context.Context, in *productSKU) (*reply[product], error) {
+	p, err := a.Shop.Product(ctx, in.SKU)
+	return ok(product(p)), err
+}
+
+type order struct {
+	ID         string        `json:"id"`
+	State      orders.State  `json:"state" enum:"unpaid,paid,shipped,delivered,completed,cancelled"`
+	Items      []orders.Item `json:"items" nullable:"false"`
+	TotalCents int64         `json:"total_cents"`
+	PayBy      instant       `json:"pay_by"`
+	ConfirmBy  *instant      `json:"confirm_by"`
+	NotifyURL  string        `json:"notify_url,omitempty"`
+	Events     []orderEvent  `json:"events" nullable:"false"`
+}
+
+type orderEvent struct {
+	State orders.State `json:"state"`
+	At    instant      `json:"at"`
+	By    string       `json:"by" doc:"The token or the executor that took the step."`
+}
+
+func orderOf(o orders.Order) order {
+	return order{
+		ID: o.ID, State: o.State, Items: o.Items, TotalCents: o.TotalCents(), PayBy: instantOf(o.PayBy), ConfirmBy: instantOrNull(o.ConfirmBy),
+		NotifyURL: webhook.Request{URL: o.NotifyURL}.Redacted().URL,
+		Events:    listOf(o.Events, func(e orders.Event) orderEvent { return orderEvent{e.State, instantOf(e.At), e.By} }).Items,
+	}
+}
+
+type orderID struct {
+	ID string `path:"id"`
+}
+
+func byID(call func(context.Context, string) (orders.Order, error)) func(context.Context, *orderID) (*reply[order], error) {
+	return func(ctx context.Context, in *orderID) (*reply[order], error) {
+		o, err := call(ctx, in.ID)
+		return ok(orderOf(o)), err
+	}
+}
+
+type orderRequest struct {
+	ID        string           `json:"id,omitempty" doc:"Generated when absent. The same id again answers 200 with that order."`
+	Items     []itemRequest    `json:"items" nullable:"false"`
+	PayWithin request.Duration `json:"pay_within,omitempty"`
+	NotifyURL string           `json:"notify_url,omitempty" doc:"Called back at each change of state."`
+}
+
+type itemRequest struct {
+	SKU      string `json:"sku"`
+	Quantity int64  `json:"quantity" minimum:"1"`
+}
+
+func (a *api) placeOrder(ctx context.Context, in *jsonBody[orderRequest]) (*reply[order], error) {
+	payWithin, err := in.JSON.PayWithin.Positive("pay_within")
+	if err != nil {
+		return nil, err
+	}
+	items := listOf(in.JSON.Items, func(i itemRequest) orders.Item { return orders.Item{SKU: i.SKU, Quantity: i.Quantity} }).Items
+	o, created, err := a.Shop.Place(ctx, orders.Checkout{ID: in.JSON.ID, Items: items, PayWithin: payWithin, NotifyURL: in.JSON.NotifyURL})
+	return createdOr(created, orderOf(o)), err
+}
+
+type orderQuery struct {
+	State  orders.State `query:"state"`
+	Limit  int          `query:"limit" doc:"100 by default, and at most 500."`
+	Cursor string       `query:"cursor"`
+}
+
+type orderPage struct {
+	Items      []order `json:"items" nullable:"false"`
+	NextCursor *string `json:"next_cursor"`
+}
+
+func (a *api) listOrders(ctx context.Context, in *orderQuery) (*reply[orderPage], error) {
+	found, next, err := a.Shop.List(ctx, orders.Query(*in))
+	return ok(orderPage{listOf(found, orderOf).Items, orNull(next)}), err
+}
+
+type deliveryRequest struct {
+	ConfirmAfter request.Duration `json:"confirm_after,omitempty"`
+}
+
+type orderDelivery struct {
+	ID string `path:"id"`
+	jsonBody[deliveryRequest]
+}
+
+func (a *api) deliverOrder(ctx context.Context, in *orderDelivery) (*reply[order], error) {
+	confirmAfter, err := in.JSON.ConfirmAfter.Positive("confirm_after")
+	if err != nil {
+		return nil, err
+	}
+	o, err := a.Shop.Deliver(ctx, in.ID, confirmAfter)
+	return ok(orderOf(o)), err
+}
+
+type extensionRequest struct {
+	By       request.Duration `json:"by,omitempty"`
+	Until    request.Instant  `json:"until,omitempty" doc:"In place of by; safe to repeat."`
+	Timezone string           `json:"timezone,omitempty"`
+}
+
+type orderExtension struct {
+	ID string `path:"id"`
+	jsonBody[extensionRequest]
+}
+
+func (a *api) extendOrder(ctx context.Context, in *orderExtension) (*reply[order], error) {
+	if (in.JSON.By == "") == (in.JSON.Until == "") {
+		return nil, jobs.Invalid("by", "give either by or until")
+	}
+	by, byErr := in.JSON.By.Positive("by")
+	zone, zoneErr := a.Rules.ZoneOf(in.JSON.Timezone)
+	until, untilErr := in.JSON.Until.Parse("until", zone)
+	err := cmp.Or(byErr, zoneErr, untilErr)
+	if err != nil {
+		return nil, err
+	}
+	var o orders.Order
+	if by != 0 {
+		o, err = a.Shop.Extend(ctx, in.ID, by)
+	} else {
+		o, err = a.Shop.ExtendUntil(ctx, in.ID, until)
+	}
+	return ok(orderOf(o)), err
+}

@@ -1,0 +1,106 @@
+package handlers
+
+import (
+	"encoding/json"
+
+	"github.com/duetime/duetime/app/request"
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/webhook"
+)
+
+// task is a task as the API shows it. A setting that was left to its default is left out.
+type task struct {
+	ID       int64      `json:"id"`
+	Key      string     `json:"key"`
+	Executor string     `json:"executor"`
+	Queue    string     `json:"queue"`
+	Group    *string    `json:"group"`
+	Priority int        `json:"priority"`
+	State    jobs.State `json:"state" enum:"pending,running,succeeded,failed,cancelled"`
+	Waiting  bool       `json:"waiting,omitempty" doc:"It is pending until the tasks in after have ended."`
+	Stopping bool       `json:"stopping,omitempty" doc:"It is running, and has been asked to stop."`
+	RunAt    instant    `json:"run_at" doc:"When the next attempt is due, or the last one was."`
+
+	URL     string            `json:"url,omitempty" doc:"With any password hidden."`
+	Method  string            `json:"method,omitempty"`
+	Headers map[string]string `json:"headers,omitempty" doc:"With their values hidden."`
+	Payload json.RawMessage   `json:"payload,omitempty"`
+	Body    *string           `json:"body,omitempty"`
+	Async   bool              `json:"async,omitempty"`
+	Sealed  bool              `json:"sealed,omitempty" doc:"Its content is left out: this node lacks the encryption key."`
+
+	Retry        request.Retry    `json:"retry,omitzero"`
+	Timeout      request.Duration `json:"timeout,omitempty"`
+	ExpiresAfter request.Duration `json:"expires_after,omitempty"`
+	After        []string         `json:"after,omitempty"`
+	When         jobs.When        `json:"when,omitempty" enum:"succeeded,failed,finished"`
+
+	Attempts   int      `json:"attempts" doc:"How many have begun."`
+	LastError  *string  `json:"last_error"`
+	CreatedAt  instant  `json:"created_at"`
+	CreatedBy  *string  `json:"created_by"`
+	ModifiedAt *instant `json:"modified_at"`
+	ModifiedBy *string  `json:"modified_by"`
+	StartedAt  *instant `json:"started_at" doc:"Of the latest attempt."`
+	FinishedAt *instant `json:"finished_at"`
+
+	Created *bool `json:"created,omitempty" doc:"In the reply to scheduling: false if this task held the key already."`
+}
+
+func taskOf(t jobs.Info) task {
+	shown := shownContent(t.Executor, t.Content)
+	return task{
+		ID: t.ID, Key: t.Key, Executor: t.Executor, Queue: t.Queue, Group: orNull(t.Group), Priority: t.Priority,
+		State: t.State, Waiting: t.Waiting, Stopping: t.Stopping, RunAt: instantOf(t.RunAt),
+		URL: shown.URL, Method: shown.Method, Headers: shown.Headers, Payload: shown.Payload, Body: shown.Body, Async: shown.Async, Sealed: t.Sealed,
+		Retry: retryOf(t.Retry), Timeout: durationOf(t.Timeout), ExpiresAfter: durationOf(t.ExpiresAfter), After: t.After, When: t.When,
+		Attempts: t.Attempts, LastError: orNull(t.LastError),
+		CreatedAt: instantOf(t.CreatedAt), CreatedBy: orNull(t.CreatedBy), ModifiedAt: instantOrNull(t.ModifiedAt), ModifiedBy: orNull(t.ModifiedBy),
+		StartedAt: instantOrNull(t.StartedAt), FinishedAt: instantOrNull(t.FinishedAt),
+	}
+}
+
+func scheduledOf(s jobs.Scheduled) task {
+	t := taskOf(s.Info)
+	t.Created = &s.Created
+	return t
+}
+
+// shownContent returns content without its secrets. That of any executor but a callback has only a payload.
+func shownContent(executor string, content jobs.Content) webhook.Request {
+	if executor == webhook.Name {
+		if callback, err := webhook.Read(content); err == nil {
+			return callback.Redacted()
+		}
+	}
+	return webhook.Request{Payload: content.RawPayload}
+}
+
+func retryOf(r jobs.Retry) request.Retry {
+	return request.Retry{MaxAttempts: orNull(r.MaxAttempts), Backoff: r.Backoff, Delay: durationOf(r.Delay), MaxDelay: durationOf(r.MaxDelay)}
+}
+
+type attempt struct {
+	Number     int          `json:"number"`
+	Node       string       `json:"node"`
+	DueAt      instant      `json:"due_at"`
+	StartedAt  instant      `json:"started_at"`
+	FinishedAt *instant     `json:"finished_at"`
+	LatenessMS float64      `json:"lateness_ms"`
+	DurationMS *float64     `json:"duration_ms"`
+	Outcome    jobs.Outcome `json:"outcome" enum:"running,succeeded,failed,expired,postponed,interrupted,lost"`
+	Error      *string      `json:"error"`
+	Status     *int         `json:"status" doc:"The receiver's HTTP status."`
+	Reply      *string      `json:"reply" doc:"The first 4 KiB of the receiver's reply."`
+}
+
+func attemptOf(a jobs.Attempt) attempt {
+	shown := attempt{
+		Number: a.Number, Node: a.Node, DueAt: instantOf(a.DueAt), StartedAt: instantOf(a.StartedAt), FinishedAt: instantOrNull(a.FinishedAt),
+		LatenessMS: milliseconds(a.Lateness()), Outcome: a.Outcome, Error: orNull(a.Error), Status: orNull(a.Status), Reply: orNull(a.Reply),
+	}
+	if !a.FinishedAt.IsZero() {
+		shown.DurationMS = new(milliseconds(a.FinishedAt.Sub(a.StartedAt)))
+	}
+	return shown
+}

@@ -1,0 +1,67 @@
+package handlers
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/duetime/duetime/app/tokens"
+)
+
+func (a *api) tokenRoutes() {
+	route(a, operation{route: "GET /v1/tokens", id: "listTokens", summary: "List the tokens", scope: tokens.Admin, clusterWide: true}, a.listTokens)
+	route(a, operation{route: "POST /v1/tokens", id: "createToken", summary: "Create a token", scope: tokens.Admin, clusterWide: true,
+		statuses: []int{http.StatusCreated}}, a.createToken)
+	route(a, operation{route: "DELETE /v1/tokens/{name}", id: "revokeToken", summary: "Revoke a token", scope: tokens.Admin, clusterWide: true}, a.revokeToken)
+	route(a, operation{route: "GET /v1/webhook-secret", id: "getWebhookSecret", summary: "Read the secret that signs callbacks",
+		scope: tokens.Admin, clusterWide: true}, a.getWebhookSecret)
+}
+
+type token struct {
+	Name      string       `json:"name"`
+	Scope     tokens.Scope `json:"scope" enum:"read,write,admin"`
+	KeyPrefix *string      `json:"key_prefix"`
+	CreatedAt instant      `json:"created_at"`
+	CreatedBy string       `json:"created_by"`
+
+	Token         string `json:"token,omitempty" doc:"Shown only at creation."`
+	WebhookSecret string `json:"webhook_secret,omitempty" doc:"Signs the callbacks of a token with a key prefix. Shown only at creation."`
+}
+
+func tokenOf(t tokens.Token) token {
+	return token{Name: t.Name, Scope: t.Scope, KeyPrefix: orNull(t.KeyPrefix), CreatedAt: instantOf(t.CreatedAt), CreatedBy: t.CreatedBy}
+}
+
+func (a *api) listTokens(ctx context.Context, _ *struct{}) (*reply[list[token]], error) {
+	found, err := a.Tokens.List(ctx)
+	return ok(listOf(found, tokenOf)), err
+}
+
+type tokenRequest struct {
+	Name      string       `json:"name"`
+	Scope     tokens.Scope `json:"scope" enum:"read,write,admin"`
+	KeyPrefix string       `json:"key_prefix,omitempty" doc:"Confines the token to the keys that start with it."`
+}
+
+func (a *api) createToken(ctx context.Context, in *jsonBody[tokenRequest]) (*reply[token], error) {
+	issued, err := a.Tokens.Create(ctx, in.JSON.Name, in.JSON.Scope, in.JSON.KeyPrefix)
+	shown := tokenOf(issued.Token)
+	shown.Token, shown.WebhookSecret = issued.Text, issued.SigningSecret
+	return createdOr(true, shown), err
+}
+
+type tokenName struct {
+	Name string `path:"name"`
+}
+
+func (a *api) revokeToken(ctx context.Context, in *tokenName) (*reply[token], error) {
+	revoked, err := a.Tokens.Revoke(ctx, in.Name)
+	return ok(tokenOf(revoked)), err
+}
+
+type webhookSecret struct {
+	Secrets []string `json:"secrets" nullable:"false" doc:"Each signs every callback. There are several during a rotation."`
+}
+
+func (a *api) getWebhookSecret(context.Context, *struct{}) (*reply[webhookSecret], error) {
+	return ok(webhookSecret{append([]string{}, a.WebhookSecrets...)}), nil
+}
