@@ -67,6 +67,13 @@ type Config struct {
 	WebhookCA        string   `name:"webhook-ca" env:"DUETIME_WEBHOOK_CA" group:"Callbacks" placeholder:"FILE" help:"PEM authorities to trust, besides the system's."`
 	WebhookHostLimit int      `env:"DUETIME_WEBHOOK_HOST_LIMIT" group:"Callbacks" placeholder:"128" help:"Callbacks in flight from this node to one host."`
 
+	SMTPURL     string        `name:"smtp-url" env:"DUETIME_SMTP_URL" group:"Mail and alerts" placeholder:"URL" help:"Turns the email executor on: smtp://user:password@host:587 or smtps://…, perhaps with ?ca=FILE."`
+	MailFrom    string        `env:"DUETIME_MAIL_FROM" group:"Mail and alerts" placeholder:"ADDRESS" help:"The sender of all mail."`
+	AlertURL    string        `name:"alert-url" env:"DUETIME_ALERT_URL" group:"Mail and alerts" placeholder:"URL" help:"Is called when tasks fail for good, a queue falls behind or a node dies."`
+	AlertEmail  string        `env:"DUETIME_ALERT_EMAIL" group:"Mail and alerts" placeholder:"ADDRESSES" help:"Get the same by mail."`
+	AlertBehind time.Duration `env:"DUETIME_ALERT_BEHIND" group:"Mail and alerts" placeholder:"1m" help:"How long a queue's oldest task may be overdue."`
+	AlertEvery  time.Duration `env:"DUETIME_ALERT_EVERY" group:"Mail and alerts" placeholder:"1m" help:"The least time between two alerts of a kind."`
+
 	NoOrders     bool          `env:"DUETIME_NO_ORDERS" group:"Orders" help:"Leave out the order routes and executors."`
 	PayWithin    time.Duration `env:"DUETIME_PAY_WITHIN" group:"Orders" placeholder:"30m" help:"How long an order may stay unpaid."`
 	ConfirmAfter time.Duration `env:"DUETIME_CONFIRM_AFTER" group:"Orders" placeholder:"7d" help:"How long after delivery receipt is confirmed."`

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"slices"
 
@@ -12,6 +13,7 @@ import (
 
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/tasklog"
 	"github.com/duetime/duetime/jobs/webhook"
 )
 
@@ -33,7 +35,12 @@ type Server struct {
 
 // Run is `duetime serve`: it serves until ctx ends, and shows a newly generated
 // admin token on standard error. With [Config.Once], it runs what is due and returns.
+// Unless [Config.Logger] is set, it replaces slog's default logger.
 func Run(ctx context.Context, config Config) error {
+	// So that an executor's slog.InfoContext(ctx, …) reaches its task's log. Start reports a bad setting.
+	if s := (settings{Config: config}); config.Logger == nil && s.readLogger() == nil {
+		slog.SetDefault(slog.New(tasklog.Handler(s.Logger.Handler())))
+	}
 	if config.Once {
 		return unlessInterrupted(ctx, runOnce(ctx, config))
 	}

@@ -9,6 +9,9 @@ import (
 	"github.com/duetime/duetime/db"
 	"github.com/duetime/duetime/handlers"
 	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/email"
+	"github.com/duetime/duetime/jobs/schedule"
+	"github.com/duetime/duetime/jobs/stats"
 	"github.com/duetime/duetime/jobs/tasklog"
 	"github.com/duetime/duetime/jobs/webhook"
 	"github.com/duetime/duetime/web"
@@ -55,6 +58,11 @@ func (s *Server) newRunner(ctx context.Context) (*jobs.Runner, error) {
 	}
 	runner := jobs.NewRunner(s.db.pool, config)
 	tasklog.Keep(runner, s.db.pool)
+	schedule.Plan(runner)
+	stats.Keep(runner)
+	if err := c.addMailAndAlerts(runner); err != nil {
+		return nil, err
+	}
 
 	err := webhook.Handle(runner, webhook.Config{
 		Secrets: c.WebhookSecret, SecretOf: s.tokens.SigningSecret,
@@ -80,7 +88,7 @@ func (s *Server) newRoutes() (http.Handler, error) {
 		return mux, nil
 	}
 
-	rules := request.Rules{Zone: c.zone, Reserved: []string{"cancel-unpaid-order", "auto-confirm-receipt"}}
+	rules := request.Rules{Zone: c.zone, Reserved: []string{email.Name, "cancel-unpaid-order", "auto-confirm-receipt"}}
 	api := handlers.New(handlers.Config{
 		Pool: s.db.pool, Tokens: s.tokens, Rules: rules, Keyring: c.keyring,
 		WebhookSecrets: c.WebhookSecret, Reports: s.reports, Stopping: s.stopping, Logger: c.Logger,
