@@ -69,9 +69,9 @@ type exchangeKey struct{}
 func route[I, O any](a *api, op operation, handler func(context.Context, *I) (*O, error)) {
 	described := op.describe()
 	described.Middlewares = huma.Middlewares{a.admit(op)}
-	if in, has := any(new(I)).(bodied); has {
-		schema := a.huma.OpenAPI().Components.Schemas.Schema(reflect.TypeOf(in.body()).Elem(), true, op.id+"Request")
-		described.RequestBody = &huma.RequestBody{Required: true, Content: map[string]*huma.MediaType{"application/json": {Schema: schema}}}
+	sample, hasBody := any(new(I)).(bodied)
+	if hasBody {
+		described.RequestBody = new(huma.RequestBody)
 	}
 
 	huma.Register(a.huma, described, func(ctx context.Context, in *I) (*O, error) {
@@ -91,6 +91,11 @@ func route[I, O any](a *api, op operation, handler func(context.Context, *I) (*O
 		return out, nil
 	})
 
+	// Described only now: huma reads any body that it knows of at registration.
+	if hasBody {
+		schema := a.huma.OpenAPI().Components.Schemas.Schema(reflect.TypeOf(sample.body()).Elem(), true, op.id+"Request")
+		*described.RequestBody = huma.RequestBody{Required: true, Content: map[string]*huma.MediaType{"application/json": {Schema: schema}}}
+	}
 	// huma has filled in the usual status. The others have the same body.
 	for _, status := range op.statuses {
 		usual := described.Responses[strconv.Itoa(described.DefaultStatus)]
