@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/duetime/duetime/app/orders"
 	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/db"
@@ -72,6 +73,9 @@ func (s *Server) newRunner(ctx context.Context) (*jobs.Runner, error) {
 		return nil, err
 	}
 
+	if !c.NoOrders {
+		orders.Handle(runner)
+	}
 	if c.Setup != nil {
 		c.Setup(runner)
 	}
@@ -88,9 +92,13 @@ func (s *Server) newRoutes() (http.Handler, error) {
 		return mux, nil
 	}
 
-	rules := request.Rules{Zone: c.zone, Reserved: []string{email.Name, "cancel-unpaid-order", "auto-confirm-receipt"}}
+	rules := request.Rules{Zone: c.zone, Reserved: []string{email.Name, orders.CancelUnpaid.Name(), orders.AutoConfirm.Name()}}
+	var shop *orders.Shop
+	if !c.NoOrders {
+		shop = &orders.Shop{Pool: s.db.pool, PayWithin: c.PayWithin, ConfirmAfter: c.ConfirmAfter}
+	}
 	api := handlers.New(handlers.Config{
-		Pool: s.db.pool, Tokens: s.tokens, Rules: rules, Keyring: c.keyring,
+		Pool: s.db.pool, Tokens: s.tokens, Rules: rules, Shop: shop, Keyring: c.keyring,
 		WebhookSecrets: c.WebhookSecret, Reports: s.reports, Stopping: s.stopping, Logger: c.Logger,
 	})
 	for _, path := range []string{"/v1/", "/notify/", "/openapi.json"} {

@@ -14,6 +14,7 @@ import (
 )
 
 type commands struct {
+	Demo    demoCommand    `cmd:"" help:"Watch orders and a callback run, on a throwaway database."`
 	Serve   serveCommand   `cmd:"" help:"Migrate, then run the API, the console and the workers."`
 	Migrate migrateCommand `cmd:"" help:"Apply migrations and exit."`
 	Ready   readyCommand   `cmd:"" help:"Exit 0 if the server on this machine is ready."`

@@ -1,0 +1,168 @@
+// Package demo drives orders and a callback through a server's HTTP API, and tells what happened.
+package demo
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/duetime/duetime/app/orders"
+	"github.com/duetime/duetime/jobs"
+)
+
+const callbackKey = "coupon:42"
+
+// A script is one run of the demo. After an error it does nothing more.
+type script struct {
+	ctx        context.Context
+	url, token string
+	err        error
+	timeline   []moment
+}
+
+type moment struct {
+	at            time.Time
+	subject, what string
+}
+
+// Run plays the demo against the server at url, and prints its timeline. All
+// that it prints has been read back from the server.
+func Run(ctx context.Context, out io.Writer, url, token string) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	s := &script{ctx: ctx, url: url, token: token}
+
+	received := make(chan string, 1)
+	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		select {
+		case received <- string(body):
+		default: // a repeat
+		}
+	}))
+	defer receiver.Close()
+
+	s.call("PUT /v1/products/tea", `{"stock": 10, "price_cents": 450}`)
+	for _, order := range [][2]string{{"A", "1s"}, {"B", "2s"}, {"C", "2s"}} {
+		s.call("POST /v1/orders", `{"id": %q, "items": [{"sku": "tea", "quantity": 2}], "pay_within": %q}`, order[0], order[1])
+	}
+	s.noteStock()
+	s.call("POST /v1/orders/B/pay", "")
+	s.call("POST /v1/orders/B/ship", "")
+	s.call("POST /v1/orders/B/deliver", `{"confirm_after": "1500ms"}`)
+	s.call("POST /v1/orders/C/extend", `{"by": "1s"}`)
+	s.note(time.Now(), "order C", "deadline extended from 2 s to 3 s")
+	s.call("POST /v1/tasks", `{"key": %q, "url": %q, "payload": {"id": 42}, "delay": "2s"}`, callbackKey, receiver.URL)
+	s.note(time.Now(), callbackKey, "callback scheduled, due in 2 s")
+
+	s.await("order:A:cancel-unpaid")
+	s.noteStock()
+	confirmed := s.await("order:B:auto-confirm")
+	if called := s.await(callbackKey); s.err == nil {
+		s.note(called.StartedAt, callbackKey, "received "+<-received+called.lateness())
+	}
+	extended := s.await("order:C:cancel-unpaid")
+	s.noteStock()
+
+	s.noteOrder("A", s.await("order:A:cancel-unpaid"))
+	s.noteOrder("B", confirmed)
+	s.noteOrder("C", extended)
+	if s.err != nil {
+		return fmt.Errorf("demo: %w", s.err)
+	}
+	return s.print(out)
+}
+
+func (s *script) call(route, format string, args ...any) []byte {
+	if s.err != nil {
+		return nil
+	}
+	method, path, _ := strings.Cut(route, " ")
+	request, err := http.NewRequestWithContext(s.ctx, method, s.url+path, strings.NewReader(fmt.Sprintf(format, args...)))
+	if s.err = err; err != nil {
+		return nil
+	}
+	request.Header.Set("Authorization", "Bearer "+s.token)
+	reply, err := http.DefaultClient.Do(request)
+	if s.err = err; err != nil {
+		return nil
+	}
+	defer reply.Body.Close()
+	body, err := io.ReadAll(reply.Body)
+	if s.err = err; reply.StatusCode/100 != 2 {
+		s.err = fmt.Errorf("%s answered %s: %s", route, reply.Status, body)
+	}
+	return body
+}
+
+func get[T any](s *script, path string) (value T) {
+	if body := s.call("GET "+path, ""); s.err == nil {
+		s.err = json.Unmarshal(body, &value)
+	}
+	return value
+}
+
+type attempt struct {
+	Outcome   jobs.Outcome `json:"outcome"`
+	Error     string       `json:"error"`
+	StartedAt time.Time    `json:"started_at"`
+	Lateness  float64      `json:"lateness_ms"`
+}
+
+func (a attempt) lateness() string { return fmt.Sprintf(", %.1f ms late", a.Lateness) }
+
+// await returns the attempt with which a task succeeds.
+func (s *script) await(key string) attempt {
+	for s.err == nil {
+		for _, a := range get[struct{ Items []attempt }](s, "/v1/tasks/"+key+"/attempts").Items {
+			switch a.Outcome {
+			case jobs.OutcomeSucceeded:
+				return a
+			case jobs.OutcomeFailed:
+				s.err = errors.New(key + " failed: " + a.Error)
+			}
+		}
+		time.Sleep(50 * time.Millisecond)
+	}
+	return attempt{}
+}
+
+func (s *script) note(at time.Time, subject, what string) {
+	s.timeline = append(s.timeline, moment{at, subject, what})
+}
+
+func (s *script) noteStock() {
+	product := get[struct{ Stock int }](s, "/v1/products/tea")
+	s.note(time.Now(), "stock", fmt.Sprintf("%d of 10 left", product.Stock))
+}
+
+// noteOrder notes an order's events, the last of which is the work of a deadline's attempt.
+func (s *script) noteOrder(id string, deadline attempt) {
+	events := get[struct{ Events []orders.Event }](s, "/v1/orders/"+id).Events
+	for i, event := range events {
+		what := string(event.State)
+		if i == 0 {
+			what = "placed, 2 reserved"
+		} else if i == len(events)-1 {
+			what += " by " + event.By + deadline.lateness()
+		}
+		s.note(event.At, "order "+id, what)
+	}
+}
+
+func (s *script) print(out io.Writer) error {
+	slices.SortStableFunc(s.timeline, func(a, b moment) int { return a.at.Compare(b.at) })
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for _, m := range s.timeline {
+		fmt.Fprintf(table, "%6.3f s\t%s\t%s\n", m.at.Sub(s.timeline[0].at).Seconds(), m.subject, m.what)
+	}
+	return table.Flush()
+}
