@@ -9,7 +9,7 @@ import (
 	"github.com/duetime/duetime/jobs/tasklog"
 )
 
-// ReportPath, followed by a ticket, is where the receiver of an async callback reports.
+// ReportPath is where the receiver of an async callback reports, with its ticket appended.
 const ReportPath = "/v1/reports/"
 
 func (a *api) reportRoutes() {

@@ -1,0 +1,252 @@
+package app_test
+
+import (
+	"context"
+	"crypto/x509"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/app/tokens"
+	"github.com/duetime/duetime/handlers"
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/jobstest"
+)
+
+func TestRolesShareTheWork(t *testing.T) {
+	greeted := make(chan string, 1)
+	api := start(t, app.Config{Role: app.RoleAPI, Setup: func(runner *jobs.Runner) {
+		jobs.Define[string]("greet").Handle(runner, func(_ context.Context, task jobs.Task[string]) error {
+			greeted <- task.Payload
+			return nil
+		})
+	}})
+	api.get("/v1/nodes").is(200, "items.0.queues", "[]")
+	api.call("POST /v1/tasks", `{"key": "k", "executor": "greet", "payload": "once"}`).is(201)
+	config := api.config
+	config.Role, config.Once = app.RoleWorker, true
+	if err := app.Run(t.Context(), config); err != nil {
+		t.Fatal(err)
+	}
+	api.get("/v1/tasks/k").is(200, "state", "succeeded")
+	equal(t, "the payload", <-greeted, "once")
+
+	config.Once = false
+	worker := start(t, config)
+	worker.get("/healthz").is(200)
+	worker.get("/readyz").is(200)
+	worker.get("/v1/tasks").is(404)
+	api.call("POST /v1/tasks", `{"key": "j", "executor": "greet", "payload": "again"}`).is(201)
+	api.await("j", "state", "succeeded")
+}
+
+func TestAStoppingServerIsNotReadyAndFinishesItsTasks(t *testing.T) {
+	release := make(chan struct{})
+	s, r := start(t, app.Config{Grace: patience}), receive(t, func(http.ResponseWriter, *http.Request) { <-release })
+	s.call("POST /v1/tasks", `{"key": "k", "url": %q, "timeout": "1h"}`, r.URL).is(201)
+	r.next()
+	go s.Stop() //nolint:errcheck // restart waits for it, and checks.
+	waitFor(t, "/readyz to fail", func() bool { return s.get("/readyz").status == 503 })
+	close(release)
+	s.restart(s.config).get("/v1/tasks/k").is(200, "state", "succeeded", "attempts", "1")
+}
+
+// A gate relays connections to a database, and passes nothing while it is shut.
+type gate struct{ shut atomic.Bool }
+
+func (g *gate) before(t *testing.T, databaseURL string) string {
+	u, _ := url.Parse(databaseURL)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { listener.Close() })
+	go func(target string) {
+		for from, err := listener.Accept(); err == nil; from, err = listener.Accept() {
+			if to, err := net.Dial("tcp", target); err == nil {
+				go g.relay(to, from)
+				go g.relay(from, to)
+			}
+		}
+	}(u.Host)
+	u.Host = listener.Addr().String()
+	return u.String()
+}
+
+func (g *gate) relay(to, from net.Conn) {
+	defer to.Close()
+	buffer := make([]byte, 32<<10)
+	for n, err := from.Read(buffer); err == nil; n, err = from.Read(buffer) {
+		if !g.shut.Load() {
+			_, _ = to.Write(buffer[:n])
+		}
+	}
+}
+
+func TestASilentDatabaseIsWaitedForAndAnswered503(t *testing.T) {
+	t.Parallel()
+	var g gate
+	g.shut.Store(true)
+	log := new(logBuffer)
+	go func() {
+		for t.Context().Err() == nil && !strings.Contains(log.String(), "waiting for the database") {
+			time.Sleep(20 * time.Millisecond)
+		}
+		g.shut.Store(false)
+	}()
+	running, err := app.Start(t.Context(), app.Config{
+		Database: app.Database{DatabaseURL: g.before(t, jobstest.Database(t).Config().ConnString())},
+		Listen:   "127.0.0.1:0", Token: "t", Logger: slog.New(slog.NewTextHandler(log, nil)),
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { equal(t, "the stop's error", running.Stop(), nil) }()
+	c := client{t, &http.Client{Timeout: patience}, running.URL(), "t"}
+	c.get("/readyz").is(200)
+
+	g.shut.Store(true)
+	c.get("/healthz").is(200)
+	c.get("/readyz").is(503).says("database")
+	equal(t, "Retry-After", c.get("/v1/tasks").is(503, "code", "unavailable").header.Get("Retry-After"), "1")
+	g.shut.Store(false)
+	waitFor(t, "the API's return", func() bool { return c.get("/v1/tasks").status == 200 })
+}
+
+func TestAReadOnlyDatabaseIsNotReady(t *testing.T) {
+	pool, r := jobstest.Database(t), receive(t, nil)
+	s := start(t, app.Config{Database: app.Database{DatabaseURL: pool.Config().ConnString()}})
+	if _, err := pool.Exec(t.Context(), `ALTER DATABASE `+pool.Config().ConnConfig.Database+` SET default_transaction_read_only = on`); err != nil {
+		t.Fatal(err)
+	}
+	s.Pool().Reset()
+	s.get("/readyz").is(503).says("read-only")
+	s.call("POST /v1/tasks", later(r, "k")).is(503)
+}
+
+func TestThePrivateDatabasesDeathEndsTheServerWithTheCause(t *testing.T) {
+	t.Parallel()
+	dir, err := os.MkdirTemp("", "duetime") // PostgreSQL's own user could not enter t.TempDir's parent.
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer os.RemoveAll(dir)
+	running, err := app.Start(t.Context(), app.Config{Database: app.Database{DataDir: dir}, Listen: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var pid int
+	text, err := os.ReadFile(filepath.Join(dir, "postgres", "postmaster.pid"))
+	if err == nil {
+		_, err = fmt.Sscan(string(text), &pid)
+	}
+	if err != nil || pid <= 1 {
+		t.Fatalf("read the process id of this test's PostgreSQL: %d, %v", pid, err)
+	}
+	if err := syscall.Kill(pid, syscall.SIGQUIT); err != nil {
+		t.Fatal(err)
+	}
+	if err := running.Wait(); err == nil || !strings.Contains(err.Error(), "private PostgreSQL") {
+		t.Errorf("Wait returned %v", err)
+	}
+}
+
+func TestTLSIsServedDirectly(t *testing.T) {
+	lender := httptest.NewTLSServer(nil) // of a certificate for 127.0.0.1, and a client that trusts it
+	defer lender.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := start(t, app.Config{TLSCert: writePEM(t, "CERTIFICATE", lender.Certificate().Raw), TLSKey: writePEM(t, "PRIVATE KEY", key)})
+	s.http = lender.Client()
+	equal(t, "the scheme", s.URL()[:6], "https:")
+	s.get("/v1/tasks").is(200)
+}
+
+func TestContentIsSealedAndWaitsForItsKey(t *testing.T) {
+	old, current := strings.Repeat("1", 64), strings.Repeat("2", 64)
+	s := start(t, app.Config{EncryptionKey: []string{old}})
+	r := receive(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "classified reply") })
+	s.call("POST /v1/tasks", `{"key": "k", "url": "%s/classified", "payload": "classified", "headers": {"X-A": "classified"}, "delay": "1h"}`, r.URL).is(201)
+
+	s.config.EncryptionKey = []string{current}
+	s = s.restart(s.config)
+	s.call("POST /v1/tasks/k/run", "").is(200, "sealed", "true", "payload", "")
+	waitFor(t, "the task to say what it lacks", func() bool { return strings.Contains(s.get("/v1/tasks/k").at("last_error"), "DUETIME_ENCRYPTION_KEY") })
+
+	s.config.EncryptionKey = []string{current, old}
+	s = s.restart(s.config)
+	s.call("POST /v1/tasks/k/run", "")
+	s.await("k", "state", "succeeded").is(200, "payload", "classified", "attempts", "1")
+	equal(t, "the header", r.next().Header.Get("X-A"), "classified")
+	s.get("/v1/tasks/k/attempts").says("classified reply")
+	if stored := s.stored(); strings.Contains(stored, "classified") || !strings.Contains(stored, "sealed:") {
+		t.Error("the database does not hold the content sealed")
+	}
+}
+
+func TestTheAPIMountsInAnApplicationsOwnEngine(t *testing.T) {
+	s, r := start(t, app.Config{}), receive(t, nil)
+	engine := gin.New()
+	handlers.Mount(engine.Group("/ops/duetime"), handlers.Config{Pool: s.Pool(), Tokens: tokens.NewStore(s.Pool())})
+	own := httptest.NewServer(engine)
+	defer own.Close()
+	c := client{t, own.Client(), own.URL + "/ops/duetime", s.issue("w", "write", "").at("token")}
+	for key, escaped := range map[string]string{"a/b+c": "a%2Fb+c", "50%": "50%25", "..": "%2E%2E"} {
+		c.call("POST /v1/tasks", later(r, key)).is(201)
+		c.get("/v1/tasks/"+escaped).is(200, "key", key)
+	}
+}
+
+func TestFlagsAndVariablesMakeTheConfig(t *testing.T) {
+	t.Setenv("DUETIME_RETAIN", "14d")
+	t.Setenv("DUETIME_QUEUES", "a,b")
+	t.Setenv("DUETIME_ROLE", "api")
+	t.Setenv("DUETIME_NO_ORDERS", "")
+	config, err := app.ParseConfig([]string{"--role", "worker"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	equal(t, "Retain", config.Retain, 14*24*time.Hour)
+	equal(t, "Queues", strings.Join(config.Queues, " "), "a b")
+	equal(t, "Role", config.Role, app.RoleWorker)
+	t.Setenv("DUETIME_RETAIN", "14")
+	if _, err := app.ParseConfig(nil); err == nil || !strings.Contains(err.Error(), "DUETIME_RETAIN") {
+		t.Errorf("a duration without a unit gave %v", err)
+	}
+}
+
+func TestABadSettingIsNamed(t *testing.T) {
+	database := app.Database{DatabaseURL: jobstest.Database(t).Config().ConnString()}
+	for name, config := range map[string]app.Config{
+		"set DATABASE_URL":          {Role: app.RoleWorker},
+		"DUETIME_NO_LOCAL_DATABASE": {Database: app.Database{NoLocalDatabase: true}},
+		"does not exist":            {Database: app.Database{DatabaseURL: strings.Replace(database.DatabaseURL, "duetime_test_", "missing_", 1)}},
+		"DUETIME_TIMEZONE":          {Database: database, Timezone: "Local"},
+		"DUETIME_ENCRYPTION_KEY":    {Database: database, EncryptionKey: []string{"short"}},
+		"DUETIME_TLS_KEY":           {Database: database, TLSCert: "cert.pem"},
+		"DUETIME_PUBLIC_URL":        {Database: database, PublicURL: "ops.example"},
+		"webhook secret 1":          {Database: database, WebhookSecret: []string{"whsec_!"}},
+		"deny list":                 {Database: database, WebhookDeny: []string{"intranet"}},
+	} {
+		config.Listen, config.DataDir = "127.0.0.1:0", t.TempDir()
+		if _, err := app.Start(t.Context(), config); err == nil || !strings.Contains(err.Error(), name) {
+			t.Errorf("want an error with %q, got %v", name, err)
+		}
+	}
+}

@@ -1,0 +1,162 @@
+package app_test
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/duetime/duetime/app"
+)
+
+func (s *server) issue(name, scope, prefix string) answer {
+	s.t.Helper()
+	return s.call("POST /v1/tokens", `{"name": %q, "scope": %q, "key_prefix": %q}`, name, scope, prefix).is(201)
+}
+
+// stored returns every row of duetime's tables, as text.
+func (s *server) stored() (text string) {
+	s.t.Helper()
+	err := s.Pool().QueryRow(s.t.Context(), `SELECT string_agg(query_to_xml(format('SELECT t::text FROM duetime.%I t', tablename), true, true, '')::text, '')
+		FROM pg_tables WHERE schemaname = 'duetime'`).Scan(&text)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return text
+}
+
+func TestEveryRouteHoldsItsCallerToScopeAndPrefix(t *testing.T) {
+	s := start(t, app.Config{})
+	reader, writer := s.as(s.issue("r", "read", "").at("token")), s.as(s.issue("w", "write", "").at("token"))
+	confined := s.as(s.issue("c", "write", "a:").at("token"))
+	var document struct {
+		Paths map[string]map[string]struct{}
+	}
+	if err := json.Unmarshal([]byte(s.as("").get("/openapi.json").is(200, "openapi", "3.1.0").body), &document); err != nil || len(document.Paths) < 20 {
+		t.Fatalf("the document has %d paths: %v", len(document.Paths), err)
+	}
+	for path, methods := range document.Paths {
+		noun := strings.Split(path, "/")[min(2, strings.Count(path, "/"))]
+		if noun == "reports" {
+			continue // The ticket is its authority.
+		}
+		for method := range methods {
+			route := strings.ToUpper(method) + " " + regexp.MustCompile(`\{\w+\}`).ReplaceAllString(path, "x")
+			reads := method == "get"
+			adminOnly := noun == "tokens" || noun == "webhook-secret" || noun == "queues" && !reads
+			clusterWide := adminOnly || slices.Contains([]string{"queues", "nodes", "stats", "orders", "products"}, noun)
+			foreignKey := strings.Contains(path, "{") && noun != "groups" && (reads || method == "delete" || method == "post")
+
+			s.as("").call(route, "").is(401, "code", "unauthorized")
+			s.as("wrong").call(route, "").is(401)
+			equal(t, route+" refuses a reader", reader.call(route, "").status == 403, adminOnly || !reads)
+			equal(t, route+" refuses a writer", writer.call(route, "").status == 403, adminOnly)
+			if clusterWide || foreignKey {
+				confined.call(route, "").is(403)
+			}
+		}
+	}
+}
+
+func TestAConfinedTokenNeitherSeesNorTouchesOtherTasks(t *testing.T) {
+	s, r := start(t, app.Config{Timezone: "UTC"}), receive(t, nil)
+	a := s.as(s.issue("shop", "write", "a:").at("token"))
+	s.call("POST /v1/tasks", `{"key": "b:1", "group": "g", "url": %q, "delay": "1h"}`, r.URL).is(201)
+	own := a.call("POST /v1/tasks", `{"group": "g", "url": %q, "delay": "1h"}`, r.URL).is(201, "created_by", "shop")
+	equal(t, "a generated key's start", own.at("key")[:2], "a:")
+
+	a.call("POST /v1/tasks", later(r, "b:1")).is(403, "code", "outside_prefix")
+	a.call("POST /v1/batch", `{"tasks": [%s]}`, later(r, "b:1")).is(403)
+	a.call("POST /v1/tasks", `{"url": %q, "after": ["b:1"]}`, r.URL).is(403)
+	a.call("POST /v1/tasks", `{"executor": "cancel-unpaid-order"}`).is(403, "field", "executor")
+	a.call("POST /v1/tasks", `{"url": %q, "queue": "auto-confirm-receipt"}`, r.URL).is(403, "field", "queue")
+	a.call("PATCH /v1/tasks/b:1", `{"payload": 1}`).is(403)
+	a.call("PUT /notify/tasks/b:1", `{"notifyDate": "20270101000000"}`).is(403)
+	a.call("POST /notify/tasks", `{"transNo": "b:1", "taskCode": "g", "notifyDate": "20270101000000", "notifyUrl": %q}`, r.URL).is(403)
+	a.get("/v1/tasks").is(200, "items.#", "1", "items.0.key", own.at("key"))
+	a.get("/v1/tasks?key_prefix=b:").is(200, "items", "[]")
+	a.call("POST /v1/bulk", `{"filter": {}, "action": "shift", "shift": "1h"}`).is(200, "count", "1")
+	a.call("DELETE /v1/groups/g", "").is(200, "cancelled", "1")
+	s.get("/v1/tasks/b:1").is(200, "state", "pending", "modified_by", "null")
+}
+
+func TestARevokedTokenIsRefusedEverywhereAndItsSecretStillSigns(t *testing.T) {
+	s, r := start(t, app.Config{}), receive(t, nil)
+	other, issued := start(t, s.config), s.issue("shop", "write", "a:")
+	shop := other.as(issued.at("token"))
+	shop.call("POST /v1/tasks", later(r, "a:own")).is(201)
+	s.call("POST /v1/tasks", later(r, "a:edited")).is(201)
+	shop.call("PATCH /v1/tasks/a:edited", `{"payload": "forged"}`).is(200, "created_by", "admin", "modified_by", "shop")
+
+	s.call("POST /v1/tokens", `{"name": "shop", "scope": "read"}`).is(409, "code", "name_taken")
+	s.call("POST /v1/tokens", `{"name": "x", "scope": "root"}`).is(422, "field", "scope")
+	s.call("POST /v1/tokens", `{"name": "x", "scope": "admin", "key_prefix": "a:"}`).is(422, "field", "key_prefix")
+	s.get("/v1/tokens").is(200, "items.0.name", "shop", "items.0.token", "", "items.0.webhook_secret", "")
+	if stored := s.stored(); strings.Contains(stored, shop.token) || strings.Contains(stored, s.token) || !strings.Contains(stored, "shop") {
+		t.Error("the database does not hold the tokens by hash alone")
+	}
+
+	s.call("DELETE /v1/tokens/shop", "").is(200)
+	s.call("DELETE /v1/tokens/shop", "").is(404)
+	shop.get("/v1/tasks").is(401)
+	s.issue("shop", "write", "a:")
+	s.call("POST /v1/bulk", `{"filter": {}, "action": "run"}`).is(200, "count", "2")
+	for range 2 {
+		call := r.next()
+		equal(t, "signed by the token", call.signedBy(issued.at("webhook_secret")), true)
+		equal(t, "signed by the cluster", call.signedBy(s.get("/v1/webhook-secret").at("secrets.0")), false)
+	}
+}
+
+func TestGeneratedSecretsLastUntilOthersAreConfigured(t *testing.T) {
+	s := start(t, app.Config{})
+	token, secret := s.token, s.get("/v1/webhook-secret").at("secrets.0")
+	file, err := os.Stat(filepath.Join(s.config.DataDir, "token"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	equal(t, "the token file's mode", file.Mode().Perm(), 0o600)
+	equal(t, "the token is logged", strings.Contains(s.log.String(), token), false)
+
+	s = s.restart(s.config)
+	s.as(token).get("/v1/webhook-secret").is(200, "secrets.0", secret)
+	s.config.Token = "chosen\n"
+	s = s.restart(s.config)
+	s.as(token).get("/v1/tasks").is(401)
+	s.as("chosen").get("/v1/tasks").is(200)
+}
+
+func TestRiverUINeedsAnAdminsSession(t *testing.T) {
+	s := start(t, app.Config{PublicURL: "https://ops.example/duetime"})
+	browser := s.as("")
+	visit := func(route, cookie, site string) answer {
+		request := browser.request(route, nil)
+		request.Header = http.Header{"Cookie": {cookie}, "Sec-Fetch-Site": {site}, "Accept": {"text/html"}}
+		return browser.send(request)
+	}
+	signIn := func(token, next string) answer {
+		return browser.call("POST /sign-in", url.Values{"token": {token}, "next": {next}}.Encode())
+	}
+	equal(t, "a stranger goes to", visit("GET /riverui/", "", "none").is(303).header.Get("Location"), "/duetime/sign-in?next=%2Friverui%2F")
+	browser.get("/sign-in").is(200).says(`action="/duetime/sign-in"`)
+	browser.get("/riverui/api/states").is(401)
+	s.get("/riverui/api/states").is(200)
+	s.as(s.issue("w", "write", "").at("token")).get("/riverui/api/states").is(403)
+	signIn("wrong", "/").is(401)
+	equal(t, "a foreign next leads to", signIn(s.token, "//elsewhere.example").is(303).header.Get("Location"), "/duetime/")
+
+	cookie, attributes, _ := strings.Cut(signIn(s.issue("ops", "admin", "").at("token"), "/riverui/").is(303).header.Get("Set-Cookie"), "; ")
+	equal(t, "the cookie", attributes, "Path=/duetime/; HttpOnly; SameSite=Lax")
+	visit("GET /riverui/", cookie, "none").is(200).says("/duetime/riverui/assets/")
+	visit("GET /duetime/riverui/api/queues", cookie, "same-origin").is(200).says("webhook")
+	visit("PUT /riverui/api/queues/webhook/pause", cookie, "cross-site").is(403)
+	visit("PUT /riverui/api/queues/webhook/pause", cookie, "same-origin").is(200)
+	s.get("/v1/queues").says(`"name":"webhook","paused":true`)
+	s.call("DELETE /v1/tokens/ops", "").is(200)
+	visit("GET /riverui/", cookie, "none").is(303)
+}
