@@ -11,11 +11,16 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/net/netutil"
+
 	"github.com/duetime/duetime/handlers"
 )
 
 // requestGrace is how long requests in flight get to finish, once the tasks have.
 const requestGrace = 5 * time.Second
+
+// maxConnections bounds the server's goroutines and buffers. Further clients wait to be accepted.
+const maxConnections = 4096
 
 // front is the HTTP server. It listens from the very start, so that a node that
 // waits for its database is seen to be alive and not ready.
@@ -33,6 +38,7 @@ func listen(ctx context.Context, config settings) (*front, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: set DUETIME_LISTEN to a free address, such as 127.0.0.1:8081", err)
 	}
+	listener = netutil.LimitListener(listener, maxConnections)
 	f := &front{url: LocalURL(listener.Addr().String(), config.serverTLS != nil), prefix: config.prefix, ended: make(chan struct{})}
 	f.server = &http.Server{
 		Handler: f, TLSConfig: config.serverTLS, ErrorLog: slog.NewLogLogger(config.Logger.Handler(), slog.LevelWarn),

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
@@ -50,6 +51,8 @@ func Fork(ctx context.Context, pool *pgxpool.Pool, name string, size int) (*pgxp
 	config := pool.Config()
 	config.MaxConns, config.MinConns, config.MinIdleConns = int32(size), 0, 0
 	config.ConnConfig.RuntimeParams["application_name"] = name
+	// A connection that is used every second needs no ping, which would double the round trips and hide its loss.
+	config.ShouldPing = func(_ context.Context, p pgxpool.ShouldPingParams) bool { return p.IdleDuration > 5*time.Second }
 	return open(ctx, config)
 }
 
@@ -104,7 +107,7 @@ func open(ctx context.Context, config *pgxpool.Config) (*pgxpool.Pool, error) {
 }
 
 // Unavailable reports whether err says that the database is away, silent,
-// full or read-only, so that the same request may succeed later.
+// busy or read-only, so that the same request may succeed later.
 func Unavailable(err error) bool {
 	if _, ok := errors.AsType[*pgconn.ConnectError](err); ok {
 		return true
@@ -114,7 +117,7 @@ func Unavailable(err error) bool {
 		case "08", "53", "57": // connection, resources, operator intervention
 			return true
 		}
-		return pgErr.Code == "25006" || pgErr.Code == "25P03" // read-only, idle for too long
+		return slices.Contains([]string{"25006", "25P03", "55P03"}, pgErr.Code) // read-only, idle or locked for too long
 	}
 	_, network := errors.AsType[net.Error](err)
 	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, pgconn.ErrConnClosed)

@@ -48,6 +48,7 @@ type Config struct {
 type api struct {
 	Config
 	huma huma.API
+	gate *gate
 }
 
 func (a *api) routes() {
@@ -66,7 +67,7 @@ func (a *api) routes() {
 // New returns the API: /v1/…, /notify/… and /openapi.json.
 func New(config Config) http.Handler {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
-	a := &api{Config: config}
+	a := &api{Config: config, gate: newGate(config.Pool.Config().MaxConns)}
 
 	// An engine of its own, since keys with a slash need these settings and an application's may differ.
 	engine := gin.New()

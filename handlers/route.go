@@ -14,6 +14,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/duetime/duetime/app/tokens"
+	"github.com/duetime/duetime/db"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -81,6 +82,12 @@ func route[I, O any](a *api, op operation, handler func(context.Context, *I) (*O
 				return nil, a.problemOf(ctx, op.route, err)
 			}
 		}
+		if err := a.gate.enter(ctx); err != nil {
+			return nil, err
+		}
+		var err error
+		defer func() { a.gate.leave(!db.Unavailable(err)) }()
+
 		timeout := cmp.Or(op.timeout, databaseTimeout)
 		_ = http.NewResponseController(x.Writer).SetWriteDeadline(time.Now().Add(timeout + replyTimeout))
 		ctx, x.end = context.WithTimeout(ctx, timeout)

@@ -147,3 +147,15 @@ func TestFarTaskCommittedLateStillRuns(t *testing.T) {
 	w.ok(tx.Commit(w.ctx))
 	w.await("k", jobs.Succeeded)
 }
+
+func TestTaskThatKeepsBreakingItsConnectionFails(t *testing.T) {
+	w := newWorld(t)
+	w.start(jobs.Config{Lease: 6 * time.Second}, func(r *jobs.Runner) {
+		remind.HandleTx(r, func(ctx context.Context, tx pgx.Tx, _ noteTask) error {
+			_, err := tx.Exec(ctx, `SELECT pg_terminate_backend(pg_backend_pid())`)
+			return err
+		})
+	})
+	w.add("k")
+	w.wantError(w.await("k", jobs.Failed), "5 attempts in a row were lost", "lost the database")
+}

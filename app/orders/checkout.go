@@ -45,13 +45,13 @@ func (s Shop) Place(ctx context.Context, c Checkout) (_ Order, created bool, err
 			order, err = read(ctx, tx, order.ID, "")
 			return err
 		}
-		if err := moveStock(ctx, tx, reserve, order); err != nil {
-			return err
-		}
 		if err := payment.schedule(ctx, tx, order); err != nil {
 			return err
 		}
-		return notify(ctx, tx, order)
+		if err := notify(ctx, tx, order); err != nil {
+			return err
+		}
+		return moveStock(ctx, tx, reserve, order)
 	})
 	if err != nil {
 		return Order{}, false, err

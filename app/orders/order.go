@@ -2,8 +2,9 @@
 // shop has: an unpaid order is cancelled, and a delivered one is confirmed.
 //
 // Each step changes the order, its stock and its tasks in one transaction.
-// Every transaction locks in the same sequence, so none can deadlock: orders,
-// then products (both sorted), then tasks.
+// Every transaction locks in the same sequence, so none can deadlock: its
+// order, that order's tasks, then products, sorted. Products come last because
+// in a flash sale everyone waits for the same one.
 //
 // The package uses only what package jobs exports, and can be read as a model
 // for a shop that keeps its own orders.
@@ -110,10 +111,12 @@ func allow(ctx context.Context) error {
 }
 
 // transact runs f in a transaction that the database ends if this process
-// freezes, so that it blocks no order for longer than a node's lease.
+// freezes, so that it blocks no order for longer than a node's lease. One that
+// waits behind such a transaction gives up while its connection is still good.
 func (s Shop) transact(ctx context.Context, f func(pgx.Tx) error) error {
 	if err := allow(ctx); err != nil {
 		return err
 	}
-	return pgx.BeginTxFunc(ctx, s.Pool, pgx.TxOptions{BeginQuery: "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'"}, f)
+	const begin = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '4s'; SET LOCAL lock_timeout = '2s'"
+	return pgx.BeginTxFunc(ctx, s.Pool, pgx.TxOptions{BeginQuery: begin}, f)
 }

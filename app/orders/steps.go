@@ -122,17 +122,15 @@ func (st step) apply(ctx context.Context, tx pgx.Tx, event Event, orders ...*Ord
 		return fmt.Errorf("%s %d orders, the first %q: %w", st.name, len(ids), ids[0], err)
 	}
 
-	if st.to == Cancelled {
-		if err := moveStock(ctx, tx, release, orders...); err != nil {
-			return err
-		}
-	}
 	if st.to == Cancelled || st.to == Completed {
 		if _, _, err := jobs.CancelGroup(ctx, tx, groups...); err != nil {
 			return err
 		}
 	}
-	return notify(ctx, tx, orders...)
+	if err := notify(ctx, tx, orders...); err != nil || st.to != Cancelled {
+		return err
+	}
+	return moveStock(ctx, tx, release, orders...)
 }
 
 // planAfresh keeps a plan that was made while the table was small from being used in a burst.

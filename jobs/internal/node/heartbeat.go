@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -26,6 +27,7 @@ type heartbeat struct {
 	expiry *time.Timer
 	// steadySince is when the present run of unbroken heartbeats began; zero during an outage.
 	steadySince, last time.Time
+	failing           atomic.Bool
 	// strays were running on this node at the last beat, as the database saw it, but not in the ledger.
 	strays map[store.Fence]bool
 
@@ -46,6 +48,12 @@ func (h *heartbeat) untilRecovery() context.Context {
 	return h.epoch
 }
 
+// untroubled waits for the next beat, and reports whether there has been no
+// outage since untilRecovery returned epoch.
+func (h *heartbeat) untroubled(epoch context.Context) bool {
+	return sleep(epoch, 3*h.node.config.Lease/beatsPerLease/2, h.node.background.Done()) && !h.failing.Load()
+}
+
 func (h *heartbeat) recover() {
 	h.node.config.Logger.Info("the database is back")
 	h.node.alarm.lookSoon()
@@ -60,8 +68,8 @@ func (h *heartbeat) run(ctx context.Context) {
 	defer h.expiry.Stop()
 	config := h.node.config
 	for sleep(ctx, config.Lease/beatsPerLease, nil) {
-		wasSteady := !h.steadySince.IsZero()
 		err := h.beat(ctx)
+		wasSteady := !h.failing.Swap(err != nil)
 		switch {
 		case ctx.Err() != nil:
 		case err != nil && wasSteady:

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -66,7 +67,8 @@ func (w *worker) try(batch []*attempt) (ends []ended, again []*attempt) {
 	if err != nil {
 		return all(func(a *attempt) store.Outcome { return interrupted(a.fence, err) }), nil
 	}
-	defer tx.end()
+	end := sync.OnceFunc(tx.end)
+	defer end()
 	ctx, cancel := w.limit(ctx, leader)
 	defer cancel()
 	// After an outage the connection may be silent for good, and nothing else would say so.
@@ -92,10 +94,12 @@ func (w *worker) try(batch []*attempt) (ends []ended, again []*attempt) {
 		return all(func(a *attempt) store.Outcome { return interrupted(a.fence, cause) }), nil
 	case tx.Conn().IsClosed() && (ctx.Err() == nil || tx.committing):
 		// Whether it committed is unknown. If it did, the fence refuses this outcome.
-		return all(func(a *attempt) store.Outcome {
-			cause := store.ErrorText("its transaction lost the database: " + err.Error())
-			return store.Outcome{Fence: a.fence, Ending: store.Lost, Error: cause}
-		}), nil
+		end()
+		ending, cause := store.Interrupted, store.ErrorText("its transaction lost the database: "+err.Error())
+		if w.node.heartbeat.untroubled(tx.untilRecovery) {
+			ending = store.Lost // Only this connection broke, so the task may be the cause.
+		}
+		return all(func(a *attempt) store.Outcome { return store.Outcome{Fence: a.fence, Ending: ending, Error: cause} }), nil
 	case shared:
 		return nil, batch
 	}

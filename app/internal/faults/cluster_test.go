@@ -1,0 +1,281 @@
+package faults
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/duetime/duetime/db"
+	"github.com/duetime/duetime/db/local"
+	"github.com/duetime/duetime/jobs"
+)
+
+var timed = flag.Bool("timed", false, "hold each recovery to its documented bound")
+
+const patience = 2 * time.Minute
+
+// cluster is a PostgreSQL of its own, and the nodes and the receiver around it.
+type cluster struct {
+	*testing.T
+	ctx      context.Context
+	dir      string
+	postgres *local.Server
+	pool     *pgxpool.Pool // the test's own, which no proxy is in the way of
+	log      *os.File
+	client   *http.Client
+	*receiver
+}
+
+func newCluster(t *testing.T) *cluster {
+	t.Helper()
+	if !*timed {
+		t.Parallel()
+	}
+	c := &cluster{T: t, ctx: t.Context(), dir: t.TempDir(), receiver: newReceiver(t)}
+	c.client = &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{MaxIdleConnsPerHost: 100}}
+	var err error
+	c.log, err = os.OpenFile(filepath.Join(c.dir, "nodes.log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	c.ok(err)
+	c.ok(c.startPostgres())
+	c.pool, err = db.Open(c.ctx, c.postgres.URL())
+	c.ok(err)
+	t.Cleanup(func() {
+		c.pool.Close()
+		_ = c.postgres.Stop() // It may have been crashed on purpose.
+		text, _ := os.ReadFile(c.log.Name())
+		if bytes.Contains(text, []byte("DATA RACE")) || bytes.Contains(text, []byte("panic:")) {
+			t.Error("a node raced or panicked")
+		}
+		if t.Failed() {
+			t.Logf("the end of the nodes' log:\n%s", text[max(0, len(text)-6000):])
+		}
+	})
+	c.exec(counterTable)
+	return c
+}
+
+func (c *cluster) ok(err error) {
+	c.Helper()
+	if err != nil {
+		c.Fatal(err)
+	}
+}
+
+func (c *cluster) startPostgres() error {
+	// Only PostgreSQL is crashed, never the machine, so fsync changes nothing but the timing.
+	settings := []string{"max_connections=300", fmt.Sprint("fsync=", *timed)}
+	server, err := local.Start(c.ctx, local.Config{Dir: filepath.Join(c.dir, "db"), Settings: settings})
+	if err == nil {
+		c.postgres = server
+	}
+	return err
+}
+
+// crashPostgres stops it as a power cut would: with no checkpoint, and no word to its clients.
+func (c *cluster) crashPostgres() error {
+	text, err := os.ReadFile(filepath.Join(c.postgres.DataDir(), "postmaster.pid"))
+	if err != nil {
+		return err
+	}
+	first, _, _ := strings.Cut(string(text), "\n")
+	pid, err := strconv.Atoi(first)
+	if err != nil {
+		return err
+	}
+	if err := syscall.Kill(pid, syscall.SIGQUIT); err != nil {
+		return err
+	}
+	<-c.postgres.Done()
+	return nil
+}
+
+// via returns the database's URL by way of another address.
+func (c *cluster) via(address string) string {
+	u, err := url.Parse(c.postgres.URL())
+	c.ok(err)
+	u.Host = address
+	return u.String()
+}
+
+// start runs a node until the test ends. env may override DATABASE_URL.
+func (c *cluster) start(env ...string) *node {
+	c.Helper()
+	n, err := launch(c.log, append([]string{"DATABASE_URL=" + c.postgres.URL(), "DUETIME_DATA_DIR=" + c.dir}, env...)...)
+	c.ok(err)
+	c.Cleanup(n.kill)
+	return n
+}
+
+// send makes a request, and returns its status, or 0 if no answer came.
+func (c *cluster) send(n *node, route, body string) int {
+	method, path, _ := strings.Cut(route, " ")
+	request, err := http.NewRequestWithContext(c.ctx, method, n.url+path, strings.NewReader(body))
+	if err != nil {
+		return 0
+	}
+	request.Header.Set("Authorization", "Bearer "+token)
+	reply, err := c.client.Do(request)
+	if err != nil {
+		return 0
+	}
+	defer reply.Body.Close()
+	_, _ = io.Copy(io.Discard, reply.Body)
+	return reply.StatusCode
+}
+
+// must makes a request that is to succeed.
+func (c *cluster) must(n *node, route, format string, args ...any) {
+	c.Helper()
+	if status := c.send(n, route, fmt.Sprintf(format, args...)); status/100 != 2 {
+		c.Fatalf("%s answered %d", route, status)
+	}
+}
+
+func (c *cluster) exec(sql string, args ...any) {
+	c.Helper()
+	_, err := c.pool.Exec(c.ctx, sql, args...)
+	c.ok(err)
+}
+
+// count returns a query's number, or -1 while the database is away.
+func (c *cluster) count(sql string, args ...any) (n int) {
+	err := c.pool.QueryRow(c.ctx, sql, args...).Scan(&n)
+	if err == nil {
+		return n
+	}
+	if !db.Unavailable(err) && c.ctx.Err() == nil {
+		c.Errorf("%s: %v", sql, err)
+	}
+	return -1
+}
+
+func poll(limit time.Duration, holds func() bool) bool {
+	for deadline := time.Now().Add(limit); !holds(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *cluster) until(what string, holds func() bool) {
+	c.Helper()
+	if !poll(patience, holds) {
+		c.Fatalf("gave up waiting until %s", what)
+	}
+}
+
+// await waits for a task to be in a state, and fails at once if it ends in another.
+func (c *cluster) await(key string, state jobs.State) (task jobs.Info) {
+	c.Helper()
+	c.until(key+" is "+string(state), func() bool {
+		var err error
+		task, err = jobs.Get(c.ctx, c.pool, key)
+		return err == nil && (task.State == state || task.State.Finished())
+	})
+	if task.State != state {
+		c.Fatalf("%s ended as %s (%s), want %s", key, task.State, task.LastError, state)
+	}
+	return task
+}
+
+// wantHistory compares a task's outcomes with a list such as "lost succeeded".
+func (c *cluster) wantHistory(key, outcomes string) []jobs.Attempt {
+	c.Helper()
+	attempts, err := jobs.Attempts(c.ctx, c.pool, key)
+	c.ok(err)
+	var got []string
+	for _, a := range attempts {
+		got = append(got, string(a.Outcome))
+	}
+	if strings.Join(got, " ") != outcomes {
+		c.Fatalf("%s's history is %q, want %q", key, got, outcomes)
+	}
+	return attempts
+}
+
+// within logs a measured time, and with -timed holds it to its bound.
+func (c *cluster) within(what string, took, bound time.Duration) {
+	c.Helper()
+	c.Logf("%s: %s (bound %s)", what, took.Round(time.Millisecond), bound)
+	if took < 0 || *timed && took > bound {
+		c.Errorf("%s is out of bounds", what)
+	}
+}
+
+// callback schedules a task that calls the receiver. more is further JSON members.
+func (c *cluster) callback(n *node, key, more string) {
+	c.Helper()
+	c.must(n, "POST /v1/tasks", `{"key": %q, "url": %q, %s}`, key, c.receiver.URL, cmp.Or(more, `"delay": "0s"`))
+}
+
+// lateness waits for a callback's success, and returns how late it was by the receiver's clock.
+func (c *cluster) lateness(key string) time.Duration {
+	c.Helper()
+	task := c.await(key, jobs.Succeeded)
+	return c.callsOf(key)[0].at.Sub(task.RunAt)
+}
+
+// receiver records callbacks.
+type receiver struct {
+	*httptest.Server
+	mu    sync.Mutex
+	calls map[string][]call
+	// release lets go the callbacks whose payload is "hold".
+	release chan struct{}
+}
+
+type call struct {
+	id string
+	at time.Time
+}
+
+func newReceiver(t *testing.T) *receiver {
+	r := &receiver{calls: make(map[string][]call), release: make(chan struct{})}
+	r.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		arrived := call{request.Header.Get("webhook-id"), time.Now()}
+		key, _ := url.PathUnescape(request.Header.Get("Duetime-Key"))
+		var payload string
+		_ = json.NewDecoder(request.Body).Decode(&payload) // Most have none.
+		_, _ = io.Copy(io.Discard, request.Body)
+		r.mu.Lock()
+		r.calls[key] = append(r.calls[key], arrived)
+		first := len(r.calls[key]) == 1
+		r.mu.Unlock()
+
+		switch {
+		case payload == "fail" && first:
+			w.WriteHeader(http.StatusInternalServerError)
+		case payload == "hold" && first:
+			select {
+			case <-r.release:
+			case <-request.Context().Done():
+			}
+		}
+	}))
+	t.Cleanup(r.Close)
+	return r
+}
+
+func (r *receiver) callsOf(key string) []call {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.calls[key]
+}

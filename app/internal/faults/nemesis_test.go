@@ -1,0 +1,205 @@
+package faults
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/Shopify/toxiproxy/v2"
+)
+
+var (
+	taskCount  = flag.Int("tasks", 1400, "how many tasks the nemesis test schedules")
+	faultCount = flag.Int("faults", 7, "how many faults it causes")
+	seed       = flag.Uint64("seed", 1, "the seed of its work and its faults")
+)
+
+// faultEvery paces a run. It is less than most faults last, so they overlap.
+const faultEvery = 2 * time.Second
+
+func TestNothingIsLostOrDoubledUnderFaults(t *testing.T) {
+	n := newNemesis(t)
+	breaches := n.run(*taskCount, *faultCount, []fault{
+		{"kill", n.kill}, {"freeze", n.freeze}, {"stop", n.terminate}, {"cut", n.cut}, {"silence", n.silence},
+		{"restart the database", n.restartDatabase}, {"crash the database", n.crashDatabase},
+	})
+	for _, breach := range breaches[:min(len(breaches), 20)] {
+		t.Error(breach)
+	}
+}
+
+func TestTheCheckerFailsWithoutTheFence(t *testing.T) {
+	n := newNemesis(t)
+	n.busy = 100
+	n.exec(`CREATE OR REPLACE FUNCTION duetime.owns(state duetime.river_job_state, attempted_at timestamptz, started_at timestamptz)
+		RETURNS boolean LANGUAGE sql IMMUTABLE RETURN true`)
+	breaches := n.run(900, 5, []fault{{"freeze", n.freeze}})
+	if !slices.ContainsFunc(breaches, func(b string) bool { return strings.Contains(b, "its counter is 2") }) {
+		t.Fatalf("no effect was found doubled; the breaches: %q", breaches)
+	}
+	t.Logf("%d breaches, such as: %s", len(breaches), breaches[0])
+}
+
+// nemesis is three nodes, each behind a proxy, and the means to harm them.
+type nemesis struct {
+	*cluster
+	seats    [3]seat
+	database sync.Mutex // held by the fault that has it down
+	busy     int        // the most milliseconds for which a counter's transaction stays open
+}
+
+// seat is the place of one node, which its successors take in turn.
+type seat struct {
+	sync.Mutex // held by the fault that is at work on it
+	node       atomic.Pointer[node]
+	proxy      *toxiproxy.Proxy
+	env        []string
+}
+
+type fault struct {
+	name  string
+	cause func(s *seat, lasting time.Duration) error
+}
+
+func newNemesis(t *testing.T) *nemesis {
+	n := &nemesis{cluster: newCluster(t), busy: 10}
+	n.client.Timeout = 4 * time.Second
+	for i := range n.seats {
+		s := &n.seats[i]
+		s.proxy = n.toxic()
+		// A short lease, so that more of the faults outlast it.
+		s.env = []string{"DATABASE_URL=" + n.via(s.proxy.Listen), "DUETIME_DATA_DIR=" + n.dir, "DUETIME_LEASE=3s", "DUETIME_GRACE=1s"}
+		n.ok(n.replace(s))
+		t.Cleanup(func() { s.node.Load().kill() })
+	}
+	return n
+}
+
+// run has clients at work while faults strike, and returns the breaches of the guarantees.
+func (n *nemesis) run(tasks, faults int, kinds []fault) []string {
+	random, began := rand.New(rand.NewPCG(*seed, 0)), time.Now()
+	work := n.newWorkload(tasks)
+	var all sync.WaitGroup
+	all.Go(func() { work.run(time.Duration(faults) * faultEvery) })
+
+	caused := map[string]int{}
+	for i := range faults {
+		if i%len(kinds) == 0 {
+			random.Shuffle(len(kinds), func(a, b int) { kinds[a], kinds[b] = kinds[b], kinds[a] })
+		}
+		// Faults keep pace with the work, so that every one finds some.
+		n.until("the clients have got further", func() bool { return int(work.begun.Load()) >= (2*i+1)*tasks/(2*faults) })
+		f, s := kinds[i%len(kinds)], &n.seats[random.IntN(len(n.seats))]
+		lasting := time.Duration(200+random.IntN(4000)) * time.Millisecond
+		caused[f.name]++
+		all.Go(func() {
+			s.Lock()
+			defer s.Unlock()
+			if err := f.cause(s, lasting); err != nil {
+				n.Errorf("%s: %v", f.name, err)
+			}
+		})
+	}
+	all.Wait()
+
+	breaches := work.check()
+	n.Logf("seed %d, %s: faults %v", *seed, time.Since(began).Round(time.Second), caused)
+	return breaches
+}
+
+func (n *nemesis) replace(s *seat) error {
+	// A node that starts while the database is going away may give up, as its supervisor would see.
+	for range 10 {
+		started, err := launch(n.log, s.env...)
+		if err != nil {
+			return err
+		}
+		if s.node.Store(started); started.url != "" {
+			return nil
+		}
+	}
+	return errors.New("a node would not start")
+}
+
+// awaitWork gives the node a moment to be in the middle of something.
+func (n *nemesis) awaitWork(s *seat) {
+	poll(time.Second, func() bool { return n.running(s) > 0 })
+}
+
+func (n *nemesis) running(s *seat) int {
+	return n.count(`SELECT count(*) FROM duetime.river_job WHERE state = 'running' AND kind = 'count' AND attempted_by[1] LIKE $1`,
+		s.node.Load().idPattern())
+}
+
+func (n *nemesis) kill(s *seat, lasting time.Duration) error {
+	n.awaitWork(s)
+	s.node.Load().kill()
+	time.Sleep(lasting / 2)
+	return n.replace(s)
+}
+
+func (n *nemesis) terminate(s *seat, _ time.Duration) error {
+	old := s.node.Load()
+	old.signal(syscall.SIGTERM)
+	if <-old.exited; old.ProcessState.ExitCode() != 0 {
+		return fmt.Errorf("the node exited with %s", old.ProcessState)
+	}
+	return n.replace(s)
+}
+
+// freeze lasts until the node's tasks have been taken from it.
+func (n *nemesis) freeze(s *seat, lasting time.Duration) error {
+	n.awaitWork(s)
+	s.node.Load().signal(syscall.SIGSTOP)
+	time.Sleep(lasting / 4)
+	poll(8*time.Second, func() bool { return n.running(s) == 0 })
+	time.Sleep(lasting / 4)
+	s.node.Load().signal(syscall.SIGCONT)
+	return nil
+}
+
+func (n *nemesis) cut(s *seat, lasting time.Duration) error {
+	n.awaitWork(s)
+	return withToxic(s, `{"name": "fault", "type": "reset_peer", "attributes": {"timeout": 0}}`, lasting)
+}
+
+// silence lets requests through and drops their replies, so the node cannot know what has committed.
+func (n *nemesis) silence(s *seat, lasting time.Duration) error {
+	n.awaitWork(s)
+	return withToxic(s, `{"name": "fault", "type": "timeout", "stream": "downstream", "attributes": {"timeout": 0}}`, lasting)
+}
+
+func withToxic(s *seat, toxic string, lasting time.Duration) error {
+	if _, err := s.proxy.Toxics.AddToxicJson(strings.NewReader(toxic)); err != nil {
+		return err
+	}
+	time.Sleep(lasting)
+	return s.proxy.Toxics.RemoveToxic(context.Background(), "fault")
+}
+
+func (n *nemesis) restartDatabase(_ *seat, lasting time.Duration) error {
+	return n.withoutDatabase(func() error { return n.postgres.Stop() }, lasting)
+}
+
+func (n *nemesis) crashDatabase(_ *seat, lasting time.Duration) error {
+	return n.withoutDatabase(n.crashPostgres, lasting)
+}
+
+func (n *nemesis) withoutDatabase(stop func() error, lasting time.Duration) error {
+	n.database.Lock()
+	defer n.database.Unlock()
+	if err := stop(); err != nil {
+		return err
+	}
+	time.Sleep(lasting / 4)
+	return n.startPostgres()
+}

@@ -1,0 +1,143 @@
+package faults
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/jobs"
+)
+
+const (
+	token   = "fault-test-token-0123456789"
+	nodeEnv = "DUETIME_TEST_NODE"
+)
+
+// TestMain lets the test binary stand in for a user's own main: the stock server, with more executors.
+func TestMain(m *testing.M) {
+	if os.Getenv(nodeEnv) == "" {
+		os.Exit(m.Run())
+	}
+	if err := serve(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func serve() error {
+	go func() { // No node outlives its test.
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		os.Exit(2)
+	}()
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+	config, err := app.ParseConfig(nil)
+	if err != nil {
+		return err
+	}
+	config.Setup = handle
+	server, err := app.Start(ctx, config)
+	if err != nil {
+		return err
+	}
+	fmt.Println("url", server.URL())
+	return server.Wait()
+}
+
+// effect is the payload of the executors that raise a counter.
+type effect struct {
+	// Gate, if set, is an advisory lock to wait for, after the counter is raised.
+	Gate int `json:"gate,omitempty"`
+	// Lock, if set, is an order to lock first.
+	Lock string `json:"lock,omitempty"`
+	// Busy is how many milliseconds to keep the transaction open, so that faults find it.
+	Busy int `json:"busy,omitempty"`
+}
+
+const counterTable = `CREATE TABLE counter (key text PRIMARY KEY, n int NOT NULL, attempt int NOT NULL, at timestamptz NOT NULL)`
+
+func raise(ctx context.Context, tx pgx.Tx, task jobs.Task[effect]) error {
+	_, err := tx.Exec(ctx, `
+		WITH locked AS (SELECT FROM duetime.orders WHERE id = $3 FOR UPDATE)
+		INSERT INTO counter SELECT $1, 1, $2, clock_timestamp() WHERE (SELECT count(*) FROM locked) >= 0
+		ON CONFLICT (key) DO UPDATE SET n = counter.n + 1`, task.Key, task.Attempts, task.Payload.Lock)
+	if err == nil && task.Payload.Gate != 0 {
+		_, err = tx.Exec(ctx, `SELECT pg_advisory_xact_lock_shared($1)`, task.Payload.Gate+task.Attempts)
+	}
+	time.Sleep(time.Duration(task.Payload.Busy) * time.Millisecond)
+	return err
+}
+
+func handle(r *jobs.Runner) {
+	jobs.Define[effect]("count").HandleTx(r, raise)
+	jobs.Define[effect]("count-together").HandleBatch(r, func(ctx context.Context, tx pgx.Tx, tasks []jobs.Task[effect]) error {
+		for _, task := range tasks {
+			if err := raise(ctx, tx, task); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	jobs.Define[bool]("maybe-exit").Handle(r, func(_ context.Context, task jobs.Task[bool]) error {
+		if task.Payload {
+			os.Exit(3)
+		}
+		time.Sleep(100 * time.Millisecond) // It is still running when its neighbour strikes.
+		return nil
+	})
+}
+
+// node is a running server process.
+type node struct {
+	*exec.Cmd
+	url    string
+	exited chan struct{}
+}
+
+// launch starts a process, and returns when it serves or has exited.
+func launch(log io.Writer, env ...string) (*node, error) {
+	n := &node{Cmd: exec.Command(os.Args[0]), exited: make(chan struct{})}
+	n.Env = append(os.Environ(), nodeEnv+"=1", "DUETIME_LISTEN=127.0.0.1:0", "DUETIME_TOKEN="+token, "GORACE=halt_on_error=1")
+	n.Env, n.Stderr = append(n.Env, env...), log
+	if _, err := n.StdinPipe(); err != nil {
+		return nil, err
+	}
+	stdout, err := n.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := n.Start(); err != nil {
+		return nil, err
+	}
+	for lines := bufio.NewScanner(stdout); n.url == "" && lines.Scan(); {
+		if url, found := strings.CutPrefix(lines.Text(), "url "); found {
+			n.url = url
+		}
+	}
+	go func() {
+		_ = n.Wait() // Its ProcessState says how it ended.
+		close(n.exited)
+	}()
+	return n, nil
+}
+
+func (n *node) signal(s syscall.Signal) { _ = n.Process.Signal(s) } // It may have exited already.
+
+func (n *node) kill() {
+	n.signal(syscall.SIGKILL)
+	<-n.exited
+}
+
+// idPattern matches the node's id, for LIKE.
+func (n *node) idPattern() string { return fmt.Sprintf("%%-%d-______", n.Process.Pid) }

@@ -1,0 +1,162 @@
+package faults
+
+import (
+	"fmt"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/duetime/duetime/jobs"
+)
+
+func TestTasksSurviveARestartAndNeedNoRequestToRun(t *testing.T) {
+	c := newCluster(t)
+	n := c.start("DUETIME_ROLE=api")
+	c.callback(n, "overdue", "")
+	c.callback(n, "ahead", `"delay": "3s"`)
+	n.kill()
+
+	c.start("DUETIME_ROLE=worker")
+	c.await("overdue", jobs.Succeeded)
+	c.within("lateness after a restart", c.lateness("ahead"), 50*time.Millisecond)
+}
+
+func TestKilledNodesCallbackIsSentAgainWithItsIDWhileOthersStayOnTime(t *testing.T) {
+	c := newCluster(t)
+	victim := c.start()
+	c.callback(victim, "k", `"payload": "hold", "timeout": "1h", "retry": {"max_attempts": 1}`)
+	c.until("it is in mid-callback", func() bool { return len(c.callsOf("k")) == 1 })
+	survivor := c.start()
+	c.start()
+	for i := range 20 {
+		c.callback(survivor, fmt.Sprint("other", i), fmt.Sprintf(`"delay": "%dms"`, 1500+100*i))
+	}
+
+	victim.kill()
+	killed := time.Now()
+	c.await("k", jobs.Succeeded)
+	calls := c.callsOf("k")
+	if len(calls) != 2 || calls[0].id != calls[1].id {
+		t.Fatalf("the calls were %v, want two with one id", calls)
+	}
+	c.within("a killed node's task restarts after", calls[1].at.Sub(killed), 10*time.Second)
+	if lost := c.wantHistory("k", "lost succeeded")[0]; !strings.Contains(lost.Node, fmt.Sprint(victim.Process.Pid)) {
+		t.Errorf("the lost attempt names node %s", lost.Node)
+	}
+
+	var latest time.Duration
+	for i := range 20 {
+		latest = max(latest, c.lateness(fmt.Sprint("other", i)))
+	}
+	c.within("the latest of the tasks that it had not claimed", latest, 2*time.Second)
+}
+
+// gate holds back the attempt with a number at tasks whose payload names the gate 100.
+func (c *cluster) gate(attempt int) (open func()) {
+	tx, err := c.pool.Begin(c.ctx)
+	c.ok(err)
+	_, err = tx.Exec(c.ctx, `SELECT pg_advisory_xact_lock($1)`, 100+attempt)
+	c.ok(err)
+	open = func() { _ = tx.Rollback(c.ctx) }
+	c.Cleanup(open)
+	return open
+}
+
+func (c *cluster) awaitAtGate(attempt int) {
+	c.Helper()
+	c.until("an attempt waits at its gate", func() bool {
+		return c.count(`SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND objid = $1 AND NOT granted`, 100+attempt) == 1
+	})
+}
+
+func TestFrozenNodeBlocksNoOrderAndChangesNothingOnWaking(t *testing.T) {
+	for _, thaw := range []string{"while another runs the task", "after another has run it"} {
+		t.Run(thaw, func(t *testing.T) {
+			c := newCluster(t)
+			openFirst, openSecond := c.gate(1), c.gate(2)
+			victim := c.start()
+			c.must(victim, "PUT /v1/products/tea", `{"stock": 1, "price_cents": 1}`)
+			c.must(victim, "POST /v1/orders", `{"id": "A1", "items": [{"sku": "tea", "quantity": 1}]}`)
+			c.must(victim, "POST /v1/tasks", `{"key": "k", "executor": "count", "payload": {"gate": 100, "lock": "A1"}}`)
+			c.awaitAtGate(1)
+			other := c.start()
+
+			victim.signal(syscall.SIGSTOP)
+			frozen := time.Now()
+			openFirst()
+			c.awaitAtGate(2) // which it reaches only through the order's lock
+			c.within("a frozen node's locks are freed after", time.Since(frozen), 10*time.Second)
+
+			wake := func() {
+				victim.signal(syscall.SIGCONT)
+				c.until("it has rejoined, with nothing left to say", func() bool {
+					return c.count(`SELECT count(*) FROM duetime.node WHERE id LIKE $1 AND died_at IS NULL AND running = 0
+						AND heartbeat_at > $2`, victim.idPattern(), frozen.Add(time.Second)) == 1
+				})
+			}
+			if strings.HasPrefix(thaw, "while") {
+				wake()
+				c.wantHistory("k", "lost running")
+			}
+			openSecond()
+			c.await("k", jobs.Succeeded)
+			wake()
+
+			c.wantHistory("k", "lost succeeded")
+			if c.count(`SELECT count(*) FROM counter WHERE n = 1 AND attempt = 2`) != 1 {
+				t.Error("the counter was not raised once, by the second attempt")
+			}
+			c.must(other, "POST /v1/orders/A1/pay", "")
+		})
+	}
+}
+
+func TestTaskThatKillsItsNodeFailsAndItsNeighboursSucceed(t *testing.T) {
+	c := newCluster(t)
+	api := c.start("DUETIME_ROLE=api", "DUETIME_LEASE=3s")
+	var tasks []string
+	for i := range 6 {
+		tasks = append(tasks, fmt.Sprintf(`{"key": "k%d", "executor": "maybe-exit", "payload": %t}`, i, i == 2))
+	}
+	c.must(api, "POST /v1/batch", `{"tasks": [%s]}`, strings.Join(tasks, ","))
+
+	worker := c.start("DUETIME_LEASE=3s")
+	c.until("all have ended", func() bool {
+		select {
+		case <-worker.exited:
+			worker = c.start("DUETIME_LEASE=3s")
+		default:
+		}
+		return c.count(`SELECT count(*) FROM duetime.river_job WHERE finalized_at IS NULL`) == 0
+	})
+	if task := c.await("k2", jobs.Failed); !strings.Contains(task.LastError, "kills the nodes") {
+		t.Errorf("its last error is %q", task.LastError)
+	}
+	if succeeded := c.count(`SELECT count(*) FROM duetime.river_job WHERE state = 'completed'`); succeeded != 5 {
+		t.Errorf("%d neighbours succeeded, want 5", succeeded)
+	}
+}
+
+func TestSIGTERMFinishesOrHandsBackRunningTasksAndExitsZero(t *testing.T) {
+	c := newCluster(t)
+	open := c.gate(1)
+	old := c.start("DUETIME_GRACE=5s")
+	c.must(old, "POST /v1/tasks", `{"key": "finishes", "executor": "count", "payload": {"gate": 100}}`)
+	c.callback(old, "outlasts", `"payload": "hold", "retry": {"max_attempts": 1}`)
+	c.awaitAtGate(1)
+	c.until("it is in mid-callback", func() bool { return len(c.callsOf("outlasts")) == 1 })
+
+	old.signal(syscall.SIGTERM)
+	c.until("it is no longer ready", func() bool { return c.send(old, "GET /readyz", "") != 200 })
+	open()
+	<-old.exited
+	if code := old.ProcessState.ExitCode(); code != 0 {
+		t.Errorf("it exited with %d", code)
+	}
+	c.wantHistory("finishes", "succeeded")
+
+	c.start()
+	c.await("outlasts", jobs.Succeeded)
+	c.wantHistory("outlasts", "interrupted succeeded")
+}

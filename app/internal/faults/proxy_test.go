@@ -1,0 +1,130 @@
+package faults
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/Shopify/toxiproxy/v2"
+	"github.com/jackc/pgx/v5"
+	"github.com/rs/zerolog"
+)
+
+// toxic returns a toxiproxy in front of the database.
+func (c *cluster) toxic() *toxiproxy.Proxy {
+	server := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
+	proxy := toxiproxy.NewProxy(server, "database", c.freeAddress(), c.postgres.Addr())
+	c.ok(proxy.Start())
+	c.Cleanup(proxy.Stop)
+	return proxy
+}
+
+func (c *cluster) freeAddress() string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	c.ok(err)
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+// swallower is a proxy that can lose connections as a firewall does: neither
+// end is told, then or ever. Toxiproxy closes them when its fault is lifted.
+type swallower struct {
+	net.Listener
+	era  atomic.Int32 // connections of an earlier era are lost
+	down atomic.Bool  // new connections are lost too
+}
+
+func (s *swallower) swallow() { s.era.Add(1) }
+
+func (c *cluster) swallower() *swallower {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	c.ok(err)
+	s, upstream := &swallower{Listener: listener}, c.postgres.Addr()
+	var pipes sync.WaitGroup
+	c.Cleanup(func() {
+		_ = s.Close()
+		pipes.Wait()
+	})
+	pipes.Go(func() {
+		for client, err := s.Accept(); err == nil; client, err = s.Accept() {
+			server, err := net.Dial("tcp", upstream)
+			if err != nil {
+				_ = client.Close()
+				continue
+			}
+			era := s.era.Load()
+			if s.down.Load() {
+				era--
+			}
+			pipe := func(to, from net.Conn) {
+				defer context.AfterFunc(c.ctx, func() { _ = from.Close() })()
+				_, _ = io.Copy(writerFunc(func(data []byte) (int, error) {
+					if era != s.era.Load() {
+						return len(data), nil
+					}
+					return to.Write(data)
+				}), from)
+				if era != s.era.Load() {
+					<-c.ctx.Done()
+				}
+				_ = to.Close()
+			}
+			pipes.Go(func() { pipe(server, client) })
+			pipes.Go(func() { pipe(client, server) })
+		}
+	})
+	return s
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(data []byte) (int, error) { return f(data) }
+
+// pgbouncer runs PgBouncer in transaction mode, and returns its address.
+func (c *cluster) pgbouncer() string {
+	program, err := exec.LookPath("pgbouncer")
+	if err != nil {
+		program, err = exec.LookPath("/usr/sbin/pgbouncer")
+	}
+	if err != nil && os.Getenv("DUETIME_TEST_REQUIRE_ALL") == "" {
+		c.Skip("left out: transaction pooling, since pgbouncer is not installed")
+	}
+	c.ok(err)
+
+	database, err := pgx.ParseConfig(c.postgres.URL())
+	c.ok(err)
+	address := c.freeAddress()
+	_, port, _ := strings.Cut(address, ":")
+	dir, err := os.MkdirTemp("", "pgbouncer")
+	c.ok(err)
+	c.Cleanup(func() { _ = os.RemoveAll(dir) })
+	config := filepath.Join(dir, "pgbouncer.ini")
+	c.ok(os.WriteFile(config, fmt.Appendf(nil,
+		"[databases]\n* = host=%s port=%d user=%s password=%s\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = %s\n"+
+			"unix_socket_dir =\nauth_type = any\npool_mode = transaction\ndefault_pool_size = 6\n",
+		database.Host, database.Port, database.User, database.Password, port), 0o600))
+
+	command := exec.CommandContext(c.ctx, program, "--quiet", config)
+	command.Stderr = c.log
+	if os.Geteuid() == 0 { // It refuses to run as root.
+		nobody, err := user.Lookup("nobody")
+		c.ok(err)
+		uid, _ := strconv.Atoi(nobody.Uid)
+		c.ok(errors.Join(os.Chown(dir, uid, -1), os.Chown(config, uid, -1)))
+		command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(uid)}}
+	}
+	c.ok(command.Start())
+	c.Cleanup(func() { _ = command.Wait() })
+	return address
+}
