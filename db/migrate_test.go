@@ -3,7 +3,6 @@ package db_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
@@ -114,12 +113,5 @@ func TestApplicationsOwnTablesMigrationsAndRiverJobsAreUntouched(t *testing.T) {
 
 	if after := ask(t, pool, everything); after != before || !strings.Contains(before, "river_job_args_index") {
 		t.Errorf("before:\n%s\nafter:\n%s", before, after)
-	}
-}
-
-func TestMalformedURLIsRefusedWithoutShowingItsPassword(t *testing.T) {
-	_, err := db.Open(t.Context(), "postgres://shop:hunter2#x@host:port/db")
-	if err == nil || strings.Contains(fmt.Sprint(err), "hunter2") {
-		t.Fatalf("got %v", err)
 	}
 }

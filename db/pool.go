@@ -46,13 +46,15 @@ func Open(ctx context.Context, url string) (*pgxpool.Pool, error) {
 
 // Fork returns a new pool to the same database as pool, so that one kind of
 // work cannot starve another of connections. Its sessions carry the given
-// application name.
+// application name, and drop notifications.
 func Fork(ctx context.Context, pool *pgxpool.Pool, name string, size int) (*pgxpool.Pool, error) {
 	config := pool.Config()
 	config.MaxConns, config.MinConns, config.MinIdleConns = int32(size), 0, 0
 	config.ConnConfig.RuntimeParams["application_name"] = name
 	// A connection that is used every second needs no ping, which would double the round trips and hide its loss.
 	config.ShouldPing = func(_ context.Context, p pgxpool.ShouldPingParams) bool { return p.IdleDuration > 5*time.Second }
+	// A transaction pooler hands one client's notifications to any other, and pgx would keep them for ever.
+	config.ConnConfig.OnNotification = func(*pgconn.PgConn, *pgconn.Notification) {}
 	return open(ctx, config)
 }
 
@@ -95,9 +97,6 @@ func open(ctx context.Context, config *pgxpool.Config) (*pgxpool.Pool, error) {
 			_ = c.PgConn().Conn().Close() // It is broken: no farewell will be answered.
 		}
 	}
-
-	// A transaction pooler hands one client's notifications to any other, and pgx would keep them for ever.
-	conn.OnNotification = func(*pgconn.PgConn, *pgconn.Notification) {}
 
 	pool, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {
