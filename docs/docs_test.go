@@ -1,0 +1,164 @@
+// Package docs is the manual. Its tests run every example in it, and in the READMEs.
+package docs
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/jobs/jobstest"
+)
+
+func ok(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// pages returns the text of each page, by its path.
+func pages(t *testing.T) map[string]string {
+	manual, _ := filepath.Glob("*.md")
+	readmes, _ := filepath.Glob("../README*.md")
+	texts := make(map[string]string)
+	for _, path := range append(manual, readmes...) {
+		text, err := os.ReadFile(path)
+		ok(t, err)
+		texts[path] = string(text)
+	}
+	return texts
+}
+
+// eachPage runs a test on each page's fenced blocks of a language, with a new database.
+func eachPage(t *testing.T, language string, test func(t *testing.T, pool *pgxpool.Pool, blocks []string)) {
+	found := false
+	for path, text := range pages(t) {
+		var blocks []string
+		for _, match := range regexp.MustCompile("(?ms)^```"+language+"\n(.*?)^```").FindAllStringSubmatch(text, -1) {
+			blocks, found = append(blocks, match[1]), true
+		}
+		if len(blocks) > 0 {
+			t.Run(filepath.Base(path), func(t *testing.T) { test(t, jobstest.Database(t), blocks) })
+		}
+	}
+	if !found {
+		t.Fatalf("no page has an example in %s", language)
+	}
+}
+
+func run(t *testing.T, dir string, env []string, command ...string) string {
+	t.Helper()
+	process := exec.CommandContext(t.Context(), command[0], command[1:]...)
+	process.Dir, process.Env = dir, append(os.Environ(), env...)
+	output, err := process.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", command[0], err, output)
+	}
+	return string(output)
+}
+
+func TestShellExamplesSucceedAgainstAServer(t *testing.T) {
+	bin := t.TempDir()
+	run(t, "..", nil, "go", "build", "-o", bin, "./cmd/duetime")
+	ok(t, os.WriteFile(filepath.Join(bin, ".curlrc"), []byte("fail-with-body\n"), 0o600))
+
+	eachPage(t, "sh", func(t *testing.T, pool *pgxpool.Pool, blocks []string) {
+		dir, url := t.TempDir(), pool.Config().ConnString()
+		server, err := app.Start(t.Context(), app.Config{
+			Database: app.Database{DatabaseURL: url, DataDir: dir}, Listen: "127.0.0.1:0", Token: "the-manuals-token",
+			WebhookAllow: []string{"127.0.0.0/8"}, Logger: slog.New(slog.DiscardHandler),
+		})
+		ok(t, err)
+		defer func() { ok(t, server.Stop()) }()
+
+		script := strings.ReplaceAll(strings.Join(blocks, ""), "http://localhost:8080", server.URL())
+		run(t, dir, []string{
+			"PATH=" + bin + ":" + os.Getenv("PATH"), "CURL_HOME=" + bin, "DATABASE_URL=" + url,
+			"DUETIME_URL=" + server.URL(), "DUETIME_TOKEN=" + server.Token(), "DUETIME_DATA_DIR=" + dir,
+		}, "bash", "-exo", "pipefail", "-c", script)
+	})
+}
+
+func TestSQLExamplesSucceed(t *testing.T) {
+	eachPage(t, "sql", func(t *testing.T, pool *pgxpool.Pool, blocks []string) {
+		for _, block := range blocks {
+			// Rolled back, since a role would outlive the test's database.
+			_, err := pool.Exec(t.Context(), strings.ReplaceAll(block, "COMMIT;", "ROLLBACK;"))
+			ok(t, err)
+		}
+	})
+}
+
+// Each Go example is a whole file. It is run in a module of its own, as a
+// user's would be, and must print whatever a comment after a Println says.
+func TestGoExamplesRunInAnotherModule(t *testing.T) {
+	module := newModule(t)
+	eachPage(t, "go", func(t *testing.T, pool *pgxpool.Pool, blocks []string) {
+		for _, block := range blocks {
+			dir, err := os.MkdirTemp(module, "example")
+			ok(t, err)
+			file, command := "main.go", "run"
+			if !strings.HasPrefix(block, "package main") {
+				file, command = "example_test.go", "test"
+			}
+			ok(t, os.WriteFile(filepath.Join(dir, file), []byte(block), 0o600))
+			env := []string{"GOFLAGS=-mod=mod", "DATABASE_URL=" + pool.Config().ConnString(), "DUETIME_ONCE=true"}
+			output := run(t, dir, env, "go", command, ".")
+
+			for _, said := range regexp.MustCompile(`Println\(.*\) // (.*)`).FindAllStringSubmatch(block, -1) {
+				if !strings.Contains(output, said[1]) {
+					t.Errorf("the example printed %q, not %q", output, said[1])
+				}
+			}
+		}
+	})
+}
+
+func newModule(t *testing.T) string {
+	dir := t.TempDir()
+	checkout, absErr := filepath.Abs("..")
+	sums, sumErr := os.ReadFile("../go.sum")
+	mod := fmt.Sprintf(`module example.com/shop
+		go 1.26.0
+		require github.com/duetime/duetime v0.0.0
+		require gorm.io/gorm v1.31.2
+		require gorm.io/driver/postgres v1.6.3
+		replace github.com/duetime/duetime => %q
+		`, checkout)
+	ok(t, errors.Join(absErr, sumErr,
+		os.WriteFile(filepath.Join(dir, "go.mod"), []byte(mod), 0o600), os.WriteFile(filepath.Join(dir, "go.sum"), sums, 0o600)))
+	return dir
+}
+
+func TestLibraryLinksNeitherGinNorTheConsole(t *testing.T) {
+	linked := run(t, "..", nil, "go", "list", "-deps", "./jobs", "./jobs/webhook", "./jobs/schedule")
+	if heavy := regexp.MustCompile(`.*(gin-gonic|riverui|huma|duetime/web\b).*`).FindString(linked); heavy != "" {
+		t.Errorf("the library links %s", heavy)
+	}
+}
+
+func TestLinksLeadSomewhere(t *testing.T) {
+	texts := pages(t)
+	for path, text := range texts {
+		for _, link := range regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(text, -1) {
+			target := path
+			if link[1] != "" {
+				target = filepath.Join(filepath.Dir(path), link[1])
+			}
+			content, err := os.ReadFile(target)
+			heading := regexp.MustCompile(`(?im)^#+ ` + strings.ReplaceAll(regexp.QuoteMeta(link[2]), "-", "[ -]") + `$`)
+			if err != nil || link[2] != "" && !heading.Match(content) {
+				t.Errorf("%s has a dead link: %s", path, link[0])
+			}
+		}
+	}
+}
