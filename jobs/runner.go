@@ -32,8 +32,8 @@ type Config struct {
 	Grace time.Duration
 	// Lease is how long the node may go unheard before its tasks are run elsewhere; 6 s.
 	Lease time.Duration
-	// Retain and RetainFailed are how long finished tasks stay; 7 and 30 days.
-	// The shortest among the nodes decides.
+	// Retain and RetainFailed are how long finished tasks stay; 7 days, and 30
+	// days or Retain if that is longer. The shortest among the nodes decides.
 	Retain, RetainFailed time.Duration
 
 	// Listen is where to LISTEN, if the pool goes through a transaction pooler, which cannot.
@@ -69,7 +69,7 @@ func NewRunner(pool *pgxpool.Pool, config Config) *Runner {
 		config.Version = cmp.Or(config.Version, build.Main.Version)
 	}
 	const day = 24 * time.Hour
-	retention := node.Retention(cmp.Or(config.Retain, 7*day), cmp.Or(config.RetainFailed, 30*day))
+	retention := node.Retention(cmp.Or(config.Retain, 7*day), cmp.Or(config.RetainFailed, max(config.Retain, 30*day)))
 	return &Runner{pool: pool, config: config, duties: []node.Duty{retention, node.Dependants()}}
 }
 

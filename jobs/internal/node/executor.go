@@ -84,6 +84,7 @@ type ended struct {
 
 // work runs a batch of attempts, and returns once their outcomes are written.
 func (w *worker) work(batch []*attempt) {
+	w.node.heartbeat.checkLease()
 	began := time.Now()
 	var (
 		ends   []ended

@@ -24,7 +24,8 @@ type heartbeat struct {
 	pool *pgxpool.Pool
 
 	// expiry fires when the lease may have run out, whether or not the database can be asked.
-	expiry *time.Timer
+	expiry  *time.Timer
+	expires atomic.Pointer[time.Time]
 	// steadySince is when the present run of unbroken heartbeats began; zero during an outage.
 	steadySince, last time.Time
 	failing           atomic.Bool
@@ -104,6 +105,7 @@ func (h *heartbeat) beat(ctx context.Context) error {
 	h.last = sent
 
 	// The lease is counted from when it was asked for, so it runs out here before it does there.
+	h.expires.Store(new(sent.Add(n.config.Lease)))
 	remaining := n.config.Lease - time.Since(sent)
 	if h.expiry == nil {
 		h.expiry = time.AfterFunc(remaining, func() { n.ledger.interrupt(errLeaseLost) })
@@ -113,6 +115,16 @@ func (h *heartbeat) beat(ctx context.Context) error {
 	h.square(renewal)
 	h.endOrphans(ctx)
 	return nil
+}
+
+func (h *heartbeat) lapsed() bool { return time.Now().After(*h.expires.Load()) }
+
+// checkLease interrupts all work if the lease has run out. On a node that has
+// just thawed, the timer that would do so may not have had its turn.
+func (h *heartbeat) checkLease() {
+	if h.lapsed() {
+		h.node.ledger.interrupt(errLeaseLost)
+	}
 }
 
 // square acts on what the database believes this node to be running.

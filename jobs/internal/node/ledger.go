@@ -56,6 +56,7 @@ func newLedger(base context.Context) *ledger {
 // intake is a claim under way. It must end with admit.
 type intake struct {
 	ledger       *ledger
+	shift        context.Context // as it was before the claim, which a freeze may outlast
 	takesSuspect bool
 }
 
@@ -68,7 +69,7 @@ func (l *ledger) open() (intake, bool) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	in := intake{l, !l.suspect}
+	in := intake{l, l.shift, !l.suspect}
 	l.suspect = true
 	return in, true
 }
@@ -84,8 +85,8 @@ func (in intake) admit(q *queue, tasks []*store.Task) []*attempt {
 	}
 	attempts := make([]*attempt, len(tasks))
 	for i, t := range tasks {
-		a := &attempt{task: t, fence: store.NewFence(t.ID, *t.StartedAt), queue: q, shift: l.shift}
-		a.ctx, a.cancel = context.WithCancelCause(l.shift)
+		a := &attempt{task: t, fence: store.NewFence(t.ID, *t.StartedAt), queue: q, shift: in.shift}
+		a.ctx, a.cancel = context.WithCancelCause(in.shift)
 		l.held[a.fence], attempts[i] = a, a
 		l.suspect = l.suspect || t.Suspect
 	}

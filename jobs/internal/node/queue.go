@@ -34,6 +34,9 @@ type queue struct {
 
 func (q *queue) claim(slots int) []store.Work {
 	n := q.node
+	if n.heartbeat.lapsed() {
+		return nil // The next look-ahead rings again.
+	}
 	intake, ok := n.ledger.open()
 	if !ok {
 		return nil
