@@ -105,7 +105,9 @@ func (s *Server) newRoutes() (http.Handler, error) {
 		mux.Handle(path, api)
 	}
 
-	pages, err := web.New(web.Config{Pool: s.db.pool, Tokens: s.tokens, Prefix: c.prefix, Logger: c.Logger})
+	pages, err := web.New(web.Config{
+		Pool: s.db.pool, Tokens: s.tokens, Rules: rules, Shop: shop, Keyring: c.keyring, PublicURL: c.PublicURL, Logger: c.Logger,
+	})
 	if err != nil {
 		return nil, err
 	}

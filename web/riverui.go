@@ -3,7 +3,6 @@ package web
 import (
 	"context"
 	"net/http"
-	"time"
 
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
@@ -12,28 +11,28 @@ import (
 	"github.com/duetime/duetime/db"
 )
 
-const (
-	riverUIPath    = "/riverui"
-	riverUITimeout = 10 * time.Second
-)
+const riverUIPath = "/riverui"
 
-// riverUI returns River's own inspector. It is never started: that only keeps
+// riverUIRoutes adds River's own inspector. It is never started: that only keeps
 // counts warm by scanning the table, and without it they are read when asked for.
-func (s *site) riverUI() (http.Handler, error) {
+func (s *site) riverUIRoutes() error {
 	client, err := river.NewClient(riverpgxv5.New(s.Pool), &river.Config{Schema: db.Schema, Logger: s.Logger})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	ui, err := riverui.NewHandler(&riverui.HandlerOpts{Endpoints: riverui.NewEndpoints(client, nil), Logger: s.Logger, Prefix: s.Prefix + riverUIPath})
+	ui, err := riverui.NewHandler(&riverui.HandlerOpts{Endpoints: riverui.NewEndpoints(client, nil), Logger: s.Logger, Prefix: s.prefix + riverUIPath})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := context.WithTimeout(r.Context(), riverUITimeout)
+	s.mux.Handle(riverUIPath, http.RedirectHandler(s.prefix+riverUIPath+"/", http.StatusSeeOther))
+	s.mux.Handle(riverUIPath+"/", s.guard(administering, func(v *visit) {
+		ctx, cancel := context.WithTimeout(v.Context(), databaseTimeout)
 		defer cancel()
 		// It has one prefix, for the links that it writes and for the paths that it expects.
-		r = r.Clone(ctx)
-		r.URL.Path, r.URL.RawPath = s.Prefix+r.URL.Path, ""
-		ui.ServeHTTP(w, r)
-	}), nil
+		r := v.Clone(ctx)
+		r.URL.Path, r.URL.RawPath = s.prefix+r.URL.Path, ""
+		v.w.Header().Set("Content-Security-Policy", policy+"; font-src 'self'")
+		ui.ServeHTTP(v.w, r)
+	}))
+	return nil
 }

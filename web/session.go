@@ -3,43 +3,61 @@ package web
 import (
 	"cmp"
 	"context"
-	_ "embed"
 	"errors"
-	"html/template"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
 
 	"github.com/duetime/duetime/app/tokens"
+	"github.com/duetime/duetime/jobs"
 )
 
-// The cookie holds the token itself, so a session has its rights and ends with its revocation.
-const cookieName = "duetime_session"
-
-var (
-	//go:embed signin.html
-	signInSource string
-	signInPage   = template.Must(template.New("sign-in").Parse(signInSource))
+const (
+	// The cookie holds the token itself, so a session has its rights and ends with its revocation.
+	sessionCookie  = "duetime_session"
+	languageCookie = "duetime_language"
+	themeCookie    = "duetime_theme"
+	zoneCookie     = "duetime_zone" // set by the script
 )
 
-// guard lets through a caller who meets the need, by cookie or bearer, with the token in the context.
-func (s *site) guard(need tokens.Need, next http.Handler) http.Handler {
+func (s *site) sessionRoutes() {
+	s.public("GET /sign-in", func(v *visit) (view, error) { return signInPage(v, nil), nil })
+	s.public("POST /sign-in", s.signIn)
+	s.public("POST /sign-out", s.signOut)
+	s.public("POST /preferences", s.prefer)
+}
+
+// public adds a route that takes no token.
+func (s *site) public(pattern string, handle handler) {
+	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		v := &visit{Request: r, viewer: s.viewerOf(r), w: w}
+		if err := v.readForm(); err != nil {
+			s.refuse(v, err)
+		} else if next, err := handle(v); err != nil {
+			s.refuse(v, err)
+		} else {
+			s.render(v, next)
+		}
+	})
+}
+
+// guard lets through a caller who meets the need, by bearer or cookie, with the token and the keyring in the context.
+func (s *site) guard(need tokens.Need, next func(*visit)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		token, err := s.authenticate(r.Context(), cmp.Or(tokens.Bearer(r.Header), sessionOf(r)))
-		wantsPage := r.Method == http.MethodGet && strings.Contains(r.Header.Get("Accept"), "text/html")
-		switch refusal := token.Allow(need); {
-		case errors.Is(err, tokens.ErrUnknown) && wantsPage:
-			http.Redirect(w, r, s.Prefix+"/sign-in?next="+url.QueryEscape(r.URL.RequestURI()), http.StatusSeeOther)
-		case errors.Is(err, tokens.ErrUnknown):
+		token, err := s.authenticate(r.Context(), cmp.Or(tokens.Bearer(r.Header), cookieValue(r, sessionCookie)))
+		ctx := jobs.WithKeyring(tokens.With(r.Context(), token), s.Keyring)
+		v := &visit{Request: r.WithContext(ctx), viewer: s.viewerOf(r), w: w, token: token}
+		switch unknown, refusal := errors.Is(err, tokens.ErrUnknown), cmp.Or(err, token.Allow(need)); {
+		case unknown && strings.Contains(r.Header.Get("Accept"), "text/html"):
+			s.render(v, redirect("/sign-in", "next", r.URL.RequestURI()))
+		case unknown:
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			http.Error(w, err.Error(), http.StatusUnauthorized)
-		case err != nil:
-			s.unavailable(w, err)
 		case refusal != nil:
-			http.Error(w, refusal.Error(), http.StatusForbidden)
+			s.refuse(v, refusal)
 		default:
-			next.ServeHTTP(w, r.WithContext(tokens.With(r.Context(), token)))
+			next(v)
 		}
 	})
 }
@@ -50,14 +68,8 @@ func (s *site) authenticate(ctx context.Context, text string) (tokens.Token, err
 	return s.Tokens.Authenticate(ctx, text)
 }
 
-func (s *site) unavailable(w http.ResponseWriter, err error) {
-	s.Logger.Warn("page found the database unavailable", "error", err)
-	w.Header().Set("Retry-After", "1")
-	http.Error(w, "the database is away: try again", http.StatusServiceUnavailable)
-}
-
-func sessionOf(r *http.Request) string {
-	cookie, err := r.Cookie(cookieName)
+func cookieValue(r *http.Request, name string) string {
+	cookie, err := r.Cookie(name)
 	if err != nil {
 		return ""
 	}
@@ -65,39 +77,27 @@ func sessionOf(r *http.Request) string {
 	return text
 }
 
-func (s *site) cookie(r *http.Request, text string) *http.Cookie {
-	return &http.Cookie{
-		Name: cookieName, Value: url.QueryEscape(text), Path: s.Prefix + "/", HttpOnly: true, SameSite: http.SameSiteLaxMode,
-		Secure: r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https",
+// setCookie takes maxAge as [http.Cookie] does.
+func (s *site) setCookie(v *visit, name, text string, maxAge int) {
+	http.SetCookie(v.w, &http.Cookie{
+		Name: name, Value: url.QueryEscape(text), MaxAge: maxAge, Path: s.prefix + "/", HttpOnly: true, SameSite: http.SameSiteLaxMode,
+		Secure: v.TLS != nil || v.Header.Get("X-Forwarded-Proto") == "https",
+	})
+}
+
+func signInPage(v *visit, problem error) view {
+	return view{template: "signin", Title: v.t("Sign in"), Problem: problem}
+}
+
+func (s *site) signIn(v *visit) (view, error) {
+	text := strings.TrimSpace(v.PostFormValue("token"))
+	if _, err := s.authenticate(v.Context(), text); errors.Is(err, tokens.ErrUnknown) {
+		return signInPage(v, &jobs.Error{Kind: err, Detail: v.t("That token is unknown or revoked.")}), nil
+	} else if err != nil {
+		return view{}, err
 	}
-}
-
-func (s *site) showSignIn(w http.ResponseWriter, r *http.Request) {
-	s.renderSignIn(w, r, http.StatusOK)
-}
-
-func (s *site) renderSignIn(w http.ResponseWriter, r *http.Request, status int) {
-	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	w.Header().Set("Content-Security-Policy", "default-src 'none'; form-action 'self'; frame-ancestors 'none'")
-	w.WriteHeader(status)
-	_ = signInPage.Execute(w, struct {
-		Prefix, Next string
-		Refused      bool
-	}{s.Prefix, r.FormValue("next"), status != http.StatusOK})
-}
-
-func (s *site) signIn(w http.ResponseWriter, r *http.Request) {
-	r.Body = http.MaxBytesReader(w, r.Body, 16<<10)
-	text := strings.TrimSpace(r.PostFormValue("token"))
-	switch _, err := s.authenticate(r.Context(), text); {
-	case errors.Is(err, tokens.ErrUnknown):
-		s.renderSignIn(w, r, http.StatusUnauthorized)
-	case err != nil:
-		s.unavailable(w, err)
-	default:
-		http.SetCookie(w, s.cookie(r, text))
-		http.Redirect(w, r, s.Prefix+localPath(r.PostFormValue("next")), http.StatusSeeOther)
-	}
+	s.setCookie(v, sessionCookie, text, 0)
+	return view{goTo: localPath(v.field("next"))}, nil
 }
 
 // localPath returns next if it cannot lead to another site. A browser reads \ as /, and drops control characters.
@@ -108,9 +108,17 @@ func localPath(next string) string {
 	return next
 }
 
-func (s *site) signOut(w http.ResponseWriter, r *http.Request) {
-	cookie := s.cookie(r, "")
-	cookie.MaxAge = -1
-	http.SetCookie(w, cookie)
-	http.Redirect(w, r, s.Prefix+"/sign-in", http.StatusSeeOther)
+func (s *site) signOut(v *visit) (view, error) {
+	s.setCookie(v, sessionCookie, "", -1)
+	return redirect("/sign-in"), nil
+}
+
+func (s *site) prefer(v *visit) (view, error) {
+	const year = 365 * 24 * 60 * 60
+	for field, cookie := range map[string]string{"language": languageCookie, "theme": themeCookie} {
+		if v.PostForm.Has(field) {
+			s.setCookie(v, cookie, v.field(field), year)
+		}
+	}
+	return view{goTo: localPath(v.field("next"))}, nil
 }

@@ -1,54 +1,123 @@
-// Package web is what a browser sees: the sign-in page, and River UI behind it.
+// Package web is the console: pages drawn on the server, with River UI behind
+// the same sign-in. Each action calls the function that the HTTP API calls.
 package web
 
 import (
 	"cmp"
 	"fmt"
+	"html/template"
 	"log/slog"
 	"net/http"
+	"net/url"
+	"strings"
 
+	"github.com/gin-gonic/gin"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/duetime/duetime/app/orders"
+	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
+	"github.com/duetime/duetime/jobs"
 )
 
-// Config is what the pages show. Pool and Tokens are required.
+// Config is what the console shows. Pool and Tokens are required.
 type Config struct {
 	Pool   *pgxpool.Pool
 	Tokens *tokens.Store
-	// Prefix is the path under which a browser reaches the pages, such as
-	// "/duetime". Requests must arrive with it stripped.
-	Prefix string
+	Rules  request.Rules
+	// Shop serves the order pages. Without it there are none.
+	Shop *orders.Shop
+	// Keyring seals and opens tasks' content.
+	Keyring *jobs.Keyring
+	// PublicURL is where a browser reaches the console, if not at the root:
+	// https://ops.example/duetime, or just the path. Requests must arrive with that path stripped.
+	PublicURL string
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 }
 
-type site struct{ Config }
-
-// New returns the pages.
-func New(config Config) (http.Handler, error) {
-	config.Logger = cmp.Or(config.Logger, slog.Default())
-	s := &site{config}
-	riverUI, err := s.riverUI()
-	if err != nil {
-		return nil, fmt.Errorf("set up River UI: %w", err)
-	}
-
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /sign-in", s.showSignIn)
-	mux.HandleFunc("POST /sign-in", s.signIn)
-	mux.HandleFunc("POST /sign-out", s.signOut)
-	mux.Handle("GET /{$}", s.guard(tokens.Need{Scope: tokens.Read}, http.RedirectHandler(s.Prefix+riverUIPath+"/", http.StatusSeeOther)))
-	mux.Handle(riverUIPath, http.RedirectHandler(s.Prefix+riverUIPath+"/", http.StatusSeeOther))
-	mux.Handle(riverUIPath+"/", s.guard(tokens.Need{Scope: tokens.Admin, ClusterWide: true}, riverUI))
-	return http.NewCrossOriginProtection().Handler(unframed(mux)), nil
+// site is the receiver of every route.
+type site struct {
+	Config
+	prefix    string // the path of PublicURL
+	mux       *http.ServeMux
+	templates map[string]*template.Template
+	chinese   map[string]string
+	version   string // of the static files
 }
 
-// unframed keeps another site from framing the pages to borrow a click.
-func unframed(next http.Handler) http.Handler {
+// The needs of the API's routes.
+var (
+	reading        = tokens.Need{Scope: tokens.Read}
+	writing        = tokens.Need{Scope: tokens.Write}
+	readingCluster = tokens.Need{Scope: tokens.Read, ClusterWide: true}
+	writingCluster = tokens.Need{Scope: tokens.Write, ClusterWide: true}
+	administering  = tokens.Need{Scope: tokens.Admin, ClusterWide: true}
+)
+
+// New returns the console.
+func New(config Config) (http.Handler, error) {
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	public, err := url.Parse(config.PublicURL)
+	if err != nil {
+		return nil, fmt.Errorf("read the console's public URL: %w", err)
+	}
+	s := &site{Config: config, prefix: strings.TrimSuffix(public.Path, "/"), mux: http.NewServeMux()}
+	if err := s.load(); err != nil {
+		return nil, fmt.Errorf("load the console's files: %w", err)
+	}
+	if err := s.riverUIRoutes(); err != nil {
+		return nil, fmt.Errorf("set up River UI: %w", err)
+	}
+	s.sessionRoutes()
+	s.overviewRoutes()
+	s.listRoutes()
+	s.taskRoutes()
+	s.scheduleRoutes()
+	s.orderRoutes()
+	s.tokenRoutes()
+	s.mux.HandleFunc("GET /static/{file}", serveStatic)
+	s.page("/", reading, s.notFound)
+
+	protection := http.NewCrossOriginProtection()
+	if public.Host != "" { // Over plain HTTP, a browser's Origin is compared with Host, which a proxy may rewrite.
+		if err := protection.AddTrustedOrigin(public.Scheme + "://" + public.Host); err != nil {
+			return nil, fmt.Errorf("read the console's public URL: %w", err)
+		}
+	}
+	return protection.Handler(confined(s.mux)), nil
+}
+
+// Mount serves the console under a group of an application's own engine. The
+// group must have no other routes. PublicURL defaults to the group's path.
+func Mount(group *gin.RouterGroup, config Config) error {
+	base := strings.TrimSuffix(group.BasePath(), "/")
+	config.PublicURL = cmp.Or(config.PublicURL, base)
+	console, err := New(config)
+	if err != nil {
+		return err
+	}
+	group.Any("/*page", gin.WrapH(http.StripPrefix(base, console)))
+	return nil
+}
+
+const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+
+// confined keeps the pages from loading anything of another site, and from being framed or stored.
+func confined(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("X-Frame-Options", "DENY")
+		w.Header().Set("Content-Security-Policy", policy)
 		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Referrer-Policy", "same-origin")
+		w.Header().Set("Cache-Control", "no-store")
 		next.ServeHTTP(w, r)
 	})
+}
+
+func (s *site) notFound(v *visit) (view, error) {
+	if v.URL.Path == s.prefix { // A proxy has left it on, with no slash after it.
+		return redirect("/"), nil
+	}
+	return view{}, &jobs.Error{Kind: jobs.ErrNotFound, Detail: v.t("There is no such page.")}
 }

@@ -1,0 +1,116 @@
+package web_test
+
+import (
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/duetime/duetime/app/orders"
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/jobstest"
+	"github.com/duetime/duetime/jobs/schedule"
+	"github.com/duetime/duetime/jobs/webhook"
+	"github.com/duetime/duetime/web"
+)
+
+func TestAnyKeyHasAPageAndMarkupStaysText(t *testing.T) {
+	c := start(t)
+	for _, key := range []string{"a/b", "..", "50%", "订单:1", "a+b&c=d#e", `"><i>x</i>`} {
+		page := "/task?key=" + url.QueryEscape(key)
+		c.post("/tasks/new", "key", key, "group", "<i>g</i>", "url", laterURL, "delay", "1h", "payload", `"<i>p</i>"`).leadsTo(page)
+		c.get(page).is(200).says(key, "<i>p</i>", "<i>g</i>").omits("<i>")
+		c.get("/tasks").says(prefix + page).omits("<i>")
+		c.get("/search?q=" + url.QueryEscape(key)).leadsTo(page)
+	}
+	c.get("/task?key=<i>").is(404).omits("<i>")
+}
+
+func TestATaskShowsItsDigitsAndNoSecrets(t *testing.T) {
+	c := start(t, func(config *web.Config) { config.Keyring = must(jobs.NewKeyring(strings.Repeat("ab", 32))) })
+	c.with("Content-Type", "application/json").send(http.MethodPost, "/ops/api/v1/tasks", `{"key": "k", "delay": "1h",
+		"url": "http://user:hunter2@127.0.0.1/later", "headers": {"X-Key": "sesame"}, "payload": [9007199254740993, 1.10]}`).is(201)
+	c.get("/task?key=k").is(200).says("9007199254740993", "1.10", "X-Key", "127.0.0.1/later").omits("hunter2", "sesame")
+}
+
+func TestARefusedFormSaysWhyAndKeepsWhatWasTyped(t *testing.T) {
+	c := start(t)
+	c.post("/tasks/new", "key", "kept", "url", laterURL, "delay", "30").is(422).says("delay: ", `value="kept"`)
+	c.post("/tasks/new", "url", laterURL, "payload", "{oops").is(422).says("payload: ", "{oops")
+	c.post("/tasks/new", "url", laterURL, "payload", strings.Repeat("1", 4*jobs.MaxPayload)).is(413)
+	c.get("/tasks?due_after=soon").is(422).says("due_after: ", `value="soon"`)
+	c.add("taken")
+	c.post("/tasks/new", "key", "taken", "url", laterURL).is(409)
+}
+
+func TestATypedTimeIsInTheViewersZone(t *testing.T) {
+	c := start(t).with("Cookie", "duetime_zone=Asia%2FShanghai")
+	c.add("k")
+	want := time.Now().UTC().Add(48 * time.Hour).Truncate(time.Minute)
+	c.post("/task?key=k", "do", "move", "run_at", want.Add(8*time.Hour).Format("2006-01-02T15:04")).is(303)
+	if got := jobstest.RequireState(t, c.Pool, "k", jobs.Pending).RunAt; !got.Equal(want) {
+		t.Errorf("it is due at %v, want %v", got, want)
+	}
+}
+
+func TestAChangeByFilterCountsFirstAndCoversEveryPage(t *testing.T) {
+	c := start(t)
+	for i := range 51 {
+		c.add("a:" + strconv.Itoa(i))
+	}
+	c.add("b")
+	const list = "/tasks?key_prefix=a%3A&state=pending"
+	_, link, _ := strings.Cut(c.get(list).body, `rel="next" href="`+prefix)
+	link, _, _ = strings.Cut(link, `"`)
+	c.get(strings.ReplaceAll(link, "&amp;", "&")).is(200).says(">a:50<").omits(">a:49<", ">b<")
+
+	c.post(list, "do", "cancel").is(200).says(`id="count">51<`)
+	before := jobstest.RequireState(t, c.Pool, "a:50", jobs.Pending).RunAt
+	c.post(list, "do", "shift", "shift", "2h", "confirmed", "yes").leadsTo("/tasks?changed=51&key_prefix=a%3A&state=pending")
+	if moved := jobstest.RequireState(t, c.Pool, "a:50", jobs.Pending).RunAt.Sub(before); moved != 2*time.Hour {
+		t.Errorf("it moved by %v", moved)
+	}
+	c.post(list, "do", "cancel", "confirmed", "yes").is(303)
+	jobstest.RequireState(t, c.Pool, "a:50", jobs.Cancelled)
+	jobstest.RequireState(t, c.Pool, "b", jobs.Pending)
+}
+
+func TestRetimingAScheduleKeepsItsTaskAndReplacingDropsItsSecrets(t *testing.T) {
+	c := start(t)
+	headers := func() map[string]string {
+		return must(webhook.Read(must(schedule.Get(t.Context(), c.Pool, "a/b")).Task.Content)).Headers
+	}
+	const editor, page = "/schedules/edit?name=a%2Fb", "/schedule?name=a%2Fb"
+	c.post("/schedules/edit", "new_name", "a/b", "rule", "0 9 * * *", "url", laterURL, "headers", "X-Key: sesame\r\n").leadsTo(page)
+	c.post("/schedules/edit", "new_name", "a/b", "rule", "0 8 * * *", "url", laterURL).is(409)
+	c.get(editor).is(200).says("0 9 * * *").omits("sesame")
+	c.post(editor, "kind", "every", "rule", "90m", "timezone", "UTC").leadsTo(page)
+	c.get(page).says("Every 1h30m").omits("sesame")
+	if got := headers(); got["X-Key"] != "sesame" {
+		t.Errorf("after retiming, the headers are %v", got)
+	}
+	c.post(editor, "kind", "every", "rule", "90m", "replace", "on", "url", laterURL+"/other").leadsTo(page)
+	if got := headers(); len(got) != 0 {
+		t.Errorf("after replacing, the headers are %v", got)
+	}
+	c.post(page, "do", "delete").leadsTo("/schedules")
+	c.get(page).is(404)
+}
+
+func TestAnOrderGoesThroughItsSteps(t *testing.T) {
+	c := start(t)
+	page := strings.TrimPrefix(c.post("/orders", "pay_within", "1h").is(303).header.Get("Location"), prefix)
+	id := strings.TrimPrefix(page, "/order?id=")
+	c.get("/search?q=" + id).leadsTo(page)
+	c.post(page, "do", "ship").is(409).says("Timeline")
+	for _, step := range []string{"extend", "pay", "ship", "deliver", "confirm"} {
+		c.get(page).says(`value="` + step + `"`)
+		c.post(page, "do", step, "by", "1m").leadsTo(page)
+	}
+	if state := must(c.Shop.Get(t.Context(), id)).State; state != orders.Completed {
+		t.Errorf("the order is %s", state)
+	}
+	c.get(page).says(":cancel-unpaid", ":auto-confirm", "12.50")
+}

@@ -1,0 +1,36 @@
+package web
+
+import "github.com/duetime/duetime/app/tokens"
+
+func (s *site) tokenRoutes() {
+	s.form("/tokens", administering, s.listTokens, administering, s.changeTokens)
+}
+
+type tokenList struct {
+	Tokens []tokens.Token
+	Issued *tokens.Issued
+}
+
+func (s *site) listTokens(v *visit) (view, error) {
+	list, err := s.Tokens.List(v.Context())
+	return tokenPage(v, tokenList{Tokens: list}), err
+}
+
+func tokenPage(v *visit, list tokenList) view {
+	return view{template: "tokens", Section: "tokens", Title: v.t("Tokens"), Data: list}
+}
+
+func (s *site) changeTokens(v *visit) (view, error) {
+	ctx := v.Context()
+	if v.PostForm.Has("revoke") {
+		_, err := s.Tokens.Revoke(ctx, v.PostFormValue("revoke"))
+		return redirect("/tokens"), err
+	}
+	// Listed first, so that nothing can fail between making the secret and showing it.
+	list, err := s.Tokens.List(ctx)
+	if err != nil {
+		return view{}, err
+	}
+	issued, err := s.Tokens.Create(ctx, v.field("name"), tokens.Scope(v.field("scope")), v.field("key_prefix"))
+	return tokenPage(v, tokenList{append(list, issued.Token), &issued}), err
+}

@@ -1,0 +1,134 @@
+package web
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/text/language"
+
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/when"
+)
+
+const (
+	english = "en"
+	chinese = "zh-Hans"
+)
+
+// A viewer is how someone wants to be shown things.
+type viewer struct {
+	language string
+	messages map[string]string // by their English; nil for English
+	theme    string            // light or dark; empty follows the system
+	zone     *time.Location
+	now      time.Time // by the database's clock
+}
+
+func (s *site) viewerOf(r *http.Request) viewer {
+	v := viewer{language: english, theme: cookieValue(r, themeCookie), zone: cmp.Or(s.Rules.Zone, time.UTC)}
+	if zone, err := when.Zone(cookieValue(r, zoneCookie)); err == nil {
+		v.zone = zone
+	}
+	wanted, _, _ := language.ParseAcceptLanguage(cmp.Or(cookieValue(r, languageCookie), r.Header.Get("Accept-Language")))
+	for _, tag := range wanted {
+		if base, _ := tag.Base(); base.String() == "zh" {
+			v.language, v.messages = chinese, s.chinese
+			break
+		} else if base.String() == english {
+			break
+		}
+	}
+	return v
+}
+
+// t translates a message, which is a format for args.
+func (v *viewer) t(message string, args ...any) string {
+	return fmt.Sprintf(cmp.Or(v.messages[message], message), args...)
+}
+
+// word translates a state, an outcome or the like.
+func (v *viewer) word(name any) string {
+	text := fmt.Sprint(name)
+	return cmp.Or(v.messages[text], text)
+}
+
+func (v *viewer) instant(t time.Time) string { return t.In(v.zone).Format(time.DateTime) }
+
+func (v *viewer) until(t time.Time) time.Duration { return t.Sub(v.now) }
+
+func (v *viewer) relative(t time.Time) string {
+	switch d := v.until(t).Round(time.Second); {
+	case d > 0:
+		return v.t("in %s", v.span(d))
+	case d < 0:
+		return v.t("%s ago", v.span(-d))
+	}
+	return v.t("now")
+}
+
+// span writes a length of time in its two largest units.
+func (v *viewer) span(d time.Duration) string {
+	switch s := int(d.Seconds()); {
+	case s < 60:
+		return v.t("%ds", s)
+	case s < 3600:
+		return v.t("%dm %ds", s/60, s%60)
+	case s < 86400:
+		return v.t("%dh %dm", s/3600, s/60%60)
+	default:
+		return v.t("%dd %dh", s/86400, s/3600%24)
+	}
+}
+
+func (v *viewer) zoneLabel() string {
+	if name := v.zone.String(); name != "UTC" {
+		return name + " · UTC" + cmp.Or(v.now, time.Now()).In(v.zone).Format("-07:00")
+	}
+	return "UTC"
+}
+
+// brief writes a measured time to about three digits.
+func brief(d time.Duration) string {
+	switch {
+	case d < 100*time.Millisecond:
+		return fmt.Sprint(float64(d.Round(100*time.Microsecond).Microseconds())/1000, " ms")
+	case d < time.Second:
+		return fmt.Sprint(d.Milliseconds(), " ms")
+	case d < time.Minute:
+		return fmt.Sprintf("%.3g s", d.Seconds())
+	}
+	return when.FormatDuration(d.Round(time.Second))
+}
+
+// lateness is that of the task's last attempt, or empty while another is awaited.
+func lateness(task jobs.Info) string {
+	if task.State == jobs.Pending || task.StartedAt.Before(task.RunAt) {
+		return ""
+	}
+	return brief(task.StartedAt.Sub(task.RunAt))
+}
+
+// number groups the digits of a count of any integer type.
+func number(n any) string {
+	digits := fmt.Sprint(n)
+	for i := len(digits) - 3; i > 0; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	return digits
+}
+
+// counted writes one of a queue's counts, which stop at [jobs.MaxCount].
+func counted(n int) string {
+	if n >= jobs.MaxCount {
+		return number(n) + "+"
+	}
+	return number(n)
+}
+
+func money(cents int64) string {
+	return number(cents/100) + "." + strings.TrimPrefix(strconv.FormatInt(100+cents%100, 10), "1")
+}
