@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/duetime/duetime/app/internal/tracing"
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/tasklog"
@@ -24,7 +25,8 @@ type Server struct {
 	db        database
 	tokens    *tokens.Store
 	reports   webhook.Reports
-	generated string // the admin token, if this start made it
+	tracer    *tracing.Tracer // nil while tracing is off
+	generated string          // the admin token, if this start made it
 
 	cleanups []func()
 	stop     context.CancelFunc
@@ -121,7 +123,7 @@ func (s *Server) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	routes, err := s.newRoutes()
+	routes, err := s.newRoutes(runner)
 	if err != nil {
 		return err
 	}
@@ -132,8 +134,8 @@ func (s *Server) start(ctx context.Context) (err error) {
 	}
 	s.onStop(stopRunner)
 
-	// Last, so that no failure comes between making the token and showing it.
-	if s.config.Role != RoleWorker {
+	// Last, so that no failure comes between making the token and showing it. A worker generates none.
+	if s.config.Role != RoleWorker || s.config.Token != "" {
 		if err := s.settleAdminToken(ctx); err != nil {
 			return err
 		}
@@ -162,6 +164,9 @@ func (s *Server) onStop(cleanup func()) { s.cleanups = append(s.cleanups, cleanu
 func (s *Server) release() error {
 	for _, cleanup := range slices.Backward(s.cleanups) {
 		cleanup()
+	}
+	if s.tracer != nil {
+		s.tracer.Stop()
 	}
 	return s.db.close()
 }

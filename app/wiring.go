@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/duetime/duetime/app/internal/metrics"
+	"github.com/duetime/duetime/app/internal/tracing"
 	"github.com/duetime/duetime/app/orders"
 	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
@@ -58,6 +60,9 @@ func (s *Server) newRunner(ctx context.Context) (*jobs.Runner, error) {
 		s.onStop(config.Listen.Close)
 	}
 	runner := jobs.NewRunner(s.db.pool, config)
+	if err := s.trace(ctx, runner); err != nil {
+		return nil, err
+	}
 	tasklog.Keep(runner, s.db.pool)
 	schedule.Plan(runner)
 	stats.Keep(runner)
@@ -82,12 +87,21 @@ func (s *Server) newRunner(ctx context.Context) (*jobs.Runner, error) {
 	return runner, nil
 }
 
+// trace turns tracing on, if the environment names a collector.
+func (s *Server) trace(ctx context.Context, runner *jobs.Runner) (err error) {
+	if s.tracer, err = tracing.FromEnvironment(ctx); s.tracer != nil {
+		runner.Use(s.tracer.Attempts)
+	}
+	return err
+}
+
 // newRoutes returns all that the node's role serves.
-func (s *Server) newRoutes() (http.Handler, error) {
+func (s *Server) newRoutes(runner *jobs.Runner) (http.Handler, error) {
 	c := s.config
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", handlers.Healthy)
 	mux.Handle("GET /readyz", handlers.Ready(s.ready))
+	mux.Handle("GET /metrics", metrics.Handler(runner, s.db.pool, s.tokens))
 	if c.Role == RoleWorker {
 		return mux, nil
 	}
@@ -101,7 +115,10 @@ func (s *Server) newRoutes() (http.Handler, error) {
 		Pool: s.db.pool, Tokens: s.tokens, Rules: rules, Shop: shop, Keyring: c.keyring,
 		WebhookSecrets: c.WebhookSecret, Reports: s.reports, Stopping: s.stopping, Logger: c.Logger,
 	})
-	for _, path := range []string{"/v1/", "/notify/", "/openapi.json"} {
+	if s.tracer != nil {
+		api = s.tracer.Requests(api)
+	}
+	for _, path := range []string{"/v1/", "/notify/", "/openapi.json", "/docs"} {
 		mux.Handle(path, api)
 	}
 

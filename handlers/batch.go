@@ -23,26 +23,47 @@ func (a *api) batchRoutes() {
 }
 
 type batchRequest struct {
-	Tasks []request.Task `json:"tasks" maxItems:"1000" nullable:"false"`
+	Tasks  []request.Task `json:"tasks" maxItems:"1000" nullable:"false"`
+	DryRun bool           `json:"dry_run,omitempty" doc:"Answers as it would otherwise, and stores nothing."`
 }
 
 // decode reads task by task, so that an error has its task's index, and a list
 // of millions is refused before it is built.
 func (b *batchRequest) decode(decoder *json.Decoder) error {
-	expect := func(tokens ...json.Token) error {
-		for _, want := range tokens {
-			got, err := decoder.Token()
-			if name, isName := got.(string); isName && got != want && want != json.Delim('[') && want != json.Delim('{') {
-				return unknownField(name)
-			} else if err != nil || got != want {
-				return malformed(`the body is not JSON of the form {"tasks": […]}`)
-			}
-		}
-		return nil
-	}
-	if err := expect(json.Delim('{'), "tasks", json.Delim('[')); err != nil {
+	if err := expect(decoder, '{'); err != nil {
 		return err
 	}
+	for decoder.More() {
+		token, err := decoder.Token()
+		switch name, _ := token.(string); {
+		case err != nil:
+			err = notBatch()
+		case name == "tasks" && b.Tasks == nil:
+			err = b.decodeTasks(decoder)
+		case name == "tasks":
+			err = malformed("the body has tasks twice")
+		case name == "dry_run":
+			if decoder.Decode(&b.DryRun) != nil {
+				err = jobs.Invalid(name, "must be true or false")
+			}
+		default:
+			err = unknownField(name)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if b.Tasks == nil {
+		return notBatch()
+	}
+	return expect(decoder, '}')
+}
+
+func (b *batchRequest) decodeTasks(decoder *json.Decoder) error {
+	if err := expect(decoder, '['); err != nil {
+		return err
+	}
+	b.Tasks = []request.Task{}
 	for i := 0; decoder.More(); i++ {
 		if i == jobs.MaxBatch {
 			return &jobs.Error{Kind: jobs.ErrTooLarge, Code: "too_large", Field: "tasks", Detail: fmt.Sprintf("are more than the limit of %d", jobs.MaxBatch)}
@@ -52,8 +73,17 @@ func (b *batchRequest) decode(decoder *json.Decoder) error {
 			return within(fmt.Sprintf("tasks[%d]", i), err)
 		}
 	}
-	return expect(json.Delim(']'), json.Delim('}'))
+	return expect(decoder, ']')
 }
+
+func expect(decoder *json.Decoder, want json.Delim) error {
+	if got, err := decoder.Token(); err != nil || got != want {
+		return notBatch()
+	}
+	return nil
+}
+
+func notBatch() error { return malformed(`the body is not JSON of the form {"tasks": […]}`) }
 
 // within says which part of the request a refusal is of.
 func within(parent string, err error) error {
@@ -71,7 +101,16 @@ func (a *api) createTasks(ctx context.Context, in *jsonBody[batchRequest]) (*rep
 			return nil, within(fmt.Sprintf("tasks[%d]", i), err)
 		}
 	}
-	scheduled, err := jobs.AddMany(ctx, a.Pool, specs)
+	var db jobs.DB = a.Pool
+	if in.JSON.DryRun {
+		tx, err := a.Pool.Begin(ctx)
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = tx.Rollback(ctx) }() // If it fails, the connection is closed, to the same effect.
+		db = tx
+	}
+	scheduled, err := jobs.AddMany(ctx, db, specs)
 	return ok(listOf(scheduled, scheduledOf)), err
 }
 

@@ -64,7 +64,7 @@ func (a *api) routes() {
 	a.orderRoutes()
 }
 
-// New returns the API: /v1/…, /notify/… and /openapi.json.
+// New returns the API: /v1/…, /notify/…, /openapi.json and its reference page, /docs.
 func New(config Config) http.Handler {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	a := &api{Config: config, gate: newGate(config.Pool.Config().MaxConns)}
@@ -84,6 +84,7 @@ func New(config Config) http.Handler {
 	a.huma = humagin.New(engine, humaConfig())
 	a.routes()
 	a.serveDocument(engine)
+	a.serveReference(engine)
 	return engine
 }
 

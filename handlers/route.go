@@ -134,6 +134,7 @@ func (a *api) admit(op operation) func(huma.Context, func(huma.Context)) {
 	return func(c huma.Context, next func(huma.Context)) {
 		x := &exchange{Context: humagin.Unwrap(c), end: func() {}}
 		defer func() { x.end() }()
+		x.Request.Pattern = op.route // as an http.ServeMux would, for middleware to read
 		x.Header("Cache-Control", "no-store")
 		x.Header("X-Content-Type-Options", "nosniff")
 

@@ -1,0 +1,122 @@
+package app_test
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/duetime/duetime/app"
+)
+
+// needProgram skips the test without a program, unless every test is required.
+func needProgram(t *testing.T, name string) {
+	t.Helper()
+	if _, err := exec.LookPath(name); err != nil && os.Getenv("DUETIME_TEST_REQUIRE_ALL") != "" {
+		t.Fatal(err)
+	} else if err != nil {
+		t.Skipf("%s is not installed", name)
+	}
+}
+
+// runProgram returns the output of a program that must succeed.
+func runProgram(t *testing.T, dir string, env []string, name string, args ...string) string {
+	t.Helper()
+	needProgram(t, name)
+	command := exec.CommandContext(t.Context(), name, args...)
+	command.Dir, command.Env = dir, append(os.Environ(), env...)
+	out, err := command.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s %q: %v\n%s", name, args, err, out)
+	}
+	return string(out)
+}
+
+// nodeProject returns a temporary folder with the files of another, and the given packages.
+func nodeProject(t *testing.T, source string, packages ...string) string {
+	t.Helper()
+	dir := t.TempDir()
+	if err := os.CopyFS(dir, os.DirFS(source)); err != nil {
+		t.Fatal(err)
+	}
+	runProgram(t, dir, nil, "npm", append([]string{"install", "--prefix=.", "--no-package-lock", "--ignore-scripts", "--no-audit", "--prefer-offline"}, packages...)...)
+	return dir
+}
+
+func TestAGeneratedTypeScriptClientDrivesTheServer(t *testing.T) {
+	t.Parallel()
+	dir := nodeProject(t, "testdata/typescript", "openapi-typescript@7.8.0", "openapi-fetch@0.14.0", "typescript@5.8.3")
+	s, receiver := start(t, app.Config{}), receive(t, nil)
+	if err := os.WriteFile(filepath.Join(dir, "openapi.json"), []byte(s.as("").get("/openapi.json").is(200).body), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	runProgram(t, dir, nil, "node", "node_modules/.bin/openapi-typescript", "openapi.json", "--output", "duetime.ts")
+	runProgram(t, dir, nil, "node", "node_modules/.bin/tsc", "--strict", "--skipLibCheck", "--target", "es2022", "--module", "nodenext", "drive.mts")
+	env := []string{"DUETIME_URL=" + s.URL(), "DUETIME_TOKEN=" + s.Token(), "CALLBACK_URL=" + receiver.URL, "FORCE_COLOR=0"}
+	equal(t, "the output", runProgram(t, dir, env, "node", "drive.mjs"), "201 pending true\ntrue\n订单/50% null\n404\ntrue null\npaid 900\n")
+	equal(t, "the callback", receiver.next().body, `{"id":42}`)
+}
+
+func TestOtherLanguagesScheduleInTheirOwnTransactions(t *testing.T) {
+	t.Parallel()
+	for name, run := range map[string]func(t *testing.T, url string, env []string){
+		"psql": func(t *testing.T, url string, env []string) {
+			runProgram(t, "../docs/examples", env, "psql", "--no-psqlrc", "--file", "schedule.sql", url)
+		},
+		"node": func(t *testing.T, _ string, env []string) {
+			runProgram(t, nodeProject(t, "../docs/examples", "pg@8.16.3"), env, "node", "schedule.mjs")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s, receiver := start(t, app.Config{}), receive(t, nil)
+			run(t, s.config.DatabaseURL, []string{"DATABASE_URL=" + s.config.DatabaseURL, "CALLBACK_URL=" + receiver.URL})
+
+			s.get("/v1/tasks/coupon:41").is(404)
+			task := s.get("/v1/tasks/coupon:42").is(200, "state", "pending")
+			equal(t, "the delay", task.time("run_at").Sub(task.time("created_at")).Round(time.Hour), 24*time.Hour)
+			s.call("POST /v1/tasks/coupon:42/run", "").is(200)
+			equal(t, "the callback", strings.ReplaceAll(receiver.next().body, " ", ""), `{"id":42}`)
+		})
+	}
+}
+
+func TestTheReferenceShowsEveryOperationAndLoadsNothing(t *testing.T) {
+	t.Parallel()
+	anyone := start(t, app.Config{PublicURL: "https://ops.example/duetime"}).as("")
+	page := anyone.get("/duetime/docs").is(200).says(`href="openapi.json"`)
+	if policy := page.header.Get("Content-Security-Policy"); !strings.HasPrefix(policy, "default-src 'none'; style-src 'sha256-") {
+		t.Errorf("the policy is %q", policy)
+	}
+	equal(t, "what it loads", regexp.MustCompile(`<script|<link|src=|href="(/|http)`).FindString(page.body), "")
+	for _, link := range regexp.MustCompile(`href="#([^"]+)"`).FindAllStringSubmatch(page.body, -1) {
+		page.says(`id="` + link[1] + `"`)
+	}
+
+	var document struct {
+		Paths map[string]map[string]struct{ OperationID string }
+	}
+	if err := json.Unmarshal([]byte(anyone.get("/duetime/openapi.json").body), &document); err != nil || len(document.Paths) == 0 {
+		t.Fatalf("the document has no paths: %v", err)
+	}
+	for _, operations := range document.Paths {
+		for _, operation := range operations {
+			page.says(`id="` + operation.OperationID + `"`)
+		}
+	}
+}
+
+func TestADryRunOfABatchChecksItAndStoresNothing(t *testing.T) {
+	t.Parallel()
+	s := start(t, app.Config{})
+	const task = `{"key": "k", "url": "http://127.0.0.1/", "delay": "1h"}`
+	s.call("POST /v1/batch", `{"dry_run": true, "tasks": [%s]}`, task).is(200, "items.0.created", "true")
+	s.call("POST /v1/batch", `{"tasks": [%s], "dry_run": true}`, task).is(200, "items.0.created", "true")
+	s.call("POST /v1/batch", `{"tasks": [%s], "dry_run": "yes"}`, task).is(422, "field", "dry_run")
+	s.call("POST /v1/batch", `{"tasks": [{"executor": "nobody"}], "dry_run": true}`).is(422)
+	s.get("/v1/tasks").is(200, "items.#", "0")
+}

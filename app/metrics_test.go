@@ -1,0 +1,80 @@
+package app_test
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/db/local"
+)
+
+func TestMetricsCoverAttemptsQueuesAndEveryAlert(t *testing.T) {
+	t.Parallel()
+	s, receiver := start(t, app.Config{}), receive(t, nil)
+	s.call("POST /v1/tasks", `{"url": %q}`, receiver.URL).is(201)
+	waitFor(t, "the attempt to be measured", func() bool {
+		return strings.Contains(s.get("/metrics").body, `duetime_attempt_duration_seconds_count{executor="webhook"} 1`)
+	})
+	s.call("POST /v1/queues/webhook/pause", "").is(200)
+	s.call("POST /v1/tasks", `{"url": %q}`, receiver.URL).is(201)
+	served := s.get("/metrics").is(200).says(
+		`duetime_attempts_total{executor="webhook",outcome="succeeded"} 1`, `duetime_attempt_lateness_seconds_count{executor="webhook"} 1`,
+		`duetime_queue_overdue_tasks{queue="webhook"} 1`, `duetime_queue_paused{queue="webhook"} 1`,
+		`duetime_nodes{state="alive"} 1`, "duetime_database_up 1")
+
+	rules, err := os.ReadFile("../docs/alerts.yml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range regexp.MustCompile(`duetime_\w+`).FindAllString(string(rules), -1) {
+		if !regexp.MustCompile(`(?m)^` + name + `[{ ]`).MatchString(served.body) {
+			t.Errorf("an alert needs %s, which is not served", name)
+		}
+	}
+}
+
+func TestAlertRulesFireWhenTheyShould(t *testing.T) {
+	t.Parallel()
+	runProgram(t, ".", nil, "promtool", "check", "rules", "../docs/alerts.yml")
+	runProgram(t, ".", nil, "promtool", "test", "rules", "testdata/alerts_test.yml")
+}
+
+func TestMetricsNeedATokenOnEveryRole(t *testing.T) {
+	t.Parallel()
+	api := start(t, app.Config{Role: app.RoleAPI, Token: "the-admin-token-of-this-test"})
+	config := api.config
+	config.Role = app.RoleWorker
+	worker := start(t, config)
+	reader := api.call("POST /v1/tokens", `{"name": "reader", "scope": "read"}`).is(201).at("token")
+	confined := api.call("POST /v1/tokens", `{"name": "confined", "scope": "read", "key_prefix": "a:"}`).is(201).at("token")
+	for _, s := range []*server{api, worker} {
+		s.get("/metrics").is(200)
+		s.as(reader).get("/metrics").is(200)
+		s.as(confined).get("/metrics").is(403)
+		s.as("").get("/metrics").is(401)
+	}
+}
+
+func TestAScraperSeesADatabaseOutage(t *testing.T) {
+	t.Parallel()
+	postgres, err := local.StartTemp(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = postgres.Stop() })
+	s := start(t, app.Config{Database: app.Database{DatabaseURL: postgres.URL()}})
+	scraper := s.as(s.call("POST /v1/tokens", `{"name": "scraper", "scope": "read"}`).at("token"))
+	former := s.as(s.call("POST /v1/tokens", `{"name": "former", "scope": "read"}`).at("token"))
+	scraper.get("/metrics").is(200)
+	former.get("/metrics").is(200)
+	s.call("DELETE /v1/tokens/former", "").is(200)
+	former.get("/metrics").is(401)
+
+	if err := postgres.Stop(); err != nil {
+		t.Fatal(err)
+	}
+	scraper.get("/metrics").is(200).says("duetime_database_up 0")
+	former.get("/metrics").is(503)
+}

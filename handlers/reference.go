@@ -1,0 +1,75 @@
+package handlers
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	_ "embed"
+	"encoding/base64"
+	"fmt"
+	"html/template"
+	"maps"
+	"net/http"
+	"path"
+	"slices"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/gin-gonic/gin"
+)
+
+var (
+	//go:embed reference.html
+	referenceTemplate string
+	//go:embed reference.css
+	referenceStyle string
+)
+
+// A section is the operations that share a tag.
+type section struct {
+	Tag        string
+	Operations []*huma.Operation
+}
+
+// serveReference shows the OpenAPI document as one page that loads nothing else.
+func (a *api) serveReference(engine *gin.Engine) {
+	var page bytes.Buffer
+	err := template.Must(template.New("").Funcs(template.FuncMap{
+		"base":  path.Base,
+		"has":   slices.Contains[[]string],
+		"style": func() template.CSS { return template.CSS(referenceStyle) }, //nolint:gosec // It is our own file.
+	}).Parse(referenceTemplate)).Execute(&page, struct {
+		Sections []section
+		Schemas  map[string]*huma.Schema
+	}{sectionsOf(a.huma.OpenAPI()), a.huma.OpenAPI().Components.Schemas.Map()})
+	if err != nil {
+		panic(fmt.Errorf("write the API reference: %w", err)) // It is made of this package's types alone.
+	}
+	hash := sha256.Sum256([]byte(referenceStyle))
+	policy := "default-src 'none'; style-src 'sha256-" + base64.StdEncoding.EncodeToString(hash[:]) + "'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+	engine.GET("/docs", func(c *gin.Context) {
+		c.Header("Content-Security-Policy", policy)
+		c.Header("X-Content-Type-Options", "nosniff")
+		c.Data(http.StatusOK, "text/html; charset=utf-8", page.Bytes())
+	})
+}
+
+// sectionsOf groups the operations by tag, with tasks first.
+func sectionsOf(document *huma.OpenAPI) []section {
+	byTag := map[string][]*huma.Operation{}
+	for _, name := range slices.Sorted(maps.Keys(document.Paths)) {
+		item := document.Paths[name]
+		for _, op := range []*huma.Operation{item.Post, item.Put, item.Get, item.Patch, item.Delete} {
+			if op != nil {
+				byTag[op.Tags[0]] = append(byTag[op.Tags[0]], op)
+			}
+		}
+	}
+	leading := []string{"tasks", "batch", "bulk", "groups", "reports", "schedules", "cron", "orders", "products"}
+	rank := func(tag string) uint { return uint(slices.Index(leading, tag)) } //nolint:gosec // The others wrap round to the end.
+	var sections []section
+	for tag, operations := range byTag {
+		sections = append(sections, section{tag, operations})
+	}
+	slices.SortFunc(sections, func(a, b section) int { return cmp.Or(cmp.Compare(rank(a.Tag), rank(b.Tag)), cmp.Compare(a.Tag, b.Tag)) })
+	return sections
+}
