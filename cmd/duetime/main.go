@@ -2,35 +2,117 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"net/http"
 	"os"
 	"os/signal"
+	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
 	"github.com/gin-gonic/gin"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/cmd/duetime/internal/client"
 )
+
+// version is set by the linker in an archive's build.
+var version string
 
 type commands struct {
 	Demo    demoCommand    `cmd:"" help:"Watch orders and a callback run, on a throwaway database."`
 	Serve   serveCommand   `cmd:"" help:"Migrate, then run the API, the console and the workers."`
 	Migrate migrateCommand `cmd:"" help:"Apply migrations and exit."`
-	Ready   readyCommand   `cmd:"" help:"Exit 0 if the server on this machine is ready."`
+
+	Task     taskCommands     `cmd:"" help:"Add, read, move and cancel tasks."`
+	Schedule scheduleCommands `cmd:"" help:"Declare and control recurring work."`
+	Queue    queueCommands    `cmd:"" help:"See, pause and limit queues."`
+	Token    tokenCommands    `cmd:"" help:"Create and revoke tokens."`
+
+	Doctor     doctorCommand     `cmd:"" help:"Check the database and the cluster."`
+	Ready      readyCommand      `cmd:"" help:"Exit 0 if the server on this machine is ready."`
+	Completion completionCommand `cmd:"" help:"Print a shell's completion script."`
+	Complete   completeCommand   `cmd:"" hidden:"" passthrough:""`
+	Version    kong.VersionFlag  `help:"Print the version."`
 }
+
+// The exit codes, which scripts rely on.
+const (
+	exitFailed = 1 + iota
+	exitInvalid
+	exitNotFound
+	exitConflict
+	exitDenied
+	exitUnavailable
+)
+
+// A usageError is a mistake on the command line.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 func main() {
 	gin.SetMode(gin.ReleaseMode)
+	if err := run(os.Args[1:]); err != nil {
+		for line := range strings.SplitSeq(err.Error(), "\n") {
+			fmt.Fprintln(os.Stderr, "duetime:", printable(line))
+		}
+		os.Exit(exitCode(err))
+	}
+}
 
+func run(args []string) error {
 	// The first signal drains; a second one kills.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
 
-	command := kong.Parse(new(commands), append(app.FlagOptions(),
+	build, _ := debug.ReadBuildInfo()
+	parser := kong.Must(new(commands), append(app.FlagOptions(),
 		kong.Name("duetime"),
 		kong.Description("Runs work that must happen later, with PostgreSQL as its only queue."),
+		kong.Vars{"version": "duetime " + cmp.Or(version, build.Main.Version)},
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
+		kong.WithHyphenPrefixedParameters(true), // as in --shift -1h
 		kong.BindTo(ctx, (*context.Context)(nil)),
 	)...)
-	command.FatalIfErrorf(command.Run())
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := parser.Parse(args)
+	if err != nil {
+		return usagef("%w (see --help)", err)
+	}
+	return command.Run()
+}
+
+func exitCode(err error) int {
+	if errors.As(err, new(usageError)) {
+		return exitInvalid
+	}
+	if errors.Is(err, client.ErrUnreachable) {
+		return exitUnavailable
+	}
+	problem, ok := errors.AsType[*client.Problem](err)
+	if !ok {
+		return exitFailed
+	}
+	switch problem.Status {
+	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
+		return exitInvalid
+	case http.StatusNotFound:
+		if problem.Code != "" && problem.Code != "route_not_found" { // A wrong address says nothing of the task.
+			return exitNotFound
+		}
+	case http.StatusConflict:
+		return exitConflict
+	case http.StatusUnauthorized, http.StatusForbidden:
+		return exitDenied
+	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return exitUnavailable
+	}
+	return exitFailed
 }

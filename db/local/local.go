@@ -162,11 +162,27 @@ func (s *Server) boot(ctx context.Context, settings []string, lock *os.File) err
 
 // URL returns the superuser's connection string. It holds the password: keep it
 // out of logs.
-func (s *Server) URL() string {
+func (s *Server) URL() string { return superuserURL(s.password, s.port) }
+
+// RunningURL returns the [Server.URL] of the server that another process runs
+// in dir. It starts and changes nothing.
+func RunningURL(dir string) (string, error) {
+	c := &cluster{dir: dir}
+	password, err := os.ReadFile(filepath.Join(c.dataDir(), passwordFile))
+	if err != nil {
+		return "", fmt.Errorf("find the private PostgreSQL: %w", err)
+	}
+	if readPIDFile(c.dataDir()).pid <= 0 {
+		return "", fmt.Errorf("the private PostgreSQL in %s is not running", dir)
+	}
+	return superuserURL(string(password), c.savedPort()), nil
+}
+
+func superuserURL(password string, port int) string {
 	u := url.URL{
 		Scheme:   "postgres",
-		User:     url.UserPassword(superuser, s.password),
-		Host:     s.Addr(),
+		User:     url.UserPassword(superuser, password),
+		Host:     loopback(port),
 		Path:     "/postgres",
 		RawQuery: "sslmode=disable",
 	}

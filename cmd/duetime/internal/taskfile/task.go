@@ -158,3 +158,17 @@ func (t task) row(line int) (Row, error) {
 	}
 	return Row{Line: line, Key: key, State: state, Body: t.encode(readOnly)}, nil
 }
+
+// Request returns the row's Body for an import: it takes no key that a stored
+// task has ever had, and has the given zone unless it names its own.
+func (r Row) Request(timezone string) (json.RawMessage, error) {
+	t, err := decodeTask(r.Body)
+	if err != nil {
+		return nil, err
+	}
+	t["on_conflict"] = json.RawMessage(`"once"`)
+	if timezone != "" && t.text("timezone") == "" {
+		t["timezone"], err = json.Marshal(timezone)
+	}
+	return t.encode(readOnly), err
+}

@@ -1,0 +1,190 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/duetime/duetime/jobs/jobstest"
+)
+
+// patience is how long a test waits for what must happen. It measures nothing.
+const patience = 2 * time.Minute
+
+// asProgram makes the test binary the program itself.
+const asProgram = "DUETIME_TEST_AS_PROGRAM"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(asProgram) != "" {
+		main()
+		return
+	}
+	os.Exit(m.Run())
+}
+
+// A shell runs the program with its own data folder, and none of the developer's settings.
+type shell struct {
+	t   *testing.T
+	dir string
+	env []string
+}
+
+func newShell(t *testing.T) shell {
+	t.Parallel()
+	env := slices.DeleteFunc(os.Environ(), regexp.MustCompile(`^(DUETIME_|DATABASE_URL=|OTEL_)`).MatchString)
+	dir := t.TempDir()
+	return shell{t, dir, append(env, asProgram+"=1", "DUETIME_DATA_DIR="+filepath.Join(dir, "my data"), "DUETIME_LISTEN=127.0.0.1:0")}
+}
+
+// served returns a shell beside a running server.
+func served(t *testing.T, args ...string) shell {
+	sh, _ := newShell(t).withDatabase().serve(args...)
+	return sh
+}
+
+func (sh shell) with(env ...string) shell {
+	sh.env = slices.Concat(sh.env, env)
+	return sh
+}
+
+func (sh shell) withDatabase() shell {
+	return sh.with("DATABASE_URL=" + jobstest.Database(sh.t).Config().ConnString())
+}
+
+func (sh shell) command(args ...string) *exec.Cmd {
+	self, err := os.Executable()
+	if err != nil {
+		sh.t.Fatal(err)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 5*patience)
+	sh.t.Cleanup(cancel)
+	command := exec.CommandContext(ctx, self, args...)
+	command.Dir, command.Env = sh.dir, sh.env
+	return command
+}
+
+// serve starts a server. The shell that it returns knows no more than that server's DUETIME_LISTEN.
+func (sh shell) serve(args ...string) (beside shell, end func(os.Signal)) {
+	sh.t.Helper()
+	log, err := os.CreateTemp(sh.dir, "log")
+	if err != nil {
+		sh.t.Fatal(err)
+	}
+	defer log.Close()
+	server := sh.with("DUETIME_LISTEN=127.0.0.1:0").command(append([]string{"serve", "--grace=200ms", "--lease=2m"}, args...)...)
+	server.Stderr = log
+	if err := server.Start(); err != nil {
+		sh.t.Fatal(err)
+	}
+	end = func(signal os.Signal) { _, _ = server.Process.Signal(signal), server.Wait() }
+	sh.t.Cleanup(func() { end(syscall.SIGTERM) })
+
+	ready := regexp.MustCompile(`is ready.* url=http://(\S+)`)
+	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+		text := sh.read(filepath.Base(log.Name()))
+		if match := ready.FindStringSubmatch(text); match != nil {
+			return sh.with("DUETIME_LISTEN=" + match[1]), end
+		} else if time.Now().After(deadline) || strings.Contains("\n"+text, "\nduetime: ") {
+			sh.t.Fatalf("the server did not start:\n%s", text)
+		}
+	}
+}
+
+func (sh shell) read(name string) string {
+	text, err := os.ReadFile(filepath.Join(sh.dir, name))
+	if err != nil {
+		sh.t.Fatal(err)
+	}
+	return string(text)
+}
+
+func (sh shell) write(name, text string) {
+	path := filepath.Join(sh.dir, name)
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		sh.t.Fatal(err)
+	}
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		sh.t.Fatal(err)
+	}
+}
+
+type output struct {
+	t              *testing.T
+	stdout, stderr string
+}
+
+// exits runs the program, and requires an exit code.
+func (sh shell) exits(code int, args ...string) output {
+	sh.t.Helper()
+	var stdout, stderr bytes.Buffer
+	command := sh.command(args...)
+	command.Stdout, command.Stderr = &stdout, &stderr
+	if err := command.Run(); command.ProcessState.ExitCode() != code {
+		sh.t.Fatalf("duetime %q: %v, want exit code %d\n%s%s", args, err, code, &stdout, &stderr)
+	}
+	return output{sh.t, stdout.String(), stderr.String()}
+}
+
+func (sh shell) run(args ...string) output {
+	sh.t.Helper()
+	return sh.exits(0, args...)
+}
+
+// says requires each text, with any run of spaces taken as one.
+func (o output) says(texts ...string) output {
+	o.t.Helper()
+	all := regexp.MustCompile(` +`).ReplaceAllString(o.stdout+o.stderr, " ")
+	for _, text := range texts {
+		if !strings.Contains(all, text) {
+			o.t.Errorf("the output lacks %q:\n%.3000s", text, all)
+		}
+	}
+	return o
+}
+
+func (o output) field(name string) string {
+	o.t.Helper()
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal([]byte(o.stdout), &fields); err != nil {
+		o.t.Fatalf("%v: %s", err, o.stdout)
+	}
+	return cell(fields[name])
+}
+
+// receive returns a callback URL, and a function that waits for the next body sent to it.
+func receive(t *testing.T) (url string, next func() string) {
+	bodies := make(chan string, 100)
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		bodies <- string(body)
+	}))
+	t.Cleanup(server.Close)
+	return server.URL, func() string {
+		select {
+		case body := <-bodies:
+			return body
+		case <-time.After(patience):
+			t.Fatal("no callback came")
+			return ""
+		}
+	}
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s is %v, want %v", what, got, want)
+	}
+}

@@ -1,0 +1,52 @@
+package client
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"net/http"
+	"strings"
+	"time"
+)
+
+// Follow passes on a stream's server-sent events up to the one named end,
+// resuming it wherever the server cuts it.
+func (c *Client) Follow(ctx context.Context, path string, each func(event string, data json.RawMessage) error) error {
+	for last := "0"; ; {
+		stream, err := c.open(ctx, http.MethodGet, path, nil, http.Header{"Last-Event-Id": {last}})
+		if err != nil {
+			return err
+		}
+		ended, err := readEvents(bufio.NewReader(stream), &last, each)
+		_ = stream.Close()
+		if ended || err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+// readEvents moves last only past events that came whole.
+func readEvents(stream *bufio.Reader, last *string, each func(string, json.RawMessage) error) (ended bool, err error) {
+	for id, event := *last, ""; ; {
+		line, cut := stream.ReadString('\n')
+		if cut != nil {
+			return false, nil //nolint:nilerr // The caller resumes.
+		}
+		switch field, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), ": "); field {
+		case "id":
+			id = value
+		case "event":
+			event = value
+		case "data":
+			*last = id
+			if err := each(event, json.RawMessage(value)); err != nil || event == "end" {
+				return true, err
+			}
+		}
+	}
+}

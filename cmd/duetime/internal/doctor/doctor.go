@@ -1,0 +1,212 @@
+// Package doctor looks for what makes tasks late or keeps them from running. It changes nothing.
+package doctor
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/duetime/duetime/db"
+	"github.com/duetime/duetime/jobs"
+)
+
+// A Status is a check's verdict.
+type Status string
+
+// The verdicts.
+const (
+	OK      Status = "ok"
+	Warning Status = "warning" // tasks run, but less well than they could
+	Failed  Status = "failed"
+)
+
+// A Finding is the result of one check.
+type Finding struct {
+	Check  string `json:"check"`
+	Status Status `json:"status"`
+	Detail string `json:"detail"`
+}
+
+const checkTimeout = 10 * time.Second
+
+// A warning is a check's error that is no failure.
+type warning struct{ error }
+
+func warnf(format string, args ...any) error { return warning{fmt.Errorf(format, args...)} }
+
+type patient struct {
+	pool      *pgxpool.Pool
+	listenURL string
+}
+
+// Examine runs the checks. listenURL is empty, "off" or a URL, as for the server.
+func Examine(ctx context.Context, url, listenURL string) (findings []Finding) {
+	pool, err := db.Open(ctx, url)
+	if err != nil {
+		return []Finding{{"database", Failed, err.Error()}}
+	}
+	defer pool.Close()
+	passes := func(name string, check func(context.Context) (string, error)) bool {
+		ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+		defer cancel()
+		detail, err := check(ctx)
+		finding := Finding{name, OK, detail}
+		if errors.As(err, new(warning)) {
+			finding = Finding{name, Warning, err.Error()}
+		} else if err != nil {
+			finding = Finding{name, Failed, err.Error()}
+		}
+		findings = append(findings, finding)
+		return finding.Status != Failed
+	}
+
+	p := patient{pool, listenURL}
+	if !passes("database", p.database) {
+		return findings
+	}
+	migrated := passes("migrations", p.migrations)
+	passes("clock", p.clock)
+	passes("notifications", p.notifications)
+	passes("vacuum", p.vacuum)
+	passes("role", p.role)
+	if migrated {
+		passes("queues", p.queues)
+	}
+	return findings
+}
+
+func (p patient) database(ctx context.Context) (string, error) {
+	var version string
+	var readOnly, durable bool
+	err := p.pool.QueryRow(ctx, `
+		SELECT current_setting('server_version'), current_setting('transaction_read_only')::boolean,
+		       current_setting('fsync')::boolean AND current_setting('synchronous_commit') <> 'off'`).Scan(&version, &readOnly, &durable)
+	switch {
+	case err != nil:
+		return "", err
+	case readOnly:
+		return "", errors.New("it is read-only, as a standby is: point DATABASE_URL at the primary")
+	case !durable:
+		return "", warnf("fsync or synchronous_commit is off, so a crash can lose tasks")
+	}
+	return "PostgreSQL " + version, nil
+}
+
+func (p patient) migrations(ctx context.Context) (string, error) {
+	return "up to date", db.CheckMigrated(ctx, p.pool)
+}
+
+func (p patient) clock(ctx context.Context) (string, error) {
+	var theirs time.Time
+	before := time.Now()
+	if err := p.pool.QueryRow(ctx, `SELECT clock_timestamp()`).Scan(&theirs); err != nil {
+		return "", err
+	}
+	// The database read its clock at some point of the round trip.
+	skew := max(before.Sub(theirs), time.Until(theirs), 0).Round(time.Millisecond)
+	if skew > time.Second {
+		return "", warnf("this machine and the database are %v apart, and tasks follow the database: run NTP on both", skew)
+	}
+	return fmt.Sprintf("%v from the database's", skew), nil
+}
+
+// notifications sends one from another connection, which is what a transaction pooler loses.
+func (p patient) notifications(ctx context.Context) (string, error) {
+	listenPool := p.pool
+	if p.listenURL == "off" {
+		return "turned off: nodes poll", nil
+	} else if p.listenURL != "" {
+		var err error
+		if listenPool, err = db.Open(ctx, p.listenURL); err != nil {
+			return "", err
+		}
+		defer listenPool.Close()
+	}
+	listener, err := listenPool.Acquire(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer listener.Release()
+	channel := "duetime_doctor_" + strings.ToLower(rand.Text())
+	if _, err := listener.Exec(ctx, "LISTEN "+channel); err != nil {
+		return "", err
+	}
+	if _, err := p.pool.Exec(ctx, "NOTIFY "+channel); err != nil {
+		return "", err
+	}
+	wait, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	if _, err := listener.Conn().WaitForNotification(wait); err != nil {
+		return "", warnf("none arrived, so a new task may be a second late: behind a pooler, set DUETIME_DATABASE_LISTEN_URL to a direct URL")
+	}
+	return "delivered", nil
+}
+
+func (p patient) vacuum(ctx context.Context) (string, error) {
+	var on bool
+	var dead, live int64
+	var holder *int32
+	err := p.pool.QueryRow(ctx, `
+		SELECT current_setting('autovacuum')::boolean AND NOT EXISTS (
+		           SELECT FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace, pg_options_to_table(c.reloptions) AS o
+		           WHERE n.nspname = 'duetime' AND CASE WHEN o.option_name = 'autovacuum_enabled' THEN NOT o.option_value::boolean END),
+		       coalesce(sum(n_dead_tup), 0)::bigint, coalesce(sum(n_live_tup), 0)::bigint,
+		       (SELECT pid FROM pg_stat_activity
+		        WHERE datname = current_database() AND backend_type = 'client backend'
+		          AND coalesce(backend_xmin, backend_xid) IS NOT NULL AND xact_start < now() - interval '10 minutes'
+		        ORDER BY xact_start LIMIT 1)
+		FROM pg_stat_user_tables WHERE schemaname = 'duetime'`).Scan(&on, &dead, &live, &holder)
+	switch {
+	case err != nil:
+		return "", err
+	case !on:
+		return "", warnf("autovacuum is off, for the server or a table of duetime's, so queues will slow down: turn it on")
+	case holder != nil:
+		return "", warnf("process %d has had a transaction open for over 10 minutes, which keeps dead rows from being removed: end it", *holder)
+	case dead > max(live, 1_000_000):
+		return "", warnf("%d dead rows to %d live ones: run VACUUM, and give autovacuum more room", dead, live)
+	}
+	return fmt.Sprintf("%d dead rows to %d live ones", dead, live), nil
+}
+
+// role looks for a role whose "$user", in the default search path, would be our schema.
+func (p patient) role(ctx context.Context) (string, error) {
+	var shadows bool
+	err := p.pool.QueryRow(ctx, `
+		SELECT EXISTS (
+		    SELECT FROM pg_roles AS r WHERE rolname = 'duetime' AND NOT EXISTS (
+		        SELECT FROM pg_db_role_setting, unnest(setconfig) AS setting
+		        WHERE setrole = r.oid AND setting LIKE 'search_path=%' AND setting NOT LIKE '%$user%'))`).Scan(&shadows)
+	if err == nil && shadows {
+		err = warnf("a role named duetime has duetime's schema first on its search path, so its own tables would land there: " +
+			"rename it, or ALTER ROLE duetime SET search_path = public")
+	}
+	return "none has duetime's schema first by its name", err
+}
+
+func (p patient) queues(ctx context.Context) (string, error) {
+	queues, err := jobs.Queues(ctx, p.pool)
+	if err != nil {
+		return "", err
+	}
+	var unworked, paused []string
+	for _, q := range queues {
+		if q.Pending > 0 && q.Concurrency == 0 {
+			unworked = append(unworked, q.Name)
+		} else if q.Paused {
+			paused = append(paused, q.Name)
+		}
+	}
+	switch {
+	case len(unworked) > 0:
+		return "", fmt.Errorf("tasks wait in %s, which no node works: start a worker, or add to its --queues", strings.Join(unworked, ", "))
+	case len(paused) > 0:
+		return "", warnf("paused: %s", strings.Join(paused, ", "))
+	}
+	return "each that has tasks has a worker", nil
+}

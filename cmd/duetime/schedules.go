@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/url"
+
+	"github.com/duetime/duetime/app/request"
+	"github.com/duetime/duetime/jobs/schedule"
+)
+
+type scheduleCommands struct {
+	remoteFlags
+
+	Put    schedulePut    `cmd:"" aliases:"add" help:"Declare a schedule. The same again changes nothing."`
+	Get    scheduleGet    `cmd:"" help:"Show a schedule and its next times."`
+	List   scheduleList   `cmd:"" help:"List the schedules."`
+	Pause  schedulePause  `cmd:"" help:"Stop a schedule from firing."`
+	Resume scheduleResume `cmd:"" help:"Let a paused schedule go on."`
+	Run    scheduleRun    `cmd:"" help:"Fire a schedule once more, now."`
+	Delete scheduleDelete `cmd:"" help:"Delete a schedule, and cancel its pending tasks."`
+}
+
+func (scheduleCommands) Help() string { return schedulePut{}.Help() }
+
+type scheduleName struct {
+	Name string `arg:"" help:"The schedule's name."`
+}
+
+func (n scheduleName) path() string { return member("schedules", n.Name) }
+
+type schedulePut struct {
+	scheduleName
+	Cron         string           `placeholder:"EXPRESSION" help:"A Unix, Spring or Quartz expression."`
+	Every        request.Duration `placeholder:"DURATION" help:"Or a fixed rate."`
+	AfterEach    request.Duration `placeholder:"DURATION" help:"Or a fixed pause after each run."`
+	Dialect      schedule.Dialect `placeholder:"NAME" help:"unix, spring or quartz, where they disagree."`
+	Timezone     string           `env:"DUETIME_TIMEZONE" placeholder:"ZONE" help:"IANA zone of the expression and the times."`
+	StartAt      request.Instant  `placeholder:"TIME" help:"No firing before this."`
+	InitialDelay request.Duration `placeholder:"DURATION" help:"Or none for this long."`
+	EndAt        request.Instant  `placeholder:"TIME" help:"No firing after this."`
+	Misfire      schedule.Misfire `placeholder:"once" help:"For missed firings: once, skip or all."`
+	Overlap      schedule.Overlap `placeholder:"skip" help:"While the last run is going: skip, queue, replace or allow."`
+	Shards       request.Shards   `placeholder:"N" help:"Tasks to a firing: a number, or nodes."`
+	Paused       bool             `help:"Create it paused."`
+	templateFlags
+}
+
+func (schedulePut) Help() string {
+	return examples("duetime schedule put report --cron '0 9 * * MON' --timezone Europe/Paris --url https://shop.example/report",
+		"duetime schedule put sweep --every 5m --url https://shop.example/sweep")
+}
+
+func (c schedulePut) Run(ctx context.Context, r *remote) error {
+	template, err := c.template()
+	if err != nil {
+		return err
+	}
+	timing := encode(struct {
+		request.Schedule
+		Task *struct{} `json:"task,omitempty"` // hides the schedule's own
+	}{Schedule: request.Schedule{
+		Cron: c.Cron, Dialect: c.Dialect, Timezone: c.Timezone, Every: c.Every, AfterEach: c.AfterEach, StartAt: c.StartAt,
+		InitialDelay: c.InitialDelay, EndAt: c.EndAt, Misfire: c.Misfire, Overlap: c.Overlap, Shards: c.Shards, Paused: c.Paused,
+	}})
+	return r.show(ctx, http.MethodPut, c.path(), withField(timing, "task", withField(encode(template), "payload", []byte(c.Payload))))
+}
+
+type (
+	scheduleList   struct{}
+	scheduleGet    struct{ scheduleName }
+	schedulePause  struct{ scheduleName }
+	scheduleResume struct{ scheduleName }
+	scheduleRun    struct{ scheduleName }
+	scheduleDelete struct{ scheduleName }
+)
+
+func (scheduleList) Run(ctx context.Context, r *remote) error {
+	return r.list(ctx, "/v1/schedules", url.Values{}, 0, "name", "cron", "every", "after_each", "paused", "next_at", "last_at", "error")
+}
+
+func (c scheduleGet) Run(ctx context.Context, r *remote) error {
+	return r.show(ctx, http.MethodGet, c.path(), nil)
+}
+
+func (c schedulePause) Run(ctx context.Context, r *remote) error {
+	return r.show(ctx, http.MethodPost, c.path()+"/pause", nil)
+}
+
+func (c scheduleResume) Run(ctx context.Context, r *remote) error {
+	return r.show(ctx, http.MethodPost, c.path()+"/resume", nil)
+}
+
+func (c scheduleDelete) Run(ctx context.Context, r *remote) error {
+	return r.show(ctx, http.MethodDelete, c.path(), nil)
+}
+
+func (c scheduleRun) Run(ctx context.Context, r *remote) error {
+	reply, err := r.Call(ctx, http.MethodPost, c.path()+"/run", nil)
+	if err != nil {
+		return err
+	}
+	var fired struct{ Items []json.RawMessage }
+	if err := json.Unmarshal(reply, &fired); err != nil {
+		return err
+	}
+	return printTable(r.json, fired.Items, "key", "state", "run_at")
+}

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/duetime/duetime/db/local"
+)
+
+func TestTheDemoTellsItsStory(t *testing.T) {
+	newShell(t).run("demo").says("cancelled by cancel-unpaid-order", "completed by auto-confirm-receipt", `received {"id": 42}`, "ms late")
+}
+
+func TestServeOnceRunsWhatIsDueAndExits(t *testing.T) {
+	api, end := newShell(t).withDatabase().serve("--role", "api")
+	url, next := receive(t)
+	api.run("task", "add", "due", "--url", url, "--payload", "1")
+	api.run("task", "add", "later", "--url", url, "--delay", "1h")
+	api.exits(exitFailed, "doctor").says("queues failed tasks wait in webhook")
+
+	api.run("serve", "--once")
+	equal(t, "the callback", next(), "1")
+	api.run("task", "get", "due").says("state succeeded")
+	api.run("task", "get", "later").says("state pending")
+
+	end(syscall.SIGTERM)
+	api.exits(exitUnavailable, "task", "list").says("duetime serve")
+}
+
+func TestTheManagedDatabaseSurvivesAKillAndHasOneServer(t *testing.T) {
+	sh, end := newShell(t).serve()
+	url, next := receive(t)
+	sh.run("task", "add", "k", "--url", url, "--payload", "1", "--delay", "1h")
+	end(syscall.SIGKILL)
+
+	sh, end = sh.serve()
+	sh.with("DUETIME_LISTEN=127.0.0.1:0").exits(exitFailed, "serve").says("in use by another duetime, process")
+	sh.run("doctor").says("database ok", "migrations ok", "clock ok", "notifications ok", "vacuum ok", "role ok", "queues ok")
+	sh.run("task", "run", "k")
+	equal(t, "the callback", next(), "1")
+
+	end(syscall.SIGTERM)
+	sh.exits(exitFailed, "doctor").says("is not running")
+}
+
+func TestAFolderOfAnotherVersionIsRefusedUntouched(t *testing.T) {
+	sh := newShell(t)
+	for _, version := range []string{"9.6\n", "???"} {
+		sh.write("my data/postgres/PG_VERSION", version)
+		sh.exits(exitFailed, "serve").says("DUETIME_DATA_DIR")
+		equal(t, "the version", sh.read("my data/postgres/PG_VERSION"), version)
+		entries, _ := os.ReadDir(filepath.Join(sh.dir, "my data"))
+		equal(t, "the number of files", len(entries), 1)
+	}
+}
+
+func TestDoctorFindsWhatIsWrongAndMigrateMendsTheSchema(t *testing.T) {
+	sh := newShell(t)
+	postgres, err := local.StartTemp(t.Context(), "autovacuum=off")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = postgres.Stop() })
+	conn, err := pgx.Connect(t.Context(), postgres.URL())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close(t.Context())
+	exec := func(sql string) {
+		if _, err := conn.Exec(t.Context(), sql); err != nil {
+			t.Fatal(err)
+		}
+	}
+	exec("CREATE ROLE duetime")
+	exec("CREATE DATABASE deaf")
+	sh = sh.with("DATABASE_URL=" + postgres.URL())
+
+	sh.exits(exitFailed, "doctor").says("database warning fsync", "migrations failed", "vacuum warning autovacuum", "role warning")
+	sh.run("migrate")
+	exec("ALTER ROLE duetime SET search_path = public")
+	sh.run("doctor", "--database-listen-url", strings.Replace(postgres.URL(), "/postgres?", "/deaf?", 1)).
+		says("migrations ok", "role ok", "notifications warning")
+
+	if err := postgres.Stop(); err != nil {
+		t.Fatal(err)
+	}
+	equal(t, "the status", sh.exits(exitFailed, "doctor", "--json").field("status"), "failed")
+}
