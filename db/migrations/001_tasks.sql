@@ -16,9 +16,11 @@ LANGUAGE sql VOLATILE RETURN clock_timestamp();
 -- args is {"key", "group", "lane", "payload"}. The payload is JSON text inside
 -- a string, since jsonb would reorder its keys and rewrite its numbers.
 ALTER TABLE duetime.river_job
-    ADD COLUMN key        text COLLATE "C" GENERATED ALWAYS AS (args ->> 'key') STORED,
-    ADD COLUMN task_group text COLLATE "C" GENERATED ALWAYS AS (args ->> 'group') STORED,
-    ADD COLUMN lane       text COLLATE "C" GENERATED ALWAYS AS (args ->> 'lane') STORED,
+    -- Copies from args, for the indexes and the claim. Generated columns would
+    -- have their expressions parsed anew by every statement that writes a task.
+    ADD COLUMN key text COLLATE "C",
+    ADD COLUMN task_group text COLLATE "C",
+    ADD COLUMN lane text COLLATE "C",
     -- The executor's own settings. They may hold secrets, so they stay out of
     -- args and metadata, which River UI shows.
     ADD COLUMN envelope text,
@@ -121,13 +123,19 @@ CREATE TRIGGER forget AFTER DELETE ON duetime.river_job
 -- +goose StatementBegin
 CREATE FUNCTION duetime.announce_task() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM pg_notify('duetime.due', NEW.queue || ' ' || (extract(epoch FROM NEW.scheduled_at) * 1e6)::bigint);
+    IF NEW.state IN ('available', 'scheduled', 'retryable') AND NEW.scheduled_at < duetime.clock() + interval '3 seconds' THEN
+        PERFORM pg_notify('duetime.due', NEW.queue || ' ' || (extract(epoch FROM NEW.scheduled_at) * 1e6)::bigint);
+    END IF;
     RETURN NULL;
 END $$;
 -- +goose StatementEnd
 
-CREATE TRIGGER announce AFTER INSERT OR UPDATE OF state, scheduled_at ON duetime.river_job FOR EACH ROW
-    WHEN (NEW.state IN ('available', 'scheduled', 'retryable') AND NEW.scheduled_at < duetime.clock() + interval '3 seconds')
+-- A WHEN clause is parsed anew by every statement, so these only spare the common cases the call.
+CREATE TRIGGER announce_added AFTER INSERT ON duetime.river_job FOR EACH ROW
+    WHEN (NEW.scheduled_at - NEW.created_at < interval '3 seconds')
+    EXECUTE FUNCTION duetime.announce_task();
+CREATE TRIGGER announce_changed AFTER UPDATE OF scheduled_at ON duetime.river_job FOR EACH ROW
+    WHEN (NEW.finalized_at IS NULL)
     EXECUTE FUNCTION duetime.announce_task();
 
 -- River's list of errors, with one more, and no longer than ten.

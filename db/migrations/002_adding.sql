@@ -101,14 +101,14 @@ CREATE FUNCTION duetime.insert_tasks(ids bigint[], specs jsonb[], at timestamptz
 RETURNS SETOF duetime.river_job LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
-    INSERT INTO duetime.river_job (id, kind, queue, priority, args, metadata, envelope, node,
+    INSERT INTO duetime.river_job (id, kind, queue, priority, args, key, task_group, lane, metadata, envelope, node,
         max_attempts, state, created_at, scheduled_at, due_at, unique_key, unique_states)
     SELECT s.id, spec ->> 'executor', spec ->> 'queue', coalesce((spec -> 'priority')::smallint, 1),
-           spec -> 'args', spec -> 'metadata', spec ->> 'envelope', spec ->> 'node',
-           duetime.max_attempts(spec -> 'metadata'),
-           CASE WHEN spec -> 'metadata' ? 'after' THEN 'pending' ELSE 'scheduled' END::duetime.river_job_state,
+           s.args, s.key, s.args ->> 'group', s.args ->> 'lane', s.metadata, spec ->> 'envelope', spec ->> 'node',
+           duetime.max_attempts(s.metadata),
+           CASE WHEN s.metadata ? 'after' THEN 'pending' ELSE 'scheduled' END::duetime.river_job_state,
            at, s.due, s.due, sha256(convert_to(s.key, 'UTF8')), B'11110101'
-    FROM (SELECT id, spec, spec -> 'args' ->> 'key' COLLATE "C" AS key,
+    FROM (SELECT id, spec, spec -> 'args' AS args, spec -> 'metadata' AS metadata, spec -> 'args' ->> 'key' COLLATE "C" AS key,
                  coalesce((spec ->> 'run_at')::timestamptz, at + duetime.microseconds((spec -> 'delay_us')::float8), at) AS due
           FROM unnest(ids, specs) AS given (id, spec)
           ORDER BY key, id) AS s

@@ -103,7 +103,8 @@ BEGIN
     ELSE
         IF content IS NOT NULL THEN
             UPDATE duetime.river_job
-            SET args = content -> 'args', envelope = content ->> 'envelope', metadata = duetime.modified(metadata, actor, duetime.clock())
+            SET args = content -> 'args', lane = content -> 'args' ->> 'lane', envelope = content ->> 'envelope',
+                metadata = duetime.modified(metadata, actor, duetime.clock())
             WHERE id = job.id;
         END IF;
         IF change ?| ARRAY['run_at', 'delay_us', 'shift_us'] THEN

@@ -5,8 +5,10 @@
 
 -- Renews a node's lease. alive is whether it had held until now. running is
 -- what the database believes the node to be running: [{"id", "started_at", "stop"}].
+-- rescue and dependants say whether those chores may have work, which spares an idle node two polls.
 -- +goose StatementBegin
-CREATE FUNCTION duetime.renew_lease(given jsonb, OUT alive boolean, OUT running jsonb) LANGUAGE plpgsql AS $$
+CREATE FUNCTION duetime.renew_lease(given jsonb, OUT alive boolean, OUT running jsonb, OUT rescue boolean, OUT dependants boolean)
+LANGUAGE plpgsql AS $$
 #variable_conflict use_column
 DECLARE
     at      timestamptz := clock_timestamp();
@@ -27,6 +29,10 @@ BEGIN
     SELECT coalesce(jsonb_agg(jsonb_build_object('id', id, 'started_at', attempted_at, 'stop', metadata ? 'cancel_attempted_at')), '[]')
     INTO running FROM duetime.river_job
     WHERE state = 'running' AND report_by IS NULL AND attempted_by[1] = given ->> 'id';
+
+    rescue := EXISTS (SELECT FROM duetime.river_job WHERE state = 'running')
+           OR EXISTS (SELECT FROM duetime.node WHERE expires_at < at AND coalesce(died_at, at) > at - interval '10 minutes');
+    dependants := EXISTS (SELECT FROM duetime.dependency WHERE parent_state IS NOT NULL);
 END $$;
 -- +goose StatementEnd
 

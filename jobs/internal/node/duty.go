@@ -86,6 +86,6 @@ func Dependants() Duty {
 		if seen > 0 {
 			return 0, err // Cancelling a child settles its own children.
 		}
-		return lookAheadEvery, err
+		return time.Hour, err // Notifications and the heartbeat nudge it.
 	}}
 }

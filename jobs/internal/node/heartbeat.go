@@ -69,7 +69,7 @@ func (h *heartbeat) run(ctx context.Context) {
 	defer h.expiry.Stop()
 	config := h.node.config
 	for sleep(ctx, config.Lease/beatsPerLease, nil) {
-		err := h.beat(ctx)
+		renewal, err := h.beat(ctx)
 		wasSteady := !h.failing.Swap(err != nil)
 		switch {
 		case ctx.Err() != nil:
@@ -78,7 +78,7 @@ func (h *heartbeat) run(ctx context.Context) {
 		case err == nil && !wasSteady:
 			h.recover()
 		// After an outage every lease has run out. The others get half a lease to renew theirs.
-		case err == nil && time.Since(h.steadySince) >= config.Lease/2:
+		case renewal.Rescue && time.Since(h.steadySince) >= config.Lease/2:
 			if err := h.rescue(ctx); err != nil && ctx.Err() == nil {
 				config.Logger.Warn("rescue failed", "error", err)
 			}
@@ -86,7 +86,7 @@ func (h *heartbeat) run(ctx context.Context) {
 	}
 }
 
-func (h *heartbeat) beat(ctx context.Context) error {
+func (h *heartbeat) beat(ctx context.Context) (store.Renewal, error) {
 	n := h.node
 	ctx, cancel := context.WithTimeout(ctx, max(n.config.Lease/3, 2*time.Second))
 	defer cancel()
@@ -97,7 +97,7 @@ func (h *heartbeat) beat(ctx context.Context) error {
 	renewal, err := lease.Renew(ctx, h.pool)
 	if err != nil {
 		h.steadySince = time.Time{}
-		return err
+		return store.Renewal{}, err
 	}
 	if h.steadySince.IsZero() || time.Since(h.last) > n.config.Lease/2 {
 		h.steadySince = time.Now()
@@ -114,7 +114,10 @@ func (h *heartbeat) beat(ctx context.Context) error {
 	}
 	h.square(renewal)
 	h.endOrphans(ctx)
-	return nil
+	if renewal.Dependants {
+		n.nudge(store.DependantsDuty)
+	}
+	return renewal, nil
 }
 
 func (h *heartbeat) lapsed() bool { return time.Now().After(*h.expires.Load()) }

@@ -151,7 +151,7 @@ func (n *Node) start(ctx context.Context) error {
 	if err := store.Register(ctx, n.control, n.lease.Executors, slices.Concat(n.lease.Executors, n.config.Queues)); err != nil {
 		return err
 	}
-	if err := n.heartbeat.beat(ctx); err != nil {
+	if _, err := n.heartbeat.beat(ctx); err != nil {
 		return err
 	}
 	if len(n.queues) > 0 {
@@ -186,11 +186,13 @@ func (n *Node) notices() store.Notices {
 		Due:     n.alarm.set,
 		Resumed: n.alarm.lookSoon,
 		Stop:    n.ledger.stop,
-		Duty: func(name string) {
-			if d, ok := n.duties[name]; ok {
-				signal(d.nudged)
-			}
-		},
+		Duty:    n.nudge,
+	}
+}
+
+func (n *Node) nudge(duty string) {
+	if d, ok := n.duties[duty]; ok {
+		signal(d.nudged)
 	}
 }
 

@@ -30,11 +30,13 @@ type Renewal struct {
 		Fence
 		Stop bool `json:"stop"`
 	}
+	// Whether [Rescue] and [ReleaseDependants] may have work.
+	Rescue, Dependants bool
 }
 
 // Renew takes or renews the lease.
 func (l Lease) Renew(ctx context.Context, db DB) (Renewal, error) {
-	return one(ctx, db, pgx.RowToStructByPos[Renewal], `SELECT alive, running FROM duetime.renew_lease($1)`, encode(l))
+	return one(ctx, db, pgx.RowToStructByPos[Renewal], `SELECT alive, running, rescue, dependants FROM duetime.renew_lease($1)`, encode(l))
 }
 
 // Leave gives up a node's lease. Whatever it still has running is then rescued.

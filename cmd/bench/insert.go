@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/riverdriver/riverpgxv5"
+
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/webhook"
+)
+
+// statementCounter counts the round trips of a connection.
+type statementCounter struct{ n int }
+
+func (c *statementCounter) TraceQueryStart(ctx context.Context, _ *pgx.Conn, _ pgx.TraceQueryStartData) context.Context {
+	c.n++
+	return ctx
+}
+
+func (*statementCounter) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {}
+
+// insert compares the ways in with River's own, in alternating rounds, each with a unique key.
+func (b *bench) insert() {
+	const url = "http://127.0.0.1/"
+	s, due := b.duetime(), ahead(time.Hour)
+	defer s.stop()
+	migrateRiver(b.ctx, s.Pool)
+	theirs := must(river.NewClient(riverpgxv5.New(s.Pool), &river.Config{}))
+
+	id := 0
+	compare := func(times, tasks int, ours, rivers func()) (ourRate, riverRate float64) {
+		var rates [2][]float64
+		for range 7 {
+			for i, do := range []func(){ours, rivers} {
+				took := timed(func() {
+					for range times {
+						do()
+						id += tasks
+					}
+				})
+				rates[i] = append(rates[i], float64(times*tasks)/took.Seconds())
+			}
+		}
+		return median(rates[0]), median(rates[1])
+	}
+
+	var counter statementCounter
+	config := must(pgx.ParseConfig(s.url))
+	config.Tracer = &counter
+	conn := must(pgx.ConnectConfig(b.ctx, config))
+	defer conn.Close(b.ctx)
+	trips := 0
+	ours, rivers := compare(b.n(500), 1, func() {
+		check(pgx.BeginFunc(b.ctx, conn, func(tx pgx.Tx) error {
+			before := counter.n
+			request := webhook.Request{URL: url, Payload: fmt.Appendf(nil, `{"id": %d}`, id)}
+			_, err := webhook.Schedule(b.ctx, tx, request, jobs.Key(fmt.Sprint(id)), jobs.At(due))
+			trips = max(trips, counter.n-before)
+			return err
+		}))
+	}, func() {
+		check(pgx.BeginFunc(b.ctx, conn, func(tx pgx.Tx) error {
+			_, err := theirs.InsertTx(b.ctx, tx, riverTask{id, url}, riverOptions(due))
+			return err
+		}))
+	})
+	row("Scheduling in a transaction, one connection", "1 round trip; 0.9 times `InsertTx`", trips == 1 && ours >= 0.9*rivers,
+		"%d round trip; %.0f/s, River's `InsertTx` %.0f/s: %.2f times", trips, ours, rivers, ours/rivers)
+
+	ours, rivers = compare(b.n(5), jobs.MaxBatch,
+		func() { s.schedule(url, id, jobs.MaxBatch, due) },
+		func() { must(theirs.InsertMany(b.ctx, riverTasks(url, id, jobs.MaxBatch, due))) })
+	row("Batches of 1,000 over HTTP", "0.7 times `InsertMany`", ours >= 0.7*rivers,
+		"%.0f tasks/s, River's `InsertMany` %.0f/s: %.2f times", ours, rivers, ours/rivers)
+}

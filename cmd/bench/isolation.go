@@ -1,0 +1,73 @@
+package main
+
+import (
+	"fmt"
+	"log"
+	"sync/atomic"
+	"time"
+)
+
+// bystanders returns the lateness of 100 callbacks a second for as long as disturb takes.
+func (b *bench) bystanders(s *duetime, disturb func()) samples {
+	r := listen()
+	defer r.close()
+	var done atomic.Bool
+	go func() {
+		disturb()
+		done.Store(true)
+	}()
+	var count atomic.Int64
+	openLoop(func(int) bool { return done.Load() }, func(id int, _ time.Time) {
+		s.schedule(r.url+"/stated", id, 1, ahead(200*time.Millisecond))
+		count.Add(1)
+	})
+	if !b.until(time.Minute, func() bool { return r.count() == int(count.Load()) }) {
+		log.Panicf("only %d of %d bystanders arrived", r.count(), count.Load())
+	}
+	return r.statedLateness()
+}
+
+func (b *bench) isolation() {
+	report := func(work string, late samples) {
+		row(work, "p99 < 250 ms", late.p99() < 250*time.Millisecond, "%s", late)
+	}
+	s, other := b.duetime("DUETIME_QUEUES=webhook,other,cancel-unpaid-order"), `, "queue": "other"`
+	defer s.stop()
+	wait := func() { time.Sleep(b.period(6 * time.Second)) }
+
+	r, count := listen(), b.n(20_000)
+	defer r.close()
+	b.loadThenWait(4*time.Second, func(due time.Time) { s.with("burst", "").schedule(r.url+"/", 0, count, due) })
+	report("Another queue, during the burst of callbacks", b.bystanders(s.with("a", other), func() {
+		b.until(time.Minute, func() bool { return r.count() == count })
+	}))
+
+	due := b.loadOrders(s, 1)
+	report("Callbacks, during the burst of orders", b.bystanders(s.with("b", ""), func() { b.awaitCancelled(s.database, due) }))
+
+	s.with("far", "").schedule(r.url+"/", 0, b.n(100_000), ahead(time.Hour))
+	var took [2]time.Duration
+	late := b.bystanders(s.with("c", ""), func() {
+		for i, action := range []string{`"shift", "shift": "1h"`, `"cancel"`} {
+			took[i] = timed(func() { s.send("POST /v1/bulk", `{"filter": {"key_prefix": "far"}, "action": %s}`, action) })
+		}
+	})
+	report(fmt.Sprintf("Callbacks, while 100,000 tasks are shifted (%s) and cancelled (%s)", show(took[0]), show(took[1])), late)
+
+	var hanging []*receiver
+	hang := func(host, count int) {
+		dead := listen()
+		hanging = append(hanging, dead)
+		s.with(fmt.Sprint("hang", host, "-"), `, "retry": {"max_attempts": 1}`).schedule(dead.url+"/hang", 0, count, ahead(0))
+	}
+	hang(0, b.n(5000))
+	report("Callbacks, with 5,000 due at a receiver that hangs", b.bystanders(s.with("d", ""), wait))
+
+	for host := 1; host <= 16; host++ {
+		hang(host, 128)
+	}
+	report("Another queue, while all 2,000 callback workers hang", b.bystanders(s.with("e", other), wait))
+	for _, dead := range hanging {
+		dead.close()
+	}
+}

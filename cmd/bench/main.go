@@ -1,0 +1,86 @@
+// Command bench measures duetime beside its peers, and prints the table of docs/performance.md.
+//
+// It is a module of its own, so that the peers stay out of duetime's go.mod.
+// It runs on Linux, from this folder:
+//
+//	go run .                     # everything, in about 25 minutes
+//	go run . -only steady,burst  # some parts
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+)
+
+// parts are run in this order; a later one may compare itself with an earlier one.
+var parts = []struct {
+	name string
+	run  func(*bench)
+}{
+	{"steady", (*bench).steady},
+	{"steady-peers", (*bench).steadyPeers},
+	{"paths", (*bench).paths},
+	{"burst", (*bench).burst},
+	{"burst-peers", (*bench).burstPeers},
+	{"orders", (*bench).orders},
+	{"orders-peers", (*bench).ordersPeers},
+	{"insert", (*bench).insert},
+	{"isolation", (*bench).isolation},
+	{"million", (*bench).million},
+	{"soak", (*bench).soak},
+}
+
+func main() {
+	only := flag.String("only", "", "the parts to run, separated by commas")
+	scale := flag.Float64("scale", 1, "shrinks every count and period, to try the benchmark out; its figures then mean nothing")
+	peer := flag.String("peer", "", "run as this peer's process (the benchmark does this itself)")
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	if *peer != "" {
+		servePeer(ctx, *peer)
+		return
+	}
+
+	b := newBench(ctx, *scale)
+	defer b.close()
+	fmt.Printf("%s\n\n| Work | Result | Target | |\n|---|---|---|---|\n", b.machine())
+	for _, part := range parts {
+		if *only == "" || slices.Contains(strings.Split(*only, ","), part.name) {
+			log.Print(part.name)
+			part.run(b)
+		}
+	}
+}
+
+// check ends the run on an error: a benchmark that went wrong has no figure to give.
+func check(err error) {
+	if err != nil {
+		log.Panic(err)
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+// note prints a row that has no target.
+func note(work, format string, args ...any) {
+	fmt.Printf("| %s | %s | | |\n", work, fmt.Sprintf(format, args...))
+}
+
+// row prints a row, with whether it meets its target.
+func row(work, target string, met bool, format string, args ...any) {
+	verdict := "**missed**"
+	if met {
+		verdict = "met"
+	}
+	fmt.Printf("| %s | %s | %s | %s |\n", work, fmt.Sprintf(format, args...), target, verdict)
+}

@@ -1,0 +1,155 @@
+package main
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/webhook"
+)
+
+func (b *bench) million() {
+	s := b.duetime()
+	b.fill(s)
+	s.halt()
+	must(s.Exec(b.ctx, `VACUUM ANALYZE`)) // as autovacuum would have, had the tasks come over days
+	must(s.Exec(b.ctx, `CHECKPOINT`))
+	must(s.Exec(b.ctx, `CREATE EXTENSION pg_stat_statements; ALTER DATABASE `+s.name+` SET pg_stat_statements.track = top`))
+	note("1,000,000 pending over the next 7 days take", "%s", value[string](b, s.Pool, `SELECT pg_size_pretty(pg_total_relation_size('duetime.river_job'))`))
+
+	s = b.duetimeOn(s.database)
+	defer s.stop()
+	late := b.steadyLoad(s, b.n(3000))
+	if ratio := float64(late.p99()) / float64(b.steadyP99); b.steadyP99 > 0 {
+		row("The first row beside them", "p99 within 1.5 times", ratio <= 1.5 && late.early() == 0, "%s: %.2f times", late, ratio)
+	} else {
+		note("The first row beside them", "%s", late)
+	}
+	b.operations(s)
+	b.pages(s)
+	b.idle(s)
+}
+
+func (b *bench) fill(s *duetime) {
+	var loaders sync.WaitGroup
+	for loader := range 2 {
+		loaders.Go(func() {
+			random := rand.New(rand.NewPCG(2, uint64(loader)))
+			specs := make([]jobs.Spec, jobs.MaxBatch)
+			for range b.n(500) {
+				for i := range specs {
+					name := fmt.Sprint("order:", random.Int64())
+					due := jobs.After(time.Hour + time.Duration(random.Int64N(int64(167*time.Hour))))
+					specs[i] = must(webhook.Request{URL: "http://127.0.0.1/", Payload: []byte(`{"id": 1}`)}.Spec(jobs.Key(name+":expire"), jobs.Group(name), due))
+				}
+				must(jobs.AddMany(b.ctx, s.Pool, specs))
+			}
+		})
+	}
+	loaders.Wait()
+}
+
+// operations times each request on the full table and on one that has only a page of tasks, in turn.
+func (b *bench) operations(full *duetime) {
+	empty, due := b.duetime(), ahead(time.Hour)
+	defer empty.stop()
+	empty.schedule("http://127.0.0.1/", 0, 101, due)
+
+	operations := []struct {
+		name string
+		do   func(s *duetime, id int)
+	}{
+		{"schedule", func(s *duetime, id int) { s.schedule("http://127.0.0.1/", id, 1, due) }},
+		{"move", func(s *duetime, id int) { s.move(id, due.Add(time.Hour)) }},
+		{"get", func(s *duetime, id int) { s.send(fmt.Sprint("GET /v1/tasks/op", id), "") }},
+		{"cancel", func(s *duetime, id int) { s.send(fmt.Sprint("DELETE /v1/tasks/op", id), "") }},
+		{"list a page", func(s *duetime, _ int) { s.send("GET /v1/tasks?state=pending", "") }},
+	}
+	var results []string
+	worst := 0.0
+	for _, operation := range operations {
+		var took [2]samples
+		for id := range b.n(300) {
+			for i, s := range []*duetime{empty, full} {
+				took[i] = append(took[i], timed(func() { operation.do(s.with("op", ""), id) }))
+			}
+		}
+		ratio := float64(took[1].p50()) / float64(took[0].p50())
+		worst, results = max(worst, ratio), append(results, fmt.Sprintf("%s %s (%.2f times)", operation.name, show(took[1].p50()), ratio))
+	}
+	row("Requests beside them, median", "within 1.5 times an empty table's", worst <= 1.5, "%s", strings.Join(results, ", "))
+}
+
+// pages times the console, first visits included.
+func (b *bench) pages(s *duetime) {
+	s.send("PUT /v1/products/tea", `{"stock": 1, "price_cents": 1}`)
+	s.send("POST /v1/orders", `{"id": "A1", "items": [{"sku": "tea", "quantity": 1}]}`)
+	var slowest string
+	var worst time.Duration
+	for _, page := range consolePages {
+		for range 5 {
+			if took := timed(func() { s.send("GET "+page, "") }); took > worst {
+				slowest, worst = page, took
+			}
+		}
+	}
+	row("Console pages beside them", "≤ 200 ms", worst <= 200*time.Millisecond, "the slowest of %d pages, five times each: `%s`, %s", len(consolePages), slowest, show(worst))
+}
+
+var consolePages = []string{"/"}
+
+// idle measures a server that has just been at work, and has 10,000 yearly schedules too.
+func (b *bench) idle(s *duetime) {
+	for id := range b.n(10_000) {
+		s.send(fmt.Sprint("PUT /v1/schedules/s", id), `{"every": "365d", "initial_delay": "30d", "task": {"url": "http://127.0.0.1/"}}`)
+	}
+	must(s.Exec(b.ctx, `VACUUM ANALYZE`))
+	must(s.Exec(b.ctx, `CHECKPOINT`))
+	time.Sleep(b.period(5 * time.Second))
+
+	const statements = `SELECT coalesce(sum(calls), 0)::float8 FROM pg_stat_statements WHERE query NOT LIKE '%pg_stat_statements%'`
+	postmaster, _, _ := strings.Cut(string(must(os.ReadFile(s.postgres.DataDir()+"/postmaster.pid"))), "\n")
+	server, period := strconv.Itoa(s.process.Process.Pid), b.period(30*time.Second)
+
+	sent := -value[float64](b, s.Pool, statements)
+	serverCPU, databaseCPU := -cpuTime(server), -cpuTime(postmaster)
+	time.Sleep(period)
+	serverCPU, databaseCPU = serverCPU+cpuTime(server), databaseCPU+cpuTime(postmaster)
+	sent += value[float64](b, s.Pool, statements)
+
+	status := must(os.ReadFile("/proc/" + server + "/status"))
+	megabytes := must(strconv.ParseFloat(string(regexp.MustCompile(`VmRSS:\s*(\d+)`).FindSubmatch(status)[1]), 64)) / 1024
+	percent := func(d time.Duration) float64 { return 100 * d.Seconds() / period.Seconds() }
+	row("Idle beside them, and 10,000 schedules", "≤ 1% of a core; ≤ 10 statements/s; ≤ 80 MB",
+		percent(serverCPU+databaseCPU) <= 1 && sent/period.Seconds() <= 10 && megabytes <= 80,
+		"%.2f%% of a core (duetime %.2f%%, PostgreSQL %.2f%%); %.1f statements/s; %.0f MB resident",
+		percent(serverCPU+databaseCPU), percent(serverCPU), percent(databaseCPU), sent/period.Seconds(), megabytes)
+}
+
+// cpuTime is what a process has used, with its children, living and dead.
+func cpuTime(pid string) (total time.Duration) {
+	threads, _ := os.ReadDir("/proc/" + pid + "/task") // A child may exit meanwhile; its parent then has its time.
+	for _, thread := range threads {
+		var running time.Duration
+		stat, _ := os.ReadFile("/proc/" + pid + "/task/" + thread.Name() + "/schedstat")
+		_, _ = fmt.Sscan(string(stat), &running)
+		total += running
+		children, _ := os.ReadFile("/proc/" + pid + "/task/" + thread.Name() + "/children")
+		for child := range strings.FieldsSeq(string(children)) {
+			total += cpuTime(child)
+		}
+	}
+	if stat, err := os.ReadFile("/proc/" + pid + "/stat"); err == nil {
+		fields := strings.Fields(string(stat[slices.Index(stat, ')')+1:]))
+		const tick = 10 * time.Millisecond
+		total += time.Duration(must(strconv.Atoi(fields[13]))+must(strconv.Atoi(fields[14]))) * tick // cutime and cstime
+	}
+	return total
+}

@@ -1,0 +1,152 @@
+package main
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/Shopify/toxiproxy/v2"
+	"github.com/rs/zerolog"
+
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/webhook"
+)
+
+// ahead is an instant from now, in the whole milliseconds that every system can keep.
+func ahead(d time.Duration) time.Time { return time.UnixMilli(time.Now().Add(d).UnixMilli()) }
+
+// steadyLoad schedules 100 tasks a second, due 0.2 to 8 s ahead, moves a fifth of them, and returns their lateness.
+func (b *bench) steadyLoad(s system, count int) samples {
+	r := listen()
+	defer r.close()
+	due := make([]time.Time, count)
+	openLoop(func(id int) bool { return id == count }, func(id int, _ time.Time) {
+		random := rand.New(rand.NewPCG(1, uint64(id)))
+		draw := func(least int) time.Time {
+			return ahead(time.Duration(least+random.IntN(8000-least)) * time.Millisecond)
+		}
+		if id%5 != 0 {
+			due[id] = draw(200)
+			s.schedule(r.url+"/", id, 1, due[id])
+			return
+		}
+		s.schedule(r.url+"/", id, 1, draw(2000)) // far enough off for the move to be in time
+		due[id] = draw(200)
+		s.move(id, due[id])
+	})
+	return b.lateness(r, due)
+}
+
+const steadyWork = "100 tasks/s, due 0.2 to 8 s ahead, a fifth moved"
+
+func (b *bench) steady() {
+	s := b.duetime()
+	defer s.stop()
+	late := b.steadyLoad(s, b.n(3000))
+	b.steadyP99 = late.p99()
+	row(steadyWork, punctualTarget, late.punctual(), "%s", late)
+}
+
+func (b *bench) steadyPeers() {
+	for _, kind := range b.peers() {
+		late, stalls := goodRun(func() (samples, bool) {
+			p := b.startPeer(kind)
+			defer p.stop()
+			late := b.steadyLoad(p, b.n(1000))
+			return late, late.p99() < stallLimit
+		})
+		if kind.name == riverStock && b.steadyP99 > 0 {
+			ratio := float64(late.p99()) / float64(b.steadyP99)
+			row("… "+kind.title, "100 times duetime's p99", ratio >= 100, "%s; %.0f times duetime's p99%s", late, ratio, stalls)
+		} else {
+			note("… "+kind.title, "%s%s", late, stalls)
+		}
+	}
+}
+
+// library schedules in this process, straight into the server's database.
+type library struct{ *duetime }
+
+func (l library) schedule(url string, id, _ int, due time.Time) {
+	request := webhook.Request{URL: url, Payload: fmt.Appendf(nil, `{"id": %d}`, id)}
+	must(webhook.Schedule(l.ctx, l.Pool, request, jobs.Key(fmt.Sprint(l.prefix, id)), jobs.At(due)))
+}
+
+func (l library) move(id int, due time.Time) {
+	must(jobs.Move(l.ctx, l.Pool, fmt.Sprint(l.prefix, id), jobs.At(due)))
+}
+
+// paths measures the other ways in which a task falls due.
+func (b *bench) paths() {
+	s, count := b.duetime(), b.n(1000)
+	late := b.steadyLoad(library{s}, count)
+	row("The first row, scheduled by another process", punctualTarget, late.punctual(), "%s", late)
+
+	stated := func(work string, begin func(r *receiver)) {
+		r := listen()
+		defer r.close()
+		begin(r)
+		b.until(time.Minute, func() bool { return len(r.statedLateness()) >= count })
+		late := r.statedLateness()
+		row(work, punctualTarget, late.punctual() && len(late) >= count, "%s", late)
+	}
+	each := func(do func(id int)) {
+		openLoop(func(id int) bool { return id == count }, func(id int, _ time.Time) { do(id) })
+	}
+	stated("Retries, 100/s", func(r *receiver) {
+		retried := s.with("retry", `, "retry": {"delay": "1s"}`)
+		each(func(id int) { retried.schedule(r.url+"/retry", id, 1, ahead(200*time.Millisecond)) })
+	})
+	stated("Tasks that wait for another, 100/s, from their release", func(r *receiver) {
+		each(func(id int) {
+			s.send("POST /v1/batch", `{"tasks": [%s, %s]}`, s.with("parent", "").task(r.url+"/", id, ahead(200*time.Millisecond)),
+				s.with("child", fmt.Sprintf(`, "after": ["parent%d"]`, id)).task(r.url+"/stated", id, ahead(0)))
+		})
+	})
+	stated("Firings of 100 schedules, each every second", func(r *receiver) {
+		openLoop(func(id int) bool { return id == 100 }, func(id int, _ time.Time) {
+			s.send(fmt.Sprint("PUT /v1/schedules/s", id), `{"every": "1s", "task": {"url": "%s/stated", "payload": {}}}`, r.url)
+		})
+	})
+	s.stop()
+
+	b.distant(count)
+}
+
+func (b *bench) distant(count int) {
+	proxy := toxiproxy.NewProxy(toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop()), "database", freeAddress(), b.postgres.Addr())
+	check(proxy.Start())
+	defer proxy.Stop()
+	must(proxy.Toxics.AddToxicJson(strings.NewReader(`{"type": "latency", "attributes": {"latency": 2}}`)))
+
+	d := b.database()
+	s := b.duetimeOn(d, "DATABASE_URL="+strings.Replace(d.url, b.postgres.Addr(), proxy.Listen, 1))
+	defer s.stop()
+	late := b.steadyLoad(s, count)
+	row("The first row with 2 ms of delay to the database", "p99 ≤ 30 ms", late.p99() <= 30*time.Millisecond && late.early() == 0, "%s", late)
+}
+
+// soak keeps finished tasks for a minute, so that retention has to keep up too.
+func (b *bench) soak() {
+	s := b.duetime("DUETIME_RETAIN=1m")
+	defer s.stop()
+	const minutes = 10
+	perMinute, sizes := b.n(6000), make(chan float64, minutes)
+	go func() {
+		for range minutes {
+			time.Sleep(b.period(time.Minute))
+			sizes <- value[float64](b, s.Pool, `SELECT (pg_total_relation_size('duetime.river_job') + pg_total_relation_size('duetime.attempt')) / 1e6`)
+		}
+	}()
+	late := b.steadyLoad(s, minutes*perMinute)
+
+	var p99s, megabytes []float64
+	for minute := range minutes {
+		p99s = append(p99s, late[minute*perMinute:][:perMinute].p99().Seconds()*1000)
+		megabytes = append(megabytes, <-sizes)
+	}
+	level := median(p99s[5:]) <= 1.5*median(p99s[:5]) && megabytes[9] <= 1.1*megabytes[6]
+	row("The first row for 10 minutes, keeping tasks for 1", "level: p99 within 1.5 times the first half's, size within 10% of minute 7's", level,
+		"p99 by minute %.0f ms; tables and indexes %.0f MB", p99s, megabytes)
+}
