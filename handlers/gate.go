@@ -20,16 +20,21 @@ const (
 type gate struct {
 	places chan struct{}
 	served atomic.Int64 // requests that the database has answered
+	// reconnect is called when a request got no answer, and no other did meanwhile.
+	// The idle connections are then most likely dead too, and each would cost a request to find out.
+	reconnect func()
 }
 
-func newGate(places int32) *gate { return &gate{places: make(chan struct{}, places)} }
+func newGate(places int32, reconnect func()) *gate {
+	return &gate{places: make(chan struct{}, places), reconnect: reconnect}
+}
 
-func (g *gate) enter(ctx context.Context) error {
+func (g *gate) enter(ctx context.Context) (leave func(answered bool), err error) {
 	for waited := time.Duration(0); waited < longestWait && ctx.Err() == nil; waited += stillFor {
 		served := g.served.Load()
 		select {
 		case g.places <- struct{}{}:
-			return nil
+			return g.leaveAfter(g.served.Load()), nil
 		case <-ctx.Done():
 		case <-time.After(stillFor):
 		}
@@ -37,12 +42,16 @@ func (g *gate) enter(ctx context.Context) error {
 			break
 		}
 	}
-	return unavailable("the database is away or overloaded, and the request was not taken: send it again")
+	return nil, unavailable("the database is away or overloaded, and the request was not taken: send it again")
 }
 
-func (g *gate) leave(answered bool) {
-	if answered {
-		g.served.Add(1)
+func (g *gate) leaveAfter(served int64) func(answered bool) {
+	return func(answered bool) {
+		if answered {
+			g.served.Add(1)
+		} else if g.served.Load() == served {
+			g.reconnect()
+		}
+		<-g.places
 	}
-	<-g.places
 }

@@ -8,13 +8,14 @@ import (
 
 func TestGateKeepsALineThatMovesAndRefusesOneThatStands(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g, results := newGate(1), make(chan error, 5)
+		reconnects := 0
+		g, results := newGate(1, func() { reconnects++ }), make(chan error, 5)
 		for range cap(results) {
 			go func() {
-				err := g.enter(t.Context())
+				leave, err := g.enter(t.Context())
 				if err == nil {
 					time.Sleep(1500 * time.Millisecond) // so the last waits for three times stillFor
-					g.leave(true)
+					leave(true)
 				}
 				results <- err
 			}()
@@ -26,8 +27,12 @@ func TestGateKeepsALineThatMovesAndRefusesOneThatStands(t *testing.T) {
 		}
 
 		began := time.Now()
-		if first, second := g.enter(t.Context()), g.enter(t.Context()); first != nil || second == nil || time.Since(began) != stillFor {
-			t.Errorf("behind a request that hangs: %v after %s", second, time.Since(began))
+		leave, _ := g.enter(t.Context())
+		if _, err := g.enter(t.Context()); err == nil || time.Since(began) != stillFor {
+			t.Errorf("behind a request that hangs: %v after %s", err, time.Since(began))
+		}
+		if leave(false); reconnects != 1 {
+			t.Errorf("reconnected %d times, want once", reconnects)
 		}
 	})
 }

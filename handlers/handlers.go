@@ -67,7 +67,7 @@ func (a *api) routes() {
 // New returns the API: /v1/…, /notify/…, /openapi.json and its reference page, /docs.
 func New(config Config) http.Handler {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
-	a := &api{Config: config, gate: newGate(config.Pool.Config().MaxConns)}
+	a := &api{Config: config, gate: newGate(config.Pool.Config().MaxConns, config.Pool.Reset)}
 
 	// An engine of its own, since keys with a slash need these settings and an application's may differ.
 	engine := gin.New()

@@ -82,11 +82,11 @@ func route[I, O any](a *api, op operation, handler func(context.Context, *I) (*O
 				return nil, a.problemOf(ctx, op.route, err)
 			}
 		}
-		if err := a.gate.enter(ctx); err != nil {
+		leave, err := a.gate.enter(ctx)
+		if err != nil {
 			return nil, err
 		}
-		var err error
-		defer func() { a.gate.leave(!db.Unavailable(err)) }()
+		defer func() { leave(!db.Unavailable(err)) }()
 
 		timeout := cmp.Or(op.timeout, databaseTimeout)
 		_ = http.NewResponseController(x.Writer).SetWriteDeadline(time.Now().Add(timeout + replyTimeout))
