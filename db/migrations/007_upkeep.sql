@@ -94,3 +94,28 @@ BEGIN
     RETURN deleted;
 END $$;
 -- +goose StatementEnd
+
+-- The two counts below stop at most. They are functions so that their cost is
+-- not added to a caller's plan, where it would set off a JIT compilation that
+-- takes far longer than they do.
+
+-- Counts the tasks of a queue that are due by a time, in task_due.
+-- +goose StatementBegin
+CREATE FUNCTION duetime.count_queued(name text, until timestamptz, most integer) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT count(*) FROM (SELECT FROM generate_series(1, 4) AS p, LATERAL (
+        SELECT FROM duetime.river_job WHERE state IN ('available', 'scheduled', 'retryable') AND queue = name
+        AND priority = p AND scheduled_at <= until ORDER BY scheduled_at) AS j LIMIT most) AS queued);
+END $$;
+-- +goose StatementEnd
+
+-- Counts the pending tasks that fall due in a span, in task_by_state.
+-- +goose StatementBegin
+CREATE FUNCTION duetime.count_due(since timestamptz, until timestamptz, most integer) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT count(*) FROM (
+        SELECT FROM unnest('{scheduled,retryable,available,pending}'::duetime.river_job_state[]) AS wanted, LATERAL (
+            SELECT FROM duetime.river_job WHERE state = wanted AND scheduled_at >= since AND scheduled_at < until
+            ORDER BY scheduled_at) AS j LIMIT most) AS due);
+END $$;
+-- +goose StatementEnd

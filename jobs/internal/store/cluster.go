@@ -39,12 +39,8 @@ func Queues(ctx context.Context, db DB, name string, most int) ([]Queue, error) 
 		SELECT q.name, q.paused_at IS NOT NULL, coalesce(q.rate, 0),
 		       (SELECT coalesce(sum((worked -> 'concurrency')::integer), 0) FROM duetime.node, jsonb_array_elements(queues) AS worked
 		        WHERE died_at IS NULL AND expires_at > now() AND worked ->> 'name' = q.name),
-		       least(coalesce(held.waiting, 0) + (SELECT count(*) FROM (
-		           SELECT FROM duetime.river_job WHERE state IN ('available', 'scheduled', 'retryable') AND queue = q.name
-		           ORDER BY priority, scheduled_at LIMIT $2) AS pending), $2),
-		       (SELECT count(*) FROM (SELECT FROM generate_series(1, 4) AS p, LATERAL (
-		           SELECT FROM duetime.river_job WHERE state IN ('available', 'scheduled', 'retryable') AND queue = q.name
-		           AND priority = p AND scheduled_at <= at ORDER BY scheduled_at) AS j LIMIT $2) AS overdue),
+		       least(coalesce(held.waiting, 0) + duetime.count_queued(q.name, 'infinity', $2::integer), $2::integer),
+		       duetime.count_queued(q.name, at, $2::integer),
 		       coalesce(held.running, 0),
 		       (SELECT first FROM duetime.next_due(q.name, '-infinity') AS first WHERE first <= at)
 		FROM clock, duetime.river_queue q LEFT JOIN held ON held.queue = q.name

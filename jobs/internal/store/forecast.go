@@ -13,15 +13,10 @@ type Span struct {
 	To   time.Time `json:"to"`
 }
 
-// CountDue counts the pending tasks that fall due in each span, no further than
-// most. The ORDER BY holds the planner to one range of task_by_state for each state.
+// CountDue counts the pending tasks that fall due in each span, no further than most.
 func CountDue(ctx context.Context, db DB, spans []Span, most int) ([]int, error) {
 	return all(ctx, db, pgx.RowTo[int], `
-		SELECT (SELECT count(*) FROM (
-		    SELECT FROM unnest('{scheduled,retryable,available,pending}'::duetime.river_job_state[]) AS wanted, LATERAL (
-		        SELECT FROM duetime.river_job WHERE state = wanted AND scheduled_at >= span.since AND scheduled_at < span.until
-		        ORDER BY scheduled_at LIMIT $2) AS j
-		    LIMIT $2) AS due)
+		SELECT duetime.count_due(since, until, $2::integer)
 		FROM ROWS FROM (json_to_recordset($1::json) AS ("from" timestamptz, "to" timestamptz)) WITH ORDINALITY AS span (since, until, n)
 		ORDER BY n`, pgx.QueryExecModeExec, encode(spans), most)
 }
