@@ -257,3 +257,23 @@ func TestSealedTaskWaitsForANodeWithItsKey(t *testing.T) {
 	want(w, "reply", w.history("k")[0].Reply, "confidential")
 	want(w, "rows in clear", w.count(`SELECT count(*) FROM duetime.river_job j, duetime.attempt a WHERE j::text || a::text LIKE '%confidential%'`), 0)
 }
+
+func TestWritePutOffUntilTheCommitFollowsTheCompletionAndCanUndoIt(t *testing.T) {
+	w := newWorld(t)
+	w.effects()
+	w.start(jobs.Config{}, func(r *jobs.Runner) {
+		remind.HandleTx(r, func(ctx context.Context, tx pgx.Tx, task noteTask) error {
+			return jobs.BeforeCommit(ctx, tx, func(ctx context.Context) error {
+				_, err := tx.Exec(ctx, `INSERT INTO effect SELECT state FROM duetime.river_job`)
+				if task.Attempts == 1 {
+					panic("oh no")
+				}
+				return err
+			})
+		})
+	})
+	w.add("k", jobs.Retry{Delay: time.Millisecond})
+	w.await("k", jobs.Succeeded)
+	w.wantHistory("k", jobs.OutcomeFailed, jobs.OutcomeSucceeded)
+	want(w, "writes that saw the completion", w.count(`SELECT count(*) FROM effect WHERE key = 'completed'`), 1)
+}

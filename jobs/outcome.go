@@ -43,6 +43,17 @@ func (e Except) Error() string { return fmt.Sprintf("all but %d tasks of the bat
 // Of returns how the task with this id ends.
 func (e Except) Of(id int64) error { return e[id] }
 
+// BeforeCommit puts a write off until a transactional executor's tasks have
+// been completed in tx, so that a row which many callers want is locked for
+// hardly longer than the commit. Its error counts as the executor's. In any
+// other transaction, write runs at once.
+func BeforeCommit(ctx context.Context, tx pgx.Tx, write func(context.Context) error) error {
+	if node.BeforeCommit(tx, write) {
+		return nil
+	}
+	return write(ctx)
+}
+
 const maxReply = 4 << 10
 
 // RecordReply keeps what the other side answered, up to 4 KiB, in the history

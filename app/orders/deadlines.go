@@ -38,10 +38,11 @@ var (
 	receipt = deadline{AutoConfirm, ":auto-confirm", Delivered, confirm, "confirm_by", func(o *Order) *time.Time { return &o.ConfirmBy }}
 )
 
-// Handle gives a runner the two executors.
+// Handle gives a runner the two executors. Each takes one modest batch at a
+// time, which leaves the database room for checkouts while a sale's orders expire.
 func Handle(r *jobs.Runner) {
 	for _, d := range []deadline{payment, receipt} {
-		d.executor.HandleBatch(r, d.run)
+		d.executor.HandleBatch(r, d.run, jobs.Limits{Concurrency: 1, BatchSize: 100})
 	}
 }
 

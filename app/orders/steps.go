@@ -130,7 +130,7 @@ func (st step) apply(ctx context.Context, tx pgx.Tx, event Event, orders ...*Ord
 	if err := notify(ctx, tx, orders...); err != nil || st.to != Cancelled {
 		return err
 	}
-	return moveStock(ctx, tx, release, orders...)
+	return jobs.BeforeCommit(ctx, tx, func(ctx context.Context) error { return moveStock(ctx, tx, release, orders...) })
 }
 
 // planAfresh keeps a plan that was made while the table was small from being used in a burst.

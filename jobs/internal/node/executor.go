@@ -155,21 +155,25 @@ func (w *worker) limit(ctx context.Context, a *attempt) (context.Context, contex
 	return context.WithTimeoutCause(ctx, w.timeout(a), errTimeout)
 }
 
-// call runs the executor, and turns a panic into an error with its stack.
-func (w *worker) call(ctx context.Context, tx pgx.Tx, batch []*attempt) (err error) {
+func (w *worker) call(ctx context.Context, tx pgx.Tx, batch []*attempt) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	tasks := make([]*store.Task, len(batch))
+	for i, a := range batch {
+		tasks[i] = a.task
+	}
+	return protect(func() error { return w.Run(ctx, tx, tasks) })
+}
+
+// protect runs an executor's code, and turns a panic into an error with its stack.
+func protect(f func() error) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
 			err = fmt.Errorf("panic: %v\n\n%s", value, debug.Stack())
 		}
 	}()
-	tasks := make([]*store.Task, len(batch))
-	for i, a := range batch {
-		tasks[i] = a.task
-	}
-	return w.Run(ctx, tx, tasks)
+	return f()
 }
 
 // judge turns what an executor returned into its attempt's outcome.

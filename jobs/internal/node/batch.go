@@ -1,0 +1,103 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/duetime/duetime/jobs/internal/store"
+)
+
+// A batch executor waits only briefly for a lock, so that one locked row does
+// not hold up the other tasks. The task that needs it is then put off.
+const (
+	batchLockWait    = "200ms"
+	lockedTaskWait   = 500 * time.Millisecond
+	lockNotAvailable = "55P03"
+)
+
+// Partial is an error by which a batch commits, with some of its tasks, by id, ending otherwise.
+type Partial interface {
+	error
+	Of(task int64) error
+}
+
+// transact runs a batch in one transaction. If that fails, its halves are
+// tried apart, until the task at fault stands alone.
+func (w *worker) transact(batch []*attempt) []ended {
+	ends, again := w.try(batch)
+	if len(again) == len(batch) {
+		half := len(batch) / 2
+		return append(w.transact(batch[:half]), w.transact(batch[half:])...)
+	}
+	if len(again) > 0 {
+		ends = append(ends, w.transact(again)...)
+	}
+	return ends
+}
+
+// try makes one transaction. It returns the attempts that have ended, and
+// those that were rolled back only for sharing it. A lone attempt always ends.
+func (w *worker) try(batch []*attempt) (ends []ended, again []*attempt) {
+	all := func(outcome func(*attempt) store.Outcome) []ended {
+		ends := make([]ended, len(batch))
+		for i, a := range batch {
+			ends[i] = ended{attempt: a, outcome: outcome(a)}
+		}
+		return ends
+	}
+
+	leader, shared := batch[0], len(batch) > 1
+	ctx := leader.ctx
+	if shared {
+		ctx = leader.shift // One task's cancel does not stop the others.
+	}
+	tx, err := w.begin(ctx)
+	if err != nil {
+		return all(func(a *attempt) store.Outcome { return interrupted(a.fence, err) }), nil
+	}
+	end := sync.OnceFunc(tx.end)
+	defer end()
+	ctx, cancel := w.limit(ctx, leader)
+	defer cancel()
+	// After an outage the connection may be silent for good, and nothing else would say so.
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	defer context.AfterFunc(tx.untilRecovery, func() { giveUp(errOutage) })()
+
+	err = w.call(ctx, guarded{tx.Tx, &tx.last}, batch)
+	if partial, ok := errors.AsType[Partial](err); ok || err == nil {
+		ends = all(func(a *attempt) store.Outcome {
+			if partial == nil {
+				return w.judge(ctx, a, nil)
+			}
+			return w.judge(ctx, a, partial.Of(a.task.ID))
+		})
+		if ends, again, err = tx.commit(ends); err == nil {
+			return ends, again
+		}
+	}
+
+	switch cause := context.Cause(ctx); {
+	case errors.Is(cause, errInterrupted):
+		return all(func(a *attempt) store.Outcome { return interrupted(a.fence, cause) }), nil
+	case tx.Conn().IsClosed() && (ctx.Err() == nil || tx.committing):
+		// Whether it committed is unknown. If it did, the fence refuses this outcome.
+		end()
+		ending, cause := store.Interrupted, store.ErrorText("its transaction lost the database: "+err.Error())
+		if w.node.heartbeat.untroubled(tx.untilRecovery) {
+			ending = store.Lost // Only this connection broke, so the task may be the cause.
+		}
+		return all(func(a *attempt) store.Outcome { return store.Outcome{Fence: a.fence, Ending: ending, Error: cause} }), nil
+	case shared:
+		return nil, batch
+	}
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.Code == lockNotAvailable && w.Batch > 0 {
+		err = &Verdict{Ending: store.Unready, Wait: lockedTaskWait, Cause: fmt.Errorf("waiting for a lock: %w", err)}
+	}
+	return all(func(a *attempt) store.Outcome { return w.judge(ctx, a, err) }), nil
+}
