@@ -38,15 +38,17 @@ func (c completeCommand) Run(command *kong.Context) error {
 			node = node.Children[i]
 		}
 	}
+	var offers strings.Builder
 	for _, child := range node.Children {
 		if !child.Hidden && strings.HasPrefix(child.Name, begun) {
-			fmt.Println(child.Name)
+			fmt.Fprintln(&offers, child.Name)
 		}
 	}
 	for _, flag := range slices.Concat(node.AllFlags(true)...) {
 		if begun != "" && strings.HasPrefix("--"+flag.Name, begun) {
-			fmt.Println("--" + flag.Name)
+			fmt.Fprintln(&offers, "--"+flag.Name)
 		}
 	}
-	return nil
+	_, err := fmt.Print(offers.String())
+	return err
 }

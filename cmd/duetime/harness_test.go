@@ -49,8 +49,8 @@ func newShell(t *testing.T) shell {
 }
 
 // served returns a shell beside a running server.
-func served(t *testing.T, args ...string) shell {
-	sh, _ := newShell(t).withDatabase().serve(args...)
+func served(t *testing.T) shell {
+	sh, _ := newShell(t).withDatabase().serve()
 	return sh
 }
 

@@ -34,7 +34,7 @@ func (taskCommands) Help() string {
 
 // templateFlags say what a task does, for one task or for a schedule's.
 type templateFlags struct {
-	URL          string           `name:"url" help:"The URL to call."`
+	URL          string           `name:"url" placeholder:"URL" help:"The URL to call."`
 	Executor     string           `placeholder:"NAME" help:"A registered executor, in place of --url."`
 	Payload      string           `placeholder:"JSON" help:"Delivered byte for byte."`
 	Body         *string          `placeholder:"TEXT" help:"Other text to send, in place of --payload."`
@@ -174,7 +174,7 @@ func (c taskMove) Run(ctx context.Context, r *remote) error {
 }
 
 type filterFlags struct {
-	State     string `help:"pending, running, succeeded, failed or cancelled."`
+	State     string `placeholder:"STATE" help:"pending, running, succeeded, failed or cancelled."`
 	Executor  string `placeholder:"NAME" help:"Only this executor's."`
 	Queue     string `placeholder:"NAME" help:"Only this queue's."`
 	Group     string `placeholder:"NAME" help:"Only this group's."`
