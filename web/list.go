@@ -57,6 +57,9 @@ func (s *site) listTasks(v *visit) (view, error) {
 	if err == nil {
 		// What is to come reads best from the soonest, and what is past from the latest.
 		part := jobs.Page{Limit: pageSize, Cursor: v.param("cursor"), Descending: filter.State != jobs.Pending}
+		if sort := v.param("sort"); sort != "" {
+			part.Descending = sort == "latest"
+		}
 		list.Tasks, list.Next, err = jobs.List(v.Context(), s.Pool, filter, part)
 	}
 	if errors.Is(err, jobs.ErrInvalid) {

@@ -17,7 +17,8 @@ func TestEveryMessageExistsInBothLanguages(t *testing.T) {
 	}
 	// These reach a page as values, through word.
 	used := strings.Fields(`pending running succeeded failed cancelled finished expired postponed interrupted lost
-		unpaid paid shipped delivered completed once skip all queue replace allow read write admin`)
+		unpaid paid shipped delivered completed once skip all queue replace allow read write admin
+		Mon Tue Wed Thu Fri Sat Sun`)
 	code, _ := filepath.Glob("*.go")
 	templates, _ := filepath.Glob("templates/*")
 	message := regexp.MustCompile(`(?:\bv\.t\(|\{\{t |template "badge" )"([^"]+)"`)

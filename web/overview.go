@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/stats"
 	"github.com/duetime/duetime/jobs/when"
@@ -52,13 +50,10 @@ func (s *site) showOverview(v *visit) (view, error) {
 		return redirect("/tasks"), nil
 	}
 	o := overview{Range: cmp.Or(v.param("range"), "hour")}
-	var reads errgroup.Group
-	reads.Go(func() (err error) { o.Queues, err = jobs.Queues(v.Context(), s.Pool); return err })
-	reads.Go(func() (err error) {
-		o.Nodes, err = jobs.Nodes(v.Context(), s.Pool)
-		return cmp.Or(err, s.readPast(v, &o), s.readFuture(v, &o))
-	})
-	if err := reads.Wait(); err != nil {
+	var queuesErr, nodesErr error
+	o.Queues, queuesErr = jobs.Queues(v.Context(), s.Pool)
+	o.Nodes, nodesErr = jobs.Nodes(v.Context(), s.Pool)
+	if err := cmp.Or(queuesErr, nodesErr, s.readPast(v, &o), s.readFuture(v, &o)); err != nil {
 		return view{}, err
 	}
 	oldest := v.now.Add(-behindAfter)

@@ -57,7 +57,8 @@ func serveStatic(w http.ResponseWriter, r *http.Request) {
 // funcs are what a template may call. They are bound to one visit.
 func (s *site) funcs(v *visit) template.FuncMap {
 	return template.FuncMap{
-		"t": v.t, "word": v.word, "instant": v.instant, "relative": v.relative, "until": v.until, "zone": v.zoneLabel,
+		"t": v.t, "word": v.word, "instant": v.instant, "relative": v.relative, "until": v.until,
+		"zone": v.zoneLabel, "weekday": v.weekday,
 		"brief": brief, "duration": when.FormatDuration, "number": number, "counted": counted, "money": money,
 		"lateness": lateness, "iso": when.FormatInstant, "typed": v.field,
 		"list":   func(items ...string) []string { return items },

@@ -11,7 +11,11 @@ import (
 	"github.com/duetime/duetime/db"
 )
 
-const riverUIPath = "/riverui"
+const (
+	riverUIPath = "/riverui"
+	// River UI adds style elements as it runs.
+	riverUIPolicy = policy + "; style-src-elem 'self' 'unsafe-inline'"
+)
 
 // riverUIRoutes adds River's own inspector. It is never started: that only keeps
 // counts warm by scanning the table, and without it they are read when asked for.
@@ -31,7 +35,7 @@ func (s *site) riverUIRoutes() error {
 		// It has one prefix, for the links that it writes and for the paths that it expects.
 		r := v.Clone(ctx)
 		r.URL.Path, r.URL.RawPath = s.prefix+r.URL.Path, ""
-		v.w.Header().Set("Content-Security-Policy", policy+"; font-src 'self'")
+		v.w.Header().Set("Content-Security-Policy", riverUIPolicy)
 		ui.ServeHTTP(v.w, r)
 	}))
 	return nil

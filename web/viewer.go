@@ -58,6 +58,8 @@ func (v *viewer) word(name any) string {
 
 func (v *viewer) instant(t time.Time) string { return t.In(v.zone).Format(time.DateTime) }
 
+func (v *viewer) weekday(t time.Time) string { return v.word(t.In(v.zone).Format("Mon")) }
+
 func (v *viewer) until(t time.Time) time.Duration { return t.Sub(v.now) }
 
 func (v *viewer) relative(t time.Time) string {

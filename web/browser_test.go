@@ -1,0 +1,130 @@
+package web_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/network"
+	"github.com/chromedp/chromedp"
+)
+
+// patience bounds a browser test on a loaded machine.
+const patience = 3 * time.Minute
+
+const noBrowser = "no Chromium or Chrome on PATH: the console's browser tests (orders, tasks, schedules, phone, River UI) were left out"
+
+func findBrowser() string {
+	for _, name := range []string{"chromium", "chromium-browser", "google-chrome", "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	return ""
+}
+
+func TestMain(m *testing.M) {
+	if findBrowser() == "" {
+		// Given a list of packages, go test hides all output of one that passes, but not what goes to the terminal itself.
+		out := os.Stderr
+		if terminal, err := os.OpenFile("/dev/tty", os.O_WRONLY, 0); err == nil {
+			out = terminal
+		}
+		fmt.Fprintln(out, "web:", noBrowser)
+	}
+	m.Run()
+}
+
+// A browser fails its test on any console error, violation of the content security policy, or request to another host.
+type browser struct {
+	console
+	ctx context.Context
+}
+
+// browse opens a browser in Shanghai, and signs in.
+func (c console) browse() browser {
+	t, path := c.t, findBrowser()
+	if path == "" && os.Getenv("DUETIME_TEST_REQUIRE_ALL") != "" {
+		t.Fatal(noBrowser)
+	} else if path == "" {
+		t.Skip(noBrowser)
+	}
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WindowSize(1280, 900),
+		chromedp.Env("TZ=Asia/Shanghai"), chromedp.Flag("accept-lang", "en"), chromedp.WSURLReadTimeout(patience), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true))
+	ctx, giveUp := context.WithTimeout(context.Background(), patience)
+	ctx, quit := chromedp.NewExecAllocator(ctx, options...)
+	ctx, closeTab := chromedp.NewContext(ctx, chromedp.WithListener(func(event any) {
+		if sent, ok := event.(*network.EventRequestWillBeSent); ok && strings.HasPrefix(sent.Request.URL, "http") && !strings.HasPrefix(sent.Request.URL, c.origin+prefix+"/") {
+			t.Errorf("a page asked for %s", sent.Request.URL)
+		}
+	}))
+	var watching sync.WaitGroup
+	t.Cleanup(func() { closeTab(); quit(); giveUp(); watching.Wait() })
+	messages := chromedp.Console(ctx)
+	watching.Go(func() {
+		for message, err := range messages {
+			if err == nil && (message.Type == "error" || message.IsException()) {
+				t.Errorf("the browser's console says: %v", message)
+			}
+		}
+	})
+	b := browser{c, ctx}
+	b.open("/tasks")
+	b.press("[name=token]", adminToken)
+	b.click(".primary")
+	b.sees("h1", "Tasks")
+	return b
+}
+
+func (b browser) do(step chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	if err := chromedp.Do(b.ctx, step); err != nil {
+		b.t.Fatal(err)
+	}
+}
+
+func (b browser) open(path string) {
+	b.t.Helper()
+	b.do(chromedp.Navigate(b.origin + prefix + path))
+}
+
+// await waits, across any navigation, until an expression is true in a page that has loaded.
+func (b browser) await(expression string) {
+	b.t.Helper()
+	for {
+		if holds, _ := chromedp.Run(b.ctx, chromedp.Evaluate[bool](`document.readyState === "complete" && Boolean(`+expression+`)`)); holds {
+			return
+		}
+		select {
+		case <-b.ctx.Done():
+			b.t.Fatalf("never true: %s", expression)
+		case <-time.After(25 * time.Millisecond):
+		}
+	}
+}
+
+func quoted(text string) string { return string(must(json.Marshal(text))) }
+
+func element(selector string) string { return "document.querySelector(" + quoted(selector) + ")" }
+
+func (b browser) sees(selector, text string) {
+	b.t.Helper()
+	b.await(element(selector) + ".textContent.includes(" + quoted(text) + ")")
+}
+
+// press focuses an element, and types: the tests use the keyboard alone.
+func (b browser) press(selector, keys string) {
+	b.t.Helper()
+	e := element(selector)
+	b.await("(" + e + ".focus(), " + e + ".select?.(), document.activeElement === " + e + ")")
+	b.do(chromedp.KeyEvent(keys))
+}
+
+func (b browser) click(selector string) { b.t.Helper(); b.press(selector, "\r") }
