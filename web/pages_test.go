@@ -114,3 +114,22 @@ func TestAnOrderGoesThroughItsSteps(t *testing.T) {
 	}
 	c.get(page).says(":cancel-unpaid", ":auto-confirm", "12.50")
 }
+
+func TestTheOverviewShowsAComingBurstAndAQueueThatIsBehind(t *testing.T) {
+	c := start(t)
+	c.get("/").says("No node is taking tasks")
+	c.work()
+	c.add("a")
+	c.add("b")
+	c.get("/").says("On time", "Next hour<dd>2<", "Next week<dd>2<")
+	c.post("/", "do", "pause", "queue", webhook.Name).leadsTo("/#queues")
+	jobstest.Jump(t, c.Pool, 2*time.Hour)
+	c.get("/?range=week").says("Running late: the oldest task in webhook fell due 1h ", "Next hour<dd>0<")
+}
+
+func TestWithoutItsDatabaseAPageSaysSo(t *testing.T) {
+	c := start(t)
+	c.Pool.Close()
+	c.get("/tasks").is(503).says("The database did not answer").omits("closed pool")
+	c.get("/sign-in").is(200)
+}
