@@ -91,6 +91,7 @@ func (b *bench) operations(full *duetime) {
 func (b *bench) pages(s *duetime) {
 	s.send("PUT /v1/products/tea", `{"stock": 1, "price_cents": 1}`)
 	s.send("POST /v1/orders", `{"id": "A1", "items": [{"sku": "tea", "quantity": 1}]}`)
+	s.send("PUT /v1/schedules/daily", `{"cron": "0 3 * * *", "task": {"url": "http://127.0.0.1/"}}`)
 	var slowest string
 	var worst time.Duration
 	for _, page := range consolePages {
@@ -103,7 +104,11 @@ func (b *bench) pages(s *duetime) {
 	row("Console pages beside them", "≤ 200 ms", worst <= 200*time.Millisecond, "the slowest of %d pages, five times each: `%s`, %s", len(consolePages), slowest, show(worst))
 }
 
-var consolePages = []string{"/"}
+var consolePages = []string{
+	"/", "/?range=week", "/search?q=order:", "/search?q=A1", "/tasks", "/tasks?state=pending", "/tasks?state=failed",
+	"/tasks?key_prefix=order:12", "/tasks?group=order:A1", "/tasks?executor=cancel-unpaid-order", "/tasks?queue=cancel-unpaid-order",
+	"/task?key=order:A1:cancel-unpaid", "/tasks/new", "/orders", "/order?id=A1", "/schedules", "/schedule?name=daily", "/schedules/edit", "/tokens",
+}
 
 // idle measures a server that has just been at work, and has 10,000 yearly schedules too.
 func (b *bench) idle(s *duetime) {

@@ -37,9 +37,7 @@ END $$;
 -- +goose StatementBegin
 CREATE FUNCTION duetime.check_task(spec jsonb, place text, at timestamptz) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    IF NOT duetime.plausible((spec ->> 'run_at')::timestamptz, at) THEN
-        PERFORM duetime.check_due(place || 'run_at', (spec ->> 'run_at')::timestamptz, at);
-    END IF;
+    PERFORM duetime.check_due(place || 'run_at', (spec ->> 'run_at')::timestamptz, at);
     IF spec ? 'unregistered' THEN
         RETURN;
     END IF;
@@ -108,7 +106,7 @@ BEGIN
            duetime.max_attempts(s.metadata),
            CASE WHEN s.metadata ? 'after' THEN 'pending' ELSE 'scheduled' END::duetime.river_job_state,
            at, s.due, s.due, sha256(convert_to(s.key, 'UTF8')), B'11110101'
-    FROM (SELECT id, spec, spec -> 'args' AS args, spec -> 'metadata' AS metadata, spec -> 'args' ->> 'key' COLLATE "C" AS key,
+    FROM (SELECT id, spec, spec -> 'args' AS args, spec -> 'metadata' AS metadata, (spec -> 'args' ->> 'key') COLLATE "C" AS key,
                  coalesce((spec ->> 'run_at')::timestamptz, at + duetime.microseconds((spec -> 'delay_us')::float8), at) AS due
           FROM unnest(ids, specs) AS given (id, spec)
           ORDER BY key, id) AS s
@@ -130,7 +128,9 @@ DECLARE
     on_conflict text := coalesce(spec ->> 'on_conflict', 'keep');
     parents     bigint[];
 BEGIN
-    PERFORM duetime.check_task(spec, place, at);
+    IF NOT spec ? 'unregistered' OR NOT duetime.plausible((spec ->> 'run_at')::timestamptz, at) THEN
+        PERFORM duetime.check_task(spec, place, at);
+    END IF;
     IF spec -> 'metadata' ? 'after' THEN
         parents := duetime.lock_parents(spec -> 'metadata' -> 'after', place);
     END IF;
@@ -187,7 +187,8 @@ BEGIN
         -- One spec stands for all that are alike.
         PERFORM duetime.check_task(specs[i], format('tasks[%s].', i - 1), at)
         FROM (SELECT min(i) AS i FROM unnest(specs) WITH ORDINALITY AS given (s, i)
-              GROUP BY s ->> 'executor', s ->> 'queue', s ? 'unregistered', duetime.plausible((s ->> 'run_at')::timestamptz, at)
+              GROUP BY (s ->> 'executor') COLLATE "C", (s ->> 'queue') COLLATE "C",
+                       s ? 'unregistered', duetime.plausible((s ->> 'run_at')::timestamptz, at)
               ORDER BY 1) AS unlike;
 
         RETURN QUERY SELECT width_bucket(j.id, ids), 'created', j FROM duetime.insert_tasks(ids, specs, at) AS j;
