@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"syscall"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -98,6 +99,9 @@ func (b *bench) until(limit time.Duration, holds func() bool) bool {
 	}
 	return true
 }
+
+// endsWithUs keeps a child from outliving a run that has gone wrong.
+func endsWithUs() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
 
 func freeAddress() string {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))

@@ -45,6 +45,7 @@ func (b *bench) duetimeOn(d database, env ...string) *duetime {
 	s.process.Env = slices.Concat(os.Environ(), []string{
 		"DATABASE_URL=" + d.url, "DUETIME_LISTEN=" + s.address, "DUETIME_TOKEN=" + token, "DUETIME_DATA_DIR=" + b.dir}, env)
 	s.process.Stderr = must(os.OpenFile(filepath.Join(b.dir, "duetime.log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600))
+	s.process.SysProcAttr = endsWithUs()
 	check(s.process.Start())
 	if !b.until(time.Minute, func() bool { return s.try("GET /readyz", "") == nil }) {
 		log.Panicf("duetime did not start:\n%s", must(os.ReadFile(filepath.Join(b.dir, "duetime.log"))))

@@ -90,6 +90,7 @@ func (b *bench) startPeer(kind peerKind) *peer {
 		server := exec.Command("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "",
 			"--appendonly", "yes", "--appendfsync", "always", "--dir", must(os.MkdirTemp(b.dir, "redis")))
 		p.processes = append(p.processes, server)
+		server.SysProcAttr = endsWithUs()
 		check(server.Start())
 		b.until(time.Minute, func() bool { return exec.Command("redis-cli", "-p", port, "ping").Run() == nil })
 	}
@@ -102,6 +103,7 @@ func (b *bench) startPeer(kind peerKind) *peer {
 	p.input = must(process.StdinPipe())
 	output := bufio.NewReader(must(process.StdoutPipe()))
 	p.processes = append(p.processes, process)
+	process.SysProcAttr = endsWithUs()
 	check(process.Start())
 	if ready, _ := output.ReadString('\n'); ready != "ready\n" {
 		log.Panicf("%s did not start: %q", kind.name, ready)
