@@ -90,6 +90,10 @@ func route[I, O any](a *api, op operation, handler func(context.Context, *I) (*O
 
 		timeout := cmp.Or(op.timeout, databaseTimeout)
 		_ = http.NewResponseController(x.Writer).SetWriteDeadline(time.Now().Add(timeout + replyTimeout))
+		if op.timeout == 0 {
+			// A short request is seen through even if its client has gone: cutting it off would cost its connection.
+			ctx = context.WithoutCancel(ctx)
+		}
 		ctx, x.end = context.WithTimeout(ctx, timeout)
 		out, err := handler(ctx, in)
 		if err != nil {

@@ -73,7 +73,7 @@ func edited(ctx context.Context, db DB, key string, edit func(Info) (Content, er
 		return nil, &Error{Kind: ErrConflict, Code: "task_sealed", Detail: fmt.Sprintf("cannot change task %q: it is %v", key, err)}
 	}
 	content, err := edit(info)
-	if err = cmp.Or(err, content.validate()); err != nil {
+	if err = cmp.Or(err, content.checkContent()); err != nil {
 		return nil, err
 	}
 	args, envelope := content.seal(ctx, key, info.Group)

@@ -12,7 +12,7 @@ import (
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
-// Fatal, returned by an executor, fails the task for good.
+// Fatal is an executor's error that fails the task for good.
 func Fatal(err error) error { return &node.Verdict{Ending: store.Fatal, Cause: err} }
 
 // RetryAfter is a failed attempt whose retry comes no sooner than wait, up to the task's [Retry.MaxDelay].
@@ -20,7 +20,7 @@ func RetryAfter(wait time.Duration, err error) error {
 	return &node.Verdict{Ending: store.Failed, Wait: wait, Cause: err}
 }
 
-// Later, returned by an executor, runs the task again when it is due, and uses no attempt.
+// Later is an executor's answer that runs the task again when it is due, and uses no attempt.
 func Later(due Due) error {
 	if err := due.validate(); err != nil {
 		return fmt.Errorf("run later: %w", err)
@@ -28,12 +28,12 @@ func Later(due Due) error {
 	return &node.Verdict{Ending: store.Postponed, Wait: due.delay, Until: due.stored().RunAt}
 }
 
-// Detach, returned by an executor, leaves the task running with no node: its
+// Detach is an executor's answer that leaves the task running with no node: its
 // work goes on elsewhere, and must be heard from through [Report]. Silence for
 // longer than the task's timeout is a failed attempt.
 func Detach() error { return &node.Verdict{Ending: store.Detached} }
 
-// Except, returned by a batch executor, commits the transaction, with the
+// Except is a batch executor's answer that commits the transaction, with the
 // tasks of these ids ending as if each had returned its error. The executor
 // must have written nothing for them.
 type Except map[int64]error

@@ -98,7 +98,7 @@ func TestRecipeARedPacketsUnclaimedMoneyIsRefundedOnce(t *testing.T) {
 	jobstest.RequireNotScheduled(t, w.pool, refundKey("too-dear"))
 
 	w.ok(sendPacket(w.ctx, w.pool, "emptied", "sender", 100))
-	w.ok(claimPacket(w.ctx, w.pool, "emptied", "friend", 100))
+	w.ok(claimPacket(w.ctx, w.pool, "emptied", "cousin", 100))
 	jobstest.RequireNotScheduled(t, w.pool, refundKey("emptied"))
 
 	w.ok(sendPacket(w.ctx, w.pool, "new-year", "sender", 800))

@@ -89,7 +89,7 @@ func (s Spec) Validate() error {
 		ifSet(CheckKey, "key", s.Key),
 		ifSet(CheckKey, "group", s.Group),
 		ifSet(CheckKey, "node", s.Node),
-		s.Content.validate(),
+		s.checkContent(),
 		s.Due.validate(),
 		checkRange("priority", s.Priority, 4),
 		s.Retry.validate(),
@@ -135,7 +135,7 @@ func (d Due) validate() error {
 	return checkDuration("delay", d.delay)
 }
 
-func (c Content) validate() error {
+func (c Content) checkContent() error {
 	return cmp.Or(checkJSON("payload", c.RawPayload, MaxPayload), checkJSON("envelope", c.Envelope, maxEnvelope), ifSet(CheckKey, "lane", c.Lane))
 }
 

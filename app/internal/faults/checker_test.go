@@ -43,7 +43,7 @@ func (w *workload) check() (breaches []string) {
 		cancelled += tally(!r.cancelled.IsZero())
 		repeated += tally(len(w.callsOf(r.key)) > 1)
 	}
-	if sold := initialStock - w.count(`SELECT stock FROM duetime.product`); sold != paid {
+	if sold := products*initialStock - w.count(`SELECT sum(stock) FROM duetime.product`); sold != paid {
 		breaches = append(breaches, fmt.Sprintf("%d were paid for, but %d have left the stock", paid, sold))
 	}
 

@@ -49,7 +49,7 @@ func newCluster(t *testing.T) *cluster {
 		t.Parallel()
 	}
 	c := &cluster{T: t, ctx: t.Context(), dir: t.TempDir(), receiver: newReceiver(t)}
-	c.client = &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{MaxIdleConnsPerHost: 100}}
+	c.client = &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{MaxIdleConnsPerHost: 1000}}
 	var err error
 	c.log, err = os.OpenFile(filepath.Join(c.dir, "nodes.log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	c.ok(err)
@@ -223,7 +223,7 @@ func (c *cluster) within(what string, took, bound time.Duration) {
 // callback schedules a task that calls the receiver. more is further JSON members.
 func (c *cluster) callback(n *node, key, more string) {
 	c.Helper()
-	c.must(n, "POST /v1/tasks", `{"key": %q, "url": %q, %s}`, key, c.receiver.URL, cmp.Or(more, `"delay": "0s"`))
+	c.must(n, "POST /v1/tasks", `{"key": %q, "url": %q, %s}`, key, c.URL, cmp.Or(more, `"delay": "0s"`))
 }
 
 // lateness waits for a callback's success, and returns how late it was by the receiver's clock.

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-const initialStock = 1_000_000
+const products, initialStock = 20, 1_000_000
 
 // A record is what one client asked for and was told. The checker trusts nothing else.
 type record struct {
@@ -35,7 +35,9 @@ type workload struct {
 
 func (n *nemesis) newWorkload(tasks int) *workload {
 	first := n.seats[0].node.Load()
-	n.must(first, "PUT /v1/products/tea", `{"stock": %d, "price_cents": 1}`, initialStock)
+	for sku := range products {
+		n.must(first, fmt.Sprint("PUT /v1/products/", sku), `{"stock": %d, "price_cents": 1}`, initialStock)
+	}
 	n.must(first, "PUT /v1/schedules/tick", `{"every": "1s", "misfire": "all", "overlap": "allow", "shards": 2, "task": {"executor": "count"}}`)
 	return &workload{nemesis: n, records: make([]record, tasks)}
 }
@@ -43,7 +45,7 @@ func (n *nemesis) newWorkload(tasks int) *workload {
 // run spreads the clients over a period.
 func (w *workload) run(period time.Duration) {
 	var clients sync.WaitGroup
-	began, room := time.Now(), make(chan struct{}, 1000)
+	began, room := time.Now(), make(chan struct{}, 800)
 	for i := 0; i < len(w.records) && w.ctx.Err() == nil; {
 		time.Sleep(time.Until(began.Add(period * time.Duration(i) / time.Duration(len(w.records)))))
 		random := rand.New(rand.NewPCG(*seed, uint64(i)+1))
@@ -94,7 +96,8 @@ func (w *workload) client(random *rand.Rand, name string, records []record) {
 	if r.kind == "order" {
 		r.order, r.key = name, "order:"+name+":cancel-unpaid"
 		r.due = soon(random)
-		w.ask("POST /v1/orders", `{"id": %q, "items": [{"sku": "tea", "quantity": 1}], "pay_within": "%dms"}`, name, max(time.Until(r.due).Milliseconds()+1, 1))
+		w.ask("POST /v1/orders", `{"id": %q, "items": [{"sku": "%d", "quantity": 1}], "pay_within": "%dms"}`,
+			name, random.IntN(products), max(time.Until(r.due).Milliseconds()+1, 1))
 	} else {
 		r.key = name
 		w.schedule(random, r)
@@ -131,7 +134,7 @@ func (w *workload) schedule(random *rand.Rand, r *record) {
 	what := fmt.Sprintf(`"executor": %q, "payload": {"busy": %d}`, r.kind, random.IntN(w.busy))
 	if r.kind == "webhook" {
 		payload := []string{"fail", "", "", "", "", "", "", "", "", ""}[random.IntN(10)]
-		what = fmt.Sprintf(`"url": %q, "payload": %q`, w.receiver.URL, payload)
+		what = fmt.Sprintf(`"url": %q, "payload": %q`, w.URL, payload)
 	}
 	if r.after != "" {
 		what += fmt.Sprintf(`, "after": [%q]`, r.after)

@@ -82,6 +82,9 @@ func (w *worker) try(batch []*attempt) (ends []ended, again []*attempt) {
 		}
 	}
 
+	if tx.untilRecovery.Err() != nil {
+		giveUp(errOutage) // The commit may have seen it first.
+	}
 	switch cause := context.Cause(ctx); {
 	case errors.Is(cause, errInterrupted):
 		return all(func(a *attempt) store.Outcome { return interrupted(a.fence, cause) }), nil

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"time"
@@ -37,7 +38,7 @@ func (d *duty) run(ctx context.Context) {
 			continue
 		}
 		wait = time.Second
-		if db.Unavailable(err) {
+		if db.Unavailable(err) || errors.Is(err, context.Canceled) { // by the end of an outage
 			d.pool.Reset()
 		} else {
 			d.logger.Error("duty failed", "duty", d.Name, "error", err)

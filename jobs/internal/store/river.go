@@ -39,13 +39,11 @@ func StartRiver(ctx context.Context, pool *pgxpool.Pool, lease Lease, logger *sl
 	r := &River{claim: claim, wakes: make(chan *riverdriver.Notification, 1000)}
 
 	workers := river.NewWorkers()
-	for _, name := range lease.Executors {
-		river.AddWorkerArgs(workers, kind{name}, river.WorkFunc(func(_ context.Context, job *river.Job[kind]) error {
-			work, _ := r.work.LoadAndDelete(job.JobRow)
-			work.(Work).Run()
-			return nil
-		}))
-	}
+	river.AddWorker(workers, river.WorkFunc(func(_ context.Context, job *river.Job[claimed]) error {
+		work, _ := r.work.LoadAndDelete(job.JobRow)
+		work.(Work).Run()
+		return nil
+	}))
 	queues := make(map[string]river.QueueConfig)
 	for _, q := range lease.Queues {
 		queues[q.Name] = river.QueueConfig{MaxWorkers: q.Concurrency}
@@ -59,10 +57,8 @@ func StartRiver(ctx context.Context, pool *pgxpool.Pool, lease Lease, logger *sl
 		Logger:                 slog.New(warnings{logger.Handler()}),
 		FetchCooldown:          river.FetchCooldownMin,
 		FetchPollInterval:      time.Hour, // the node's alarm has one poll for all queues
-		FetchOnlyKnownKinds:    true,
 		JobTimeout:             -1,
 		LeaderElectionDisabled: true,
-		SkipJobKindValidation:  true, // it refuses names of one letter
 	})
 	if err == nil {
 		// River would take the end of ctx for a hard stop.
@@ -86,9 +82,11 @@ func (r *River) Wake(queue string) {
 // Stop ends the fetching, and waits for the workers until ctx ends.
 func (r *River) Stop(ctx context.Context) error { return r.stop(ctx) }
 
-type kind struct{ name string }
+// claimed is the one kind that River's workers see. The claim has already
+// passed over the executors that this node lacks.
+type claimed struct{}
 
-func (k kind) Kind() string { return k.name }
+func (claimed) Kind() string { return "claimed" }
 
 // warnings keeps River's routine reports out of the log.
 type warnings struct{ slog.Handler }
@@ -123,7 +121,7 @@ func (e executor) JobGetAvailable(_ context.Context, params *riverdriver.JobGetA
 	for _, work := range e.river.claim(params.Queue, params.MaxToLock) {
 		t := work.Task
 		row := &rivertype.JobRow{
-			ID: t.ID, Kind: t.Executor, Queue: t.Queue, State: rivertype.JobStateRunning, ScheduledAt: t.RunAt,
+			ID: t.ID, Kind: claimed{}.Kind(), Queue: t.Queue, State: rivertype.JobStateRunning, ScheduledAt: t.RunAt,
 			EncodedArgs: []byte("{}"), Metadata: []byte("{}"),
 		}
 		e.river.work.Store(row, work)
