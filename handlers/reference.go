@@ -70,6 +70,8 @@ func sectionsOf(document *huma.OpenAPI) []section {
 	for tag, operations := range byTag {
 		sections = append(sections, section{tag, operations})
 	}
-	slices.SortFunc(sections, func(a, b section) int { return cmp.Or(cmp.Compare(rank(a.Tag), rank(b.Tag)), cmp.Compare(a.Tag, b.Tag)) })
+	slices.SortFunc(sections, func(a, b section) int {
+		return cmp.Or(cmp.Compare(rank(a.Tag), rank(b.Tag)), cmp.Compare(a.Tag, b.Tag))
+	})
 	return sections
 }

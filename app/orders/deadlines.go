@@ -42,7 +42,7 @@ var (
 // time, which leaves the database room for checkouts while a sale's orders expire.
 func Handle(r *jobs.Runner) {
 	for _, d := range []deadline{payment, receipt} {
-		d.executor.HandleBatch(r, d.run, jobs.Limits{Concurrency: 1, BatchSize: 64})
+		d.executor.HandleBatch(r, d.run, jobs.Limits{Concurrency: 1, BatchSize: 100})
 	}
 }
 

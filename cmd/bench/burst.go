@@ -61,16 +61,12 @@ func fiveTimes(work string, run func() samples) float64 {
 	return median(rates)
 }
 
-func (b *bench) ourBurst() samples {
-	s := b.duetime()
-	defer s.stop()
-	return b.callbackBurst(s, 4*time.Second)
-}
-
 func (b *bench) burst() {
 	var within2s []float64
 	b.burstRate = fiveTimes("20,000 callbacks due at once", func() samples {
-		late := b.ourBurst()
+		s := b.duetime()
+		defer s.stop()
+		late := b.callbackBurst(s, 4*time.Second)
 		within2s = append(within2s, float64(len(slices.DeleteFunc(slices.Clone(late), func(d time.Duration) bool { return d > 2*time.Second }))))
 		return late
 	})
@@ -79,30 +75,13 @@ func (b *bench) burst() {
 
 func (b *bench) burstPeers() {
 	for _, kind := range b.peers() {
-		theirBurst := func() (samples, string) {
-			return goodRun(func() (samples, bool) {
-				p := b.startPeer(kind)
-				defer p.stop()
-				late := b.callbackBurst(p, kind.lead)
-				return late, slices.Min(late) < stallLimit
-			})
-		}
-		if kind.name != riverTuned {
-			late, stalls := theirBurst()
-			comparePeer(kind, late, stalls, b.burstRate, map[string]float64{riverStock: 4}[kind.name])
-			continue
-		}
-
-		// Both are bound by CPU, whose speed drifts on a shared machine: so they take turns.
-		var ours, theirs []float64
-		var allStalls string
-		for range 3 {
-			late, stalls := theirBurst()
-			ours, theirs, allStalls = append(ours, b.ourBurst().rate()), append(theirs, late.peerRate()), allStalls+stalls
-		}
-		ratio := median(ours) / median(theirs)
-		row("… "+kind.title+", in turns with duetime", "duetime as fast", ratio >= 1,
-			"%.0f/s against duetime's %.0f/s%s; duetime's median is %.2f times as fast", theirs, ours, allStalls, ratio)
+		late, stalls := goodRun(func() (samples, bool) {
+			p := b.startPeer(kind)
+			defer p.stop()
+			late := b.callbackBurst(p, kind.lead)
+			return late, slices.Min(late) < stallLimit
+		})
+		comparePeer(kind, late, stalls, b.burstRate, map[string]float64{riverStock: 4, riverTuned: 1}[kind.name])
 	}
 }
 
