@@ -26,8 +26,13 @@ type fact struct {
 // check waits for the cluster to come to rest, and compares the clients' records with the facts.
 func (w *workload) check() (breaches []string) {
 	w.ask("POST /v1/schedules/tick/pause", "")
+	const unfinished = `SELECT count(*) FROM duetime.river_job WHERE state IN ('scheduled', 'retryable', 'available', 'pending', 'running')`
+	for left := w.count(unfinished); left > 1000; left = w.count(unfinished) {
+		w.Logf("%d tasks are left", left)
+		w.until("the backlog has shrunk", func() bool { return w.count(unfinished) <= left-1000 })
+	}
 	w.until("every task has ended, and no node holds one", func() bool {
-		return w.count(`SELECT (SELECT count(*) FROM duetime.river_job WHERE finalized_at IS NULL)
+		return w.count(`SELECT (`+unfinished+`)
 			+ (SELECT count(*) FROM duetime.node WHERE expires_at > now() AND running > 0)
 			+ (SELECT 3 - least(count(*), 3) FROM duetime.node WHERE expires_at > now())`) == 0
 	})

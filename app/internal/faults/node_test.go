@@ -80,7 +80,8 @@ func raise(ctx context.Context, tx pgx.Tx, task jobs.Task[effect]) error {
 }
 
 func handle(r *jobs.Runner) {
-	jobs.Define[effect]("count").HandleTx(r, raise)
+	// These executors dawdle, so the default limits would not keep up with the nemesis's clients.
+	jobs.Define[effect]("count").HandleTx(r, raise, jobs.Limits{Concurrency: 12})
 	jobs.Define[effect]("count-together").HandleBatch(r, func(ctx context.Context, tx pgx.Tx, tasks []jobs.Task[effect]) error {
 		for _, task := range tasks {
 			if err := raise(ctx, tx, task); err != nil {
@@ -88,7 +89,7 @@ func handle(r *jobs.Runner) {
 			}
 		}
 		return nil
-	})
+	}, jobs.Limits{Concurrency: 4, BatchSize: 20})
 	jobs.Define[bool]("maybe-exit").Handle(r, func(_ context.Context, task jobs.Task[bool]) error {
 		if task.Payload {
 			os.Exit(3)
