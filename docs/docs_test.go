@@ -147,8 +147,8 @@ func TestLibraryLinksNeitherGinNorTheConsole(t *testing.T) {
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
-	texts := pages(t)
-	for path, text := range texts {
+	for path, text := range pages(t) {
+		text = regexp.MustCompile("(?s)```.*?```|`[^`]*`").ReplaceAllString(text, "") // Go's generics look like links.
 		for _, link := range regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(text, -1) {
 			target := path
 			if link[1] != "" {
