@@ -82,7 +82,7 @@ func refund(ctx context.Context, tx pgx.Tx, t jobs.Task[string]) error {
 
 func TestRecipeARedPacketsUnclaimedMoneyIsRefundedOnce(t *testing.T) {
 	w := newWorld(t)
-	w.exec(redPacketTables + `; INSERT INTO wallets VALUES ('sender', 1000), ('friend', 0)`)
+	w.exec(redPacketTables + `; INSERT INTO wallets VALUES ('sender', 1000), ('friend', 0), ('cousin', 0)`)
 	balance := func(owner string) int { return w.count(`SELECT cents FROM wallets WHERE owner = $1`, owner) }
 	runner := jobs.NewRunner(w.pool, jobs.Config{Lease: time.Minute, Logger: slog.New(slog.DiscardHandler)})
 	refundPacket.HandleTx(runner, func(ctx context.Context, tx pgx.Tx, t jobs.Task[string]) error {
@@ -121,7 +121,8 @@ func TestRecipeARedPacketsUnclaimedMoneyIsRefundedOnce(t *testing.T) {
 	claiming.Wait()
 
 	want(w, "attempts", jobstest.RequireState(t, w.pool, refundKey("new-year"), jobs.Succeeded).Attempts, 2)
-	want(w, "the friend's balance", balance("friend"), 400+int(claimed.Load()))
+	want(w, "the friend's balance", balance("friend"), 300+int(claimed.Load()))
+	want(w, "the cousin's balance", balance("cousin"), 100)
 	want(w, "the sender's balance", balance("sender"), 600-int(claimed.Load()))
 	want(w, "a late claim", claimPacket(w.ctx, w.pool, "new-year", "friend", 1), errPacketEmpty)
 }
