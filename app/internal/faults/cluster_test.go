@@ -48,6 +48,12 @@ func newCluster(t *testing.T) *cluster {
 	if !*timed {
 		t.Parallel()
 	}
+	return newLoneCluster(t)
+}
+
+// newLoneCluster is for a test that needs the whole of a small machine.
+func newLoneCluster(t *testing.T) *cluster {
+	t.Helper()
 	c := &cluster{T: t, ctx: t.Context(), dir: t.TempDir(), receiver: newReceiver(t)}
 	c.client = &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{MaxIdleConnsPerHost: 1000}}
 	var err error

@@ -71,7 +71,7 @@ type fault struct {
 }
 
 func newNemesis(t *testing.T) *nemesis {
-	n := &nemesis{cluster: newCluster(t), busy: 10}
+	n := &nemesis{cluster: newLoneCluster(t), busy: 10}
 	n.client.Timeout = 4 * time.Second
 	for i := range n.seats {
 		s := &n.seats[i]

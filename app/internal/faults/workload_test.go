@@ -45,7 +45,8 @@ func (n *nemesis) newWorkload(tasks int) *workload {
 // run spreads the clients over a period.
 func (w *workload) run(period time.Duration) {
 	var clients sync.WaitGroup
-	began, room := time.Now(), make(chan struct{}, 800)
+	// Few enough at once that a slow machine gets through them, rather than timing them all out.
+	began, room := time.Now(), make(chan struct{}, min(max(len(w.records)/100, 100), 800))
 	for i := 0; i < len(w.records) && w.ctx.Err() == nil; {
 		time.Sleep(time.Until(began.Add(period * time.Duration(i) / time.Duration(len(w.records)))))
 		random := rand.New(rand.NewPCG(*seed, uint64(i)+1))
