@@ -3,9 +3,7 @@ package handlers
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/duetime/duetime/app/request"
@@ -70,7 +68,7 @@ func (b *batchRequest) decodeTasks(decoder *json.Decoder) error {
 		}
 		b.Tasks = append(b.Tasks, request.Task{})
 		if err := decodeValue(decoder, &b.Tasks[i]); err != nil {
-			return within(fmt.Sprintf("tasks[%d]", i), err)
+			return jobs.Within(fmt.Sprintf("tasks[%d]", i), err)
 		}
 	}
 	return expect(decoder, ']')
@@ -85,20 +83,12 @@ func expect(decoder *json.Decoder, want json.Delim) error {
 
 func notBatch() error { return malformed(`the body is not JSON of the form {"tasks": […]}`) }
 
-// within says which part of the request a refusal is of.
-func within(parent string, err error) error {
-	if refusal, ok := errors.AsType[*jobs.Error](err); ok {
-		refusal.Field = strings.TrimSuffix(parent+"."+refusal.Field, ".")
-	}
-	return err
-}
-
 func (a *api) createTasks(ctx context.Context, in *jsonBody[batchRequest]) (*reply[list[task]], error) {
 	specs := make([]jobs.Spec, len(in.JSON.Tasks))
 	for i, t := range in.JSON.Tasks {
 		var err error
 		if specs[i], err = t.Spec(ctx, a.Rules); err != nil {
-			return nil, within(fmt.Sprintf("tasks[%d]", i), err)
+			return nil, jobs.Within(fmt.Sprintf("tasks[%d]", i), err)
 		}
 	}
 	var db jobs.DB = a.Pool

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 
 	"go.opentelemetry.io/otel/propagation"
@@ -51,10 +50,7 @@ func AddMany(ctx context.Context, db DB, specs []Spec) ([]Scheduled, error) {
 	for i, spec := range specs {
 		var err error
 		if stored[i], err = spec.stored(ctx); err != nil {
-			if refusal, ok := errors.AsType[*Error](err); ok {
-				refusal.Field = fmt.Sprintf("tasks[%d].%s", i, refusal.Field)
-			}
-			return nil, err
+			return nil, Within(fmt.Sprintf("tasks[%d]", i), err)
 		}
 	}
 	results, err := store.AddMany(ctx, db, stored)

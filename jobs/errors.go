@@ -3,6 +3,7 @@ package jobs
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -39,6 +40,14 @@ func (e *Error) Unwrap() error { return e.Kind }
 // Invalid returns the refusal of a bad value.
 func Invalid(field, format string, args ...any) error {
 	return &Error{Kind: ErrInvalid, Code: "invalid_value", Field: field, Detail: fmt.Sprintf(format, args...)}
+}
+
+// Within returns err, and makes a refusal's field a part of parent: "url" within "tasks[2]" is "tasks[2].url".
+func Within(parent string, err error) error {
+	if refusal, ok := errors.AsType[*Error](err); ok {
+		refusal.Field = strings.TrimSuffix(parent+"."+refusal.Field, ".")
+	}
+	return err
 }
 
 // wrongState refuses to do something to a task that is not pending.

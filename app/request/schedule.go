@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"strconv"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -64,18 +63,11 @@ func (s Schedule) Spec(ctx context.Context, rules Rules, name string) (schedule.
 	}
 	spec.Name = name
 	if spec.Task, err = s.Task.Spec(ctx, rules); err != nil || s.Then == nil {
-		return spec, inside("task", err)
+		return spec, jobs.Within("task", err)
 	}
 	then, err := s.Then.Spec(ctx, rules)
 	then.When, spec.Then = s.Then.When, &then
-	return spec, inside("then", err)
-}
-
-func inside(parent string, err error) error {
-	if refusal, ok := errors.AsType[*jobs.Error](err); ok {
-		refusal.Field = parent + "." + refusal.Field
-	}
-	return err
+	return spec, jobs.Within("then", err)
 }
 
 // Shards is a number of tasks, or "nodes", as it was written. Empty means absent.

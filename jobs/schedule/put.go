@@ -45,10 +45,10 @@ func (s Spec) check(ctx context.Context, db jobs.DB) error {
 	if err := cmp.Or(jobs.CallerFrom(ctx).Allow("name", s.Name), s.validate()); err != nil {
 		return err
 	}
-	if err := within("task", checkRegistered(ctx, db, s.Task)); err != nil || s.Then == nil {
+	if err := jobs.Within("task", checkRegistered(ctx, db, s.Task)); err != nil || s.Then == nil {
 		return err
 	}
-	return within("then", checkRegistered(ctx, db, *s.Then))
+	return jobs.Within("then", checkRegistered(ctx, db, *s.Then))
 }
 
 // checkRegistered refuses now what [jobs.Add] would refuse at each firing.

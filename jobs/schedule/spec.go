@@ -2,7 +2,6 @@ package schedule
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -116,10 +115,10 @@ func (s Spec) validate() error {
 		checkYear("start_at", s.StartAt), checkYear("end_at", s.EndAt),
 		checkChoice("misfire", s.Misfire, MisfireOnce, MisfireSkip, MisfireAll),
 		checkChoice("overlap", s.Overlap, OverlapSkip, OverlapQueue, OverlapReplace, OverlapAllow),
-		within("task", checkTask(s.Task, nil)),
+		jobs.Within("task", checkTask(s.Task, nil)),
 	)
 	if err == nil && s.Then != nil {
-		err = within("then", checkTask(*s.Then, []string{"its shards"}))
+		err = jobs.Within("then", checkTask(*s.Then, []string{"its shards"}))
 	}
 	return err
 }
@@ -160,12 +159,4 @@ func checkTask(task jobs.Spec, after []string) error {
 	}
 	task.After = after
 	return task.Validate()
-}
-
-// within says which template a refusal is about.
-func within(template string, err error) error {
-	if refusal, ok := errors.AsType[*jobs.Error](err); ok {
-		refusal.Field = template + "." + refusal.Field
-	}
-	return err
 }
