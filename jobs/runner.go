@@ -11,6 +11,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -58,6 +59,7 @@ type Runner struct {
 	duties     []node.Duty
 	middleware []Middleware
 	observers  []func(Info, Attempt)
+	running    atomic.Pointer[node.Node]
 }
 
 // NewRunner returns a runner for pool's database. It takes no connection from
@@ -126,7 +128,20 @@ func (r *Runner) Start(ctx context.Context) (stop func(), err error) {
 		return nil, err
 	}
 	n.StartDuties()
-	return n.Stop, nil
+	r.running.Store(n)
+	return func() {
+		n.Stop()
+		r.running.CompareAndSwap(n, nil)
+	}, nil
+}
+
+// Pools returns the state of the pools that a running node has opened: "control",
+// "heartbeat", "duties", and "work:" with the name of each transactional executor.
+func (r *Runner) Pools() map[string]*pgxpool.Stat {
+	if n := r.running.Load(); n != nil {
+		return n.Pools()
+	}
+	return nil
 }
 
 // RunDue does each duty, runs tasks until none is due or running, and returns.

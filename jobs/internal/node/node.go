@@ -54,8 +54,8 @@ const (
 type Node struct {
 	config    Config
 	lease     store.Lease
-	pools     []*pgxpool.Pool
-	control   *pgxpool.Pool // claims, outcomes and the look-ahead
+	pools     map[string]*pgxpool.Pool // by purpose
+	control   *pgxpool.Pool            // claims, outcomes and the look-ahead
 	executors map[string]*worker
 	queues    map[string]*queue
 	duties    map[string]*duty
@@ -76,7 +76,7 @@ type Node struct {
 
 // Start registers the node and starts it claiming. Executors get the values of ctx, but not its end.
 func Start(ctx context.Context, config Config) (*Node, error) {
-	n := &Node{config: config, stopDuties: func() {}}
+	n := &Node{config: config, pools: make(map[string]*pgxpool.Pool), stopDuties: func() {}}
 	n.background, n.stopBackground = context.WithCancel(context.WithoutCancel(ctx))
 	err := n.build(ctx)
 	if err == nil {
@@ -98,7 +98,7 @@ func (n *Node) build(ctx context.Context) error {
 			failure = errors.Join(failure, err)
 			return nil
 		}
-		n.pools = append(n.pools, pool)
+		n.pools[purpose] = pool
 		return pool
 	}
 	config := n.config
@@ -117,7 +117,7 @@ func (n *Node) build(ctx context.Context) error {
 	for _, e := range config.Executors {
 		w := &worker{Executor: e, node: n}
 		if e.Transactional {
-			w.pool = fork(config.Pool, "work", e.Concurrency)
+			w.pool = fork(config.Pool, "work:"+e.Name, e.Concurrency)
 		}
 		n.executors[e.Name] = w
 	}
@@ -170,6 +170,15 @@ func (n *Node) start(ctx context.Context) error {
 		n.loops.Go(func() { n.listener.run(n.background, n.notices()) })
 	}
 	return nil
+}
+
+// Pools returns the state of the node's pools, by purpose.
+func (n *Node) Pools() map[string]*pgxpool.Stat {
+	stats := make(map[string]*pgxpool.Stat, len(n.pools))
+	for purpose, pool := range n.pools {
+		stats[purpose] = pool.Stat()
+	}
+	return stats
 }
 
 // StartDuties has the node do its duties until it is stopped.
