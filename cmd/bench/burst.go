@@ -10,16 +10,25 @@ import (
 // stallLimit is the lateness past which a peer's run is counted apart, as a stall.
 const stallLimit = 15 * time.Second
 
-// goodRun repeats a peer's run until it does not stall, up to three times, and says how often it did.
-func goodRun[T any](run func() (result T, good bool)) (result T, stalls string) {
-	for n := 1; n <= 3; n++ {
-		var good bool
-		if result, good = run(); good {
+// stalls counts a peer's runs that stalled.
+type stalls int
+
+// goodRun repeats a peer's run until the lateness that decides is short of a stall, up to three times.
+func (n *stalls) goodRun(decides func(samples) time.Duration, run func() samples) (late samples) {
+	for range 3 {
+		if late = run(); decides(late) < stallLimit {
 			break
 		}
-		stalls = fmt.Sprintf("; runs that stalled: %d", n)
+		*n++
 	}
-	return result, stalls
+	return late
+}
+
+func (n stalls) String() string {
+	if n == 0 {
+		return ""
+	}
+	return fmt.Sprintf("; runs that stalled: %d", int(n))
 }
 
 // loadThenWait has load schedule a burst, for an instant that is lead ahead, and waits for that instant.
@@ -55,15 +64,16 @@ func fiveTimes(work string, run func() samples) float64 {
 	for range 5 {
 		rates = append(rates, run().rate())
 	}
-	worst, best := slices.Min(rates), slices.Max(rates)
-	row(work+", on five new databases", "each within 1.5 times the best", best <= 1.5*worst,
-		"median %.0f/s, from %.0f to %.0f/s", median(rates), worst, best)
+	row(work+", on five new databases", "each within 1.5 times the best", slices.Max(rates) <= 1.5*slices.Min(rates), "%s", spread(rates))
 	return median(rates)
 }
 
+// burst takes turns with tuned River: both are bound by CPU, whose speed drifts on a shared machine.
 func (b *bench) burst() {
 	var within2s []float64
+	tuned := peerBursts{kind: tunedRiver}
 	b.burstRate = fiveTimes("20,000 callbacks due at once", func() samples {
+		tuned.run(b.peerCallbacks)
 		s := b.duetime()
 		defer s.stop()
 		late := b.callbackBurst(s, 4*time.Second)
@@ -71,27 +81,53 @@ func (b *bench) burst() {
 		return late
 	})
 	note("… of which arrived within 2 s", "median %.0f", median(within2s))
+	tuned.compare(b.burstRate, 1)
 }
 
 func (b *bench) burstPeers() {
 	for _, kind := range b.peers() {
-		late, stalls := goodRun(func() (samples, bool) {
-			p := b.startPeer(kind)
-			defer p.stop()
-			late := b.callbackBurst(p, kind.lead)
-			return late, slices.Min(late) < stallLimit
-		})
-		comparePeer(kind, late, stalls, b.burstRate, map[string]float64{riverStock: 4, riverTuned: 1}[kind.name])
+		if kind != tunedRiver {
+			theirs := peerBursts{kind: kind}
+			theirs.run(b.peerCallbacks)
+			theirs.compare(b.burstRate, map[string]float64{riverStock: 4}[kind.name])
+		}
 	}
 }
 
-// comparePeer prints a peer's burst, which ours is to beat by a factor, if there is one.
-func comparePeer(kind peerKind, late samples, stalls string, ours, factor float64) {
-	result := fmt.Sprintf("%.0f/s, starting %s late%s", late.peerRate(), show(slices.Min(late)), stalls)
+func (b *bench) peerCallbacks(kind peerKind) samples {
+	p := b.startPeer(kind)
+	defer p.stop()
+	return b.callbackBurst(p, kind.lead)
+}
+
+// peerBursts is a peer's good runs of one burst.
+type peerBursts struct {
+	kind   peerKind
+	rates  []float64
+	starts samples
+	stalls stalls
+}
+
+func (p *peerBursts) run(burst func(peerKind) samples) {
+	late := p.stalls.goodRun(slices.Min, func() samples { return burst(p.kind) })
+	p.rates, p.starts = append(p.rates, late.peerRate()), append(p.starts, slices.Min(late))
+}
+
+// compare prints the peer's row. Our rate is to beat its median by a factor, if there is one.
+func (p *peerBursts) compare(ours, factor float64) {
+	result := fmt.Sprintf("%.0f/s", median(p.rates))
+	if len(p.rates) > 1 {
+		result = spread(p.rates)
+	}
+	result += fmt.Sprintf(", starting %s late%s", show(p.starts.p50()), p.stalls)
 	if factor == 0 || ours == 0 {
-		note("… "+kind.title, "%s", result)
+		note("… "+p.kind.title, "%s", result)
 		return
 	}
-	ratio := ours / late.peerRate()
-	row("… "+kind.title, fmt.Sprintf("duetime %g times as fast", factor), ratio >= factor, "%s; duetime is %.2f times as fast", result, ratio)
+	ratio := ours / median(p.rates)
+	row("… "+p.kind.title, fmt.Sprintf("duetime %g times as fast", factor), ratio >= factor, "%s; duetime is %.2f times as fast", result, ratio)
+}
+
+func spread(rates []float64) string {
+	return fmt.Sprintf("median %.0f/s, from %.0f to %.0f/s", median(rates), slices.Min(rates), slices.Max(rates))
 }

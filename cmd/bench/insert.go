@@ -23,7 +23,8 @@ func (c *statementCounter) TraceQueryStart(ctx context.Context, _ *pgx.Conn, _ p
 
 func (*statementCounter) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {}
 
-// insert compares the ways in with River's own, in alternating rounds, each with a unique key.
+// insert compares the ways in with River's own, each task with a unique key. The two
+// take turns call by call, so that they meet the same machine.
 func (b *bench) insert() {
 	const url = "http://127.0.0.1/"
 	s, due := b.duetime(), ahead(time.Hour)
@@ -33,19 +34,14 @@ func (b *bench) insert() {
 
 	id := 0
 	compare := func(times, tasks int, ours, rivers func()) (ourRate, riverRate float64) {
-		var rates [2][]float64
-		for range 7 {
+		var took [2]time.Duration
+		for range times {
 			for i, do := range []func(){ours, rivers} {
-				took := timed(func() {
-					for range times {
-						do()
-						id += tasks
-					}
-				})
-				rates[i] = append(rates[i], float64(times*tasks)/took.Seconds())
+				took[i] += timed(do)
+				id += tasks
 			}
 		}
-		return median(rates[0]), median(rates[1])
+		return float64(times*tasks) / took[0].Seconds(), float64(times*tasks) / took[1].Seconds()
 	}
 
 	var counter statementCounter
@@ -54,7 +50,7 @@ func (b *bench) insert() {
 	conn := must(pgx.ConnectConfig(b.ctx, config))
 	defer conn.Close(b.ctx)
 	trips := 0
-	ours, rivers := compare(b.n(500), 1, func() {
+	ours, rivers := compare(b.n(5000), 1, func() {
 		check(pgx.BeginFunc(b.ctx, conn, func(tx pgx.Tx) error {
 			before := counter.n
 			request := webhook.Request{URL: url, Payload: fmt.Appendf(nil, `{"id": %d}`, id)}
@@ -71,7 +67,7 @@ func (b *bench) insert() {
 	row("Scheduling in a transaction, one connection", "1 round trip; 0.9 times `InsertTx`", trips == 1 && ours >= 0.9*rivers,
 		"%d round trip; %.0f/s, River's `InsertTx` %.0f/s: %.2f times", trips, ours, rivers, ours/rivers)
 
-	ours, rivers = compare(b.n(5), jobs.MaxBatch,
+	ours, rivers = compare(b.n(50), jobs.MaxBatch,
 		func() { s.schedule(url, id, jobs.MaxBatch, due) },
 		func() { must(theirs.InsertMany(b.ctx, riverTasks(url, id, jobs.MaxBatch, due))) })
 	row("Batches of 1,000 over HTTP", "0.7 times `InsertMany`", ours >= 0.7*rivers,

@@ -106,7 +106,8 @@ func (s *duetime) checkouts(done func(i int) bool) (took samples) {
 
 func (b *bench) ordersPeers() {
 	run := func(kind peerKind, products int, ours, factor float64) {
-		late, stalls := goodRun(func() (samples, bool) {
+		theirs := peerBursts{kind: kind}
+		theirs.run(func(kind peerKind) samples {
 			p := b.startPeer(kind)
 			defer p.stop()
 			check(db.Migrate(b.ctx, p.Pool))
@@ -114,10 +115,9 @@ func (b *bench) ordersPeers() {
 				b.seedOrders(p.database, products, due)
 				p.schedule(cancelOrder, 0, b.n(burstOrders), due)
 			})
-			late := b.awaitCancelled(p.database, due)
-			return late, slices.Min(late) < stallLimit
+			return b.awaitCancelled(p.database, due)
 		})
-		comparePeer(kind, late, stalls, ours, factor)
+		theirs.compare(ours, factor)
 	}
 	for _, kind := range b.peers() {
 		switch kind.name {

@@ -30,12 +30,14 @@ type peerKind struct {
 	redis, node bool
 }
 
+var tunedRiver = peerKind{riverTuned, "River tuned (10 ms poll, 1 ms cooldown, 1,000 workers)", 4 * time.Second, false, false}
+
 // peers returns those that this machine can run, and says which it cannot.
 func (b *bench) peers() (kinds []peerKind) {
 	_, noRedis := exec.LookPath("redis-server")
 	for _, kind := range []peerKind{
 		{riverStock, "River as shipped (100 workers)", 4 * time.Second, false, false},
-		{riverTuned, "River tuned (10 ms poll, 1 ms cooldown, 1,000 workers)", 4 * time.Second, false, false},
+		tunedRiver,
 		{redisSet, "Redis sorted set polled each second (`appendfsync always`, 100 workers)", 2 * time.Second, true, false},
 		{"graphile-worker", "graphile-worker (100 workers, with batching)", 5 * time.Second, false, true},
 		{"bullmq", "BullMQ (`appendfsync always`, 100 workers)", 8 * time.Second, true, true},

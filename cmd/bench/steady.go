@@ -50,11 +50,11 @@ func (b *bench) steady() {
 
 func (b *bench) steadyPeers() {
 	for _, kind := range b.peers() {
-		late, stalls := goodRun(func() (samples, bool) {
+		var stalls stalls
+		late := stalls.goodRun(samples.p99, func() samples {
 			p := b.startPeer(kind)
 			defer p.stop()
-			late := b.steadyLoad(p, b.n(1000))
-			return late, late.p99() < stallLimit
+			return b.steadyLoad(p, b.n(1000))
 		})
 		if kind.name == riverStock && b.steadyP99 > 0 {
 			ratio := float64(late.p99()) / float64(b.steadyP99)
