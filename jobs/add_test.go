@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -193,6 +194,30 @@ func TestBatchActsAsIfSentOneByOne(t *testing.T) {
 
 	replaced := w.addMany([]string{"x", "x", "x"}, inAnHour, jobs.Replace)
 	want(w, "the last of a key", w.get("x").ID, replaced[2].ID)
+}
+
+func TestBatchReturnsEachTaskAsItIsStored(t *testing.T) {
+	w := newWorld(t)
+	w.work(succeed)
+	w.add("done")
+	w.await("done", jobs.Succeeded)
+
+	plain := jobs.Spec{Executor: "other", Due: inAnHour, Unregistered: true}
+	full := plain.With(jobs.Group("g"), jobs.InQueue("q"), jobs.Priority(3), jobs.Timeout(time.Minute), jobs.ExpiresAfter(time.Hour),
+		jobs.Retry{MaxAttempts: 3, Backoff: jobs.Fixed, Delay: time.Second})
+	full.Content = jobs.Content{RawPayload: []byte(`{"b": "\u0000<é>", "a": 1.10}`), Envelope: []byte(`{}`), Lane: "host"}
+	for _, batch := range [][]jobs.Spec{
+		{plain.With(jobs.Key("plain")), full.With(jobs.Key("full")), plain.With(jobs.Key("done"))},
+		{plain.With(jobs.Key("full")), plain.With(jobs.Key("waiting"), jobs.WaitFor(jobs.WhenFailed, "full"))},
+	} {
+		tasks, err := jobs.AddMany(t.Context(), w.pool, batch)
+		w.ok(err)
+		for i, spec := range batch {
+			if stored := w.get(spec.Key); !reflect.DeepEqual(tasks[i].Info, stored) {
+				t.Errorf("%s:\n got %+v\nwant %+v", spec.Key, tasks[i].Info, stored)
+			}
+		}
+	}
 }
 
 func TestRefusedBatchAddsNothingAndNamesTheTask(t *testing.T) {

@@ -71,22 +71,28 @@ const taskColumns = `
 	j.priority, j.attempt, j.max_attempts, coalesce(j.errors[cardinality(j.errors)] ->> 'error', ''),
 	j.scheduled_at, coalesce(j.due_at, j.scheduled_at), j.created_at, j.attempted_at, j.finalized_at, j.metadata::text`
 
-// scanTaskAfter scans a row of leading columns and then taskColumns.
-func scanTaskAfter(row pgx.CollectableRow, leading ...any) (*Task, error) {
+// readTask has read fill in a destination for each of taskColumns.
+func readTask(read func(columns []any) error) (*Task, error) {
 	var (
 		t        Task
-		metadata []byte
+		metadata string
 	)
-	err := row.Scan(append(leading,
+	err := read([]any{
 		&t.ID, &t.Key, &t.Group, &t.Lane, &t.Payload,
 		&t.Envelope, &t.Executor, &t.Queue, &t.State,
 		&t.Waiting, &t.Stopping, &t.Suspect,
 		&t.Priority, &t.Attempts, &t.MaxAttempts, &t.LastError,
-		&t.RunAt, &t.DueAt, &t.CreatedAt, &t.StartedAt, &t.FinishedAt, &metadata)...)
+		&t.RunAt, &t.DueAt, &t.CreatedAt, &t.StartedAt, &t.FinishedAt, &metadata,
+	})
 	if err != nil {
 		return nil, err
 	}
-	return &t, json.Unmarshal(metadata, &t.Metadata)
+	return &t, json.Unmarshal([]byte(metadata), &t.Metadata)
+}
+
+// scanTaskAfter scans a row of leading columns and then taskColumns.
+func scanTaskAfter(row pgx.CollectableRow, leading ...any) (*Task, error) {
+	return readTask(func(columns []any) error { return row.Scan(append(leading, columns...)...) })
 }
 
 func scanTask(row pgx.CollectableRow) (*Task, error) { return scanTaskAfter(row) }

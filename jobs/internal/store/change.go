@@ -42,30 +42,6 @@ type Due struct {
 	Delay *Micros   `json:"delay_us,omitempty"`
 }
 
-// Spec is a task to add.
-type Spec struct {
-	Due
-	Executor     string   `json:"executor"`
-	Queue        string   `json:"queue"`
-	Priority     int      `json:"priority,omitempty"`
-	Args         Args     `json:"args"`
-	Metadata     Metadata `json:"metadata"`
-	Envelope     string   `json:"envelope,omitempty"`
-	Node         string   `json:"node,omitempty"`
-	OnConflict   string   `json:"on_conflict,omitempty"`
-	Unregistered bool     `json:"unregistered,omitempty"`
-}
-
-// Add adds one task.
-func Add(ctx context.Context, db DB, spec Spec) (Result, error) {
-	return one(ctx, db, scanResult, `SELECT `+resultColumns+` FROM duetime.add_task($1)`+expandJob, encode(spec))
-}
-
-// AddMany adds all of the tasks or none, and returns their results in order.
-func AddMany(ctx context.Context, db DB, specs []Spec) ([]Result, error) {
-	return all(ctx, db, scanResult, `SELECT `+resultColumns+` FROM duetime.add_tasks($1)`+expandJob+` ORDER BY r.n`, encode(specs))
-}
-
 // Change is what Update does to a task.
 type Change struct {
 	Due
