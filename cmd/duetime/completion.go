@@ -8,47 +8,78 @@ import (
 	"github.com/alecthomas/kong"
 )
 
+// The scripts ask the program itself, and so never go out of date. Where it offers nothing, they offer files.
+const (
+	bashCompletion = `_duetime() { COMPREPLY=($(duetime complete "${COMP_WORDS[@]:0:COMP_CWORD+1}")); }
+complete -o default -F _duetime duetime`
+
+	zshCompletion = `(( $+functions[compdef] )) || { autoload -Uz compinit && compinit; }
+_duetime() { compadd -- $(duetime complete "${(@)words[1,CURRENT]}") || _files; }
+compdef _duetime duetime`
+
+	fishCompletion = `function __duetime; set -l begun (commandline -ct); duetime complete (commandline -opc) "$begun"; end
+complete -c duetime -n 'count (__duetime) >/dev/null' -f -a '(__duetime)'`
+)
+
 type completionCommand struct {
 	Shell string `arg:"" enum:"bash,zsh,fish" help:"bash, zsh or fish."`
 }
 
 func (completionCommand) Help() string {
-	return examples(`eval "$(duetime completion bash)"`, "duetime completion fish | source")
+	return examples(`eval "$(duetime completion bash)"`, `eval "$(duetime completion zsh)"`, "duetime completion fish | source")
 }
 
-// Run prints a script that asks the program itself, and so never goes out of date.
 func (c completionCommand) Run() error {
-	_, err := fmt.Println(map[string]string{
-		"bash": `_duetime() { COMPREPLY=($(duetime complete "${COMP_WORDS[@]:0:COMP_CWORD+1}")); }` + "\ncomplete -o default -F _duetime duetime",
-		"zsh":  `_duetime() { compadd -- $(duetime complete "${(@)words[1,CURRENT]}") || _files; }` + "\ncompdef _duetime duetime",
-		"fish": `complete -c duetime -a '(duetime complete (commandline -opc) (commandline -ct | string collect --allow-empty))'`,
-	}[c.Shell])
+	script := bashCompletion
+	switch c.Shell {
+	case "zsh":
+		script = zshCompletion
+	case "fish":
+		script = fishCompletion
+	}
+	_, err := fmt.Println(script)
 	return err
 }
 
-// completeCommand prints the commands or flags that the last of a line's words could become.
+// completeCommand prints what the last of a line's words could become.
 type completeCommand struct {
 	Words []string `arg:""`
 }
 
 func (c completeCommand) Run(command *kong.Context) error {
-	node, begun := command.Model.Node, c.Words[len(c.Words)-1]
-	for _, word := range c.Words[:len(c.Words)-1] {
-		if i := slices.IndexFunc(node.Children, func(child *kong.Node) bool { return child.Name == word }); i >= 0 {
+	last := len(c.Words) - 1
+	for _, offer := range offers(command.Model.Node, c.Words[:last], c.Words[last]) {
+		if offer != "" && strings.HasPrefix(offer, c.Words[last]) {
+			fmt.Println(offer)
+		}
+	}
+	return nil
+}
+
+// offers returns the commands, flags or choices that may follow words.
+func offers(node *kong.Node, words []string, begun string) (names []string) {
+	var previous string
+	for _, previous = range words {
+		named := func(child *kong.Node) bool { return child.Name == previous || slices.Contains(child.Aliases, previous) }
+		if i := slices.IndexFunc(node.Children, named); i >= 0 {
 			node = node.Children[i]
 		}
 	}
-	var offers strings.Builder
-	for _, child := range node.Children {
-		if !child.Hidden && strings.HasPrefix(child.Name, begun) {
-			fmt.Fprintln(&offers, child.Name)
-		}
-	}
 	for _, flag := range slices.Concat(node.AllFlags(true)...) {
-		if begun != "" && strings.HasPrefix("--"+flag.Name, begun) {
-			fmt.Fprintln(&offers, "--"+flag.Name)
+		if previous == "--"+flag.Name && !flag.IsBool() {
+			return flag.EnumSlice()
+		}
+		if begun != "" {
+			names = append(names, "--"+flag.Name)
 		}
 	}
-	_, err := fmt.Print(offers.String())
-	return err
+	for _, child := range node.Children {
+		if !child.Hidden {
+			names = append(names, child.Name)
+		}
+	}
+	for _, argument := range node.Positional {
+		names = append(names, argument.EnumSlice()...)
+	}
+	return names
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -39,7 +40,7 @@ func (c taskExport) Run(ctx context.Context, r *remote) error {
 	// Renamed once it is whole, so that a failure neither leaves half an export nor spoils an older one.
 	file, err := os.CreateTemp(filepath.Dir(c.File), filepath.Base(c.File)+".*")
 	if err != nil {
-		return err
+		return usagef("cannot write %s: %w", c.File, errors.Unwrap(err))
 	}
 	defer os.Remove(file.Name())
 	defer file.Close()

@@ -86,8 +86,14 @@ type importer struct {
 	progress *progress
 }
 
+// An entry is a row that is ready to send.
+type entry struct {
+	line int
+	body []byte
+}
+
 func (in *importer) read(ctx context.Context, file io.Reader) error {
-	var batch []taskfile.Row
+	var batch []entry
 	var size int
 	for row, err := range taskfile.Read(file) {
 		if bad, ok := errors.AsType[*taskfile.LineError](err); ok {
@@ -96,14 +102,12 @@ func (in *importer) read(ctx context.Context, file io.Reader) error {
 		} else if err != nil {
 			return errors.Join(in.send(ctx, batch), err)
 		}
-		if row.State != "" && jobs.State(row.State).Finished() {
+		if row.Finished {
 			in.Finished++
 			continue
 		}
-		if row.Body, err = row.Request(in.timezone); err != nil {
-			return err
-		}
-		batch, size = append(batch, row), size+len(row.Body)
+		body := row.Request(in.timezone)
+		batch, size = append(batch, entry{row.Line, body}), size+len(body)
 		if len(batch) == jobs.MaxBatch || size >= maxBatchBytes {
 			if err := in.send(ctx, batch); err != nil {
 				return err
@@ -117,13 +121,13 @@ func (in *importer) read(ctx context.Context, file io.Reader) error {
 var placeInBatch = regexp.MustCompile(`^tasks\[\d+\](\.|:? )?`)
 
 // send halves a batch that is refused, since it is all or none, until each bad row stands alone.
-func (in *importer) send(ctx context.Context, rows []taskfile.Row) error {
+func (in *importer) send(ctx context.Context, rows []entry) error {
 	if len(rows) == 0 {
 		return nil
 	}
 	bodies := make([][]byte, len(rows))
 	for i, row := range rows {
-		bodies[i] = row.Body
+		bodies[i] = row.body
 	}
 	body := fmt.Appendf(nil, `{"dry_run":%t,"tasks":[%s]}`, in.DryRun, bytes.Join(bodies, []byte(",")))
 	reply, err := in.server.Call(ctx, http.MethodPost, "/v1/batch", body)
@@ -131,9 +135,9 @@ func (in *importer) send(ctx context.Context, rows []taskfile.Row) error {
 	case err == nil:
 		return in.count(reply)
 	case !blamesRow(err):
-		return fmt.Errorf("stopped at line %d, and it is safe to import again: %w", rows[0].Line, err)
+		return fmt.Errorf("stopped at line %d, and it is safe to import again: %w", rows[0].line, err)
 	case len(rows) == 1:
-		in.refuse(rows[0].Line, placeInBatch.ReplaceAllString(err.Error(), ""))
+		in.refuse(rows[0].line, placeInBatch.ReplaceAllString(err.Error(), ""))
 		return nil
 	}
 	if err := in.send(ctx, rows[:len(rows)/2]); err != nil {

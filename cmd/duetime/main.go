@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -66,27 +67,32 @@ func main() {
 }
 
 func run(args []string) error {
+	if err := refuseInvalidText(args); err != nil {
+		return err
+	}
 	// The first signal drains; a second one kills.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
 
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := newParser().Parse(args)
+	if err != nil {
+		return usagef("%w (see --help)", err)
+	}
+	command.BindTo(ctx, (*context.Context)(nil))
+	return command.Run()
+}
+
+func newParser() *kong.Kong {
 	build, _ := debug.ReadBuildInfo()
-	parser := kong.Must(new(commands), append(app.FlagOptions(),
+	return kong.Must(new(commands), slices.Concat(app.FlagOptions(), asWritten(), []kong.Option{
 		kong.Name("duetime"),
 		kong.Description("Runs work that must happen later, with PostgreSQL as its only queue."),
 		kong.Vars{"version": "duetime " + cmp.Or(version, build.Main.Version)},
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
-		kong.WithHyphenPrefixedParameters(true), // as in --shift -1h
-		kong.BindTo(ctx, (*context.Context)(nil)),
-	)...)
-	if len(args) == 0 {
-		args = []string{"--help"}
-	}
-	command, err := parser.Parse(args)
-	if err != nil {
-		return usagef("%w (see --help)", err)
-	}
-	return command.Run()
+	})...)
 }
 
 func exitCode(err error) int {

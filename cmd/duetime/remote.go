@@ -32,6 +32,9 @@ type remote struct {
 }
 
 func (f remoteFlags) AfterApply(command *kong.Context) error {
+	if err := refuseEmptyValues(command); err != nil {
+		return err
+	}
 	here := app.LocalURL(cmp.Or(os.Getenv("DUETIME_LISTEN"), app.DefaultListen), os.Getenv("DUETIME_TLS_CERT") != "")
 	address := strings.TrimRight(cmp.Or(strings.TrimSpace(f.Server), here), "/")
 	u, err := url.Parse(address)

@@ -3,13 +3,8 @@ package main
 import (
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
-
-	"github.com/jackc/pgx/v5"
-
-	"github.com/duetime/duetime/db/local"
 )
 
 func TestTheDemoTellsItsStory(t *testing.T) {
@@ -57,37 +52,4 @@ func TestAFolderOfAnotherVersionIsRefusedUntouched(t *testing.T) {
 		entries, _ := os.ReadDir(filepath.Join(sh.dir, "my data"))
 		equal(t, "the number of files", len(entries), 1)
 	}
-}
-
-func TestDoctorFindsWhatIsWrongAndMigrateMendsTheSchema(t *testing.T) {
-	sh := newShell(t)
-	postgres, err := local.StartTemp(t.Context(), "autovacuum=off")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = postgres.Stop() })
-	conn, err := pgx.Connect(t.Context(), postgres.URL())
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer conn.Close(t.Context())
-	exec := func(sql string) {
-		if _, err := conn.Exec(t.Context(), sql); err != nil {
-			t.Fatal(err)
-		}
-	}
-	exec("CREATE ROLE duetime")
-	exec("CREATE DATABASE deaf")
-	sh = sh.with("DATABASE_URL=" + postgres.URL())
-
-	sh.exits(exitFailed, "doctor").says("database warning fsync", "migrations failed", "vacuum warning autovacuum", "role warning")
-	sh.run("migrate")
-	exec("ALTER ROLE duetime SET search_path = public")
-	sh.run("doctor", "--database-listen-url", strings.Replace(postgres.URL(), "/postgres?", "/deaf?", 1)).
-		says("migrations ok", "role ok", "notifications warning")
-
-	if err := postgres.Stop(); err != nil {
-		t.Fatal(err)
-	}
-	equal(t, "the status", sh.exits(exitFailed, "doctor", "--json").field("status"), "failed")
 }

@@ -195,7 +195,7 @@ func (f filterFlags) query() url.Values {
 
 type taskList struct {
 	filterFlags
-	Limit int `default:"100" help:"The most to show; 0 for all."`
+	Limit uint `default:"100" help:"The most to show; 0 for all."`
 }
 
 func (taskList) Help() string {
@@ -203,5 +203,5 @@ func (taskList) Help() string {
 }
 
 func (c taskList) Run(ctx context.Context, r *remote) error {
-	return r.list(ctx, "/v1/tasks", c.query(), c.Limit, "key", "state", "run_at", "executor", "attempts", "last_error")
+	return r.list(ctx, "/v1/tasks", c.query(), int(c.Limit), "key", "state", "run_at", "executor", "attempts", "last_error")
 }

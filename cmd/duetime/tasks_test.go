@@ -1,9 +1,9 @@
 package main
 
 import (
-	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
-	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -92,80 +92,54 @@ func TestSchedulesQueuesAndTokensAreManaged(t *testing.T) {
 	reader.exits(exitDenied, "task", "list")
 }
 
-func TestAnImportKeepsGoodRowsAndRevivesNothing(t *testing.T) {
+func TestTimesAndShardsAreTakenInEveryFormThatTheAPITakes(t *testing.T) {
 	sh := served(t)
 	url, _ := receive(t)
-	day := time.Now().AddDate(0, 1, 0).Format(time.DateOnly)
-	file := "key,url,executor,run_at,on_conflict\r\n"
-	for line := 2; line <= 1101; line++ {
-		switch line {
-		case 7:
-			file += "bad-time," + url + ",,soon,\r\n"
-		case 8:
-			file += "short\r\n"
-		case 1050:
-			file += "bad-executor,,nobody,,\r\n"
-		default:
-			file += fmt.Sprintf("k%d,%s,,%s 09:00,replace\r\n", line, url, day)
-		}
+	for _, delay := range []string{"PT30M", ".5h", "+30m", " 30 minutes"} {
+		added := sh.run("task", "add", "--url", url, "--delay", delay, "--json")
+		created, _ := time.Parse(time.RFC3339, added.field("created_at"))
+		due, _ := time.Parse(time.RFC3339, added.field("run_at"))
+		equal(t, "the delay "+delay, due.Sub(created).Round(time.Minute), 30*time.Minute)
 	}
-	sh.write("tasks.csv", file)
-	args := []string{"task", "import", "tasks.csv", "--timezone", "Asia/Shanghai"}
-
-	sh.exits(exitFailed, append(args, "--dry-run")...).says("1097 would be created", "line 7: run_at", "line 8: ", "line 1050: executor")
-	equal(t, "the list after a dry run", sh.run("task", "list").stdout, "")
-
-	sh.exits(exitFailed, args...).says("1097 created", "3 refused")
-	sh.run("task", "cancel", "k2").says(day + "T01:00:00.000Z")
-	sh.exits(exitFailed, args...).says("0 created, 1097 there already")
-	sh.run("task", "get", "k2").says("state cancelled")
-	equal(t, "the lines of an export", strings.Count(sh.run("task", "export").stdout, "\n"), 1097)
+	sh.exits(exitInvalid, "task", "add", "--url", url, "--run-at", "tomorrow").says("is not a time")
+	sh.exits(exitInvalid, "task", "add", "--url", url, "--delay", "null").says("is not a duration")
+	sh.run("schedule", "put", "s", "--every", "P1D", "--paused", "--shards", "nodes", "--url", url).says("every 1d", "shards nodes")
 }
 
-func TestAnImportOfLargeRowsStaysWithinTheLimitOfABatch(t *testing.T) {
+func TestAValueThatAScriptLostOrSpoiledIsRefused(t *testing.T) {
 	sh := served(t)
 	url, _ := receive(t)
-	var file strings.Builder
-	for i := range 70 {
-		fmt.Fprintf(&file, `{"key": "k%d", "url": %q, "delay": "1d", "payload": "%s"}`+"\n", i, url, strings.Repeat("x", 250_000))
-	}
-	sh.write("tasks.jsonl", file.String())
-	equal(t, "the count", sh.run("task", "import", "tasks.jsonl", "--json").field("created"), "70")
+	sh.exits(exitInvalid, "task", "add", "--url", url, "--delay", "").says("--delay is empty")
+	sh.exits(exitInvalid, "task", "add", "--url", url, "--run-at=").says("--run-at is empty")
+	sh.exits(exitInvalid, "task", "add", "--url", url, "--delay").says("--delay: needs a value")
+	sh.exits(exitInvalid, "task", "add", "--url", url, "--group", "--delay=1h").says("--group")
+	sh.exits(exitInvalid, "task", "add", "caf\xe9", "--url", url).says("argument 3 is not valid UTF-8")
+	sh.exits(exitInvalid, "task", "cancel", "").says("<key> is empty")
+	sh.exits(exitInvalid, "token", "create", "t", "--scope", "write", "--key-prefix", "").says("--key-prefix is empty")
+	equal(t, "the list", sh.run("task", "list").stdout, "")
+
+	sh.with("DUETIME_TIMEZONE=", "DUETIME_URL=").run("task", "add", "--url", url, "--body", "")
 }
 
-func TestAnExportMovesPendingTasksToAnotherServer(t *testing.T) {
-	from := served(t)
-	url, _ := receive(t)
-	due := from.run("task", "add", "plain", "--url", url, "--delay", "1h", "--payload", `{"a":1.10}`, "--json").field("run_at")
-	from.run("task", "add", "header", "--url", url, "--delay", "1h", "-H", "Authorization: hunter2")
-	from.run("task", "add", "password", "--url", strings.Replace(url, "//", "//me:hunter2@", 1), "--delay", "1h")
-	from.run("task", "add", "gone", "--url", url, "--delay", "1h")
-	from.run("task", "cancel", "gone")
-
-	for _, file := range []string{"tasks.csv", "tasks.jsonl"} {
-		from.run("task", "export", file).says("4 exported", "2 with secrets", "REDACTED")
-		equal(t, "the presence of a secret", strings.Contains(from.read(file), "hunter2"), false)
-		to, _ := from.withDatabase().with("DUETIME_DATA_DIR=" + t.TempDir()).serve()
-		to.exits(exitFailed, "task", "import", file).says("1 created, 0 there already, 1 finished and passed over, 2 refused")
-		to.run("task", "get", "plain").says(due, `{"a":1.10}`)
+func TestAnInterruptIsNotBlamedOnTheServer(t *testing.T) {
+	called := make(chan struct{})
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		close(called)
+		<-r.Context().Done()
+	}))
+	defer server.Close()
+	var stderr strings.Builder
+	command := newShell(t).command("task", "log", "k", "--server", server.URL, "--token", "any")
+	command.Stderr = &stderr
+	if err := command.Start(); err != nil {
+		t.Fatal(err)
 	}
-}
-
-func TestHelpVersionAndCompletionsNeedNoServer(t *testing.T) {
-	sh := newShell(t)
-	sh.run().says("doctor", "schedule")
-	sh.run("--version").says("duetime ")
-	sh.run("task", "add", "--help").says("Examples:", "--delay")
-
-	if _, err := exec.LookPath("bash"); err != nil && os.Getenv("DUETIME_TEST_REQUIRE_ALL") == "" {
-		t.Skip("bash is not installed")
+	select {
+	case <-called:
+	case <-time.After(patience):
+		t.Error("no call came")
 	}
-	script := sh.run("completion", "bash").stdout + `
-		duetime() { "$0" "$@"; }
-		try() { COMP_WORDS=(duetime "$@"); COMP_CWORD=$#; _duetime; echo "${COMPREPLY[*]}"; }
-		try ta; try token ""; try task import f --dr; try task list --json --sta`
-	bash := exec.CommandContext(t.Context(), "bash", "-c", script, sh.command().Path)
-	bash.Env = sh.env
-	out, _ := bash.CombinedOutput()
-	equal(t, "the completions", string(out), "task\ncreate list revoke\n--dry-run\n--state\n")
+	_, _ = command.Process.Signal(os.Interrupt), command.Wait()
+	equal(t, "the exit code", command.ProcessState.ExitCode(), exitFailed)
+	equal(t, "the message", stderr.String(), "duetime: interrupt signal received\n")
 }

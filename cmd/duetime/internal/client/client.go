@@ -4,6 +4,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -50,7 +51,7 @@ func (c *Client) Call(ctx context.Context, method, path string, body []byte) (js
 	defer reply.Close()
 	text, err := io.ReadAll(reply)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+		return nil, unanswered(ctx, err)
 	}
 	if !json.Valid(text) {
 		return nil, errors.New("the reply is not JSON: check that DUETIME_URL is duetime's address")
@@ -67,7 +68,7 @@ func (c *Client) open(ctx context.Context, method, path string, body []byte, hea
 	request.Header.Set("Authorization", "Bearer "+c.token)
 	reply, err := c.http.Do(request)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w; start duetime serve, or set DUETIME_URL", ErrUnreachable, err)
+		return nil, unanswered(ctx, fmt.Errorf("%w; start duetime serve, or set DUETIME_URL", err))
 	}
 	if reply.StatusCode < http.StatusMultipleChoices {
 		return reply.Body, nil
@@ -79,6 +80,11 @@ func (c *Client) open(ctx context.Context, method, path string, body []byte, hea
 		problem.Detail = "the server does not know this token: set DUETIME_TOKEN"
 	}
 	return nil, problem
+}
+
+// unanswered does not blame the server for a call that was interrupted here.
+func unanswered(ctx context.Context, err error) error {
+	return cmp.Or(context.Cause(ctx), fmt.Errorf("%w: %w", ErrUnreachable, err))
 }
 
 // Items yields a list's items, page after page.

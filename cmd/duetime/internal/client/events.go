@@ -24,7 +24,7 @@ func (c *Client) Follow(ctx context.Context, path string, each func(event string
 		}
 		select {
 		case <-ctx.Done():
-			return ctx.Err()
+			return context.Cause(ctx)
 		case <-time.After(time.Second):
 		}
 	}

@@ -127,11 +127,12 @@ func (p patient) notifications(ctx context.Context) (string, error) {
 		}
 		defer listenPool.Close()
 	}
-	listener, err := listenPool.Acquire(ctx)
+	pooled, err := listenPool.Acquire(ctx)
 	if err != nil {
 		return "", err
 	}
-	defer listener.Release()
+	listener := pooled.Hijack() // The pool may have room for only one.
+	defer listener.Close(ctx)
 	channel := "duetime_doctor_" + strings.ToLower(rand.Text())
 	if _, err := listener.Exec(ctx, "LISTEN "+channel); err != nil {
 		return "", err
@@ -141,7 +142,7 @@ func (p patient) notifications(ctx context.Context) (string, error) {
 	}
 	wait, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	if _, err := listener.Conn().WaitForNotification(wait); err != nil {
+	if _, err := listener.WaitForNotification(wait); err != nil {
 		return "", warnf("none arrived, so a new task may be a second late: behind a pooler, set DUETIME_DATABASE_LISTEN_URL to a direct URL")
 	}
 	return "delivered", nil

@@ -59,7 +59,7 @@ func (f field) fromCell(cell string) (json.RawMessage, error) {
 
 	switch f.kind {
 	case text:
-		return json.Marshal(s)
+		return quote(s), nil
 	case integer:
 		m := wholeNumber.FindStringSubmatch(s)
 		if m == nil {

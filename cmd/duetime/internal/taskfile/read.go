@@ -8,10 +8,13 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"maps"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/duetime/duetime/jobs"
 )
 
 // maxRowBytes has room for the largest body with every byte of it escaped.
@@ -24,13 +27,21 @@ var (
 
 // A Row is one task of a file.
 type Row struct {
-	Line  int // where the task starts, from 1
-	Key   string
-	State string // as exported; empty if the file gives none
+	Line     int  // where the task starts, from 1
+	Finished bool // by the state that it was exported in
+	task     task
+}
 
-	// Body is the request for POST /v1/tasks. Send it as it is: json.Marshal
-	// would change the payload's bytes.
-	Body json.RawMessage
+// Request returns the row as a request that takes no key that a stored task
+// has, in the given zone unless the row names its own. Send it as it is:
+// json.Marshal would change the payload's bytes.
+func (r Row) Request(timezone string) json.RawMessage {
+	t := maps.Clone(r.task)
+	t["on_conflict"] = quote(string(jobs.Once))
+	if timezone != "" && t.text("timezone") == "" {
+		t["timezone"] = quote(timezone)
+	}
+	return t.encode(readOnly)
 }
 
 // A LineError is a fault in one row, which leaves the other rows readable.

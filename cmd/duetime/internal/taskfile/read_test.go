@@ -12,6 +12,11 @@ import (
 	"github.com/duetime/duetime/cmd/duetime/internal/taskfile"
 )
 
+// request is a row's request without the on_conflict that each ends in.
+func request(row taskfile.Row) string {
+	return strings.TrimSuffix(string(row.Request("")), `,"on_conflict":"once"}`) + "}"
+}
+
 // results describes all that Read yields: "line body", "skip error" or "stop error".
 func results(r io.Reader) []string {
 	var got []string
@@ -22,7 +27,7 @@ func results(r io.Reader) []string {
 		case err != nil:
 			got = append(got, "stop "+err.Error())
 		default:
-			got = append(got, fmt.Sprintf("%d %s", row.Line, row.Body))
+			got = append(got, fmt.Sprintf("%d %s", row.Line, request(row)))
 		}
 	}
 	return got
@@ -116,8 +121,8 @@ func FuzzRead(f *testing.F) {
 				continue
 			}
 			var body struct{ Key string }
-			if err := json.Unmarshal(row.Body, &body); err != nil || body.Key != row.Key || row.Key == "" {
-				t.Fatalf("key %q has the body %s: %v", row.Key, row.Body, err)
+			if err := json.Unmarshal(row.Request(""), &body); err != nil || body.Key == "" {
+				t.Fatalf("line %d has the request %s: %v", row.Line, row.Request(""), err)
 			}
 		}
 	})

@@ -6,11 +6,14 @@ package taskfile
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/duetime/duetime/jobs"
 )
 
 // A kind is the way that a field's JSON value is spelled in a cell.
@@ -132,21 +135,21 @@ func (t task) encode(omit use) []byte {
 	return append(out, '}')
 }
 
-// row makes the request that creates the task.
+// row checks the task's form.
 func (t task) row(line int) (Row, error) {
 	for name := range t {
 		if !slices.ContainsFunc(fields, func(f field) bool { return f.name == name }) {
 			return Row{}, fmt.Errorf("unknown field %.40q", name)
 		}
 	}
-	key, state := t.text("key"), strings.ToLower(t.text("state"))
+	key, state := t.text("key"), jobs.State(strings.ToLower(cmp.Or(t.text("state"), string(jobs.Pending))))
 	if key == "" {
 		return Row{}, errors.New("no key: every task needs one, so that importing twice is safe")
 	}
 	if t["key"][0] != '"' {
 		return Row{}, fmt.Errorf("key %.40s is not a string: put it in quotes", key)
 	}
-	if !slices.Contains([]string{"", "pending", "running", "succeeded", "failed", "cancelled"}, state) {
+	if !slices.Contains([]jobs.State{jobs.Pending, jobs.Running, jobs.Succeeded, jobs.Failed, jobs.Cancelled}, state) {
 		return Row{}, fmt.Errorf("state %.40q is not pending, running, succeeded, failed or cancelled", state)
 	}
 	if t.text("url") == "" && t.text("executor") == "" {
@@ -156,19 +159,10 @@ func (t task) row(line int) (Row, error) {
 	if t.text("url") != "" && t.text("executor") == "webhook" {
 		delete(t, "executor")
 	}
-	return Row{Line: line, Key: key, State: state, Body: t.encode(readOnly)}, nil
+	return Row{Line: line, Finished: state.Finished(), task: t}, nil
 }
 
-// Request returns the row's Body for an import: it takes no key that a stored
-// task has ever had, and has the given zone unless it names its own.
-func (r Row) Request(timezone string) (json.RawMessage, error) {
-	t, err := decodeTask(r.Body)
-	if err != nil {
-		return nil, err
-	}
-	t["on_conflict"] = json.RawMessage(`"once"`)
-	if timezone != "" && t.text("timezone") == "" {
-		t["timezone"], err = json.Marshal(timezone)
-	}
-	return t.encode(readOnly), err
+func quote(text string) json.RawMessage {
+	quoted, _ := json.Marshal(text) // Any string can be.
+	return quoted
 }

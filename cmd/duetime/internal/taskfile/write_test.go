@@ -46,8 +46,8 @@ func TestAnExportImportsAsTheSameTask(t *testing.T) {
 	stored := `{"id":7,"executor":"webhook","state":"failed","attempts":3,"last_error":"410","finished_at":null,"node":"n",` + want[1:]
 	for _, newWriter := range []func(io.Writer) *taskfile.Writer{taskfile.NewCSVWriter, taskfile.NewJSONLinesWriter} {
 		row := onlyRow(t, export(t, newWriter, []byte(stored)))
-		if string(row.Body) != want || row.Key != "订单:1" || row.State != "failed" {
-			t.Errorf("got %q, %q, %s\nwant %s", row.Key, row.State, row.Body, want)
+		if request(row) != want || !row.Finished {
+			t.Errorf("got %s, finished %t\nwant %s", request(row), row.Finished, want)
 		}
 	}
 }
@@ -81,8 +81,8 @@ func FuzzTextStaysTextInASpreadsheetAndComesBack(f *testing.F) {
 		if err != nil || strings.ContainsAny(records[1][0][:1], "=+-@\t\r") {
 			t.Fatalf("%q is written as %q: %v", text, records, err)
 		}
-		if row := onlyRow(t, file); !bytes.Equal(row.Body, data) {
-			t.Fatalf("%s came back as %s", data, row.Body)
+		if row := onlyRow(t, file); request(row) != string(data) {
+			t.Fatalf("%s came back as %s", data, request(row))
 		}
 	})
 }

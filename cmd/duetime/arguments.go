@@ -1,0 +1,54 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"unicode/utf8"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/duetime/duetime/app/request"
+)
+
+// asWritten has the parser pass a request's values on for the server to read. It would take them for JSON otherwise.
+func asWritten() []kong.Option {
+	mapper := kong.MapperFunc(func(ctx *kong.DecodeContext, target reflect.Value) error {
+		word := ctx.Scan.Pop() // even one that looks like a flag, as in --shift -1h
+		if word.IsEOL() {
+			return errors.New("needs a value")
+		}
+		target.SetString(fmt.Sprint(word.Value))
+		return nil
+	})
+	return []kong.Option{
+		kong.TypeMapper(reflect.TypeFor[request.Duration](), mapper),
+		kong.TypeMapper(reflect.TypeFor[request.Instant](), mapper),
+		kong.TypeMapper(reflect.TypeFor[request.Shards](), mapper),
+	}
+}
+
+// refuseInvalidText keeps the parser from replacing the bytes that it cannot read, which would change a key.
+func refuseInvalidText(args []string) error {
+	for i, arg := range args {
+		if !utf8.ValidString(arg) {
+			return usagef("argument %d is not valid UTF-8: set the terminal, or save the script, as UTF-8", i+1)
+		}
+	}
+	return nil
+}
+
+// refuseEmptyValues catches a script's unset variable. Taken as absent, it
+// would run a task at once, or free a token from its prefix.
+func refuseEmptyValues(command *kong.Context) error {
+	for _, step := range command.Path {
+		value := step.Positional
+		if step.Flag != nil {
+			value = step.Flag.Value
+		}
+		if value != nil && value.Target.Kind() == reflect.String && value.Target.IsZero() {
+			return usagef("%s is empty", value.ShortSummary())
+		}
+	}
+	return nil
+}

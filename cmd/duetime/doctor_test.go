@@ -1,0 +1,102 @@
+package main
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/duetime/duetime/db/local"
+)
+
+// A patient is a new PostgreSQL, and a shell whose DATABASE_URL it is.
+type patient struct {
+	shell
+	postgres *local.Server
+}
+
+func newPatient(t *testing.T, settings ...string) patient {
+	sh := newShell(t)
+	postgres, err := local.StartTemp(t.Context(), settings...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = postgres.Stop() })
+	return patient{sh.with("DATABASE_URL=" + postgres.URL()), postgres}
+}
+
+// exec runs a statement in a session of its own, and returns the function that ends that.
+func (p patient) exec(sql string) (end func()) {
+	p.t.Helper()
+	conn, err := pgx.Connect(p.t.Context(), p.postgres.URL())
+	if err == nil {
+		_, err = conn.Exec(p.t.Context(), sql)
+	}
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	return func() { _ = conn.Close(p.t.Context()) }
+}
+
+// examine runs the doctor with a parameter added to the database's URL.
+func (p patient) examine(code int, parameter string) output {
+	p.t.Helper()
+	return p.exits(code, "doctor", "--database-url", p.postgres.URL()+"&"+parameter)
+}
+
+func TestDoctorFindsWhatIsWrongAndMigrateMendsTheSchema(t *testing.T) {
+	p := newPatient(t, "autovacuum=off")
+	p.exec("CREATE ROLE duetime")()
+	p.exec("CREATE DATABASE deaf")()
+
+	p.exits(exitFailed, "doctor").says("database warning fsync", "migrations failed", "vacuum warning autovacuum", "role warning")
+	p.run("migrate")
+	p.exec("ALTER ROLE duetime SET search_path = public")()
+	p.run("doctor", "--database-listen-url", strings.Replace(p.postgres.URL(), "/postgres?", "/deaf?", 1)).
+		says("migrations ok", "role ok", "notifications warning")
+	p.run("doctor", "--database-listen-url", "off").says("notifications ok turned off")
+	p.examine(0, "pool_max_conns=1").says("notifications ok delivered")
+	p.examine(exitFailed, "default_transaction_read_only=on").says("database failed it is read-only")
+
+	if err := p.postgres.Stop(); err != nil {
+		t.Fatal(err)
+	}
+	equal(t, "the status", p.exits(exitFailed, "doctor", "--json").field("status"), "failed")
+}
+
+func TestDoctorWarnsOfASkewedClockAndAnOldTransaction(t *testing.T) {
+	p := newPatient(t)
+	p.run("migrate")
+	// On a search path, this schema shows a session the database's clock an hour on.
+	p.exec(`
+		CREATE SCHEMA ahead;
+		CREATE FUNCTION ahead.clock_timestamp() RETURNS timestamptz RETURN pg_catalog.clock_timestamp() + interval '1 hour';
+		CREATE FUNCTION ahead.now() RETURNS timestamptz RETURN pg_catalog.now() + interval '1 hour'`)()
+	defer p.exec("BEGIN; SELECT pg_current_xact_id()")()
+
+	p.run("doctor").says("clock ok", "vacuum ok")
+	p.examine(0, "search_path=ahead,pg_catalog").says("clock warning", "vacuum warning process")
+}
+
+func TestDoctorWarnsOfATableThatIsNotVacuumed(t *testing.T) {
+	p := newPatient(t)
+	p.run("migrate")
+	p.exec("CREATE UNLOGGED TABLE duetime.bloated () WITH (autovacuum_enabled = off)")()
+	p.run("doctor").says("vacuum warning autovacuum is off")
+
+	p.exec("ALTER TABLE duetime.bloated SET (autovacuum_enabled = on, autovacuum_vacuum_threshold = 9000000, autovacuum_vacuum_insert_threshold = -1)")()
+	p.exec("BEGIN; INSERT INTO duetime.bloated SELECT FROM generate_series(1, 1100000); ROLLBACK")()
+	// A session reports its counts as it ends.
+	for deadline := time.Now().Add(patience); !strings.Contains(p.run("doctor").stdout, "run VACUUM"); {
+		if time.Now().After(deadline) {
+			t.Fatal("no warning of dead rows came")
+		}
+	}
+}
+
+func TestDoctorWarnsOfAPausedQueue(t *testing.T) {
+	sh := served(t)
+	sh.run("queue", "pause", "webhook")
+	sh.run("doctor").says("queues warning paused: webhook")
+}
