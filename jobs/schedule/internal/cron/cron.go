@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -31,6 +32,8 @@ const (
 var ErrNeedsDialect = errors.New("needs a dialect")
 
 const maxLength = 1000
+
+var namedStep = regexp.MustCompile(`[A-Z][A-Z-]*/\d+`)
 
 // An Expression is a parsed cron expression in a time zone. It is immutable.
 type Expression struct {
@@ -141,6 +144,9 @@ func parseFields(fields []string, dialect Dialect) (*Expression, error) {
 
 	if dialect == Quartz && !isAny(date) && !isAny(weekday) {
 		return nil, errors.New("quartz takes a day of month or a day of week, not both: put ? in one")
+	}
+	if stepped := namedStep.FindString(month + " " + weekday); dialect == Quartz && stepped != "" {
+		return nil, fmt.Errorf("quartz ignores a step after a name, as in %s: remove it, or write numbers", stepped)
 	}
 	// As in crontab, a day field that starts with a star counts as unset here,
 	// even with a step.

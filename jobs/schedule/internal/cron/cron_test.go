@@ -53,6 +53,8 @@ func TestExpressionsFireWhenTheirDialectSays(t *testing.T) {
 		{expr: "0 0 8 ? * L", want: "2027-01-02 2027-01-09"},
 		{expr: "0 0 8 * * 0", want: "2027-01-03"},
 		{expr: "0 0 8 * * */2", dialect: cron.Spring, want: "2027-01-01 2027-01-03 2027-01-04 2027-01-06"},
+		{expr: "0 0 8 * * SUN/2", dialect: cron.Spring, want: "2027-01-03 2027-01-10"},
+		{expr: "0 0 8 * * SUN-THU/2", dialect: cron.Spring, want: "2027-01-03 2027-01-05 2027-01-07 2027-01-10"},
 		{expr: "0 8 * * */2", want: "2027-01-02 2027-01-03 2027-01-05"},
 		{expr: "0 8 * * 6-7", want: "2027-01-02 2027-01-03 2027-01-09"},
 		{expr: "0 8 * * sat-mon", want: "2027-01-02 2027-01-03 2027-01-04 2027-01-09"},
@@ -111,6 +113,8 @@ func TestABadExpressionSaysWhy(t *testing.T) {
 		"0 0 * * 1-3#2":            "day of week",
 		"0 0 0 ? * 0 *":            "from 1 to 7",
 		"0 0 0 1 * MON *":          "not both",
+		"0 0 0 1 JAN/3 ? *":        "ignores a step after a name, as in JAN/3",
+		"0 0 0 ? * MON-FRI/2 *":    "ignores a step after a name, as in MON-FRI/2",
 		"0 0 0 1 * ? 2030-2028":    "backwards",
 		strings.Repeat("1,", 1000): "too long",
 	} {

@@ -128,7 +128,11 @@ func weekdayField(dialect Dialect) (f field, sunday int) {
 	}
 	f.named = func(name string) (int, bool) {
 		for day := time.Sunday; day <= time.Saturday; day++ {
-			if isName(name, day) {
+			switch {
+			case !isName(name, day):
+			case day == time.Sunday && dialect == Spring:
+				return 7, true // so a step from SUN has nowhere to go
+			default:
 				return int(day) + sunday, true
 			}
 		}
