@@ -44,7 +44,7 @@ func (i Info) Upcoming(count int) []time.Time {
 	if err != nil {
 		return []time.Time{}
 	}
-	return r.upcoming(instants, i.NextAt, min(count, MaxTimes))
+	return r.upcoming(instants, i.NextAt, min(count, maxTimes))
 }
 
 func (r row) info(ctx context.Context) Info {

@@ -118,15 +118,15 @@ func later(a, b time.Time) time.Time {
 	return b
 }
 
-// MaxTimes is the most instants that [Spec.Times] returns.
-const MaxTimes = 500
+// maxTimes is the most instants that one call returns.
+const maxTimes = 500
 
-// Times returns the first count instants later than after at which the
-// schedule would fire, had it been declared then; fewer if it ends. It needs no
-// name or task, and takes the runs of AfterEach to last no time.
+// Times returns the first count instants, up to 500, later than after at which
+// the schedule would fire, had it been declared then; fewer if it ends. It needs
+// no name or task, and takes the runs of AfterEach to last no time.
 func (s Spec) Times(after time.Time, count int) ([]time.Time, error) {
-	if count < 1 || count > MaxTimes {
-		return nil, jobs.Invalid("count", "must be 1 to %d, and is %d", MaxTimes, count)
+	if count < 1 || count > maxTimes {
+		return nil, jobs.Invalid("count", "must be 1 to %d, and is %d", maxTimes, count)
 	}
 	s.Task, s.Then = jobs.Spec{Executor: "none"}, nil
 	if err := cmp.Or(s.validate(), checkYear("after", after)); err != nil {

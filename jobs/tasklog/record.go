@@ -70,7 +70,7 @@ func (to *target) stores() bool { return to != nil && to.task != nil }
 
 func (to *target) add(line Line) {
 	to.recorder.note(to.task, func(u *unsent) {
-		if u.lines = append(u.lines, line); len(u.lines) > MaxLines {
+		if u.lines = append(u.lines, line); len(u.lines) > maxLines {
 			u.lines = u.lines[1:]
 			u.dropped++
 		}

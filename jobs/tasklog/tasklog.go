@@ -8,7 +8,7 @@
 //	tasklog.SetProgress(ctx, tasklog.Progress{Percent: 40})
 //
 // With [Handler] in the program's logger, slog.InfoContext(ctx, …) is stored too.
-// A task keeps its newest [MaxLines] lines, and they are deleted with it.
+// A task keeps its newest 1,000 lines, of up to 4 KiB each, and they are deleted with it.
 package tasklog
 
 import (
@@ -25,8 +25,8 @@ import (
 
 // The bounds of a log.
 const (
-	MaxLines = 1000    // of a task; older ones are dropped
-	MaxText  = 4 << 10 // bytes of a line or a message; a longer one is cut, and ends with …
+	maxLines = 1000    // of a task; older ones are dropped
+	maxText  = 4 << 10 // bytes of a line or a message; a longer one is cut, and ends with …
 )
 
 // Line is one line of a task's log.
@@ -79,7 +79,7 @@ func write(ctx context.Context, db jobs.DB, task jobs.Info, dropped int, lines [
 			return err
 		}
 	}
-	excess := max(len(lines)-MaxLines, 0)
+	excess := max(len(lines)-maxLines, 0)
 	sealed := make([]string, len(lines)-excess)
 	for i, line := range lines[excess:] {
 		line.Attempt, line.At, line.Text = task.Attempts, cmp.Or(line.At, time.Now()).UTC(), cut(line.Text)
@@ -89,7 +89,7 @@ func write(ctx context.Context, db jobs.DB, task jobs.Info, dropped int, lines [
 		}
 	}
 	rows, err := db.Query(ctx, `SELECT duetime.append_log($1, $2, $3, nullif($4, ''), $5)`,
-		task.ID, dropped+excess, sealed, sealedProgress, MaxLines)
+		task.ID, dropped+excess, sealed, sealedProgress, maxLines)
 	if err == nil {
 		rows.Close()
 		err = rows.Err()
@@ -102,10 +102,10 @@ func write(ctx context.Context, db jobs.DB, task jobs.Info, dropped int, lines [
 
 func cut(text string) string {
 	const mark = "…"
-	if len(text) <= MaxText {
+	if len(text) <= maxText {
 		return text
 	}
-	return strings.ToValidUTF8(text[:MaxText-len(mark)], "") + mark
+	return strings.ToValidUTF8(text[:maxText-len(mark)], "") + mark
 }
 
 func seal[T Line | Progress](ctx context.Context, task jobs.Info, value T) (string, error) {

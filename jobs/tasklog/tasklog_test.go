@@ -78,16 +78,16 @@ func TestAFloodKeepsItsNewestLinesAndCountsTheRest(t *testing.T) {
 		for i := range 5000 {
 			logger.InfoContext(ctx, "row", "i", i)
 		}
-		logger.InfoContext(ctx, strings.Repeat("订", tasklog.MaxText))
+		logger.InfoContext(ctx, strings.Repeat("订", 4096))
 		return nil
 	})
 	ok(t, runner.RunDue(t.Context()))
 
 	log, texts := read(t.Context(), t, pool, task, 0)
-	if len(texts) != tasklog.MaxLines || log.Dropped != 4001 || texts[0] != "row i=4001" {
+	if len(texts) != 1000 || log.Dropped != 4001 || texts[0] != "row i=4001" {
 		t.Fatalf("%d lines from %q, and %d dropped", len(texts), texts[0], log.Dropped)
 	}
-	if last := texts[len(texts)-1]; len(last) > tasklog.MaxText || !strings.HasSuffix(last, "订…") {
+	if last := texts[len(texts)-1]; len(last) > 4096 || !strings.HasSuffix(last, "订…") {
 		t.Errorf("the long line has %d bytes, and ends %q", len(last), last[len(last)-9:])
 	}
 }
