@@ -112,11 +112,10 @@ func Unavailable(err error) bool {
 		return true
 	}
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
-		switch pgErr.Code[:2] {
-		case "08", "53", "57": // connection, resources, operator intervention
-			return true
-		}
-		return slices.Contains([]string{"25006", "25P03", "55P03"}, pgErr.Code) // read-only, idle or locked for too long
+		return slices.ContainsFunc([]string{
+			"08", "53", "57", // the classes: connection, resources, operator intervention
+			"25006", "25P03", "55P03", // read-only, idle or locked for too long
+		}, func(start string) bool { return strings.HasPrefix(pgErr.Code, start) })
 	}
 	_, network := errors.AsType[net.Error](err)
 	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, pgconn.ErrConnClosed)

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5/pgconn"
+
 	"github.com/duetime/duetime/db"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
@@ -25,5 +27,13 @@ func TestMalformedURLIsRefusedWithoutShowingItsPassword(t *testing.T) {
 	_, err := db.Open(t.Context(), "postgres://shop:hunter2#x@host:port/db")
 	if err == nil || strings.Contains(fmt.Sprint(err), "hunter2") {
 		t.Fatalf("got %v", err)
+	}
+}
+
+func TestOnlyAnErrorThatMayPassIsUnavailability(t *testing.T) {
+	for code, want := range map[string]bool{"57P01": true, "08P01": true, "25006": true, "25P02": false, "23505": false, "": false} {
+		if got := db.Unavailable(fmt.Errorf("add: %w", &pgconn.PgError{Code: code})); got != want {
+			t.Errorf("code %q: got %t, want %t", code, got, want)
+		}
 	}
 }

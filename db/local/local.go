@@ -47,7 +47,6 @@ type Server struct {
 	port     int
 	password string
 	process  *postmaster
-	janitor  *janitor // nil unless the folder is temporary
 }
 
 // DefaultDir returns the folder in which duetime keeps this user's data:
@@ -122,7 +121,7 @@ func start(ctx context.Context, cfg Config, from sources, j *janitor) (_ *Server
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{cluster: c, janitor: j}
+	s := &Server{cluster: c}
 	if err := s.boot(ctx, cfg.Settings, lock); err != nil {
 		_ = lock.Close()
 		return nil, err
@@ -207,8 +206,8 @@ func (s *Server) Done() <-chan struct{} { return s.process.done }
 // It returns an error if the server had crashed. It may be called again.
 func (s *Server) Stop() error {
 	err := s.process.stop()
-	if s.janitor != nil {
-		err = errors.Join(err, s.janitor.sweep())
+	if j := s.cluster.janitor; j != nil {
+		err = errors.Join(err, j.sweep())
 	}
 	return err
 }
