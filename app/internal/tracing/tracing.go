@@ -7,8 +7,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -106,18 +108,34 @@ func (t *Tracer) Attempts(ctx context.Context, tasks []jobs.Info, next func(cont
 		}
 	}
 	ctx, span := t.tracer.Start(ctx, "run "+first.Executor, options...)
-	defer span.End()
+	failed := true // unless next returns
+	// End is not deferred directly, since it would then record a panic's text.
+	defer func() {
+		if failed {
+			span.SetStatus(codes.Error, "") // The text may quote a payload. The task's history has it.
+		}
+		span.End()
+	}()
 	err := next(ctx)
-	if failure(err) {
-		span.SetStatus(codes.Error, "") // The text may quote a payload. The task's history has it.
-	}
+	failed = failure(err)
 	return err
 }
 
-// failure tells an executor's error from [jobs.Later] and [jobs.Detach], which are verdicts with no cause.
+// verdict is an error by which an executor chooses its attempt's ending.
+type verdict interface {
+	error
+	Failed() bool
+}
+
+// failure reports whether an executor's answer fails any of its tasks, which [jobs.Later] and [jobs.Detach] do not.
 func failure(err error) bool {
-	var verdict interface{ Unwrap() error }
-	return err != nil && (!errors.As(err, &verdict) || verdict.Unwrap() != nil)
+	if except, ok := errors.AsType[jobs.Except](err); ok {
+		return slices.ContainsFunc(slices.Collect(maps.Values(except)), failure)
+	}
+	if v, ok := errors.AsType[verdict](err); ok {
+		return v.Failed()
+	}
+	return err != nil
 }
 
 type statusWriter struct {

@@ -44,6 +44,9 @@ func (v *Verdict) Error() string {
 
 func (v *Verdict) Unwrap() error { return v.Cause }
 
+// Failed is false for a verdict that only puts the task off, or hands it over. Tracing asks it.
+func (v *Verdict) Failed() bool { return v.Ending != store.Postponed && v.Ending != store.Detached }
+
 // Reply is what an attempt heard from outside, for its history.
 type Reply struct {
 	Key    string // of the task
