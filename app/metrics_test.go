@@ -35,6 +35,16 @@ func TestMetricsCoverAttemptsQueuesAndEveryAlert(t *testing.T) {
 	}
 }
 
+func TestMetricsCoverEachOfANodesPools(t *testing.T) {
+	t.Parallel()
+	served := start(t, app.Config{}).get("/metrics").is(200)
+	var pools []string
+	for _, match := range regexp.MustCompile(`duetime_pool_connections_max\{pool="(.*)"\} [1-9]`).FindAllStringSubmatch(served.body, -1) {
+		pools = append(pools, match[1])
+	}
+	equal(t, "the list of pools", strings.Join(pools, " "), "api control duties heartbeat work:auto-confirm-receipt work:cancel-unpaid-order")
+}
+
 func TestAlertRulesFireWhenTheyShould(t *testing.T) {
 	t.Parallel()
 	runProgram(t, ".", nil, "promtool", "check", "rules", "../docs/alerts.yml")

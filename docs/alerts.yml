@@ -41,7 +41,7 @@ groups:
         labels: {severity: warning}
         annotations: {summary: A node has died in the last hour.}
       - alert: DuetimePoolFull
-        expr: avg_over_time(duetime_pool_connections_in_use[5m]) / duetime_pool_connections_max > 0.9
+        expr: avg_over_time(duetime_pool_connections_in_use{pool="api"}[5m]) / duetime_pool_connections_max > 0.9
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.instance }} is short of database connections."}

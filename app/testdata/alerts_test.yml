@@ -1,6 +1,6 @@
 rule_files: [../../docs/alerts.yml]
 tests:
-  - name: a healthy cluster, with a queue that is paused on purpose
+  - name: a healthy cluster, with a busy executor and a queue that is paused on purpose
     interval: 1m
     input_series:
       - {series: 'up{job="duetime"}', values: 1x20}
@@ -14,8 +14,10 @@ tests:
       - {series: 'duetime_attempt_lateness_seconds_bucket{executor="e",le="+Inf"}', values: 0+100x20}
       - {series: 'duetime_attempts_total{executor="e",outcome="succeeded"}', values: 0+99x20}
       - {series: 'duetime_attempts_total{executor="e",outcome="failed"}', values: 0+1x20}
-      - {series: 'duetime_pool_connections_in_use', values: 3x20}
-      - {series: 'duetime_pool_connections_max', values: 16x20}
+      - {series: 'duetime_pool_connections_in_use{pool="api"}', values: 3x20}
+      - {series: 'duetime_pool_connections_max{pool="api"}', values: 16x20}
+      - {series: 'duetime_pool_connections_in_use{pool="work:e"}', values: 1x20}
+      - {series: 'duetime_pool_connections_max{pool="work:e"}', values: 1x20}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 20m, exp_samples: []}
 
@@ -46,8 +48,8 @@ tests:
       - {series: 'duetime_attempt_lateness_seconds_bucket{executor="e",le="+Inf"}', values: 0+100x20}
       - {series: 'duetime_attempts_total{executor="e",outcome="succeeded"}', values: 0+80x20}
       - {series: 'duetime_attempts_total{executor="e",outcome="failed"}', values: 0+20x20}
-      - {series: 'duetime_pool_connections_in_use', values: 16x20}
-      - {series: 'duetime_pool_connections_max', values: 16x20}
+      - {series: 'duetime_pool_connections_in_use{pool="api"}', values: 16x20}
+      - {series: 'duetime_pool_connections_max{pool="api"}', values: 16x20}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 20m

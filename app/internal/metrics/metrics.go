@@ -1,5 +1,5 @@
 // Package metrics is a node's Prometheus endpoint. Its labels are executors,
-// queues and outcomes, which nodes register: no request can add a series.
+// queues, pools and outcomes, which nodes register: no request can add a series.
 package metrics
 
 import (
@@ -18,17 +18,16 @@ import (
 // Handler serves the metrics of runner, which has not started yet, to tokens that may read the cluster.
 func Handler(runner *jobs.Runner, pool *pgxpool.Pool, store *tokens.Store) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), newCluster(pool))
-	add := promauto.With(registry)
-	observeAttempts(add, runner)
-	observePool(add, pool)
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		newCluster(pool), newPools(runner, pool))
+	observeAttempts(promauto.With(registry), runner)
 	return &guard{tokens: store, next: promhttp.HandlerFor(registry, promhttp.HandlerOpts{})}
 }
 
 func observeAttempts(add promauto.Factory, runner *jobs.Runner) {
 	seconds := []float64{.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300, 3600}
 	outcomes := add.NewCounterVec(prometheus.CounterOpts{
-		Name: "duetime_attempts_total", Help: "Attempts that ended on this node.",
+		Name: "duetime_attempts_total", Help: "Attempts that this node ran to their end: not those of a node that died, nor those that an async receiver took over.",
 	}, []string{"executor", "outcome"})
 	lateness := add.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "duetime_attempt_lateness_seconds", Help: "How long after its due time an attempt started.", Buckets: seconds,
@@ -42,16 +41,4 @@ func observeAttempts(add promauto.Factory, runner *jobs.Runner) {
 		lateness.WithLabelValues(task.Executor).Observe(attempt.Lateness().Seconds())
 		duration.WithLabelValues(task.Executor).Observe(attempt.FinishedAt.Sub(attempt.StartedAt).Seconds())
 	})
-}
-
-func observePool(add promauto.Factory, pool *pgxpool.Pool) {
-	api := prometheus.Labels{"pool": "api"}
-	gauge := func(name, help string, read func(*pgxpool.Stat) int32) {
-		add.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: api}, func() float64 { return float64(read(pool.Stat())) })
-	}
-	gauge("duetime_pool_connections_in_use", "Connections that are taken.", (*pgxpool.Stat).AcquiredConns)
-	gauge("duetime_pool_connections_idle", "Connections that are open and free.", (*pgxpool.Stat).IdleConns)
-	gauge("duetime_pool_connections_max", "The pool's size.", (*pgxpool.Stat).MaxConns)
-	add.NewCounterFunc(prometheus.CounterOpts{Name: "duetime_pool_wait_seconds_total", Help: "Time spent waiting for a connection.", ConstLabels: api},
-		func() float64 { return pool.Stat().EmptyAcquireWaitTime().Seconds() })
 }
