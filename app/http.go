@@ -2,7 +2,6 @@ package app
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -70,9 +69,9 @@ func LocalURL(address string, tls bool) string {
 func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch routes := f.routes.Load(); {
 	case routes == nil && r.URL.Path == "/healthz":
-		handlers.Healthy(w, r)
+		healthy(w, r)
 	case routes == nil:
-		handlers.Starting(w, r)
+		handlers.Unavailable(w, "the server is starting, or waiting for its database")
 	case f.prefix != "" && strings.HasPrefix(r.URL.Path, f.prefix+"/"): // The proxy has left it on.
 		http.StripPrefix(f.prefix, *routes).ServeHTTP(w, r)
 	default:
@@ -86,18 +85,4 @@ func (f *front) stop() {
 	_ = f.server.Shutdown(ctx) // Close ends whatever outlasts it.
 	_ = f.server.Close()
 	<-f.ended
-}
-
-// ready is the check behind /readyz. Its errors are public, so they leave out the database's address.
-func (s *Server) ready(ctx context.Context) error {
-	select {
-	case <-s.stopping:
-		return errors.New("the server is stopping")
-	default:
-	}
-	err := s.db.check(ctx)
-	if err != nil && !errors.Is(err, errReadOnly) {
-		return errors.New("the database does not answer")
-	}
-	return err
 }

@@ -104,3 +104,26 @@ func TestAnOversizedBodyIsRefusedBeforeItEnds(t *testing.T) {
 		reply.Body.Close()
 	}
 }
+
+func TestWhatWouldWidenARequestIsRefusedAndNotDropped(t *testing.T) {
+	t.Parallel()
+	s, r := start(t, app.Config{}), receive(t, nil)
+	s.call("POST /v1/tasks", `{"key": "k", "group": "g", "url": %q, "delay": "1h"}`, r.URL).is(201)
+
+	s.get("/v1/tasks?key_prefix=50%").is(400).says("percent-encoded")
+	s.get("/v1/tasks?group=a;b").is(400).says("percent-encoded")
+	s.get("/v1/tasks?state=pending&state=failed").is(422, "field", "state")
+	s.get("/v1/tasks?due_after=2027-01-01T00:00:00+08:00").is(422, "field", "due_after").says("%2B")
+	for _, field := range []string{"state", "executor", "queue", "group", "key_prefix", "due_after", "due_before"} {
+		s.call("POST /v1/bulk", `{"filter": {%q: ""}, "action": "cancel"}`, field).is(422, "field", "filter."+field)
+	}
+	s.call("POST /v1/bulk", `{"filter": {"grop": "g"}, "action": "cancel"}`).is(422, "code", "unknown_field")
+	s.call("DELETE /v1/groups/g", `{"dry_run": true}`).is(422, "code", "unknown_field")
+	s.call("POST /v1/tasks/k/run", `{"delay": "1m"}`).is(422, "code", "unknown_field")
+	s.call("POST /v1/tokens", `{"name": "t", "scope": "write", "key_prefix": ""}`).is(422, "field", "key_prefix")
+	s.call("POST /v1/orders", `{"id": "", "items": [{"sku": "tea", "quantity": 1}]}`).is(422, "field", "id")
+	s.call("POST /v1/batch", "").is(400)
+
+	s.get("/v1/tasks/k").is(200, "state", "pending", "attempts", "0")
+	s.call("DELETE /v1/groups/g", `{}`).is(200, "cancelled", "1")
+}

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
-	"os"
 	"slices"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -14,7 +12,6 @@ import (
 	"github.com/duetime/duetime/app/internal/tracing"
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/jobs"
-	"github.com/duetime/duetime/jobs/tasklog"
 	"github.com/duetime/duetime/jobs/webhook"
 )
 
@@ -35,57 +32,12 @@ type Server struct {
 	err      error // why it stopped, if it was not asked to
 }
 
-// Run is `duetime serve`: it serves until ctx ends, and shows a newly generated
-// admin token on standard error. With [Config.Once], it runs what is due and returns.
-// Unless [Config.Logger] is set, it replaces slog's default logger.
-func Run(ctx context.Context, config Config) error {
-	// So that an executor's slog.InfoContext(ctx, …) reaches its task's log. Start reports a bad setting.
-	if s := (settings{Config: config}); config.Logger == nil && s.readLogger() == nil {
-		slog.SetDefault(slog.New(tasklog.Handler(s.Logger.Handler())))
-	}
-	if config.Once {
-		return unlessInterrupted(ctx, runOnce(ctx, config))
-	}
-	s, err := Start(ctx, config)
-	if err != nil {
-		return unlessInterrupted(ctx, err)
-	}
-	if s.generated != "" {
-		// Not through the logger: logs are shipped and kept.
-		fmt.Fprintf(os.Stderr, "\nThe admin token, shown only this once:\n\n    %s\n\n", s.generated)
-	}
-	return s.Wait()
-}
-
-func unlessInterrupted(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return nil
-	}
-	return err
-}
-
-func runOnce(ctx context.Context, config Config) (err error) {
-	s := &Server{}
-	if s.config, err = config.read(); err != nil {
-		return err
-	}
-	if s.db, err = s.config.open(ctx, s.config.Logger); err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, s.release()) }()
-	if err := s.prepare(ctx); err != nil {
-		return err
-	}
-	runner, err := s.newRunner(ctx)
-	if err != nil {
-		return err
-	}
-	return runner.RunDue(jobs.WithKeyring(ctx, s.config.keyring))
-}
-
 // Start returns a server that is ready, having waited for its database if need
 // be. It runs until ctx ends or [Server.Stop] is called.
 func Start(ctx context.Context, config Config) (*Server, error) {
+	if config.Once {
+		return nil, errors.New("--once starts no server: call Run in place of Start")
+	}
 	settings, err := config.read()
 	if err != nil {
 		return nil, err
@@ -192,8 +144,10 @@ func (s *Server) URL() string { return s.front.url }
 // Token returns the admin token: the configured one, or else the generated one
 // if this start made it or the data folder has it.
 func (s *Server) Token() string {
-	dir, _ := s.config.dataDir()
-	saved, _ := tokens.Saved(dir)
+	var saved string
+	if dir, err := s.config.dataDir(); err == nil {
+		saved, _ = tokens.Saved(dir)
+	}
 	return cmp.Or(s.config.Token, s.generated, saved)
 }
 

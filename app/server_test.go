@@ -211,6 +211,10 @@ func TestTheAPIMountsInAnApplicationsOwnEngine(t *testing.T) {
 		c.call("POST /v1/tasks", later(r, key)).is(201)
 		c.get("/v1/tasks/"+escaped).is(200, "key", key)
 	}
+	confined := c.as(s.issue("c", "write", "a:").at("token"))
+	for _, executor := range []string{"email", "cancel-unpaid-order", "auto-confirm-receipt"} {
+		confined.call("POST /v1/tasks", `{"key": "a:1", "executor": %q}`, executor).is(403, "field", "executor")
+	}
 }
 
 func TestFlagsAndVariablesMakeTheConfig(t *testing.T) {
@@ -243,6 +247,7 @@ func TestABadSettingIsNamed(t *testing.T) {
 		"DUETIME_PUBLIC_URL":        {Database: database, PublicURL: "ops.example"},
 		"webhook secret 1":          {Database: database, WebhookSecret: []string{"whsec_!"}},
 		"deny list":                 {Database: database, WebhookDeny: []string{"intranet"}},
+		"call Run":                  {Database: database, Once: true},
 	} {
 		config.Listen, config.DataDir = "127.0.0.1:0", t.TempDir()
 		if _, err := app.Start(t.Context(), config); err == nil || !strings.Contains(err.Error(), name) {

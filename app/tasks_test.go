@@ -44,10 +44,11 @@ func TestATaskIsScheduledReadMovedAndCancelled(t *testing.T) {
 	s.call("DELETE /v1/tasks/k", "").is(200, "state", "cancelled")
 	s.call("PATCH /v1/tasks/k", `{"delay": "1s"}`).is(409, "code", "task_finished")
 	s.call("POST /v1/tasks", `{"key": "k", "url": %q, "on_conflict": "once"}`, r.URL).is(200, "state", "cancelled")
-	for _, route := range []string{"GET /v1/tasks/x", "PATCH /v1/tasks/x", "DELETE /v1/tasks/x", "POST /v1/tasks/x/run", "GET /v1/tasks/x/attempts"} {
-		missing := s.call(route, `{"delay": "1s"}`).is(404, "code", "task_not_found")
+	for _, route := range []string{"GET /v1/tasks/x", "DELETE /v1/tasks/x", "POST /v1/tasks/x/run", "GET /v1/tasks/x/attempts"} {
+		missing := s.call(route, "").is(404, "code", "task_not_found")
 		equal(t, "the content type", missing.header.Get("Content-Type"), "application/problem+json")
 	}
+	s.call("PATCH /v1/tasks/x", `{"delay": "1s"}`).is(404, "code", "task_not_found")
 	s.get("/v1/nothing").is(404, "code", "route_not_found")
 	s.call("PUT /v1/tasks/k", "").is(405, "code", "method_not_allowed")
 }

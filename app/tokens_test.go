@@ -16,6 +16,9 @@ import (
 
 func (s *server) issue(name, scope, prefix string) answer {
 	s.t.Helper()
+	if prefix == "" {
+		return s.call("POST /v1/tokens", `{"name": %q, "scope": %q}`, name, scope).is(201)
+	}
 	return s.call("POST /v1/tokens", `{"name": %q, "scope": %q, "key_prefix": %q}`, name, scope, prefix).is(201)
 }
 

@@ -12,7 +12,6 @@ import (
 	"github.com/duetime/duetime/db"
 	"github.com/duetime/duetime/handlers"
 	"github.com/duetime/duetime/jobs"
-	"github.com/duetime/duetime/jobs/email"
 	"github.com/duetime/duetime/jobs/schedule"
 	"github.com/duetime/duetime/jobs/stats"
 	"github.com/duetime/duetime/jobs/tasklog"
@@ -99,14 +98,14 @@ func (s *Server) trace(ctx context.Context, runner *jobs.Runner) (err error) {
 func (s *Server) newRoutes(runner *jobs.Runner) (http.Handler, error) {
 	c := s.config
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", handlers.Healthy)
-	mux.Handle("GET /readyz", handlers.Ready(s.ready))
+	mux.HandleFunc("GET /healthz", healthy)
+	mux.HandleFunc("GET /readyz", s.ready)
 	mux.Handle("GET /metrics", metrics.Handler(runner, s.db.pool, s.tokens))
 	if c.Role == RoleWorker {
 		return mux, nil
 	}
 
-	rules := request.Rules{Zone: c.zone, Reserved: []string{email.Name, orders.CancelUnpaid.Name(), orders.AutoConfirm.Name()}}
+	rules := request.Rules{Zone: c.zone}
 	var shop *orders.Shop
 	if !c.NoOrders {
 		shop = &orders.Shop{Pool: s.db.pool, PayWithin: c.PayWithin, ConfirmAfter: c.ConfirmAfter}

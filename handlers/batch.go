@@ -14,10 +14,6 @@ import (
 func (a *api) batchRoutes() {
 	route(a, operation{route: "POST /v1/batch", id: "createTasks", summary: "Schedule up to 1,000 tasks, all or none", scope: tokens.Write,
 		timeout: 20 * time.Second, maxBody: 16 << 20}, a.createTasks)
-	route(a, operation{route: "DELETE /v1/groups/{group}", id: "cancelGroup", summary: "Cancel a group's tasks", scope: tokens.Write,
-		timeout: 20 * time.Second}, a.cancelGroup)
-	route(a, operation{route: "POST /v1/bulk", id: "changeTasks", summary: "Cancel, run or shift the tasks of a filter", scope: tokens.Write,
-		timeout: 2 * time.Minute}, a.changeTasks)
 }
 
 type batchRequest struct {
@@ -102,32 +98,4 @@ func (a *api) createTasks(ctx context.Context, in *jsonBody[batchRequest]) (*rep
 	}
 	scheduled, err := jobs.AddMany(ctx, db, specs)
 	return ok(listOf(scheduled, scheduledOf)), err
-}
-
-type groupName struct {
-	Group string `path:"group"`
-}
-
-type groupCancelled struct {
-	Cancelled int `json:"cancelled" doc:"How many will never start."`
-	Running   int `json:"running" doc:"How many have been asked to stop."`
-}
-
-func (a *api) cancelGroup(ctx context.Context, in *groupName) (*reply[groupCancelled], error) {
-	cancelled, running, err := jobs.CancelGroup(ctx, a.Pool, in.Group)
-	return ok(groupCancelled{cancelled, running}), err
-}
-
-type bulkResult struct {
-	Count  int  `json:"count"`
-	DryRun bool `json:"dry_run"`
-}
-
-func (a *api) changeTasks(ctx context.Context, in *jsonBody[request.Bulk]) (*reply[bulkResult], error) {
-	bulk, err := in.JSON.Parse(a.Rules)
-	if err != nil {
-		return nil, err
-	}
-	count, err := bulk.Apply(ctx, a.Pool)
-	return ok(bulkResult{count, bulk.DryRun}), err
 }

@@ -54,6 +54,7 @@ type api struct {
 func (a *api) routes() {
 	a.taskRoutes()
 	a.batchRoutes()
+	a.bulkRoutes()
 	a.reportRoutes()
 	a.notifyRoutes()
 	a.clusterRoutes()
@@ -68,6 +69,8 @@ func (a *api) routes() {
 func New(config Config) http.Handler {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	a := &api{Config: config, gate: newGate(config.Pool.Config().MaxConns, config.Pool.Reset)}
+
+	defer hushGin()()
 
 	// An engine of its own, since keys with a slash need these settings and an application's may differ.
 	engine := gin.New()

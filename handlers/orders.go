@@ -108,7 +108,7 @@ func byID(call func(context.Context, string) (orders.Order, error)) func(context
 }
 
 type orderRequest struct {
-	ID        string           `json:"id,omitempty" doc:"Generated when absent. The same id again answers 200 with that order."`
+	ID        nonEmpty         `json:"id,omitempty" doc:"Generated when absent. The same id again answers 200 with that order."`
 	Items     []itemRequest    `json:"items" nullable:"false"`
 	PayWithin request.Duration `json:"pay_within,omitempty"`
 	NotifyURL string           `json:"notify_url,omitempty" doc:"Called back at each change of state."`
@@ -125,13 +125,13 @@ func (a *api) placeOrder(ctx context.Context, in *jsonBody[orderRequest]) (*repl
 		return nil, err
 	}
 	items := listOf(in.JSON.Items, func(i itemRequest) orders.Item { return orders.Item{SKU: i.SKU, Quantity: i.Quantity} }).Items
-	o, created, err := a.Shop.Place(ctx, orders.Checkout{ID: in.JSON.ID, Items: items, PayWithin: payWithin, NotifyURL: in.JSON.NotifyURL})
+	o, created, err := a.Shop.Place(ctx, orders.Checkout{ID: string(in.JSON.ID), Items: items, PayWithin: payWithin, NotifyURL: in.JSON.NotifyURL})
 	return createdOr(created, orderOf(o)), err
 }
 
 type orderQuery struct {
-	State  orders.State `query:"state"`
-	Limit  int          `query:"limit" doc:"100 by default, and at most 500."`
+	State  orders.State `query:"state" enum:"unpaid,paid,shipped,delivered,completed,cancelled"`
+	Limit  int          `query:"limit" minimum:"1" maximum:"500" doc:"100 by default."`
 	Cursor string       `query:"cursor"`
 }
 

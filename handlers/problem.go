@@ -9,10 +9,8 @@ import (
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
-	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/duetime/duetime/app/tokens"
-	"github.com/duetime/duetime/db"
+	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -34,6 +32,9 @@ func newProblem(status int, code, detail string) *problem {
 func unavailable(detail string) *problem {
 	return newProblem(http.StatusServiceUnavailable, "unavailable", detail)
 }
+
+// Unavailable answers as the API does when it cannot serve: a 503 problem, with Retry-After.
+func Unavailable(w http.ResponseWriter, detail string) { unavailable(detail).write(w) }
 
 func (p *problem) Error() string             { return p.Detail }
 func (p *problem) GetStatus() int            { return p.Status }
@@ -59,42 +60,27 @@ func (p *problem) write(w http.ResponseWriter) {
 	_ = json.NewEncoder(w).Encode(p)
 }
 
-// problemOf is the one mapping of errors to HTTP. The cause of a 5xx goes only to the log.
+// problemOf words an error for the caller. The cause of a 5xx goes only to the log.
 func (a *api) problemOf(ctx context.Context, route string, err error) *problem {
 	if p, ok := errors.AsType[*problem](err); ok {
 		return p
 	}
-	if refusal, ok := errors.AsType[*jobs.Error](err); ok {
-		p := newProblem(statusOf(refusal), refusal.Code, refusal.Error())
+	status := request.Status(err)
+	switch refusal, refused := errors.AsType[*jobs.Error](err); {
+	case refused:
+		p := newProblem(status, refusal.Code, refusal.Error())
 		p.Field = refusal.Field
 		return p
-	}
-	pgErr, _ := errors.AsType[*pgconn.PgError](err)
-	switch {
-	case errors.Is(err, tokens.ErrUnknown):
-		return newProblem(http.StatusUnauthorized, "unauthorized", err.Error()+": send a valid one as Authorization: Bearer")
+	case status == http.StatusUnauthorized:
+		return newProblem(status, "unauthorized", err.Error()+": send a valid one as Authorization: Bearer")
 	case errors.Is(ctx.Err(), context.Canceled):
 		return unavailable("the client has gone")
-	case db.Unavailable(err), pgErr != nil && strings.HasPrefix(pgErr.Code, "40"): // 40: rolled back, as after a deadlock
+	case status == http.StatusServiceUnavailable:
 		a.Logger.WarnContext(ctx, "request found the database unavailable", "route", route, "error", err)
 		return unavailable("the database is away or busy, and may or may not have taken the request: send it again, with the same key")
 	}
 	a.Logger.ErrorContext(ctx, "request failed", "route", route, "error", err)
-	return newProblem(http.StatusInternalServerError, "internal", "the server failed: its log has the cause")
-}
-
-func statusOf(refusal *jobs.Error) int {
-	switch {
-	case errors.Is(refusal, jobs.ErrTooLarge):
-		return http.StatusRequestEntityTooLarge
-	case errors.Is(refusal, jobs.ErrForbidden):
-		return http.StatusForbidden
-	case errors.Is(refusal, jobs.ErrNotFound):
-		return http.StatusNotFound
-	case errors.Is(refusal, jobs.ErrConflict):
-		return http.StatusConflict
-	}
-	return http.StatusUnprocessableEntity
+	return newProblem(status, "internal", "the server failed: its log has the cause")
 }
 
 // restateHumaError turns huma's refusal of a parameter into a problem, without replacing its global NewError.

@@ -77,10 +77,8 @@ func route[I, O any](a *api, op operation, handler func(context.Context, *I) (*O
 
 	huma.Register(a.huma, described, func(ctx context.Context, in *I) (*O, error) {
 		x := ctx.Value(exchangeKey{}).(*exchange)
-		if in, has := any(in).(bodied); has {
-			if err := decodeBody(x.Request, cmp.Or(op.maxBody, defaultMaxBody), in.body()); err != nil {
-				return nil, a.problemOf(ctx, op.route, err)
-			}
+		if err := op.read(x.Request, in); err != nil {
+			return nil, a.problemOf(ctx, op.route, err)
 		}
 		leave, err := a.gate.enter(ctx)
 		if err != nil {

@@ -39,11 +39,11 @@ func (a *api) listTokens(ctx context.Context, _ *struct{}) (*reply[list[token]],
 type tokenRequest struct {
 	Name      string       `json:"name"`
 	Scope     tokens.Scope `json:"scope" enum:"read,write,admin"`
-	KeyPrefix string       `json:"key_prefix,omitempty" doc:"Confines the token to the keys that start with it."`
+	KeyPrefix nonEmpty     `json:"key_prefix,omitempty" doc:"Confines the token to the keys that start with it."`
 }
 
 func (a *api) createToken(ctx context.Context, in *jsonBody[tokenRequest]) (*reply[token], error) {
-	issued, err := a.Tokens.Create(ctx, in.JSON.Name, in.JSON.Scope, in.JSON.KeyPrefix)
+	issued, err := a.Tokens.Create(ctx, in.JSON.Name, in.JSON.Scope, string(in.JSON.KeyPrefix))
 	shown := tokenOf(issued.Token)
 	shown.Token, shown.WebhookSecret = issued.Text, issued.SigningSecret
 	return createdOr(true, shown), err

@@ -1,6 +1,8 @@
 package handlers
 
 import (
+	"encoding/json"
+	"reflect"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -55,4 +57,15 @@ func listOf[S, T any](items []S, view func(S) T) list[T] {
 		l.Items[i] = view(item)
 	}
 	return l
+}
+
+// nonEmpty is optional text whose absence means more than any value: no key
+// prefix, or a new id at each retry. An empty one is taken for an unset variable.
+type nonEmpty string
+
+func (n *nonEmpty) UnmarshalJSON(data []byte) error {
+	if string(data) == `""` {
+		return &json.UnmarshalTypeError{Value: "an empty string", Type: reflect.TypeFor[string]()}
+	}
+	return json.Unmarshal(data, (*string)(n))
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/duetime/duetime/app/orders"
-	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/handlers"
 	"github.com/duetime/duetime/jobs"
@@ -44,13 +43,12 @@ func start(t *testing.T, changes ...func(*web.Config)) console {
 	pool := jobstest.Database(t)
 	config := web.Config{
 		Pool: pool, Tokens: tokens.NewStore(pool), Shop: &orders.Shop{Pool: pool}, Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
-		Rules: request.Rules{Reserved: []string{orders.CancelUnpaid.Name()}},
 	}
 	for _, change := range changes {
 		change(&config)
 	}
 	must(config.Tokens.UseAdmin(t.Context(), adminToken))
-	gin.SetMode(gin.TestMode)
+	gin.SetMode(gin.TestMode) // for the test's own engine
 	engine := gin.New()
 	handlers.Mount(engine.Group("/ops/api"), handlers.Config{Pool: pool, Tokens: config.Tokens, Keyring: config.Keyring})
 	if err := web.Mount(engine.Group(prefix), config); err != nil {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/jobs"
 )
@@ -16,6 +17,8 @@ import (
 const (
 	// databaseTimeout is how long a page waits for the database.
 	databaseTimeout = 10 * time.Second
+	// replyTimeout is how long a browser then has to take the page.
+	replyTimeout = 30 * time.Second
 	// maxForm leaves room for a payload in which every byte is percent-encoded.
 	maxForm  = 4 * jobs.MaxPayload
 	pageSize = 50
@@ -70,9 +73,15 @@ func (v *visit) may(need tokens.Need) bool { return v.token.Allow(need) == nil }
 
 // page adds a route for callers who meet the need.
 func (s *site) page(pattern string, need tokens.Need, show handler) {
+	s.slowPage(pattern, need, databaseTimeout, show)
+}
+
+// slowPage is page with a time limit of its own.
+func (s *site) slowPage(pattern string, need tokens.Need, limit time.Duration, show handler) {
 	s.mux.Handle(pattern, s.guard(need, func(v *visit) {
-		ctx, cancel := context.WithTimeout(v.Context(), databaseTimeout)
+		ctx, cancel := context.WithTimeout(v.Context(), limit)
 		defer cancel()
+		_ = http.NewResponseController(v.w).SetWriteDeadline(time.Now().Add(limit + replyTimeout)) // Not every writer has one.
 		v.Request = v.WithContext(ctx)
 		s.answer(v, show)
 	}))
@@ -88,7 +97,7 @@ func (s *site) form(path string, toShow tokens.Need, show handler, toAct tokens.
 func orAgain(act, show handler) handler {
 	return func(v *visit) (view, error) {
 		next, problem := act(v)
-		if _, refused := errors.AsType[*jobs.Error](problem); !refused {
+		if !refused(problem) {
 			return next, problem
 		}
 		again, err := show(v)
@@ -126,31 +135,24 @@ func (v *visit) readForm() error {
 
 // refuse shows a refusal. Any other error is only logged, since it may name the database's address.
 func (s *site) refuse(v *visit, err error) {
-	if _, refused := errors.AsType[*jobs.Error](err); !refused {
+	if !refused(err) {
 		if !errors.Is(err, context.Canceled) {
 			s.Logger.Warn("console page failed", "route", v.Pattern, "error", err)
 		}
-		v.w.Header().Set("Retry-After", "1")
-		err = errors.New(v.t("The database did not answer. Try again; the server's log has the cause."))
+		detail := v.t("The server failed: its log has the cause.")
+		if request.Status(err) == http.StatusServiceUnavailable {
+			v.w.Header().Set("Retry-After", "1")
+			detail = v.t("The database did not answer. Try again; the server's log has the cause.")
+		}
+		err = &jobs.Error{Kind: err, Detail: detail}
 	}
 	s.render(v, view{template: "problem", Title: v.t("That did not work"), Problem: err})
 }
 
-func statusOf(problem error) int {
-	for kind, status := range map[error]int{
-		nil:               http.StatusOK,
-		tokens.ErrUnknown: http.StatusUnauthorized,
-		jobs.ErrForbidden: http.StatusForbidden,
-		jobs.ErrNotFound:  http.StatusNotFound,
-		jobs.ErrConflict:  http.StatusConflict,
-		jobs.ErrTooLarge:  http.StatusRequestEntityTooLarge,
-		jobs.ErrInvalid:   http.StatusUnprocessableEntity,
-	} {
-		if errors.Is(problem, kind) {
-			return status
-		}
-	}
-	return http.StatusServiceUnavailable
+// refused reports whether the request was at fault.
+func refused(err error) bool {
+	_, is := errors.AsType[*jobs.Error](err)
+	return is
 }
 
 func (v *visit) unknownAction() error {

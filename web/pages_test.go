@@ -1,12 +1,17 @@
 package web_test
 
 import (
+	"context"
+	"errors"
+	"net"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/duetime/duetime/app/orders"
 	"github.com/duetime/duetime/jobs"
@@ -128,8 +133,18 @@ func TestTheOverviewShowsAComingBurstAndAQueueThatIsBehind(t *testing.T) {
 }
 
 func TestWithoutItsDatabaseAPageSaysSo(t *testing.T) {
-	c := start(t)
-	c.Pool.Close()
-	c.get("/tasks").is(503).says("The database did not answer").omits("closed pool")
+	c := start(t, func(config *web.Config) {
+		unreachable := config.Pool.Config()
+		unreachable.ConnConfig.DialFunc = func(context.Context, string, string) (net.Conn, error) { return nil, errors.New("no route") }
+		config.Pool = must(pgxpool.NewWithConfig(t.Context(), unreachable))
+		t.Cleanup(config.Pool.Close)
+	})
+	c.get("/tasks").is(503).says("The database did not answer").omits("no route")
 	c.get("/sign-in").is(200)
+}
+
+func TestAFailureIsNotBlamedOnAnOutageAndKeepsItsCause(t *testing.T) {
+	c := start(t)
+	must(c.Pool.Exec(t.Context(), `ALTER TABLE duetime.product RENAME TO gone`))
+	c.get("/orders").is(500).says("The server failed").omits("duetime.product")
 }

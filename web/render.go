@@ -12,6 +12,7 @@ import (
 	"path"
 	"strings"
 
+	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/jobs/when"
 )
@@ -102,6 +103,6 @@ func (s *site) render(v *visit, page view) {
 		return
 	}
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	v.w.WriteHeader(statusOf(page.Problem))
+	v.w.WriteHeader(request.Status(page.Problem))
 	_, _ = html.WriteTo(v.w) // The browser has gone.
 }

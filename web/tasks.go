@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -78,7 +76,7 @@ func (s *site) showTask(v *visit) (view, error) {
 	}
 	for _, key := range task.After {
 		awaited, err := jobs.Get(ctx, s.Pool, key)
-		if _, refused := errors.AsType[*jobs.Error](err); err != nil && !refused {
+		if err != nil && !refused(err) {
 			return view{}, err
 		}
 		p.Parents = append(p.Parents, parent{key, awaited.State})
@@ -111,66 +109,4 @@ func (s *site) changeTask(v *visit) (view, error) {
 		err = v.unknownAction()
 	}
 	return redirect("/task", "key", key), err
-}
-
-func (s *site) showTaskForm(v *visit) (view, error) {
-	executors, err := s.executorsFor(v)
-	return view{template: "newtask", Section: "tasks", Title: v.t("New task"), Data: executors}, err
-}
-
-// executorsFor returns the executors that a form may offer in place of a callback.
-func (s *site) executorsFor(v *visit) ([]string, error) {
-	names, err := jobs.Executors(v.Context(), s.Pool)
-	return slices.DeleteFunc(names, func(name string) bool {
-		return name == webhook.Name || (v.token.KeyPrefix != "" && slices.Contains(s.Rules.Reserved, name))
-	}), err
-}
-
-func (s *site) createTask(v *visit) (view, error) {
-	template, err := templateOf(v)
-	if err != nil {
-		return view{}, err
-	}
-	asked := request.Task{Timing: timingOf(v), Template: template, OnConflict: jobs.Refuse}
-	asked.Group = v.field("group")
-	if key := v.field("key"); key != "" {
-		asked.Key = &key
-	}
-	spec, err := asked.Spec(v.Context(), s.Rules)
-	if err != nil {
-		return view{}, err
-	}
-	task, err := jobs.Add(v.Context(), s.Pool, spec)
-	return redirect("/task", "key", task.Key), err
-}
-
-func timingOf(v *visit) request.Timing {
-	return request.Timing{RunAt: request.Instant(v.field("run_at")), Delay: request.Duration(v.field("delay")), Timezone: v.zoneName()}
-}
-
-// templateOf reads the fields that the forms of a task and of a schedule share.
-func templateOf(v *visit) (request.Template, error) {
-	t := request.Template{Executor: v.field("executor"), Timeout: request.Duration(v.field("timeout"))}
-	if payload := v.field("payload"); payload != "" {
-		t.Payload = json.RawMessage(payload)
-	}
-	if text := v.field("max_attempts"); text != "" {
-		n, err := strconv.Atoi(text)
-		if err != nil {
-			return t, jobs.Invalid("max_attempts", "%.80q is not a whole number", text)
-		}
-		t.Retry.MaxAttempts = &n
-	}
-	if t.Executor != "" {
-		return t, nil // The form hides a callback's fields.
-	}
-	t.URL, t.Method, t.Headers = v.field("url"), v.field("method"), map[string]string{}
-	for i, line := range strings.Split(v.field("headers"), "\n") {
-		if name, value, ok := strings.Cut(line, ":"); ok {
-			t.Headers[strings.TrimSpace(name)] = strings.TrimSpace(value)
-		} else if strings.TrimSpace(line) != "" {
-			return t, jobs.Invalid("headers", "line %d is not in the form Name: value", i+1)
-		}
-	}
-	return t, nil
 }

@@ -47,7 +47,7 @@ func (c Change) edit(ctx context.Context, rules Rules, task jobs.Info) (jobs.Con
 			return jobs.Content{}, jobs.Invalid("", "url, headers and body are for a callback, and this task is for the executor %s", task.Executor)
 		}
 		task.RawPayload = c.Payload
-		return task.Content, rules.allow(ctx, "executor", task.Executor)
+		return task.Content, rules.Allow(ctx, "executor", task.Executor)
 	}
 	callback, err := webhook.Read(task.Content)
 	if err != nil {

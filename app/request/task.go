@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/duetime/duetime/app/tokens"
@@ -96,7 +94,7 @@ func (t Template) Spec(ctx context.Context, rules Rules) (jobs.Spec, error) {
 		Executor: cmp.Or(t.Executor, webhook.Name), Content: content, Group: t.Group, Queue: t.Queue,
 		Priority: priority, Retry: retry, Timeout: timeout, ExpiresAfter: expiresAfter,
 	}
-	return spec, cmp.Or(rules.allow(ctx, "executor", t.Executor), rules.allow(ctx, "queue", t.Queue),
+	return spec, cmp.Or(rules.Allow(ctx, "executor", t.Executor), rules.Allow(ctx, "queue", t.Queue),
 		contentErr, priorityErr, retryErr, timeoutErr, expiryErr)
 }
 
@@ -123,14 +121,6 @@ func signedBy(ctx context.Context, callback webhook.Request) (jobs.Content, erro
 	callback.Signer = cmp.Or(tokens.From(ctx).Signer(), callback.Signer)
 	spec, err := callback.Spec()
 	return spec.Content, err
-}
-
-func (r Rules) allow(ctx context.Context, field, name string) error {
-	if prefix := jobs.CallerFrom(ctx).KeyPrefix; prefix != "" && slices.Contains(r.Reserved, name) {
-		detail := fmt.Sprintf("%s is not open to a token that is confined to %q", name, prefix)
-		return &jobs.Error{Kind: jobs.ErrForbidden, Code: "outside_prefix", Field: field, Detail: detail}
-	}
-	return nil
 }
 
 func (r Retry) parse() (jobs.Retry, error) {

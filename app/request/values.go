@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
+	"strings"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -14,23 +15,6 @@ import (
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/when"
 )
-
-// Rules are the server's settings that bear on a request.
-type Rules struct {
-	// Zone is that of times that name none. If it is nil, they are refused.
-	Zone *time.Location
-	// Reserved are executors that reach beyond a key prefix. A confined caller may use neither them nor their queues.
-	Reserved []string
-}
-
-// ZoneOf returns the zone that a request's timezone field names, or else the server's, which may be nil.
-func (r Rules) ZoneOf(name string) (*time.Location, error) {
-	if name == "" {
-		return r.Zone, nil
-	}
-	zone, err := when.Zone(name)
-	return zone, invalid("timezone", err)
-}
 
 // Instant is a time as it was written. Empty means absent.
 type Instant string
@@ -44,10 +28,22 @@ func (i Instant) Parse(field string, zone *time.Location) (time.Time, error) {
 	switch {
 	case errors.Is(err, when.ErrNoZone):
 		return t, jobs.Invalid(field, "%v: add an offset such as Z or +08:00, give timezone, or set DUETIME_TIMEZONE", err)
+	case err != nil && lostPlus(string(i)):
+		return t, jobs.Invalid(field, "%.80q has a space where its offset's sign belongs: in a URL, write + as %%2B", i)
 	case err == nil && t.Year() < 1970:
 		return t, jobs.Invalid(field, "the year %d is taken for a mistake", t.Year())
 	}
 	return t, invalid(field, err)
+}
+
+// lostPlus reports whether text would be an instant, had a query not turned its + into a space.
+func lostPlus(text string) bool {
+	last := strings.LastIndex(text, " ")
+	if last < 0 {
+		return false
+	}
+	_, err := when.ParseInstant(text[:last]+"+"+text[last+1:], nil)
+	return err == nil
 }
 
 // UnmarshalJSON takes a string or a number.

@@ -2,11 +2,13 @@ package handlers
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"reflect"
 	"slices"
 	"strconv"
@@ -28,18 +30,48 @@ func (b *jsonBody[T]) body() any { return &b.JSON }
 
 type bodied interface{ body() any }
 
-// piecewise is a body that decodes itself part by part.
-type piecewise interface{ decode(*json.Decoder) error }
+// selfDecoding is a body that needs more than the tags of its fields.
+type selfDecoding interface{ decode(*json.Decoder) error }
+
+// read checks the query that huma has put into a route's input, and adds the body.
+func (op operation) read(r *http.Request, in any) error {
+	if err := checkQuery(r.URL.RawQuery); err != nil || r.Method == http.MethodGet {
+		return err
+	}
+	if in, has := in.(bodied); has {
+		return decodeBody(r, cmp.Or(op.maxBody, defaultMaxBody), in.body())
+	}
+	return decodeBody(r, defaultMaxBody, new(struct{})) // A change must not go ahead without a field such as dry_run.
+}
+
+// checkQuery refuses what net/url and huma would drop in silence, which would widen a filter.
+func checkQuery(text string) error {
+	if text == "" {
+		return nil
+	}
+	query, err := url.ParseQuery(text)
+	if err != nil {
+		return malformed("the query is not percent-encoded: " + err.Error())
+	}
+	for name, values := range query {
+		if len(values) > 1 {
+			return jobs.Invalid(name, "is given %d times, and takes one value", len(values))
+		}
+	}
+	return nil
+}
 
 // decodeBody reads JSON, whatever the content type says. No body is an empty object.
 func decodeBody(r *http.Request, limit int64, into any) error {
 	text, err := readBody(r, limit)
-	if err != nil || len(bytes.TrimSpace(text)) == 0 {
+	if err != nil {
 		return err
 	}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.DisallowUnknownFields()
-	if body, ok := into.(piecewise); ok {
+	if len(bytes.TrimSpace(text)) == 0 {
+		text = []byte("{}")
+	}
+	decoder := strictDecoder(text)
+	if body, ok := into.(selfDecoding); ok {
 		err = body.decode(decoder)
 	} else {
 		err = decodeValue(decoder, into)
@@ -53,9 +85,15 @@ func decodeBody(r *http.Request, limit int64, into any) error {
 	return nil
 }
 
+func strictDecoder(text []byte) *json.Decoder {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	return decoder
+}
+
 func readBody(r *http.Request, limit int64) ([]byte, error) {
 	var text []byte
-	if r.ContentLength <= limit {
+	if r.Body != nil && r.ContentLength <= limit {
 		var err error
 		if text, err = io.ReadAll(io.LimitReader(r.Body, limit+1)); err != nil {
 			return nil, malformed("the body was cut short, or came too slowly")

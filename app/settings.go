@@ -1,0 +1,125 @@
+package app
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/when"
+)
+
+// settings is a Config that has been checked, with its files read.
+type settings struct {
+	Config
+	zone        *time.Location
+	keyring     *jobs.Keyring
+	serverTLS   *tls.Config
+	callbackCAs *x509.CertPool
+	prefix      string // the path of PublicURL
+}
+
+// read finds every mistake that it can before anything is started.
+func (c Config) read() (settings, error) {
+	c.Role, c.Listen, c.Token = cmp.Or(c.Role, RoleAll), cmp.Or(c.Listen, DefaultListen), strings.TrimSpace(c.Token)
+	c.PublicURL = strings.TrimRight(strings.TrimSpace(c.PublicURL), "/")
+	s := settings{Config: c}
+	err := errors.Join(s.checkRole(), s.readLogger(), s.readZone(), s.readKeyring(), s.readTLS(), s.readCallbackCAs(), s.readPrefix())
+	return s, err
+}
+
+func (s *settings) checkRole() error {
+	switch {
+	case s.Role != RoleAll && s.Role != RoleAPI && s.Role != RoleWorker:
+		return fmt.Errorf("DUETIME_ROLE: %q is not one of all, api and worker", s.Role)
+	case s.Role != RoleAll && s.DatabaseURL == "":
+		return fmt.Errorf("the role %s shares its database with other nodes: set DATABASE_URL", s.Role)
+	case s.Role == RoleAPI && s.Once:
+		return errors.New("--once runs tasks, which the role api does not")
+	case s.WebhookHostLimit < 0:
+		return fmt.Errorf("DUETIME_WEBHOOK_HOST_LIMIT: %d is negative", s.WebhookHostLimit)
+	}
+	return nil
+}
+
+func (s *settings) readLogger() error {
+	if s.Logger != nil {
+		return nil
+	}
+	var level slog.Level
+	if level.UnmarshalText([]byte(cmp.Or(s.LogLevel, "info"))) != nil {
+		return fmt.Errorf("DUETIME_LOG_LEVEL: %q is not one of debug, info, warn and error", s.LogLevel)
+	}
+	switch options := (&slog.HandlerOptions{Level: level}); strings.ToLower(s.LogFormat) {
+	case "", "text":
+		s.Logger = slog.New(slog.NewTextHandler(os.Stderr, options))
+	case "json":
+		s.Logger = slog.New(slog.NewJSONHandler(os.Stderr, options))
+	default:
+		return fmt.Errorf("DUETIME_LOG_FORMAT: %q is not text or json", s.LogFormat)
+	}
+	return nil
+}
+
+func (s *settings) readZone() (err error) {
+	if s.Timezone != "" {
+		s.zone, err = when.Zone(s.Timezone)
+	}
+	return named("DUETIME_TIMEZONE", err)
+}
+
+func (s *settings) readKeyring() (err error) {
+	if len(s.EncryptionKey) > 0 {
+		s.keyring, err = jobs.NewKeyring(s.EncryptionKey...)
+	}
+	return named("DUETIME_ENCRYPTION_KEY", err)
+}
+
+func (s *settings) readTLS() error {
+	if s.TLSCert == "" && s.TLSKey == "" {
+		return nil
+	}
+	certificate, err := tls.LoadX509KeyPair(s.TLSCert, s.TLSKey)
+	s.serverTLS = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
+	return named("DUETIME_TLS_CERT and DUETIME_TLS_KEY must both be PEM files", err)
+}
+
+func (s *settings) readCallbackCAs() error {
+	if s.WebhookCA == "" {
+		return nil
+	}
+	text, err := os.ReadFile(s.WebhookCA)
+	if err == nil {
+		s.callbackCAs, err = x509.SystemCertPool()
+	}
+	if err == nil && !s.callbackCAs.AppendCertsFromPEM(text) {
+		err = fmt.Errorf("%s holds no PEM certificate", s.WebhookCA)
+	}
+	return named("DUETIME_WEBHOOK_CA", err)
+}
+
+func (s *settings) readPrefix() error {
+	if s.PublicURL == "" {
+		return nil
+	}
+	u, err := url.Parse(s.PublicURL)
+	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "" || strings.ContainsAny(s.PublicURL, "@?#") {
+		return errors.New("DUETIME_PUBLIC_URL: write a scheme, a host and at most a path, as in https://ops.example/duetime")
+	}
+	s.prefix = u.Path
+	return nil
+}
+
+func named(variable string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", variable, err)
+}

@@ -1,0 +1,67 @@
+package handlers
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/duetime/duetime/app/request"
+	"github.com/duetime/duetime/app/tokens"
+	"github.com/duetime/duetime/jobs"
+)
+
+func (a *api) bulkRoutes() {
+	route(a, operation{route: "DELETE /v1/groups/{group}", id: "cancelGroup", summary: "Cancel a group's tasks", scope: tokens.Write,
+		timeout: 20 * time.Second}, a.cancelGroup)
+	route(a, operation{route: "POST /v1/bulk", id: "changeTasks", summary: "Cancel, run or shift the tasks of a filter", scope: tokens.Write,
+		timeout: 2 * time.Minute}, a.changeTasks)
+}
+
+type groupName struct {
+	Group string `path:"group"`
+}
+
+type groupCancelled struct {
+	Cancelled int `json:"cancelled" doc:"How many will never start."`
+	Running   int `json:"running" doc:"How many have been asked to stop."`
+}
+
+func (a *api) cancelGroup(ctx context.Context, in *groupName) (*reply[groupCancelled], error) {
+	cancelled, running, err := jobs.CancelGroup(ctx, a.Pool, in.Group)
+	return ok(groupCancelled{cancelled, running}), err
+}
+
+type bulkRequest request.Bulk
+
+// decode refuses an empty text in the filter. That is most likely an unset variable, and would select every task.
+func (b *bulkRequest) decode(decoder *json.Decoder) error {
+	var text json.RawMessage
+	if err := decodeValue(decoder, &text); err != nil {
+		return err
+	}
+	if err := decodeValue(strictDecoder(text), b); err != nil {
+		return err
+	}
+	var given struct{ Filter map[string]json.RawMessage }
+	err := json.Unmarshal(text, &given)
+	for name, value := range given.Filter {
+		if string(value) == `""` {
+			return jobs.Invalid("filter."+name, "is empty: leave it out to select every task")
+		}
+	}
+	return err
+}
+
+type bulkResult struct {
+	Count  int  `json:"count"`
+	DryRun bool `json:"dry_run"`
+}
+
+func (a *api) changeTasks(ctx context.Context, in *jsonBody[bulkRequest]) (*reply[bulkResult], error) {
+	bulk, err := request.Bulk(in.JSON).Parse(a.Rules)
+	if err != nil {
+		return nil, err
+	}
+	count, err := bulk.Apply(ctx, a.Pool)
+	return ok(bulkResult{count, bulk.DryRun}), err
+}

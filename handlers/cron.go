@@ -1,0 +1,38 @@
+package handlers
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/duetime/duetime/app/request"
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/schedule"
+)
+
+type cronQuery struct {
+	Cron     string           `query:"cron" required:"true"`
+	Timezone string           `query:"timezone" doc:"By default the server's DUETIME_TIMEZONE, or else UTC."`
+	Dialect  schedule.Dialect `query:"dialect" enum:"unix,spring,quartz"`
+	After    request.Instant  `query:"after" doc:"Exclusive; now by default."`
+	Count    int              `query:"count" minimum:"1" maximum:"500" doc:"5 by default."`
+}
+
+type cronTimes struct {
+	Times    []instant `json:"times" nullable:"false"`
+	Timezone string    `json:"timezone" doc:"The zone in which the expression was read."`
+}
+
+func (a *api) previewCron(ctx context.Context, in *cronQuery) (*reply[cronTimes], error) {
+	zone, zoneErr := a.Rules.ZoneOf(in.Timezone)
+	after, err := in.After.Parse("after", zone)
+	if err = cmp.Or(zoneErr, err); err == nil && after.IsZero() {
+		after, err = jobs.Now(ctx, a.Pool)
+	}
+	if err != nil {
+		return nil, err
+	}
+	spec := schedule.Spec{Cron: in.Cron, Dialect: in.Dialect, Timezone: cmp.Or(zone, time.UTC).String()}
+	times, err := spec.Times(after, cmp.Or(in.Count, shownTimes))
+	return ok(cronTimes{listOf(times, instantOf).Items, spec.Timezone}), err
+}
