@@ -50,7 +50,9 @@ func (c completeCommand) Run(command *kong.Context) error {
 	last := len(c.Words) - 1
 	for _, offer := range offers(command.Model.Node, c.Words[:last], c.Words[last]) {
 		if offer != "" && strings.HasPrefix(offer, c.Words[last]) {
-			fmt.Println(offer)
+			if _, err := fmt.Println(offer); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

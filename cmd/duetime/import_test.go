@@ -65,3 +65,14 @@ func TestAnExportMovesPendingTasksToAnotherServer(t *testing.T) {
 		to.run("task", "get", "plain").says(due, `{"a":1.10}`)
 	}
 }
+
+func TestARowMayWaitForOneLaterInTheFile(t *testing.T) {
+	sh := served(t)
+	url, _ := receive(t)
+	sh.write("tasks.jsonl", fmt.Sprintf(`{"key": "third", "url": %[1]q, "after": ["second"]}
+		{"key": "orphan", "url": %[1]q, "after": ["nobody"]}
+		{"key": "second", "url": %[1]q, "after": ["first"]}
+		{"key": "first", "url": %[1]q, "delay": "1h"}`, url))
+	sh.exits(exitFailed, "task", "import", "tasks.jsonl").says("3 created", "1 refused", `line 2: after: no task has the key "nobody"`)
+	sh.run("task", "get", "third").says("waiting true")
+}
