@@ -56,7 +56,7 @@ type Config struct {
 	WebhookAllow     []string `env:"DUETIME_WEBHOOK_ALLOW" group:"Callbacks" placeholder:"CIDR" help:"Ranges that callbacks may reach. Default: all."`
 	WebhookDeny      []string `env:"DUETIME_WEBHOOK_DENY" group:"Callbacks" placeholder:"CIDR" help:"Ranges that they may not, besides link-local and cloud metadata ones; the word none lifts those."`
 	WebhookCA        string   `name:"webhook-ca" env:"DUETIME_WEBHOOK_CA" group:"Callbacks" placeholder:"FILE" help:"PEM authorities to trust, besides the system's."`
-	WebhookHostLimit int      `env:"DUETIME_WEBHOOK_HOST_LIMIT" group:"Callbacks" placeholder:"128" help:"Callbacks in flight from this node to one host."`
+	WebhookHostLimit int      `env:"DUETIME_WEBHOOK_HOST_LIMIT" group:"Callbacks" placeholder:"256" help:"Callbacks in flight from this node to one host."`
 
 	SMTPURL     string        `name:"smtp-url" env:"DUETIME_SMTP_URL" group:"Mail and alerts" placeholder:"URL" help:"Turns the email executor on: smtp://user:password@host:587 or smtps://…, perhaps with ?ca=FILE."`
 	MailFrom    string        `env:"DUETIME_MAIL_FROM" group:"Mail and alerts" placeholder:"ADDRESS" help:"The sender of all mail."`

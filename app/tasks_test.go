@@ -192,7 +192,7 @@ func TestQueuesArePausedAndLimited(t *testing.T) {
 	s.call("PATCH /v1/queues/webhook", `{"rate": 2.5}`).is(200, "rate", "2.5")
 	s.call("PATCH /v1/queues/webhook", `{"rate": 0}`).is(200).says(`"rate":null`)
 
-	s.call("POST /v1/queues/webhook/pause", "").is(200, "paused", "true", "concurrency", "2000")
+	s.call("POST /v1/queues/webhook/pause", "").is(200, "paused", "true", "concurrency", "4000")
 	s.call("POST /v1/tasks", `{"url": %q}`, r.URL).is(201)
 	s.get("/v1/queues").is(200).says(`"overdue":1`)
 	s.call("POST /v1/queues/webhook/resume", "").is(200, "paused", "false")

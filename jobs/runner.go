@@ -27,7 +27,7 @@ type Config struct {
 	Queues []string
 	// NoQueues makes a node that registers its executors and does its duties, but runs no task.
 	NoQueues bool
-	// LaneLimit is how many tasks of one lane, such as callbacks to one host, run at once in a queue; 128.
+	// LaneLimit is how many tasks of one lane, such as callbacks to one host, run at once in a queue; 256.
 	LaneLimit int
 	// Grace is how long running tasks get to finish when the runner stops, before they are handed back; 25 s.
 	Grace time.Duration
@@ -164,7 +164,7 @@ func (r *Runner) start(ctx context.Context) (*node.Node, error) {
 	logger := c.Logger.With("node", id)
 	config := node.Config{
 		ID: id, Version: c.Version, Pool: r.pool, Logger: logger, Executors: r.executors, Queues: queues, Duties: r.duties,
-		LaneLimit: cmp.Or(c.LaneLimit, 128), Lease: cmp.Or(c.Lease, 6*time.Second), Grace: cmp.Or(c.Grace, 25*time.Second),
+		LaneLimit: cmp.Or(c.LaneLimit, 256), Lease: cmp.Or(c.Lease, 6*time.Second), Grace: cmp.Or(c.Grace, 25*time.Second),
 		Observe: func(t *store.Task, o store.Outcome, took time.Duration) { r.observe(ctx, logger, id, t, o, took) },
 	}
 	if !c.NoListen {

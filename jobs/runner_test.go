@@ -79,37 +79,6 @@ func TestHangingExecutorDelaysOnlyItself(t *testing.T) {
 	want(w, "running", w.count(`SELECT count(*) FROM duetime.river_job WHERE state = 'running'`), 4)
 }
 
-func TestFullLaneHoldsNoWorkerAndUsesNoAttempt(t *testing.T) {
-	w := newWorld(t)
-	lane := func(name string, keys []string) {
-		specs := make([]jobs.Spec, len(keys))
-		for i, key := range keys {
-			specs[i] = jobs.Spec{Executor: "remind", Key: key, Content: jobs.Content{Lane: name}}
-		}
-		_, err := jobs.AddMany(w.ctx, w.pool, specs)
-		w.ok(err)
-	}
-	release := make(chan struct{})
-	w.start(jobs.Config{LaneLimit: 3}, func(r *jobs.Runner) {
-		remind.Handle(r, func(ctx context.Context, task noteTask) error {
-			if task.Lane == "slow" {
-				select {
-				case <-release:
-				case <-ctx.Done():
-				}
-			}
-			return nil
-		}, jobs.Limits{Concurrency: 10})
-	})
-	lane("slow", numbered("s", 100))
-	lane("quick", numbered("q", 40))
-
-	w.awaitSucceeded(40)
-	want(w, "slow tasks begun", w.count(`SELECT count(*) FROM duetime.river_job WHERE lane = 'slow' AND attempt > 0`), 3)
-	close(release)
-	w.awaitSucceeded(140)
-}
-
 func TestNodeTakesOnlyItsQueuesAndExecutors(t *testing.T) {
 	w := newWorld(t)
 	_, err := archive.Schedule(w.ctx, w.pool, note{}, jobs.Key("foreign"), jobs.InQueue("shared"))

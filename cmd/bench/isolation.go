@@ -64,9 +64,9 @@ func (b *bench) isolation() {
 	report("Callbacks, with 5,000 due at a receiver that hangs", b.bystanders(s.with("d", ""), wait))
 
 	for host := 1; host <= 16; host++ {
-		hang(host, 128)
+		hang(host, 256)
 	}
-	report("Another queue, while all 2,000 callback workers hang", b.bystanders(s.with("e", other), wait))
+	report("Another queue, while all 4,000 callback workers hang", b.bystanders(s.with("e", other), wait))
 	for _, dead := range hanging {
 		dead.close()
 	}

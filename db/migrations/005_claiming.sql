@@ -13,31 +13,47 @@ BEGIN
 END $$;
 -- +goose StatementEnd
 
+-- When the first task in a span is due that is of these executors and in no full lane.
+-- +goose StatementBegin
+CREATE FUNCTION duetime.first_free(queue_name text, executors text[], full_lanes text[], since timestamptz, until timestamptz)
+RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT min(first.scheduled_at) FROM generate_series(1, 4) AS p, LATERAL (
+        SELECT scheduled_at FROM duetime.river_job
+        WHERE state IN ('available', 'scheduled', 'retryable') AND queue = queue_name AND priority = p
+          AND scheduled_at BETWEEN since AND until
+          AND (kind = ANY (executors)) IS TRUE AND (lane IS NULL OR lane <> ALL (full_lanes))
+        ORDER BY scheduled_at LIMIT 1) AS first);
+END $$;
+-- +goose StatementEnd
+
 -- A task whose attempts were lost this often may be what kills the nodes. It
 -- then runs beside no other such task, so that its neighbours are cleared.
 CREATE FUNCTION duetime.suspect(lost smallint) RETURNS boolean LANGUAGE sql IMMUTABLE RETURN lost >= 3;
 
 -- Starts up to most due tasks of a queue on a node, by priority and due time.
 -- busy_lanes counts the node's running tasks by lane; no lane gets more than
--- lane_limit. One last row, with a null job, tells the node's alarm what is left:
+-- lane_limit. All tasks due before known_since are of the full_lanes. One last
+-- row, with a null job, tells the node what is left:
 --
+--   since     the same, for its next claim
 --   next_due  when to claim again
 --   more      claim again at once
 --   passed    due tasks were passed over, such as one that a caller has locked
 --
 -- +goose StatementBegin
 CREATE FUNCTION duetime.claim(node_id text, queue_name text, executors text[], most integer,
-    lane_limit integer, busy_lanes jsonb, take_suspect boolean)
-RETURNS TABLE (job duetime.river_job, at timestamptz, next_due timestamptz, more boolean, passed boolean)
+    lane_limit integer, busy_lanes jsonb, full_lanes text[], known_since timestamptz, take_suspect boolean)
+RETURNS TABLE (job duetime.river_job, at timestamptz, since timestamptz, next_due timestamptz, more boolean, passed boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
-    full_lanes text[] := ARRAY(SELECT key FROM jsonb_each(busy_lanes) WHERE value::integer >= lane_limit);
     per_second float8;
     free_at    timestamptz;
     ids        bigint[];
     locked     integer;
 BEGIN
     at := duetime.clock();
+    since := known_since;
     more := false;
     passed := false;
 
@@ -61,12 +77,17 @@ BEGIN
         most := least(most, floor(extract(epoch FROM at - free_at) * per_second) + 1);
     END IF;
 
+    IF cardinality(full_lanes) > 0 THEN
+        since := coalesce(duetime.first_free(queue_name, executors, full_lanes, since, at), at);
+    END IF;
+
     WITH due AS (
         -- One range scan of task_due for each priority, in turn, until there are enough.
         SELECT j.* FROM generate_series(1, 4) AS p, LATERAL (
             SELECT id, priority, scheduled_at, lane, duetime.suspect(lost) AS suspect, pg_column_size(args) AS size
             FROM duetime.river_job
-            WHERE state IN ('available', 'scheduled', 'retryable') AND queue = queue_name AND priority = p AND scheduled_at <= at
+            WHERE state IN ('available', 'scheduled', 'retryable') AND queue = queue_name AND priority = p
+              AND scheduled_at BETWEEN since AND at
               AND (kind = ANY (executors)) IS TRUE -- not by way of River's index on kind
               AND (lane IS NULL OR lane <> ALL (full_lanes))
               AND (take_suspect OR NOT duetime.suspect(lost))
@@ -90,7 +111,7 @@ BEGIN
         UPDATE duetime.river_job j
         SET state = 'running', attempt = least(attempt + 1, 32767), attempted_at = at, attempted_by = ARRAY[node_id]
         WHERE id = ANY (ids)
-        RETURNING j, NULL::timestamptz, NULL::timestamptz, NULL::boolean, NULL::boolean;
+        RETURNING j, NULL::timestamptz, NULL::timestamptz, NULL::timestamptz, NULL::boolean, NULL::boolean;
 
         IF per_second IS NOT NULL THEN
             UPDATE duetime.river_queue SET rate_free_at = free_at + duetime.microseconds(cardinality(ids) * 1e6 / per_second)
@@ -101,11 +122,7 @@ BEGIN
     more := locked = most OR locked > cardinality(ids);
     IF NOT more THEN
         next_due := duetime.next_due(queue_name, at);
-        passed := EXISTS (SELECT FROM generate_series(1, 4) AS p, LATERAL (
-            SELECT FROM duetime.river_job
-            WHERE state IN ('available', 'scheduled', 'retryable') AND queue = queue_name AND priority = p AND scheduled_at <= at
-              AND (kind = ANY (executors)) IS TRUE AND (lane IS NULL OR lane <> ALL (full_lanes))
-            ORDER BY scheduled_at LIMIT 1) AS j);
+        passed := duetime.first_free(queue_name, executors, full_lanes, since, at) IS NOT NULL;
     END IF;
     RETURN NEXT;
 END $$;

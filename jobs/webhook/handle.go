@@ -39,7 +39,7 @@ type Config struct {
 	// Reports is needed by async callbacks.
 	Reports Reports
 
-	// Concurrency is how many callbacks the node has in flight; 2000.
+	// Concurrency is how many callbacks the node has in flight; 4000.
 	Concurrency int
 	// Timeout limits an attempt at a task that sets none; 30 s.
 	Timeout time.Duration
@@ -55,7 +55,7 @@ func Handle(runner *jobs.Runner, config Config) error {
 	if err != nil {
 		return fmt.Errorf("callbacks' %w", err)
 	}
-	limits := jobs.Limits{Concurrency: cmp.Or(config.Concurrency, 2000), Timeout: cmp.Or(config.Timeout, 30*time.Second)}
+	limits := jobs.Limits{Concurrency: cmp.Or(config.Concurrency, 4000), Timeout: cmp.Or(config.Timeout, 30*time.Second)}
 	s := &sender{
 		transport: egress.NewTransport(policy, config.RootCAs, limits.Concurrency),
 		signers:   signers{own: own, secretOf: config.SecretOf},

@@ -20,6 +20,7 @@ const lookAheadEvery = time.Second
 type alarm struct {
 	pool   *pgxpool.Pool
 	queues []string
+	hear   func(queue string, due time.Time) // is told of every instant that is set
 	look   chan struct{}
 
 	mu     sync.Mutex
@@ -34,8 +35,8 @@ type timer struct {
 	at time.Time // zero when it is not set
 }
 
-func newAlarm(pool *pgxpool.Pool, queues []string, ring func(string)) *alarm {
-	a := &alarm{pool: pool, queues: queues, look: make(chan struct{}, 1), timers: make(map[string]*timer)}
+func newAlarm(pool *pgxpool.Pool, queues []string, hear func(string, time.Time), ring func(string)) *alarm {
+	a := &alarm{pool: pool, queues: queues, hear: hear, look: make(chan struct{}, 1), timers: make(map[string]*timer)}
 	for _, queue := range queues {
 		t := &timer{}
 		t.Timer = time.AfterFunc(time.Hour, func() {
@@ -93,6 +94,7 @@ func (a *alarm) synchronize(local, database time.Time) {
 
 // set rings a queue at an instant of the database's clock, unless it is to ring sooner.
 func (a *alarm) set(queue string, due time.Time) {
+	a.hear(queue, due)
 	a.mu.Lock()
 	wait := time.Duration(0)
 	if !a.local.IsZero() && due.After(a.database) {

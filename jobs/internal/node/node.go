@@ -106,7 +106,7 @@ func (n *Node) build(ctx context.Context) error {
 	// A connection for each queue's claim, one for outcomes, and one to spare.
 	n.control = fork(config.Pool, "control", min(len(config.Queues), 6)+2)
 	n.ledger = newLedger(n.background)
-	n.alarm = newAlarm(n.control, config.Queues, func(queue string) { n.river.Wake(queue) })
+	n.alarm = newAlarm(n.control, config.Queues, n.hear, func(queue string) { n.river.Wake(queue) })
 	n.finisher = newFinisher(n.control, config.Logger)
 	n.heartbeat = &heartbeat{node: n, pool: fork(config.Pool, "heartbeat", 1)}
 	if config.ListenPool != nil {
@@ -131,7 +131,7 @@ func (n *Node) build(ctx context.Context) error {
 		if owner, ok := n.executors[name]; ok {
 			concurrency, batch = owner.Concurrency, cmp.Or(owner.Batch, 1)
 		}
-		n.queues[name] = &queue{node: n, name: name, batch: batch, lanes: make(map[string]int)}
+		n.queues[name] = &queue{node: n, name: name, batch: batch, lanes: &lanes{limit: config.LaneLimit, running: make(map[string]int)}}
 		n.lease.Queues = append(n.lease.Queues, store.NodeQueue{Name: name, Concurrency: concurrency})
 	}
 
@@ -196,6 +196,12 @@ func (n *Node) notices() store.Notices {
 		Resumed: n.alarm.lookSoon,
 		Stop:    n.ledger.stop,
 		Duty:    n.nudge,
+	}
+}
+
+func (n *Node) hear(queue string, due time.Time) {
+	if q, ok := n.queues[queue]; ok {
+		q.lanes.hear(due)
 	}
 }
 

@@ -3,9 +3,7 @@ package node
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/duetime/duetime/jobs/internal/store"
@@ -26,10 +24,7 @@ type queue struct {
 	name    string
 	batch   int // tasks to a worker's slot
 	recheck time.Duration
-
-	mu       sync.Mutex
-	lanes    map[string]int // running tasks
-	lastLane string
+	lanes   *lanes
 }
 
 func (q *queue) claim(slots int) []store.Work {
@@ -41,8 +36,11 @@ func (q *queue) claim(slots int) []store.Work {
 	if !ok {
 		return nil
 	}
-	request := q.request(slots)
-	request.TakeSuspect = intake.takesSuspect
+	request := store.Claim{
+		Node: n.config.ID, Queue: q.name, Executors: n.lease.Executors,
+		Most: min(slots*q.batch, mostPerClaim), TakeSuspect: intake.takesSuspect,
+	}
+	q.lanes.shape(&request)
 
 	ctx, cancel := context.WithTimeout(n.background, statementTimeout)
 	defer cancel()
@@ -52,7 +50,7 @@ func (q *queue) claim(slots int) []store.Work {
 		return cmp.Or(cmp.Compare(a.Priority, b.Priority), a.RunAt.Compare(b.RunAt), cmp.Compare(a.ID, b.ID))
 	})
 	attempts := intake.admit(q, claimed.Tasks)
-	q.enterLanes(claimed.Tasks)
+	room := q.lanes.enter(request, claimed)
 	if err != nil {
 		// If the claim did commit, the heartbeat finds its tasks and hands them back.
 		n.config.Logger.Debug("claim failed", "queue", q.name, "error", err)
@@ -62,49 +60,14 @@ func (q *queue) claim(slots int) []store.Work {
 	}
 
 	n.alarm.synchronize(sent, claimed.At)
+	claimed.More = claimed.More || room
 	q.setAlarm(claimed)
 	return q.group(attempts)
 }
 
-func (q *queue) request(slots int) store.Claim {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	config := q.node.config
-
-	// Rows beyond a lane's room would be locked only to be left. The next tasks
-	// are most likely of the last one's lane, so ask for no more than it can take.
-	most := min(slots*q.batch, mostPerClaim)
-	if q.lastLane != "" {
-		most = min(most, cmp.Or(config.LaneLimit-q.lanes[q.lastLane], config.LaneLimit))
-	}
-	return store.Claim{
-		Node: config.ID, Queue: q.name, Executors: q.node.lease.Executors,
-		Most: most, LaneLimit: config.LaneLimit, BusyLanes: maps.Clone(q.lanes),
-	}
-}
-
-func (q *queue) enterLanes(tasks []*store.Task) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	for _, t := range tasks {
-		if q.lastLane = t.Lane; t.Lane != "" {
-			q.lanes[t.Lane]++
-		}
-	}
-}
-
 // leaveLane makes room in a lane. If it was full, tasks may be waiting for it.
 func (q *queue) leaveLane(lane string) {
-	if lane == "" {
-		return
-	}
-	q.mu.Lock()
-	wasFull := q.lanes[lane] >= q.node.config.LaneLimit
-	if q.lanes[lane]--; q.lanes[lane] == 0 {
-		delete(q.lanes, lane)
-	}
-	q.mu.Unlock()
-	if wasFull {
+	if q.lanes.leave(lane) {
 		q.node.alarm.setIn(q.name, 0)
 	}
 }

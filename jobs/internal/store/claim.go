@@ -15,6 +15,8 @@ type Claim struct {
 	Most        int
 	LaneLimit   int
 	BusyLanes   map[string]int
+	FullLanes   []string
+	Since       time.Time // before which all tasks are of the full lanes
 	TakeSuspect bool
 }
 
@@ -22,6 +24,7 @@ type Claim struct {
 type Claimed struct {
 	Tasks   []*Task
 	At      time.Time  // by the database's clock
+	Since   time.Time  // for the next claim that has these full lanes
 	NextDue *time.Time // when to claim again
 	More    bool       // claim again at once
 	Passed  bool       // due tasks were passed over
@@ -33,15 +36,15 @@ func (c Claim) Run(ctx context.Context, db DB) (Claimed, error) {
 	scan := func(row pgx.CollectableRow) (*Task, error) {
 		if values := row.RawValues(); values[0] != nil { // the last row, which has no task
 			dest := make([]any, len(values))
-			copy(dest, []any{&claimed.At, &claimed.NextDue, &claimed.More, &claimed.Passed})
+			copy(dest, []any{&claimed.At, &claimed.Since, &claimed.NextDue, &claimed.More, &claimed.Passed})
 			return nil, row.Scan(dest...)
 		}
-		return scanTaskAfter(row, nil, nil, nil, nil)
+		return scanTaskAfter(row, nil, nil, nil, nil, nil)
 	}
 	tasks, err := all(ctx, db, scan, `
-		SELECT r.at, r.next_due, r.more, r.passed, `+taskColumns+`
-		FROM duetime.claim($1, $2, $3, $4, $5, $6, $7)`+expandJob,
-		c.Node, c.Queue, c.Executors, c.Most, c.LaneLimit, encode(c.BusyLanes), c.TakeSuspect)
+		SELECT r.at, r.since, r.next_due, r.more, r.passed, `+taskColumns+`
+		FROM duetime.claim($1, $2, $3, $4, $5, $6, coalesce($7::text[], '{}'), $8, $9)`+expandJob,
+		c.Node, c.Queue, c.Executors, c.Most, c.LaneLimit, encode(c.BusyLanes), c.FullLanes, c.Since, c.TakeSuspect)
 	if err != nil {
 		return Claimed{}, err
 	}

@@ -1,0 +1,66 @@
+package jobs_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/duetime/duetime/jobs"
+)
+
+func (w *world) addToLane(lane string, count int, due jobs.Due) {
+	w.Helper()
+	specs := make([]jobs.Spec, count)
+	for i := range specs {
+		specs[i] = jobs.Spec{Executor: "remind", Due: due, Content: jobs.Content{Lane: lane}}
+	}
+	_, err := jobs.AddMany(w.ctx, w.pool, specs)
+	w.ok(err)
+}
+
+// startWithSlowLane starts a node that runs three tasks of a lane at once, and holds those of the lane "slow" until release.
+func (w *world) startWithSlowLane(config jobs.Config) (release func()) {
+	released := make(chan struct{})
+	config.LaneLimit = 3
+	w.start(config, func(r *jobs.Runner) {
+		remind.Handle(r, func(ctx context.Context, task noteTask) error {
+			if task.Lane == "slow" {
+				select {
+				case <-released:
+				case <-ctx.Done():
+				}
+			}
+			return nil
+		}, jobs.Limits{Concurrency: 10})
+	})
+	return func() { close(released) }
+}
+
+func TestFullLaneHoldsNoWorkerAndUsesNoAttempt(t *testing.T) {
+	w := newWorld(t)
+	release := w.startWithSlowLane(jobs.Config{})
+	w.addToLane("slow", 100, jobs.Due{})
+	w.addToLane("quick", 40, jobs.Due{})
+
+	w.awaitSucceeded(40)
+	want(w, "slow tasks begun", w.count(`SELECT count(*) FROM duetime.river_job WHERE lane = 'slow' AND attempt > 0`), 3)
+	release()
+	w.awaitSucceeded(140)
+}
+
+func TestTaskDatedWithinAFullLanesBacklogIsFound(t *testing.T) {
+	for _, deaf := range []bool{false, true} {
+		t.Run(fmt.Sprint("NoListen=", deaf), func(t *testing.T) {
+			w := newWorld(t)
+			release := w.startWithSlowLane(jobs.Config{NoListen: deaf})
+			defer release()
+			w.addToLane("slow", 100, jobs.At(time.Now().Add(-time.Hour)))
+			w.addToLane("quick", 1, jobs.Due{})
+			w.awaitSucceeded(1)
+
+			w.addToLane("quick", 1, jobs.At(time.Now().Add(-time.Minute)))
+			w.awaitSucceeded(2)
+		})
+	}
+}
