@@ -3,6 +3,7 @@ package orders
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -93,24 +94,28 @@ func moveStock(ctx context.Context, tx pgx.Tx, way int64, orders ...*Order) erro
 			changes[item.SKU] += way * item.Quantity
 		}
 	}
-	skus := slices.Sorted(maps.Keys(changes))
+	byProduct, err := json.Marshal(changes)
+	if err != nil {
+		return err
+	}
 
-	// One statement to a product, in a pipeline: their sequence is that of the locks.
-	var batch pgx.Batch
-	for _, sku := range skus {
-		batch.Queue(`UPDATE duetime.product SET stock = stock + $2 WHERE sku = $1 AND stock + $2 >= 0`, sku, changes[sku])
+	// One statement, so that a batch holds many products hardly longer than one. It locks them in order first.
+	rows, _ := tx.Query(ctx, `
+		UPDATE duetime.product SET stock = stock + ($2::jsonb -> sku)::bigint
+		WHERE sku = ANY (ARRAY(SELECT sku FROM duetime.product WHERE sku = ANY ($1) ORDER BY sku FOR NO KEY UPDATE))
+		  AND stock + ($2::jsonb -> sku)::bigint >= 0
+		RETURNING sku`, slices.Collect(maps.Keys(changes)), string(byProduct))
+	moved, err := pgx.CollectRows(rows, pgx.RowTo[string])
+	if err != nil {
+		return fmt.Errorf("change the stock of %d products: %w", len(changes), err)
 	}
-	results := tx.SendBatch(ctx, &batch)
-	defer results.Close()
-	for _, sku := range skus {
-		tag, err := results.Exec()
-		if err != nil {
-			return fmt.Errorf("change the stock of %q: %w", sku, err)
-		}
-		if tag.RowsAffected() == 0 && way == reserve {
-			detail := fmt.Sprintf("fewer than %d of %q are in stock", -changes[sku], sku)
-			return &jobs.Error{Kind: jobs.ErrConflict, Code: "out_of_stock", Field: "items", Detail: detail}
-		}
+	for _, sku := range moved {
+		delete(changes, sku)
 	}
-	return results.Close()
+	if len(changes) > 0 && way == reserve {
+		sku := slices.Min(slices.Collect(maps.Keys(changes)))
+		detail := fmt.Sprintf("fewer than %d of %q are in stock", -changes[sku], sku)
+		return &jobs.Error{Kind: jobs.ErrConflict, Code: "out_of_stock", Field: "items", Detail: detail}
+	}
+	return nil
 }
