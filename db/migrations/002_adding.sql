@@ -91,31 +91,25 @@ BEGIN
 END $$;
 -- +goose StatementEnd
 
--- Inserts the specs whose keys are free. River's unique index decides: the
--- mask is every state but cancelled and discarded. Keys go in sorted, so two
--- batches cannot deadlock over them.
+-- The row that a spec asks for, or none if it is to be added only once and has
+-- been. The planner folds this into the two statements that insert it. There
+-- River's unique index decides: the mask is every state but cancelled and discarded.
 -- +goose StatementBegin
-CREATE FUNCTION duetime.insert_tasks(ids bigint[], specs jsonb[], at timestamptz)
-RETURNS SETOF duetime.river_job LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN QUERY
-    INSERT INTO duetime.river_job (id, kind, queue, priority, args, key, task_group, lane, metadata, envelope, node,
-        max_attempts, state, created_at, scheduled_at, due_at, unique_key, unique_states)
-    SELECT s.id, spec ->> 'executor', spec ->> 'queue', coalesce((spec -> 'priority')::smallint, 1),
-           s.args, s.key, s.args ->> 'group', s.args ->> 'lane', s.metadata, spec ->> 'envelope', spec ->> 'node',
-           duetime.max_attempts(s.metadata),
+CREATE FUNCTION duetime.new_task(spec jsonb, at timestamptz)
+RETURNS TABLE (kind text, queue text, priority smallint, args jsonb, key text, task_group text, lane text, metadata jsonb, envelope text,
+               node text, max_attempts integer, state duetime.river_job_state, created_at timestamptz, scheduled_at timestamptz,
+               due_at timestamptz, unique_key bytea, unique_states bit(8))
+LANGUAGE sql STABLE AS $$
+    SELECT spec ->> 'executor', spec ->> 'queue', coalesce((spec -> 'priority')::smallint, 1::smallint),
+           s.args, s.key, s.args ->> 'group', s.args ->> 'lane', s.metadata, spec ->> 'envelope',
+           spec ->> 'node', duetime.max_attempts(s.metadata),
            CASE WHEN s.metadata ? 'after' THEN 'pending' ELSE 'scheduled' END::duetime.river_job_state,
            at, s.due, s.due, sha256(convert_to(s.key, 'UTF8')), B'11110101'
-    FROM (SELECT id, spec, spec -> 'args' AS args, spec -> 'metadata' AS metadata, (spec -> 'args' ->> 'key') COLLATE "C" AS key,
+    FROM (SELECT spec -> 'args' AS args, spec -> 'metadata' AS metadata, spec -> 'args' ->> 'key' AS key,
                  coalesce((spec ->> 'run_at')::timestamptz, at + duetime.microseconds((spec -> 'delay_us')::float8), at) AS due
-          FROM unnest(ids, specs) AS given (id, spec)
-          ORDER BY key, id) AS s
+          OFFSET 0) AS s -- so that each is worked out once
     WHERE spec ->> 'on_conflict' IS DISTINCT FROM 'once' OR duetime.task_id(s.key) IS NULL
-    ON CONFLICT (unique_key)
-        WHERE unique_key IS NOT NULL AND unique_states IS NOT NULL AND duetime.river_job_state_in_bitmask(unique_states, state)
-        DO NOTHING
-    RETURNING *;
-END $$;
+$$;
 -- +goose StatementEnd
 
 -- Adds one task. The verdict is "created"; or "kept" or "key_held", with the key's holder.
@@ -136,7 +130,13 @@ BEGIN
     END IF;
 
     LOOP
-        SELECT * INTO job FROM duetime.insert_tasks(ARRAY[nextval('duetime.river_job_id_seq')], ARRAY[spec], at);
+        INSERT INTO duetime.river_job (kind, queue, priority, args, key, task_group, lane, metadata, envelope,
+            node, max_attempts, state, created_at, scheduled_at, due_at, unique_key, unique_states)
+        SELECT * FROM duetime.new_task(spec, at)
+        ON CONFLICT (unique_key)
+            WHERE unique_key IS NOT NULL AND unique_states IS NOT NULL AND duetime.river_job_state_in_bitmask(unique_states, state)
+            DO NOTHING
+        RETURNING * INTO job;
         IF FOUND THEN
             IF parents IS NOT NULL THEN
                 PERFORM duetime.await_parents(job.id, parents);
@@ -191,7 +191,16 @@ BEGIN
                        s ? 'unregistered', duetime.plausible((s ->> 'run_at')::timestamptz, at)
               ORDER BY 1) AS unlike;
 
-        RETURN QUERY SELECT width_bucket(j.id, ids), 'created', j FROM duetime.insert_tasks(ids, specs, at) AS j;
+        -- Keys go in sorted, so two batches cannot deadlock over them.
+        RETURN QUERY
+        INSERT INTO duetime.river_job AS j (id, kind, queue, priority, args, key, task_group, lane, metadata, envelope,
+            node, max_attempts, state, created_at, scheduled_at, due_at, unique_key, unique_states)
+        SELECT given.id, task.* FROM unnest(ids, specs) AS given (id, s), duetime.new_task(given.s, at) AS task
+        ORDER BY task.key COLLATE "C", given.id
+        ON CONFLICT (unique_key)
+            WHERE unique_key IS NOT NULL AND unique_states IS NOT NULL AND duetime.river_job_state_in_bitmask(unique_states, state)
+            DO NOTHING
+        RETURNING width_bucket(j.id, ids), 'created'::text, j;
         GET DIAGNOSTICS inserted = ROW_COUNT;
     END IF;
     IF inserted = cardinality(specs) THEN
