@@ -54,6 +54,12 @@ func (b *bench) isolation() {
 	})
 	report(fmt.Sprintf("Callbacks, while 100,000 tasks are shifted (%s) and cancelled (%s)", show(took[0]), show(took[1])), late)
 
+	slow := listen()
+	defer slow.close()
+	s.with("slow", "").schedule(slow.url+"/slow", 0, b.n(50_000), ahead(0))
+	report("Callbacks, with 50,000 due at a receiver that takes 0.1 to 0.3 s", b.bystanders(s.with("f", ""), wait))
+	s.send("POST /v1/bulk", `{"filter": {"key_prefix": "slow"}, "action": "cancel"}`)
+
 	var hanging []*receiver
 	hang := func(host, count int) {
 		dead := listen()

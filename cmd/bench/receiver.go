@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"io"
 	"log"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"sync"
@@ -26,7 +27,7 @@ type receiver struct {
 	stated samples
 }
 
-// listen starts a receiver. It fails the first attempt at /retry, and never answers at /hang.
+// listen starts a receiver. It fails the first attempt at /retry, takes its time at /slow, and never answers at /hang.
 func listen() *receiver {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	r := &receiver{url: "http://" + listener.Addr().String(), arrivals: make(map[int]time.Time)}
@@ -43,6 +44,9 @@ func (r *receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	switch {
 	case request.URL.Path == "/hang":
 		<-request.Context().Done()
+		return
+	case request.URL.Path == "/slow":
+		time.Sleep(100*time.Millisecond + rand.N(200*time.Millisecond))
 		return
 	case request.URL.Path == "/retry" && request.Header.Get("Duetime-Attempt") == "1":
 		w.WriteHeader(http.StatusServiceUnavailable)

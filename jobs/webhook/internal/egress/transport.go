@@ -51,6 +51,7 @@ func NewTransport(policy Policy, rootCAs *x509.CertPool, perHost int) *Transport
 			DialContext:            dialer.DialContext,
 			TLSClientConfig:        &tls.Config{RootCAs: rootCAs, MinVersion: tls.VersionTLS12},
 			TLSHandshakeTimeout:    connectTimeout,
+			DisableCompression:     true, // only the start of a reply is read
 			ForceAttemptHTTP2:      true,
 			HTTP2:                  &http.HTTP2Config{SendPingTimeout: connectTimeout}, // drops a dead shared connection
 			MaxIdleConns:           max(maxIdleConnections, perHost),
