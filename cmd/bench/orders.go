@@ -20,9 +20,13 @@ const (
 	stock       = 1_000_000
 )
 
+func (b *bench) seedProducts(d database, products int) {
+	must(d.Exec(b.ctx, `INSERT INTO duetime.product SELECT 'p' || n, $2, 100 FROM generate_series(0, $1 - 1) AS n ON CONFLICT DO NOTHING`, products, stock))
+}
+
 // seedOrders writes unpaid orders, with the ids from 0, as checkouts would have left them. Peers use the same tables.
 func (b *bench) seedOrders(d database, products int, due time.Time) {
-	must(d.Exec(b.ctx, `INSERT INTO duetime.product SELECT 'p' || n, $2, 100 FROM generate_series(0, $1 - 1) AS n`, products, stock))
+	b.seedProducts(d, products)
 	must(d.Exec(b.ctx, `
 		INSERT INTO duetime.orders (id, state, items, events, pay_by, notify_url)
 		SELECT n, 'unpaid', jsonb_build_array(jsonb_build_object('sku', 'p' || n % $2, 'quantity', 1, 'price_cents', 100)),
@@ -75,6 +79,9 @@ func (b *bench) orders() {
 	var quiet, busy samples
 	for range 4 {
 		s := b.duetime()
+		// Neither side is to pay for the server's first checkouts, which open its connections.
+		b.seedProducts(s.database, 100)
+		s.checkouts(func(i int) bool { return i == b.n(50) })
 		b.loadOrders(s, 100)
 		var drained atomic.Bool
 		go func() {
