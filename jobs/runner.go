@@ -92,10 +92,6 @@ func (r *Runner) around(ctx context.Context, tasks []Info, i int, work func(cont
 	return r.middleware[i](ctx, tasks, func(ctx context.Context) error { return r.around(ctx, tasks, i+1, work) })
 }
 
-// Observe has f told of each attempt that ends on this node, once that is
-// stored. It gets the task as it was claimed, and must be quick.
-func (r *Runner) Observe(f func(Info, Attempt)) { r.observers = append(r.observers, f) }
-
 // Duty gives the node a chore, such as reading a table and scheduling tasks.
 // Every node does it, so step must be safe beside itself. It does a bounded
 // share, within 30 s, and returns how long to wait before the next: 0 if there is more to do.
@@ -190,34 +186,6 @@ func (r *Runner) queues() ([]string, error) {
 	}
 	slices.Sort(queues)
 	return slices.Compact(queues), nil
-}
-
-func (r *Runner) observe(ctx context.Context, logger *slog.Logger, id string, t *store.Task, o store.Outcome, took time.Duration) {
-	outcome, level := Outcome(o.Ending), slog.LevelWarn
-	switch o.Ending {
-	case store.Detached:
-		return
-	case store.Fatal:
-		outcome = OutcomeFailed
-	case store.Unready:
-		outcome = OutcomePostponed
-	case store.Succeeded, store.Postponed:
-		level = slog.LevelDebug
-	}
-	attempt := Attempt{
-		Number: t.Attempts, Node: id, Outcome: outcome, Error: o.Error, Status: o.Status,
-		DueAt: t.RunAt.UTC(), StartedAt: o.StartedAt, FinishedAt: o.StartedAt.Add(took),
-	}
-	if logger.Enabled(ctx, level) {
-		logger.Log(ctx, level, "attempt ended", "outcome", outcome, "key", t.Key, "executor", t.Executor,
-			"attempt", t.Attempts, "late", attempt.Lateness(), "took", took, "error", o.Error)
-	}
-	if len(r.observers) > 0 {
-		info := view(ctx, t)
-		for _, observe := range r.observers {
-			observe(info, attempt)
-		}
-	}
 }
 
 // nodeID names a node by its host and process. It is new at each start, and
