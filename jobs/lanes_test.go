@@ -64,3 +64,14 @@ func TestTaskDatedWithinAFullLanesBacklogIsFound(t *testing.T) {
 		})
 	}
 }
+
+func TestTasksThatFallDueBehindAFullLaneAreEachFound(t *testing.T) {
+	w := newWorld(t)
+	release := w.startWithSlowLane(jobs.Config{})
+	defer release()
+	w.addToLane("slow", 100, jobs.Due{})
+	for i := range 10 {
+		w.addToLane("quick", 5, jobs.After(time.Duration(10-i)*30*time.Millisecond))
+	}
+	w.awaitSucceeded(50)
+}

@@ -123,6 +123,9 @@ BEGIN
     IF NOT more THEN
         next_due := duetime.next_due(queue_name, at);
         passed := duetime.first_free(queue_name, executors, full_lanes, since, at) IS NOT NULL;
+        IF NOT passed THEN
+            since := coalesce(next_due, at + interval '1 day');
+        END IF;
     END IF;
     RETURN NEXT;
 END $$;

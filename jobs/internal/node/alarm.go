@@ -92,6 +92,13 @@ func (a *alarm) synchronize(local, database time.Time) {
 	a.local, a.database = local, database
 }
 
+// now is what the database's clock would read for a statement sent at once.
+func (a *alarm) now() time.Time {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.database.Add(time.Since(a.local))
+}
+
 // set rings a queue at an instant of the database's clock, unless it is to ring sooner.
 func (a *alarm) set(queue string, due time.Time) {
 	a.hear(queue, due)

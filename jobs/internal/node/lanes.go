@@ -1,7 +1,6 @@
 package node
 
 import (
-	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -11,71 +10,97 @@ import (
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
-// lookPastEvery bounds how long a lane that is always at its limit, though it
-// keeps moving, holds up the other lanes' tasks behind its own.
-const lookPastEvery = 100 * time.Millisecond
+// mostMarks is enough for a round over several lanes. Without its mark, a claim only has further to scan.
+const mostMarks = 16
 
 // lanes keeps a queue's lanes to their limit, and out of each other's way.
+//
+// A lane with a backlog has room again by the next claim, and would take every
+// one. So claims go in rounds: each steps over the lanes that the round has
+// filled, until nothing is due behind them.
 type lanes struct {
 	limit int
 
 	mu      sync.Mutex
 	running map[string]int
-	last    string // of the last task claimed
-	filled  bool   // the last claim filled that lane, and left more
-	// lookedPast is when a claim last stepped over a full lane.
-	lookedPast time.Time
-
-	// Every task due before since is of a lane in passed, so a claim that steps
-	// over the same lanes starts there, however long their backlog. The alarm's
-	// poll takes since back to the oldest task, which mends a lost notification.
-	passed []string
-	since  time.Time
+	filled  []string // by this round
+	first   string   // the lane whose backlog began the last round
+	marks   []mark   // the newest last
 }
 
-// shape fits a claim to the lanes. It must be followed by enter.
-func (l *lanes) shape(c *store.Claim) {
+// A mark says that every task due before since is of these lanes, so a claim
+// that steps over them starts there, however long their backlog. The alarm's
+// poll takes every mark back to the oldest task, which mends a lost notification.
+type mark struct {
+	lanes []string
+	since time.Time
+}
+
+// shape fits a claim, at the database's now, to the lanes. It must be followed by enter.
+func (l *lanes) shape(c *store.Claim, now time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	c.LaneLimit, c.BusyLanes = l.limit, maps.Clone(l.running)
-	if l.filled && time.Since(l.lookedPast) >= lookPastEvery {
-		c.BusyLanes[l.last] = l.limit
-	}
-	// Rows beyond a lane's room would be locked only to be left. The next tasks
-	// are most likely of the last one's lane, so ask for no more than it can take.
-	if l.last != "" {
-		c.Most = min(c.Most, cmp.Or(l.limit-c.BusyLanes[l.last], l.limit))
-	}
-
-	for lane, running := range c.BusyLanes {
+	var full []string
+	for lane, running := range l.running {
 		if running >= l.limit {
-			c.FullLanes = append(c.FullLanes, lane)
+			full = append(full, lane)
 		}
 	}
-	if len(c.FullLanes) == 0 {
-		return
+	if l.start(slices.Concat(full, l.filled)).After(now) {
+		l.filled = nil
 	}
-	if !slices.ContainsFunc(l.passed, func(lane string) bool { return c.BusyLanes[lane] < l.limit }) {
-		c.Since = l.since
+	full = slices.Compact(slices.Sorted(slices.Values(append(full, l.filled...))))
+	c.LaneLimit, c.BusyLanes, c.FullLanes, c.Since = l.limit, maps.Clone(l.running), full, l.start(full)
+
+	// Rows beyond a lane's room would be locked only to be left, so ask for no
+	// more than the lane that is most likely next can take.
+	if slices.Contains(full, l.first) {
+		c.Most = min(c.Most, l.limit)
+	} else if l.first != "" {
+		c.Most = min(c.Most, l.limit-l.running[l.first])
 	}
-	// Until enter, since only gathers what is heard.
-	l.passed, l.since, l.lookedPast = c.FullLanes, time.Now().Add(math.MaxInt64), time.Now()
+
+	if len(full) > 0 {
+		l.marks = slices.DeleteFunc(l.marks, func(m mark) bool { return slices.Equal(m.lanes, full) })
+		// Until enter, the new mark only gathers what is heard.
+		l.marks = append(l.marks[max(len(l.marks)+1-mostMarks, 0):], mark{full, now.Add(math.MaxInt64)})
+	}
+}
+
+// start returns the instant before which every task is known to be of these lanes.
+func (l *lanes) start(lanes []string) (since time.Time) {
+	other := func(lane string) bool { return !slices.Contains(lanes, lane) }
+	for _, m := range l.marks {
+		if m.since.After(since) && !slices.ContainsFunc(m.lanes, other) {
+			since = m.since
+		}
+	}
+	return since
 }
 
 // enter counts a claim's tasks, and reports whether it stepped over a lane that has room.
 func (l *lanes) enter(c store.Claim, claimed store.Claimed) (room bool) {
-	if len(c.FullLanes) > 0 {
-		l.hear(claimed.Since)
-	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if len(c.FullLanes) > 0 {
+		l.marks[len(l.marks)-1].lower(claimed.Since)
+	}
+	before := len(l.filled)
 	for _, t := range claimed.Tasks {
-		if l.last = t.Lane; t.Lane != "" {
-			l.running[t.Lane]++
-			c.BusyLanes[t.Lane]++
+		if before == 0 && claimed.More {
+			l.first = t.Lane
+		}
+		if t.Lane == "" {
+			continue
+		}
+		l.running[t.Lane]++
+		if c.BusyLanes[t.Lane]++; c.BusyLanes[t.Lane] == l.limit {
+			l.filled = append(l.filled, t.Lane)
 		}
 	}
-	l.filled = claimed.More && c.BusyLanes[l.last] >= l.limit
+	if !claimed.More || len(l.filled) == before {
+		l.filled = nil
+	}
 	return slices.ContainsFunc(c.FullLanes, func(lane string) bool { return l.running[lane] < l.limit })
 }
 
@@ -97,7 +122,13 @@ func (l *lanes) leave(lane string) (wasFull bool) {
 func (l *lanes) hear(due time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if due.Before(l.since) {
-		l.since = due
+	for i := range l.marks {
+		l.marks[i].lower(due)
+	}
+}
+
+func (m *mark) lower(to time.Time) {
+	if to.Before(m.since) {
+		m.since = to
 	}
 }

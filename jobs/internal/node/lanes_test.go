@@ -1,7 +1,9 @@
 package node
 
 import (
+	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -10,50 +12,112 @@ import (
 
 var noon = time.Date(2027, 1, 1, 12, 0, 0, 0, time.UTC)
 
-// claimOf plays one claim, which finds tasks of these lanes with more behind them, and hears of some meanwhile.
-func claimOf(l *lanes, found []string, heard ...time.Time) (c store.Claim, room bool) {
-	c.Most = 100
-	l.shape(&c)
-	for _, due := range heard {
-		l.hear(due)
-	}
-	claimed := store.Claimed{Since: noon, More: len(found) > 0}
-	for _, lane := range found {
-		claimed.Tasks = append(claimed.Tasks, &store.Task{Args: store.Args{Lane: lane}})
-	}
-	return c, l.enter(c, claimed)
+// backlog plays duetime.claim at noon, for lanes of two. Package jobs tests the real one.
+type backlog struct {
+	*lanes
+	tasks []*store.Task // by due time
+	last  store.Claim
 }
 
-func TestClaimLooksPastALaneThatKeepsMovingAtItsLimit(t *testing.T) {
-	l := &lanes{limit: 2, running: map[string]int{}}
-	claimOf(l, []string{"a", "a"})
-	l.leave("a")
-
-	if c, room := claimOf(l, nil); !slices.Equal(c.FullLanes, []string{"a"}) || !room {
-		t.Errorf("stepped over %q, with room left %t; want a, and true", c.FullLanes, room)
+// newBacklog has a task for each letter, which is its lane, due a second apart until noon.
+func newBacklog(letters string) *backlog {
+	b := &backlog{lanes: &lanes{limit: 2, running: map[string]int{}}}
+	for i, lane := range letters {
+		b.add(string(lane), noon.Add(time.Duration(i-len(letters))*time.Second))
 	}
-	if c, _ := claimOf(l, nil); len(c.FullLanes) > 0 || c.Most != 1 {
-		t.Errorf("then stepped over %q and asked for %d; want none, and 1", c.FullLanes, c.Most)
+	return b
+}
+
+func (b *backlog) add(lane string, due time.Time) {
+	b.tasks = append(b.tasks, &store.Task{Args: store.Args{Lane: lane}, RunAt: due})
+	slices.SortStableFunc(b.tasks, func(a, b *store.Task) int { return a.RunAt.Compare(b.RunAt) })
+	b.hear(due)
+}
+
+// claim returns the lanes of the tasks that it took, which end at once unless their lane is h, for hanging.
+func (b *backlog) claim(meanwhile ...func()) (took string) {
+	c := store.Claim{Most: 100}
+	b.shape(&c, noon)
+	claimed, seen, taken := store.Claimed{}, 0, map[string]int{}
+	b.tasks = slices.DeleteFunc(b.tasks, func(t *store.Task) bool {
+		if seen == c.Most || t.RunAt.Before(c.Since) || slices.Contains(c.FullLanes, t.Lane) {
+			return false
+		}
+		if seen++; seen == 1 {
+			claimed.Since = t.RunAt
+		}
+		if taken[t.Lane]++; c.BusyLanes[t.Lane]+taken[t.Lane] > c.LaneLimit {
+			return false
+		}
+		claimed.Tasks, took = append(claimed.Tasks, t), took+t.Lane
+		return true
+	})
+	if claimed.More = seen == c.Most || seen > len(claimed.Tasks); !claimed.More {
+		claimed.Since = noon.Add(time.Hour)
+	}
+	for _, happen := range meanwhile {
+		happen()
+	}
+	b.enter(c, claimed)
+	for _, lane := range strings.ReplaceAll(took, "h", "") {
+		b.leave(string(lane))
+	}
+	b.last = c
+	return took
+}
+
+func TestLanesWithBacklogsTakeTurns(t *testing.T) {
+	many := func(letters string) string { return strings.Repeat(letters, 200) }
+	for name, c := range map[string]struct{ backlog, claims string }{
+		"behind one that keeps moving":   {many("a") + "z", "aa z aa aa"},
+		"behind that and one that hangs": {many("h") + many("a") + "z", "hh aa z aa"},
+		"behind two, one after another":  {many("a") + many("b") + "z", "aa bb z aa bb aa"},
+		"behind two that are mixed":      {many("ab") + "z", "abab z ab"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBacklog(c.backlog)
+			var claims []string
+			for range strings.Fields(c.claims) {
+				claims = append(claims, b.claim())
+			}
+			if got := strings.Join(claims, " "); got != c.claims {
+				t.Errorf("claimed %q, want %q", got, c.claims)
+			}
+		})
 	}
 }
 
-func TestClaimSkipsOnlyTheBacklogThatIsKnownToBeOfFullLanes(t *testing.T) {
-	l := &lanes{limit: 1, running: map[string]int{"a": 1}}
-	startsAt := func(when string, want time.Time, heard ...time.Time) {
-		t.Helper()
-		if c, _ := claimOf(l, nil, heard...); !c.Since.Equal(want) {
-			t.Errorf("%s: starts at %s, want %s", when, c.Since, want)
+func TestClaimLooksPastABacklogOnlyForWhatMayBeDue(t *testing.T) {
+	b := newBacklog(strings.Repeat("a", 200))
+	b.claim()
+	b.claim()
+	b.hear(noon.Add(time.Second))
+	if took := b.claim() + b.claim(); took != "aaaa" {
+		t.Errorf("with nothing due behind the backlog, two claims took %q, want aaaa", took)
+	}
+	b.add("z", noon)
+	if took := b.claim(); took != "z" || !b.last.Since.Equal(noon) {
+		t.Errorf("took %q, scanning from %s; want z, from noon", took, b.last.Since)
+	}
+}
+
+func TestNoTaskIsLeftBehindAMark(t *testing.T) {
+	for seed := range uint64(200) {
+		random, b := rand.New(rand.NewPCG(seed, 0)), newBacklog("hhh")
+		add := func() {
+			for range random.IntN(6) {
+				b.add(string("aaabbch"[random.IntN(7)]), noon.Add(-time.Duration(random.IntN(100))*time.Second))
+			}
+		}
+		for range 20 {
+			add()
+			b.claim(add)
+		}
+		for range 2 * len(b.tasks) {
+			b.claim()
+		}
+		if i := slices.IndexFunc(b.tasks, func(t *store.Task) bool { return t.Lane != "h" }); i >= 0 {
+			t.Fatalf("seed %d: a task of lane %s was never claimed", seed, b.tasks[i].Lane)
 		}
 	}
-	earlier := noon.Add(-time.Hour)
-
-	startsAt("at first", time.Time{})
-	startsAt("next", noon, earlier)
-	startsAt("after word of an earlier task during a claim", earlier)
-	l.hear(earlier)
-	startsAt("after such word between claims", earlier)
-	l.running["b"] = 1
-	startsAt("with one more lane full", noon)
-	l.leave("a")
-	startsAt("once a lane has room", time.Time{})
 }

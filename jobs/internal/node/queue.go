@@ -40,7 +40,7 @@ func (q *queue) claim(slots int) []store.Work {
 		Node: n.config.ID, Queue: q.name, Executors: n.lease.Executors,
 		Most: min(slots*q.batch, mostPerClaim), TakeSuspect: intake.takesSuspect,
 	}
-	q.lanes.shape(&request)
+	q.lanes.shape(&request, n.alarm.now())
 
 	ctx, cancel := context.WithTimeout(n.background, statementTimeout)
 	defer cancel()
