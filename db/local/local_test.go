@@ -123,6 +123,16 @@ func TestACrashedServerIsReportedAndStartsAgain(t *testing.T) {
 	}
 }
 
+func TestACrashFreesTheFolderThoughItsOwnerIgnoresSignals(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	must(t, syscall.Kill(readPIDFile(startOwner(t, dir).dataDir).pid, syscall.SIGKILL))
+	eventually(t, "another server starts there", func() bool {
+		s, err := Start(t.Context(), Config{Dir: dir})
+		return err == nil && s.Stop() == nil
+	})
+}
+
 func TestAFailedStartDoesNotWedgeTheFolder(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

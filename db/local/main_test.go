@@ -35,6 +35,7 @@ func TestMain(m *testing.M) {
 // runOwner stands in for duetime: it holds a server until its input ends.
 func runOwner(dir string) error {
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt)
+	signal.Ignore(syscall.SIGHUP, syscall.SIGQUIT) // as a script's "nohup … &" does; children inherit it
 	begin := func() (*Server, error) { return Start(context.Background(), Config{Dir: dir}) }
 	if dir == temporary {
 		begin = func() (*Server, error) { return StartTemp(context.Background()) }

@@ -18,6 +18,7 @@ import (
 // is a pipe that only we write to, so the input ends when we close it or die, and
 // the script then asks for a fast shutdown. It asks repeatedly because a
 // background command ignores SIGINT until it has set up its own handlers.
+// The asker is ended with SIGKILL, since under nohup SIGHUP would not end it.
 const supervise = `
 exec 9<&0 </dev/null
 "$@" 9<&- &
@@ -26,9 +27,10 @@ trap '' TERM
 (read -r _ <&9; while kill -INT $server; do sleep 1; done) 3<&- 4<&- 2>/dev/null &
 wait $server
 status=$?
+kill -KILL $! 2>/dev/null
 trap '' HUP
 kill -HUP 0
-wait
+wait 2>/dev/null
 exit $status
 `
 
