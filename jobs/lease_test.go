@@ -159,3 +159,32 @@ func TestTaskThatKeepsBreakingItsConnectionFails(t *testing.T) {
 	w.add("k")
 	w.wantError(w.await("k", jobs.Failed), "5 attempts in a row were lost", "lost the database")
 }
+
+func TestOnlyLossesWhoseNodeStaysDeadCountAgainstATask(t *testing.T) {
+	w := newWorld(t)
+	w.ok(store.Register(w.ctx, w.pool, []string{"remind"}, []string{"remind"}))
+	w.add("k")
+	lose := func(node string, comesBack bool) {
+		lease := store.Lease{ID: node, Executors: []string{"remind"}, Queues: []store.NodeQueue{}, Period: store.ToMicros(time.Minute)}
+		_, err := lease.Renew(w.ctx, w.pool)
+		w.ok(err)
+		claimed, err := store.Claim{Node: node, Queue: "remind", Executors: lease.Executors, Most: 1, TakeSuspect: true}.Run(w.ctx, w.pool)
+		w.ok(err)
+		want(w, "tasks claimed by "+node, len(claimed.Tasks), 1)
+		w.exec(`UPDATE duetime.node SET expires_at = now() - interval '1 s' WHERE id = '` + node + `'`)
+		_, err = store.Rescue(w.ctx, w.pool)
+		w.ok(err)
+		if comesBack {
+			_, err = lease.Renew(w.ctx, w.pool)
+			w.ok(err)
+		}
+	}
+	for _, killed := range []string{"a", "b", "c", "d", "e"} {
+		if killed != "e" { // At four, any loss is the fifth.
+			lose("frozen", true)
+			lose("frozen", true)
+		}
+		lose(killed, false)
+	}
+	w.wantError(w.get("k"), "5 attempts in a row were lost", "node e died")
+}

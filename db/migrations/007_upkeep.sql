@@ -21,6 +21,14 @@ BEGIN
     WHERE id = given ->> 'id' AND died_at IS NULL;
     alive := FOUND;
     IF NOT alive THEN
+        -- It was only frozen or cut off, so the tasks that were lost with it did not kill it.
+        UPDATE duetime.river_job SET lost = lost - 1 WHERE id = ANY (ARRAY(
+            SELECT j.id FROM duetime.attempt a, LATERAL (
+                SELECT id FROM duetime.river_job
+                WHERE id = a.task_id AND lost > 0 AND finalized_at IS NULL FOR NO KEY UPDATE SKIP LOCKED) AS j
+            WHERE a.finished_at >= (SELECT died_at FROM duetime.node WHERE id = given ->> 'id')
+              AND a.node = given ->> 'id' AND a.outcome = 'lost'));
+
         INSERT INTO duetime.node (id, version, executors, queues, running, heartbeat_at, expires_at)
         VALUES (given ->> 'id', given ->> 'version', ARRAY(SELECT jsonb_array_elements_text(given -> 'executors')), given -> 'queues', 0, at, expires)
         ON CONFLICT (id) DO UPDATE SET heartbeat_at = at, expires_at = expires, died_at = NULL;
