@@ -3,6 +3,7 @@ package app_test
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 
@@ -14,6 +15,8 @@ func TestSQLAndHTTPAcceptAndRefuseTheSameTasks(t *testing.T) {
 	t.Parallel()
 	s := start(t, app.Config{Role: app.RoleAPI})
 	service := s.session()
+	s.call("PUT /v1/endpoints/p", `{"url": "http://shop.example/"}`).is(201)
+	const endpoint = `"url": null, "endpoint": "p", `
 	const stored = `SELECT args - 'key', envelope::jsonb, metadata - 'created_by' FROM duetime.river_job WHERE key = $1`
 	for i, c := range []struct{ members, refused string }{
 		{`"method": "put"`, ""}, {`"method": "TRACE"`, "method"},
@@ -30,9 +33,25 @@ func TestSQLAndHTTPAcceptAndRefuseTheSameTasks(t *testing.T) {
 		{`"retry": {"delay": "1h", "max_delay": "1m"}`, "retry.max_delay"},
 		{`"timeout": "90s", "expires_after": "7d"`, ""}, {`"timeout": "0s"`, "timeout"}, {`"expires_after": "-1h"`, "expires_after"},
 		{`"delay": "4000d"`, "delay"}, {`"when": "failed"`, "when"}, {`"priority": 5`, "priority"}, {`"queue": "none"`, "queue"},
+		{`"retry": {"delays": ["15s", "0s", "PT3M"], "max_delay": "1h"}`, ""}, {`"retry": {"delays": []}`, "retry.delays"},
+		{`"retry": {"delays": [15]}`, "retry.delays"}, {`"retry": {"delays": ["1s"], "delay": "1s"}`, "retry.delays"},
+		{`"retry": {"delays": ["1h"], "max_delay": "1m"}`, "retry.max_delay"}, {`"retry": {"delays": ["-1s"]}`, "retry.delays"},
+		{`"success": {"status": [200, 409], "body": "", "json": {"a": null}}`, ""}, {`"success": {}`, ""}, {`"success": {"status": []}`, "success.status"},
+		{`"success": {"status": [600]}`, "success.status"}, {`"success": {"body": 1}`, "success.body"}, {`"success": {"json": [1]}`, "success.json"},
+		{`"serial": "订单:1", "limit": {"key": "m", "concurrency": 2, "rate": 0.5}`, ""}, {`"serial": "a\tb"`, "serial"},
+		{`"limit": {"key": "m"}`, "limit"}, {`"limit": {"rate": 1}`, "limit.key"}, {`"limit": {"key": "m", "concurrency": 0}`, "limit.concurrency"},
+		{`"limit": {"key": "m", "concurrency": 1.5}`, "limit.concurrency"}, {`"limit": {"key": "m", "rate": 0}`, "limit.rate"},
+		{`"limit": {"key": "m", "rate": "5"}`, "limit.rate"}, {`"max_wait": "1m"`, "max_wait"},
+		{`"on_conflict": "debounce", "max_wait": "1m"`, ""}, {`"endpoint": "p"`, "endpoint"}, {`"path": "/a"`, "path"},
+		{endpoint + `"path": "/a/..b/.c?up=../x"`, ""}, {`"url": null, "endpoint": "none"`, "endpoint"}, {endpoint + `"headers": {"host": "a"}`, "headers"},
+		{endpoint + `"path": ".."`, "path"}, {endpoint + `"path": "/a/./b"`, "path"}, {endpoint + `"path": "/%2E%2e/b"`, "path"},
+		{endpoint + `"path": "a/..%2Fb"`, "path"}, {endpoint + `"path": "a\\..\\b"`, "path"}, {endpoint + `"path": "/%252e%252e/"`, "path"},
+		{endpoint + `"path": "/..;/b"`, "path"}, {endpoint + `"path": "//other.example"`, "path"}, {endpoint + `"path": "https://other.example"`, "path"},
+		{endpoint + `"path": "/a#b"`, "path"}, {endpoint + `"path": "/50%"`, "path"},
 	} {
 		task := map[string]json.RawMessage{"url": []byte(`"http://shop.example/"`)}
 		ok(t, json.Unmarshal([]byte("{"+c.members+"}"), &task))
+		maps.DeleteFunc(task, func(_ string, value json.RawMessage) bool { return string(value) == "null" })
 		overHTTP, overSQL := fmt.Sprint("http", i), fmt.Sprint("sql", i)
 
 		call, args := `SELECT duetime.schedule($1`, []any{overSQL}

@@ -13,7 +13,7 @@ import (
 func (a *api) bulkRoutes() {
 	route(a, operation{route: "DELETE /v1/groups/{group}", id: "cancelGroup", summary: "Cancel a group's tasks", scope: tokens.Write,
 		timeout: 20 * time.Second}, a.cancelGroup)
-	route(a, operation{route: "POST /v1/bulk", id: "changeTasks", summary: "Cancel, run or shift the tasks of a filter", scope: tokens.Write,
+	route(a, operation{route: "POST /v1/bulk", id: "changeTasks", summary: "Cancel, run, shift or update the tasks of a filter", scope: tokens.Write,
 		timeout: 2 * time.Minute}, a.changeTasks)
 }
 
@@ -58,7 +58,7 @@ type bulkResult struct {
 }
 
 func (a *api) changeTasks(ctx context.Context, in *jsonBody[bulkRequest]) (*reply[bulkResult], error) {
-	bulk, err := request.Bulk(in.JSON).Parse(a.Rules)
+	bulk, err := request.Bulk(in.JSON).ParseAs(ctx, a.Rules)
 	if err != nil {
 		return nil, err
 	}

@@ -63,6 +63,8 @@ func (a *api) routes() {
 	a.taskRoutes()
 	a.batchRoutes()
 	a.bulkRoutes()
+	a.endpointRoutes()
+	a.auditRoutes()
 	a.workerRoutes()
 	a.reportRoutes()
 	a.notifyRoutes()

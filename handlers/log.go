@@ -38,6 +38,7 @@ func (a *api) logRoutes() {
 
 type logQuery struct {
 	Key         string `path:"key"`
+	ID          int64  `query:"id" minimum:"1" doc:"Follows that task of the key, though a newer one holds it."`
 	LastEventID int64  `header:"Last-Event-ID" minimum:"0" doc:"The id of the last log event that was seen."`
 }
 
@@ -52,14 +53,14 @@ type (
 		Lines int64 `json:"lines"`
 	}
 	endEvent struct {
-		State jobs.State `json:"state,omitempty"` // absent if the task is gone, or a newer one has its key
+		State jobs.State `json:"state,omitempty"` // absent if the task is gone
 	}
 )
 
 func (a *api) followLog(ctx context.Context, in *logQuery) (*huma.StreamResponse, error) {
 	prompt, cancel := context.WithTimeout(ctx, databaseTimeout)
 	defer cancel()
-	task, err := jobs.Get(prompt, a.Pool, in.Key)
+	task, err := jobs.Ref{Key: in.Key, ID: in.ID}.Get(prompt, a.Pool)
 	return &huma.StreamResponse{Body: func(c huma.Context) { a.streamLog(ctx, humagin.Unwrap(c).Writer, task, in.LastEventID) }}, err
 }
 

@@ -72,14 +72,15 @@ func (a *api) getProduct(ctx context.Context, in *productSKU) (*reply[product], 
 }
 
 type order struct {
-	ID         string        `json:"id"`
-	State      orders.State  `json:"state" enum:"unpaid,paid,shipped,delivered,completed,cancelled"`
-	Items      []orders.Item `json:"items" nullable:"false"`
-	TotalCents int64         `json:"total_cents"`
-	PayBy      instant       `json:"pay_by"`
-	ConfirmBy  *instant      `json:"confirm_by"`
-	NotifyURL  string        `json:"notify_url,omitempty"`
-	Events     []orderEvent  `json:"events" nullable:"false"`
+	ID            string        `json:"id"`
+	State         orders.State  `json:"state" enum:"unpaid,paid,shipped,delivered,completed,cancelled"`
+	Items         []orders.Item `json:"items" nullable:"false"`
+	TotalCents    int64         `json:"total_cents"`
+	PayBy         instant       `json:"pay_by"`
+	ConfirmBy     *instant      `json:"confirm_by"`
+	NotifyURL     string        `json:"notify_url,omitempty"`
+	NotifyInOrder bool          `json:"notify_in_order,omitempty"`
+	Events        []orderEvent  `json:"events" nullable:"false"`
 }
 
 type orderEvent struct {
@@ -91,8 +92,8 @@ type orderEvent struct {
 func orderOf(o orders.Order) order {
 	return order{
 		ID: o.ID, State: o.State, Items: o.Items, TotalCents: o.TotalCents(), PayBy: instantOf(o.PayBy), ConfirmBy: instantOrNull(o.ConfirmBy),
-		NotifyURL: webhook.Request{URL: o.NotifyURL}.Redacted().URL,
-		Events:    listOf(o.Events, func(e orders.Event) orderEvent { return orderEvent{e.State, instantOf(e.At), e.By} }).Items,
+		NotifyURL: webhook.Request{URL: o.NotifyURL}.Redacted().URL, NotifyInOrder: o.NotifyInOrder,
+		Events: listOf(o.Events, func(e orders.Event) orderEvent { return orderEvent{e.State, instantOf(e.At), e.By} }).Items,
 	}
 }
 
@@ -108,10 +109,11 @@ func byID(call func(context.Context, string) (orders.Order, error)) func(context
 }
 
 type orderRequest struct {
-	ID        nonEmpty         `json:"id,omitempty" doc:"Generated when absent. The same id again answers 200 with that order."`
-	Items     []itemRequest    `json:"items" nullable:"false"`
-	PayWithin request.Duration `json:"pay_within,omitempty"`
-	NotifyURL string           `json:"notify_url,omitempty" doc:"Called back at each change of state."`
+	ID            nonEmpty         `json:"id,omitempty" doc:"Generated when absent. The same id again answers 200 with that order."`
+	Items         []itemRequest    `json:"items" nullable:"false"`
+	PayWithin     request.Duration `json:"pay_within,omitempty"`
+	NotifyURL     string           `json:"notify_url,omitempty" doc:"Called back at each change of state."`
+	NotifyInOrder bool             `json:"notify_in_order,omitempty" doc:"Each of those callbacks waits until the one before it has ended."`
 }
 
 type itemRequest struct {
@@ -125,7 +127,9 @@ func (a *api) placeOrder(ctx context.Context, in *jsonBody[orderRequest]) (*repl
 		return nil, err
 	}
 	items := listOf(in.JSON.Items, func(i itemRequest) orders.Item { return orders.Item{SKU: i.SKU, Quantity: i.Quantity} }).Items
-	o, created, err := a.Shop.Place(ctx, orders.Checkout{ID: string(in.JSON.ID), Items: items, PayWithin: payWithin, NotifyURL: in.JSON.NotifyURL})
+	o, created, err := a.Shop.Place(ctx, orders.Checkout{
+		ID: string(in.JSON.ID), Items: items, PayWithin: payWithin, NotifyURL: in.JSON.NotifyURL, NotifyInOrder: in.JSON.NotifyInOrder,
+	})
 	return createdOr(created, orderOf(o)), err
 }
 

@@ -64,7 +64,7 @@ func sectionsOf(document *huma.OpenAPI) []section {
 			}
 		}
 	}
-	leading := []string{"tasks", "batch", "bulk", "groups", "reports", "schedules", "cron", "orders", "products"}
+	leading := []string{"tasks", "batch", "bulk", "groups", "endpoints", "reports", "schedules", "cron", "orders", "products"}
 	rank := func(tag string) uint { return uint(slices.Index(leading, tag)) } //nolint:gosec // The others wrap round to the end.
 	var sections []section
 	for tag, operations := range byTag {

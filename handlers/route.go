@@ -39,9 +39,10 @@ type operation struct {
 	stream      bool // counts towards maxStreams
 	waits       bool // its handler sets its own deadlines, and takes its turn at the database for each statement
 
-	statuses []int         // of success, the usual one first; 200
-	timeout  time.Duration // for the handler and any stream that it returns; databaseTimeout
-	maxBody  int64         // defaultMaxBody
+	statuses     []int         // of success, the usual one first; 200
+	timeout      time.Duration // for the handler and any stream that it returns; databaseTimeout
+	maxBody      int64         // defaultMaxBody
+	optionalBody bool
 }
 
 // reply is a handler's output.
@@ -108,7 +109,7 @@ func route[I, O any](a *api, op operation, handler func(context.Context, *I) (*O
 	// Described only now: huma reads any body that it knows of at registration.
 	if hasBody {
 		schema := a.huma.OpenAPI().Components.Schemas.Schema(reflect.TypeOf(sample.body()).Elem(), true, op.id+"Request")
-		*described.RequestBody = huma.RequestBody{Required: true, Content: map[string]*huma.MediaType{"application/json": {Schema: schema}}}
+		*described.RequestBody = huma.RequestBody{Required: !op.optionalBody, Content: map[string]*huma.MediaType{"application/json": {Schema: schema}}}
 	}
 	// huma has filled in the usual status. The others have the same body.
 	for _, status := range op.statuses {

@@ -17,12 +17,15 @@ func (a *api) taskRoutes() {
 	route(a, operation{route: "PATCH /v1/tasks/{key}", id: "changeTask", summary: "Move or edit a pending task", scope: tokens.Write}, a.changeTask)
 	route(a, operation{route: "DELETE /v1/tasks/{key}", id: "cancelTask", summary: "Cancel a task, or ask a running one to stop", scope: tokens.Write,
 		statuses: []int{http.StatusOK, http.StatusAccepted}}, a.cancelTask)
-	route(a, operation{route: "POST /v1/tasks/{key}/run", id: "runTask", summary: "Run a pending task now, or a failed one again", scope: tokens.Write}, a.runTask)
+	route(a, operation{route: "POST /v1/tasks/{key}/run", id: "runTask", summary: "Run a pending task now, or mend a failed one and run it again", scope: tokens.Write,
+		optionalBody: true}, a.runTask)
 	route(a, operation{route: "GET /v1/tasks/{key}/attempts", id: "listAttempts", summary: "List a task's attempts", scope: tokens.Read}, a.listAttempts)
+	route(a, operation{route: "GET /v1/tasks/{key}/history", id: "getHistory", summary: "List who made and changed a task", scope: tokens.Read}, a.getHistory)
 }
 
-type taskKey struct {
+type taskRef struct {
 	Key string `path:"key"`
+	ID  int64  `query:"id" minimum:"1" doc:"Reads that task of the key, though a newer one holds it. A write is a 409 unless the key still addresses it."`
 }
 
 func (a *api) createTask(ctx context.Context, in *jsonBody[request.Task]) (*reply[task], error) {
@@ -42,7 +45,7 @@ type taskQuery struct {
 
 type taskPage struct {
 	Items      []task  `json:"items" nullable:"false"`
-	NextCursor *string `json:"next_cursor" doc:"Null on the last page."`
+	NextCursor *string `json:"next_cursor" doc:"Null on the last page. With host, endpoint, error or retrying, an earlier page may be short or empty."`
 }
 
 func (a *api) listTasks(ctx context.Context, in *taskQuery) (*reply[taskPage], error) {
@@ -54,13 +57,14 @@ func (a *api) listTasks(ctx context.Context, in *taskQuery) (*reply[taskPage], e
 	return ok(taskPage{listOf(found, taskOf).Items, orNull(next)}), err
 }
 
-func (a *api) getTask(ctx context.Context, in *taskKey) (*reply[task], error) {
-	info, err := jobs.Get(ctx, a.Pool, in.Key)
+func (a *api) getTask(ctx context.Context, in *taskRef) (*reply[task], error) {
+	info, err := jobs.Ref(*in).Get(ctx, a.Pool)
 	return ok(taskOf(info)), err
 }
 
 type taskChange struct {
 	Key string `path:"key"`
+	ID  int64  `query:"id" minimum:"1" doc:"It is a 409 unless the key still addresses that task."`
 	jsonBody[request.Change]
 }
 
@@ -69,12 +73,12 @@ func (a *api) changeTask(ctx context.Context, in *taskChange) (*reply[task], err
 	if err != nil {
 		return nil, err
 	}
-	info, err := jobs.Update(ctx, a.Pool, in.Key, change)
+	info, err := jobs.Ref{Key: in.Key, ID: in.ID}.Update(ctx, a.Pool, change)
 	return ok(taskOf(info)), err
 }
 
-func (a *api) cancelTask(ctx context.Context, in *taskKey) (*reply[task], error) {
-	info, err := jobs.Cancel(ctx, a.Pool, in.Key)
+func (a *api) cancelTask(ctx context.Context, in *taskRef) (*reply[task], error) {
+	info, err := jobs.Ref(*in).Cancel(ctx, a.Pool)
 	return &reply[task]{cancelStatus(info), taskOf(info)}, err
 }
 
@@ -85,17 +89,23 @@ func cancelStatus(t jobs.Info) int {
 	return http.StatusOK
 }
 
-func (a *api) runTask(ctx context.Context, in *taskKey) (*reply[task], error) {
-	info, err := jobs.RunNow(ctx, a.Pool, in.Key)
+type taskRun struct {
+	Key string `path:"key"`
+	ID  int64  `query:"id" minimum:"1" doc:"It is a 409 unless the key still addresses that task."`
+	jsonBody[request.Mend]
+}
+
+func (a *api) runTask(ctx context.Context, in *taskRun) (*reply[task], error) {
+	info, err := jobs.Ref{Key: in.Key, ID: in.ID}.Update(ctx, a.Pool, in.JSON.Parse(ctx, a.Rules))
 	return ok(taskOf(info)), err
 }
 
-func (a *api) listAttempts(ctx context.Context, in *taskKey) (*reply[list[attempt]], error) {
-	info, err := jobs.Get(ctx, a.Pool, in.Key)
+func (a *api) listAttempts(ctx context.Context, in *taskRef) (*reply[list[attempt]], error) {
+	info, err := jobs.Ref(*in).Get(ctx, a.Pool)
 	if err != nil {
 		return nil, err
 	}
-	attempts, err := jobs.Attempts(ctx, a.Pool, in.Key)
+	attempts, err := jobs.Ref{Key: info.Key, ID: info.ID}.Attempts(ctx, a.Pool)
 	request.HideReplies(info, attempts)
 	return ok(listOf(attempts, attemptOf)), err
 }

@@ -9,16 +9,17 @@ import (
 
 // task is a task as the API shows it. A setting that was left to its default is left out.
 type task struct {
-	ID       int64      `json:"id"`
-	Key      string     `json:"key"`
-	Executor string     `json:"executor"`
-	Queue    string     `json:"queue"`
-	Group    *string    `json:"group"`
-	Priority int        `json:"priority"`
-	State    jobs.State `json:"state" enum:"pending,running,succeeded,failed,cancelled"`
-	Waiting  bool       `json:"waiting,omitempty" doc:"It is pending until the tasks in after have ended."`
-	Stopping bool       `json:"stopping,omitempty" doc:"It is running, and has been asked to stop."`
-	RunAt    instant    `json:"run_at" doc:"When the next attempt is due, or the last one was."`
+	ID         int64      `json:"id"`
+	Key        string     `json:"key"`
+	Executor   string     `json:"executor"`
+	Queue      string     `json:"queue"`
+	Group      *string    `json:"group"`
+	Priority   int        `json:"priority"`
+	State      jobs.State `json:"state" enum:"pending,running,succeeded,failed,cancelled"`
+	Waiting    bool       `json:"waiting,omitempty" doc:"It is pending for more than its time: waiting_for says for what."`
+	WaitingFor string     `json:"waiting_for,omitempty" doc:"after; task ID, the one that it replaced by debounce; or, once it is due, serial NAME, limit KEY or endpoint NAME."`
+	Stopping   bool       `json:"stopping,omitempty" doc:"It is running, and has been asked to stop."`
+	RunAt      instant    `json:"run_at" doc:"When the next attempt is due, or the last one was."`
 
 	// The fields above take the place of the template's own of those names, since a stored task always has them.
 	request.Template
@@ -44,7 +45,7 @@ type task struct {
 func taskOf(t jobs.Info) task {
 	return task{
 		ID: t.ID, Key: t.Key, Executor: t.Executor, Queue: t.Queue, Group: orNull(t.Group), Priority: t.Priority,
-		State: t.State, Waiting: t.Waiting, Stopping: t.Stopping, RunAt: instantOf(t.RunAt),
+		State: t.State, Waiting: t.Waiting, WaitingFor: t.WaitingFor, Stopping: t.Stopping, RunAt: instantOf(t.RunAt),
 		Template: request.TemplateOfTask(t), Sealed: t.Sealed, After: t.After, When: t.When,
 		Result: request.ResultOf(t), Attempts: t.Attempts, LastError: orNull(t.LastError),
 		CreatedAt: instantOf(t.CreatedAt), CreatedBy: orNull(t.CreatedBy), ModifiedAt: instantOrNull(t.ModifiedAt), ModifiedBy: orNull(t.ModifiedBy),

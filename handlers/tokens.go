@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
 )
 
@@ -21,6 +22,7 @@ type token struct {
 	Scope     tokens.Scope `json:"scope" enum:"read,write,admin"`
 	KeyPrefix *string      `json:"key_prefix"`
 	Queues    []string     `json:"queues" doc:"Null if it may use every queue."`
+	ExpiresAt *instant     `json:"expires_at" doc:"Null if it never does."`
 	CreatedAt instant      `json:"created_at"`
 	CreatedBy string       `json:"created_by"`
 
@@ -31,7 +33,7 @@ type token struct {
 func tokenOf(t tokens.Token) token {
 	return token{
 		Name: t.Name, Scope: t.Scope, KeyPrefix: orNull(t.KeyPrefix), Queues: t.Queues(),
-		CreatedAt: instantOf(t.CreatedAt), CreatedBy: t.CreatedBy,
+		ExpiresAt: instantOrNull(t.ExpiresAt), CreatedAt: instantOf(t.CreatedAt), CreatedBy: t.CreatedBy,
 	}
 }
 
@@ -41,14 +43,21 @@ func (a *api) listTokens(ctx context.Context, _ *struct{}) (*reply[list[token]],
 }
 
 type tokenRequest struct {
-	Name      string       `json:"name"`
-	Scope     tokens.Scope `json:"scope" enum:"read,write,admin"`
-	KeyPrefix nonEmpty     `json:"key_prefix,omitempty" doc:"Confines the token to the keys that start with it."`
-	Queues    []string     `json:"queues,omitempty" doc:"Binds a write token to these queues: it can give work to no other."`
+	Name      string           `json:"name"`
+	Scope     tokens.Scope     `json:"scope" enum:"read,write,admin"`
+	KeyPrefix nonEmpty         `json:"key_prefix,omitempty" doc:"Confines the token to the keys that start with it."`
+	Queues    []string         `json:"queues,omitempty" doc:"Binds a write token to these queues: it can give work to no other."`
+	ExpiresIn request.Duration `json:"expires_in,omitempty" doc:"How long it works; by default, until it is revoked."`
 }
 
 func (a *api) createToken(ctx context.Context, in *jsonBody[tokenRequest]) (*reply[token], error) {
-	issued, err := a.Tokens.Issue(ctx, tokens.Spec{Name: in.JSON.Name, Scope: in.JSON.Scope, KeyPrefix: string(in.JSON.KeyPrefix), Queues: in.JSON.Queues})
+	expiresIn, err := in.JSON.ExpiresIn.Positive("expires_in")
+	if err != nil {
+		return nil, err
+	}
+	issued, err := a.Tokens.Issue(ctx, tokens.Spec{
+		Name: in.JSON.Name, Scope: in.JSON.Scope, KeyPrefix: string(in.JSON.KeyPrefix), Queues: in.JSON.Queues, ExpiresIn: expiresIn,
+	})
 	shown := tokenOf(issued.Token)
 	shown.Token, shown.WebhookSecret = issued.Text, issued.SigningSecret
 	return createdOr(true, shown), err

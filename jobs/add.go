@@ -14,7 +14,7 @@ import (
 // Scheduled is the task that now holds a key.
 type Scheduled struct {
 	Info
-	// Created is false if another task held the key already; Info is then that one.
+	// Created is false if another task held the key already; Info is then that one, after any [Debounce].
 	Created bool
 }
 
@@ -74,7 +74,7 @@ func (s Spec) stored(ctx context.Context) (store.Spec, error) {
 	if s.Key == "" {
 		s.Key = caller.KeyPrefix + rand.Text()
 	}
-	err := cmp.Or(s.Validate(), caller.Allow("key", s.Key), AllowQueue(ctx, "queue", cmp.Or(s.Queue, s.Executor)))
+	err := cmp.Or(s.Validate(), caller.Allow("key", s.Key), caller.AllowNames(s), AllowQueue(ctx, "queue", cmp.Or(s.Queue, s.Executor)))
 	for _, key := range s.After {
 		err = cmp.Or(err, caller.Allow("after", key))
 	}
@@ -85,12 +85,13 @@ func (s Spec) stored(ctx context.Context) (store.Spec, error) {
 	trace := propagation.MapCarrier{}
 	propagation.TraceContext{}.Inject(ctx, trace)
 	args, envelope := s.seal(ctx, s.Key, s.Group)
+	options := s.Options().stored
 	return store.Spec{
 		Due: s.Due.stored(), Executor: s.Executor, Queue: cmp.Or(s.Queue, s.Executor), Priority: s.Priority,
 		Args: args, Envelope: envelope, Node: s.Node, OnConflict: string(s.OnConflict), Unregistered: s.Unregistered,
 		Metadata: store.Metadata{
-			Options: s.Options().stored,
-			After:   s.After, When: string(s.When), Shard: s.Shard.Index, Shards: s.Shard.Count,
+			Options: options, Format: max(options.Format(), s.format()), Endpoint: s.Endpoint, MaxWait: store.ToMicros(s.MaxWait),
+			After: s.After, When: string(s.When), Shard: s.Shard.Index, Shards: s.Shard.Count,
 			Trace: trace.Get("traceparent"), TraceState: trace.Get("tracestate"), CreatedBy: caller.Name,
 			Share: cmp.Or(caller.KeyPrefix, s.Share),
 		},

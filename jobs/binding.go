@@ -28,7 +28,7 @@ func allowQueueOf(ctx context.Context, db DB, do, key string) error {
 	if !binding.From(ctx).Bound() {
 		return nil
 	}
-	task, err := store.Get(ctx, db, key)
+	task, err := store.Get(ctx, db, store.Ref{Key: key})
 	if err != nil {
 		return explainKey(err, do, key)
 	}

@@ -1,11 +1,16 @@
 package jobs
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
+	"github.com/duetime/duetime/db"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
@@ -26,30 +31,43 @@ type Change struct {
 	Shift time.Duration
 	// Edit returns the task's new content. It is called again if another caller changes the task meanwhile.
 	Edit func(Info) (Content, error)
+	// Run, in place of Due and Shift, is [RunNow] after the edit. A failed task can be edited only so.
+	Run bool
 }
 
 // Update changes a pending task's time, its content or both, at once.
 func Update(ctx context.Context, db DB, key string, change Change) (Info, error) {
-	caller := CallerFrom(ctx)
+	return Ref{Key: key}.Update(ctx, db, change)
+}
+
+// Update is [Update] for this task.
+func (r Ref) Update(ctx context.Context, db DB, change Change) (Info, error) {
+	caller, do := CallerFrom(ctx), "change"
+	if change.Run {
+		do = "run"
+	}
 	stored, err := change.stored()
-	if err = cmp.Or(caller.Allow("key", key), err); err != nil {
+	if err = cmp.Or(caller.Allow("key", r.Key), err); err != nil {
 		return Info{}, err
 	}
-	if err := allowQueueOf(ctx, db, "change", key); err != nil {
+	if err := allowQueueOf(ctx, db, do, r.Key); err != nil {
 		return Info{}, err
 	}
 	for {
 		if change.Edit != nil {
-			if stored.Content, err = edited(ctx, db, key, change.Edit); err != nil {
+			if stored.Content, err = r.edited(ctx, db, change.Edit); err != nil {
 				return Info{}, err
 			}
 		}
-		result, err := store.Update(ctx, db, key, stored, caller.Name)
-		if err != nil {
-			return Info{}, explainKey(err, "change", key)
-		}
-		if result.Verdict != store.Stale {
-			return changed(ctx, result, "change")
+		result, err := store.Update(ctx, db, store.Ref(r), stored, caller.Name)
+		switch {
+		case err != nil:
+			return Info{}, r.explain(ctx, db, err, do)
+		case result.Verdict == store.Refused:
+			info := view(ctx, result.Task)
+			return info, wrongState(info, do)
+		case result.Verdict != store.Stale:
+			return view(ctx, result.Task), nil
 		}
 	}
 }
@@ -58,67 +76,91 @@ func (c Change) stored() (store.Change, error) {
 	switch {
 	case c.Due != nil && c.Shift != 0:
 		return store.Change{}, Invalid("shift", "cannot be given together with run_at or delay")
+	case c.Run && (c.Due != nil || c.Shift != 0):
+		return store.Change{}, Invalid("run_at", "cannot be given to a task that is to run now")
 	case c.Due != nil:
 		return store.Change{Due: c.Due.stored()}, c.Due.validate()
 	case c.Shift != 0:
 		return store.Change{Shift: new(store.ToMicros(c.Shift))}, checkDuration("shift", c.Shift.Abs())
 	}
-	return store.Change{}, nil
+	return store.Change{Run: c.Run}, nil
 }
 
-func edited(ctx context.Context, db DB, key string, edit func(Info) (Content, error)) (*store.Content, error) {
-	task, err := store.Get(ctx, db, key)
-	if err != nil {
-		return nil, explainKey(err, "change", key)
+func (r Ref) edited(ctx context.Context, from DB, edit func(Info) (Content, error)) (*store.Content, error) {
+	task, err := store.Get(ctx, from, store.Ref{Key: r.Key})
+	if err == nil && r.ID != 0 && task.ID != r.ID {
+		err = pgx.ErrNoRows
 	}
-	info, err := describe(ctx, task)
 	if err != nil {
-		return nil, &Error{Kind: ErrConflict, Code: "task_sealed", Detail: fmt.Sprintf("cannot change task %q: it is %v", key, err)}
+		return nil, r.explain(ctx, from, err, "change")
 	}
-	content, err := edit(info)
-	if err = cmp.Or(err, content.checkContent()); err != nil {
+	info, err := openToEdit(ctx, task)
+	if err != nil {
 		return nil, err
 	}
-	args, envelope := content.seal(ctx, key, info.Group)
-	return &store.Content{ID: info.ID, ModifiedAt: info.ModifiedAt, Args: args, Envelope: envelope}, nil
+	// An edit may write into what it is given.
+	oldPayload, oldEnvelope := bytes.Clone(info.RawPayload), bytes.Clone(info.Envelope)
+	content, err := edit(info)
+	if err = cmp.Or(err, content.checkContent(), CallerFrom(ctx).AllowNames(Spec{Content: content})); err != nil {
+		return nil, err
+	}
+	args, envelope := content.seal(ctx, r.Key, info.Group)
+	// Sealed text differs each time, and the history would take that for an edit.
+	if bytes.Equal(content.RawPayload, oldPayload) && sameKey(args.Payload, string(task.Payload)) {
+		args.Payload = string(task.Payload)
+	}
+	if bytes.Equal(content.Envelope, oldEnvelope) && sameKey(envelope, task.Envelope) {
+		envelope = task.Envelope
+	}
+	return &store.Content{
+		ID: info.ID, ModifiedAt: info.ModifiedAt, Args: args, Envelope: envelope,
+		Endpoint: content.Endpoint, Format: content.format(), EditorFormat: db.Format(),
+	}, nil
 }
 
-func changed(ctx context.Context, result store.Result, do string) (Info, error) {
-	info := view(ctx, result.Task)
-	if result.Verdict == store.Refused {
-		return info, wrongState(info, do)
+func openToEdit(ctx context.Context, task *store.Task) (Info, error) {
+	info, err := describe(ctx, task)
+	if err != nil {
+		return Info{}, &Error{Kind: ErrConflict, Code: "task_sealed", Detail: fmt.Sprintf("cannot change task %q: it is %v", task.Key, err)}
 	}
 	return info, nil
 }
 
-// RunNow makes a pending task due now, or runs a failed one again. If that
-// has used up its attempts, it gets one more.
-func RunNow(ctx context.Context, db DB, key string) (Info, error) {
-	caller := CallerFrom(ctx)
-	if err := caller.Allow("key", key); err != nil {
-		return Info{}, err
+// explain is explainKey for a change, which also finds no row if the key addresses another task.
+func (r Ref) explain(ctx context.Context, db DB, err error, do string) error {
+	if r.ID == 0 || !errors.Is(err, pgx.ErrNoRows) {
+		return explainKey(err, do, r.Key)
 	}
-	if err := allowQueueOf(ctx, db, "run", key); err != nil {
-		return Info{}, err
-	}
-	result, err := store.Run(ctx, db, key, caller.Name)
+	holder, err := Get(ctx, db, r.Key)
 	if err != nil {
-		return Info{}, explainKey(err, "run", key)
+		return err
 	}
-	return changed(ctx, result, "run")
+	detail := fmt.Sprintf("cannot %s task %d: the key %q addresses task %d", do, r.ID, r.Key, holder.ID)
+	return &Error{Kind: ErrConflict, Code: "key_reused", Field: "id", Detail: detail}
+}
+
+// RunNow makes a pending task due now, or runs a failed one again. If that
+// has used up its attempts, it gets one more. Either still waits for its turn, if it has a serial or a limit.
+func RunNow(ctx context.Context, db DB, key string) (Info, error) {
+	return Update(ctx, db, key, Change{Run: true})
 }
 
 // Cancel cancels a task, and returns it as it then is. [Cancelled], also when
 // repeated, means that it will never start. [Running] means that it has been
 // asked to stop, and gets no retry. One that has succeeded or failed gives [ErrConflict].
 func Cancel(ctx context.Context, db DB, key string) (Info, error) {
+	return Ref{Key: key}.Cancel(ctx, db)
+}
+
+// Cancel is [Cancel] for this task.
+func (r Ref) Cancel(ctx context.Context, db DB) (Info, error) {
 	caller := CallerFrom(ctx)
-	if err := caller.Allow("key", key); err != nil {
+	if err := caller.Allow("key", r.Key); err != nil {
 		return Info{}, err
 	}
-	task, err := store.Cancel(ctx, db, key, caller.Name)
+	task, err := store.Cancel(ctx, db, store.Ref(r), caller.Name)
 	if err != nil {
-		return Info{}, explainKey(err, "cancel", key)
+		return Info{}, r.explain(ctx, db, err, "cancel")
 	}
 	info := view(ctx, task)
 	if info.State == Succeeded || info.State == Failed {

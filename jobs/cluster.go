@@ -50,21 +50,20 @@ func queues(ctx context.Context, db DB, name string) ([]Queue, error) {
 
 // PauseQueue stops a queue's tasks from starting. Those that are running finish.
 func PauseQueue(ctx context.Context, db DB, name string) (Queue, error) {
-	return changeQueue(ctx, db, name, func() error { return store.SetPaused(ctx, db, name, true) })
+	return changeQueue(ctx, db, name, func() error { return store.SetPaused(ctx, db, name, true, CallerFrom(ctx).Name) })
 }
 
 // ResumeQueue undoes [PauseQueue].
 func ResumeQueue(ctx context.Context, db DB, name string) (Queue, error) {
-	return changeQueue(ctx, db, name, func() error { return store.SetPaused(ctx, db, name, false) })
+	return changeQueue(ctx, db, name, func() error { return store.SetPaused(ctx, db, name, false, CallerFrom(ctx).Name) })
 }
 
 // SetQueueRate limits how many of a queue's tasks start per second, across the cluster. 0 lifts the limit.
 func SetQueueRate(ctx context.Context, db DB, name string, rate float64) (Queue, error) {
-	const slowest, fastest = 1.0 / (24 * 60 * 60), 1e6
-	if within := rate >= slowest && rate <= fastest; rate != 0 && !within {
-		return Queue{}, Invalid("rate", "%g a second is not between one a day and a million a second", rate)
+	if err := checkRate("rate", rate); err != nil {
+		return Queue{}, err
 	}
-	return changeQueue(ctx, db, name, func() error { return store.SetRate(ctx, db, name, rate) })
+	return changeQueue(ctx, db, name, func() error { return store.SetRate(ctx, db, name, rate, CallerFrom(ctx).Name) })
 }
 
 func changeQueue(ctx context.Context, db DB, name string, change func() error) (Queue, error) {
@@ -94,7 +93,7 @@ func unknownQueue(name string) error {
 // second or so it is worked, 100 tasks at a time, by each node whose [Config] names no queues.
 func MakeQueue(ctx context.Context, db DB, name string) (queue Queue, created bool, err error) {
 	queue, err = changeQueue(ctx, db, name, func() (err error) {
-		created, err = store.MakeQueue(ctx, db, name)
+		created, err = store.MakeQueue(ctx, db, name, CallerFrom(ctx).Name)
 		return err
 	})
 	return queue, created, err
@@ -106,7 +105,7 @@ func DeleteQueue(ctx context.Context, db DB, name string) error {
 	if err := cmp.Or(CallerFrom(ctx).allowAll("change queues"), checkName("queue", name)); err != nil {
 		return err
 	}
-	refusal, err := store.DeleteQueue(ctx, db, name)
+	refusal, err := store.DeleteQueue(ctx, db, name, CallerFrom(ctx).Name)
 	conflict := func(code, cause string) error {
 		return &Error{Kind: ErrConflict, Code: code, Detail: fmt.Sprintf("cannot delete the queue %q: %s", name, cause)}
 	}

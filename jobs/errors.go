@@ -78,7 +78,7 @@ func explain(err error, doing string) error {
 	}
 	if pgErr, ok := session.BadValue(err); ok {
 		refusal := &Error{Kind: ErrInvalid, Code: pgErr.ConstraintName, Field: pgErr.ColumnName, Detail: pgErr.Detail}
-		if refusal.Code == codeKeyHeld {
+		if refusal.Code == codeKeyHeld || refusal.Code == "upgrade_in_progress" {
 			refusal.Kind = ErrConflict
 		}
 		return refusal

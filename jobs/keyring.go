@@ -104,3 +104,9 @@ func (k *Keyring) open(stored []byte, purpose string) ([]byte, error) {
 	}
 	return nil, fmt.Errorf("sealed with encryption key %s, and altered since", id)
 }
+
+// sameKey reports whether two stored texts are sealed with one key.
+func sameKey(a, b string) bool {
+	head := len(sealedPrefix) + 8
+	return strings.HasPrefix(a, sealedPrefix) && len(a) > head && strings.HasPrefix(b, a[:head])
+}

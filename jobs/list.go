@@ -19,6 +19,16 @@ type Filter struct {
 	KeyPrefix string
 	DueAfter  time.Time // inclusive
 	DueBefore time.Time // exclusive
+
+	// No index serves the rest, so with any of them [List] may return a short page, or an empty one, and a cursor.
+
+	// Host is that of a callback's URL. Without a port it matches every port.
+	Host     string
+	Endpoint string
+	// Error is text in the task's last error, in either case.
+	Error string
+	// Retrying selects the pending tasks that wait to try again, or all others.
+	Retrying *bool
 }
 
 // stored checks the filter, and narrows it to the caller's prefix. It returns
@@ -28,6 +38,7 @@ func (f Filter) stored(ctx context.Context) (*store.Filter, error) {
 		checkChoice("state", f.State, Pending, Running, Succeeded, Failed, Cancelled),
 		ifSet(checkName, "executor", f.Executor), ifSet(checkName, "queue", f.Queue),
 		ifSet(CheckKey, "group", f.Group), ifSet(CheckKey, "key_prefix", f.KeyPrefix),
+		ifSet(checkHost, "host", f.Host), ifSet(CheckKey, "endpoint", f.Endpoint), ifSet(CheckKey, "error", f.Error),
 	)
 	confined := CallerFrom(ctx).KeyPrefix
 	if strings.HasPrefix(confined, f.KeyPrefix) {
@@ -39,7 +50,16 @@ func (f Filter) stored(ctx context.Context) (*store.Filter, error) {
 	return &store.Filter{
 		State: string(f.State), Executor: f.Executor, Queue: f.Queue, Group: f.Group,
 		KeyPrefix: f.KeyPrefix, DueAfter: f.DueAfter, DueBefore: f.DueBefore,
+		Search: store.Search{Host: strings.ToLower(strings.TrimSpace(f.Host)), Endpoint: f.Endpoint, Error: f.Error, Retrying: f.Retrying},
 	}, nil
+}
+
+// checkHost refuses a whole URL, which would match nothing. It does not quote one, since that may hold a password.
+func checkHost(field, host string) error {
+	if strings.ContainsAny(host, "/@?#") {
+		return Invalid(field, "must be only a host and perhaps a port, such as partner.example:8443")
+	}
+	return CheckKey(field, host)
 }
 
 // Page asks for a part of a list.
@@ -57,13 +77,16 @@ func List(ctx context.Context, db DB, filter Filter, page Page) (tasks []Info, n
 		return nil, "", err
 	}
 	limit := cmp.Or(page.Limit, 100)
-	rows, err := store.List(ctx, db, *stored, past, page.Descending, limit+1)
+	rows, stopped, err := store.List(ctx, db, *stored, past, page.Descending, limit+1)
 	if err != nil {
 		return nil, "", explain(err, "list tasks")
 	}
 	if len(rows) > limit {
 		rows = rows[:limit]
-		next = fmt.Sprintf(cursorFormat, rows[limit-1].RunAt.UnixMicro(), rows[limit-1].ID)
+		stopped = &store.Position{RunAt: rows[limit-1].RunAt, ID: rows[limit-1].ID}
+	}
+	if stopped != nil {
+		next = fmt.Sprintf(cursorFormat, stopped.RunAt.UnixMicro(), stopped.ID)
 	}
 	tasks = make([]Info, len(rows))
 	for i, row := range rows {

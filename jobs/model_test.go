@@ -200,16 +200,22 @@ func (m *model) agree(t *rapid.T) {
 	}
 }
 
-func TestTasksFollowTheStateMachine(t *testing.T) {
+// newModelWorld has a node that only a model speaks for, and gives rapid a fixed seed unless one was asked for.
+func newModelWorld(t *testing.T, queues ...string) *world {
 	if seed := flag.Lookup("rapid.seed"); seed.Value.String() == "0" {
 		if err := seed.Value.Set("1"); err != nil {
 			t.Fatal(err)
 		}
 	}
 	w := newWorld(t)
-	w.ok(store.Register(w.ctx, w.pool, []string{"remind"}, []string{"remind"}))
+	w.ok(store.Register(w.ctx, w.pool, []string{"remind"}, queues))
 	_, err := store.Lease{ID: "model", Executors: []string{}, Queues: []store.NodeQueue{}}.Renew(w.ctx, w.pool)
 	w.ok(err)
+	return w
+}
+
+func TestTasksFollowTheStateMachine(t *testing.T) {
+	w := newModelWorld(t, "remind")
 
 	rapid.Check(t, func(t *rapid.T) {
 		w.exec(`TRUNCATE duetime.river_job, duetime.attempt`)

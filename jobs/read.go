@@ -3,20 +3,37 @@ package jobs
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"time"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/duetime/duetime/internal/purpose"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
 // Get returns the newest task with a key.
-func Get(ctx context.Context, db DB, key string) (Info, error) {
-	if err := CallerFrom(ctx).Allow("key", key); err != nil {
+func Get(ctx context.Context, db DB, key string) (Info, error) { return Ref{Key: key}.Get(ctx, db) }
+
+// A Ref names one task of a key that may have been used again. Its methods read that
+// task, though a newer one has the key. They change it only if the key still addresses
+// it, and otherwise give [ErrConflict]. With an ID of 0 it is the key's newest task.
+type Ref struct {
+	Key string
+	ID  int64
+}
+
+// Get returns the task.
+func (r Ref) Get(ctx context.Context, db DB) (Info, error) {
+	if err := CallerFrom(ctx).Allow("key", r.Key); err != nil {
 		return Info{}, err
 	}
-	task, err := store.Get(ctx, db, key)
-	if err != nil {
-		return Info{}, explainKey(err, "get", key)
+	task, err := store.Get(ctx, db, store.Ref(r))
+	if r.ID != 0 && errors.Is(err, pgx.ErrNoRows) {
+		return Info{}, &Error{Kind: ErrNotFound, Code: "task_not_found", Detail: fmt.Sprintf("no task has the key %q and the id %d", r.Key, r.ID)}
+	} else if err != nil {
+		return Info{}, explainKey(err, "get", r.Key)
 	}
 	return view(ctx, task), nil
 }
@@ -60,20 +77,25 @@ func (a Attempt) Lateness() time.Duration { return a.StartedAt.Sub(a.DueAt) }
 
 // Attempts returns the history of the newest task with a key: its last [MaxPage] attempts, oldest first.
 func Attempts(ctx context.Context, db DB, key string) ([]Attempt, error) {
-	task, err := Get(ctx, db, key)
+	return Ref{Key: key}.Attempts(ctx, db)
+}
+
+// Attempts returns the task's last [MaxPage] attempts, oldest first.
+func (r Ref) Attempts(ctx context.Context, db DB) ([]Attempt, error) {
+	task, err := r.Get(ctx, db)
 	if err != nil {
 		return nil, err
 	}
 	rows, err := store.Attempts(ctx, db, task.ID, MaxPage)
 	if err != nil {
-		return nil, explainKey(err, "read the history of", key)
+		return nil, explainKey(err, "read the attempts of", r.Key)
 	}
 	attempts := make([]Attempt, len(rows))
 	for i, row := range rows {
 		attempts[i] = Attempt{
 			Number: row.Number, Node: row.Node, Outcome: Outcome(row.Outcome), Error: row.Error, Status: row.Status,
 			DueAt: row.DueAt.UTC(), StartedAt: row.StartedAt.UTC(), FinishedAt: orZero(row.FinishedAt),
-			Reply: openReply(ctx, key, row.Reply),
+			Reply: openReply(ctx, r.Key, row.Reply),
 		}
 	}
 	return attempts, nil

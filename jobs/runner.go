@@ -80,7 +80,7 @@ func NewRunner(pool *pgxpool.Pool, config Config) *Runner {
 		config.Version = cmp.Or(config.Version, build.Main.Version)
 	}
 	retention := node.Retention(config.Retain, config.RetainFailed)
-	return &Runner{pool: pool, config: config, duties: []node.Duty{retention, node.Dependants()}}
+	return &Runner{pool: pool, config: config, duties: []node.Duty{retention, node.Dependants(), node.Gates()}}
 }
 
 func (r *Runner) register(executor node.Executor) {

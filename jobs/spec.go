@@ -26,7 +26,14 @@ type Spec struct {
 	Timeout time.Duration
 	// ExpiresAfter fails the task if an attempt, a retry included, would start this long after Due.
 	ExpiresAfter time.Duration
-	OnConflict   Conflict
+	// Serial names tasks that run one at a time in the whole cluster: the earliest that is due goes
+	// next, whatever its priority, and the rest wait until it has ended, through its retries.
+	Serial string
+	Limit  Limit
+
+	OnConflict Conflict
+	// MaxWait is how long after its first request [Debounce] may put a task off. By default that is for ever.
+	MaxWait time.Duration
 	// After is the keys of tasks to wait for, and When is how they must end.
 	After []string
 	When  When
@@ -47,6 +54,8 @@ func (s Spec) Options() Options {
 		Retry:        s.Retry.stored(),
 		Timeout:      store.ToMicros(s.Timeout),
 		ExpiresAfter: store.ToMicros(s.ExpiresAfter),
+		Serial:       s.Serial,
+		Limit:        store.Limit(s.Limit),
 	}}
 }
 
@@ -54,6 +63,8 @@ func (o Options) apply(s *Spec) {
 	s.Retry = retryOf(o.stored.Retry)
 	s.Timeout = o.stored.Timeout.Duration()
 	s.ExpiresAfter = o.stored.ExpiresAfter.Duration()
+	s.Serial = o.stored.Serial
+	s.Limit = Limit(o.stored.Limit)
 }
 
 func (s Spec) checkOptions() error {
@@ -61,7 +72,29 @@ func (s Spec) checkOptions() error {
 		s.Retry.validate(),
 		checkDuration("timeout", s.Timeout),
 		checkDuration("expires_after", s.ExpiresAfter),
+		ifSet(CheckKey, "serial", s.Serial),
+		s.Limit.validate(),
 	)
+}
+
+// Limit bounds the tasks that share a key, in the whole cluster. It needs either figure, or both.
+// Where tasks of one key differ in them, those of the newest hold for all.
+type Limit struct {
+	Key string
+	// Concurrency is how many run at once, up to 10,000. A task that waits to retry takes no place.
+	Concurrency int
+	// Rate is how many start in a second, evenly spaced.
+	Rate float64
+}
+
+func (l Limit) validate() error {
+	switch {
+	case l == Limit{}:
+		return nil
+	case l == Limit{Key: l.Key}:
+		return Invalid("limit", "needs concurrency, rate or both")
+	}
+	return cmp.Or(CheckKey("limit.key", l.Key), checkRange("limit.concurrency", l.Concurrency, maxConcurrency), checkRate("limit.rate", l.Rate))
 }
 
 // Due is when a task is to run. The zero value is now.
@@ -93,43 +126,6 @@ func (d Due) stored() store.Due {
 	return store.Due{Delay: new(store.ToMicros(d.delay))}
 }
 
-// Retry is how a failed attempt is tried again. A zero field takes its default.
-type Retry struct {
-	MaxAttempts int           // 15
-	Backoff     Backoff       // Exponential
-	Delay       time.Duration // the first wait; 5 s
-	MaxDelay    time.Duration // the longest, whatever [RetryAfter] asks; 6 h
-}
-
-func (r Retry) stored() store.Retry {
-	return store.Retry{MaxAttempts: r.MaxAttempts, Backoff: string(r.Backoff), Delay: store.ToMicros(r.Delay), MaxDelay: store.ToMicros(r.MaxDelay)}
-}
-
-func retryOf(r store.Retry) Retry {
-	return Retry{MaxAttempts: r.MaxAttempts, Backoff: Backoff(r.Backoff), Delay: r.Delay.Duration(), MaxDelay: r.MaxDelay.Duration()}
-}
-
-func (r Retry) validate() error {
-	if r.MaxDelay > 0 && r.MaxDelay < r.Delay {
-		return Invalid("retry.max_delay", "%s is less than retry.delay, %s", r.MaxDelay, r.Delay)
-	}
-	return cmp.Or(
-		checkRange("retry.max_attempts", r.MaxAttempts, maxAttempts),
-		checkChoice("retry.backoff", r.Backoff, Exponential, Fixed),
-		checkDuration("retry.delay", r.Delay),
-		checkDuration("retry.max_delay", r.MaxDelay),
-	)
-}
-
-// Backoff is how the wait between attempts grows.
-type Backoff string
-
-// The backoffs.
-const (
-	Exponential Backoff = "exponential" // doubles, with up to a fifth more as jitter
-	Fixed       Backoff = "fixed"
-)
-
 // Conflict is what happens when another task holds the key. A task holds its
 // key while pending or running, and for ten minutes after it succeeds.
 type Conflict string
@@ -144,6 +140,9 @@ const (
 	Replace Conflict = "replace"
 	// Once is Keep against any stored task with the key, however and whenever it ended.
 	Once Conflict = "once"
+	// Debounce gives a holder that never started the new content, options and time, and returns it.
+	// Against any other it is Replace, but the new task waits until the old one has ended.
+	Debounce Conflict = "debounce"
 )
 
 // When is how the tasks that another waits for must end. Once that can no
@@ -157,7 +156,7 @@ const (
 	WhenFinished  When = "finished" // in any way
 )
 
-// An Option sets the [Spec] field of its name. [Due], [Retry], [Conflict] and [Options] values are options too.
+// An Option sets the [Spec] field of its name. [Due], [Retry], [Limit], [Conflict] and [Options] values are options too.
 type Option interface{ apply(*Spec) }
 
 type option func(*Spec)
@@ -165,6 +164,7 @@ type option func(*Spec)
 func (o option) apply(s *Spec)   { o(s) }
 func (d Due) apply(s *Spec)      { s.Due = d }
 func (r Retry) apply(s *Spec)    { s.Retry = r }
+func (l Limit) apply(s *Spec)    { s.Limit = l }
 func (c Conflict) apply(s *Spec) { s.OnConflict = c }
 
 // With returns the spec with options applied.
@@ -192,6 +192,12 @@ func Timeout(d time.Duration) Option { return option(func(s *Spec) { s.Timeout =
 
 // ExpiresAfter fails the task if it would start more than d late.
 func ExpiresAfter(d time.Duration) Option { return option(func(s *Spec) { s.ExpiresAfter = d }) }
+
+// Serial has the task run in order with the others of that name, one at a time.
+func Serial(name string) Option { return option(func(s *Spec) { s.Serial = name }) }
+
+// MaxWait bounds how long [Debounce] may put the task off.
+func MaxWait(d time.Duration) Option { return option(func(s *Spec) { s.MaxWait = d }) }
 
 // WaitFor holds the task until those with the given keys have ended as asked.
 func WaitFor(when When, keys ...string) Option {

@@ -3,6 +3,7 @@ package jobs
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"time"
 
 	"github.com/duetime/duetime/internal/purpose"
@@ -43,6 +44,10 @@ type Content struct {
 	// Lane names what the task depends on outside, such as a host. A node runs
 	// no more than [Config.LaneLimit] tasks of a lane at once in a queue.
 	Lane string
+	// Endpoint names a callback's endpoint, and Format the stored format that a node must
+	// know in order to run the content; 0 stands for any. Package webhook sets both.
+	Endpoint string
+	Format   int
 }
 
 // Info is a task as it was when it was read. Times are by the database's clock.
@@ -60,8 +65,11 @@ type Info struct {
 	Sealed bool
 
 	State State
-	// Waiting means that the task is pending until the tasks in After have ended.
-	Waiting bool
+	// Waiting means that the task is pending for more than its time, and WaitingFor says for what:
+	// "after", for the tasks in After; "task 7", for the one that it replaced by [Debounce];
+	// or, once it is due, its turn in "serial NAME", "limit KEY" or "endpoint NAME".
+	Waiting    bool
+	WaitingFor string
 	// Stopping means that the task is running and has been asked to stop.
 	Stopping bool
 	// RunAt is when the next attempt is due, or the last one was.
@@ -77,6 +85,8 @@ type Info struct {
 	Retry        Retry
 	Timeout      time.Duration
 	ExpiresAfter time.Duration
+	Serial       string
+	Limit        Limit
 	After        []string
 	When         When
 	Shard        Shard
@@ -94,13 +104,13 @@ type Info struct {
 
 // Options returns the options that the task was given.
 func (i Info) Options() Options {
-	return Spec{Retry: i.Retry, Timeout: i.Timeout, ExpiresAfter: i.ExpiresAfter}.Options()
+	return Spec{Retry: i.Retry, Timeout: i.Timeout, ExpiresAfter: i.ExpiresAfter, Serial: i.Serial, Limit: i.Limit}.Options()
 }
 
 func (i *Info) setOptions(stored store.Options) {
 	var s Spec
 	Options{stored}.apply(&s)
-	i.Retry, i.Timeout, i.ExpiresAfter = s.Retry, s.Timeout, s.ExpiresAfter
+	i.Retry, i.Timeout, i.ExpiresAfter, i.Serial, i.Limit = s.Retry, s.Timeout, s.ExpiresAfter, s.Serial, s.Limit
 }
 
 // Shard is a task's share of a job that is split in Count parts. Count is 0 for a whole job.
@@ -117,13 +127,15 @@ func describe(ctx context.Context, t *store.Task) (Info, error) {
 	m := t.Metadata
 	info := Info{
 		ID: t.ID, Key: t.Key, Executor: t.Executor, Queue: t.Queue, Group: t.Group, Priority: t.Priority,
-		State: State(t.State), Waiting: t.Waiting, Stopping: t.Stopping, RunAt: t.RunAt.UTC(),
+		State: State(t.State), Stopping: t.Stopping, RunAt: t.RunAt.UTC(),
 		Attempts: t.Attempts, MaxAttempts: t.MaxAttempts, LastError: t.LastError,
 		After: m.After, When: When(m.When), Shard: Shard{m.Shard, m.Shards}, TraceParent: m.Trace, TraceState: m.TraceState,
 		CreatedAt: t.CreatedAt.UTC(), CreatedBy: m.CreatedBy, ModifiedAt: m.ModifiedAt.UTC(), ModifiedBy: m.ModifiedBy,
 		StartedAt: orZero(t.StartedAt), FinishedAt: orZero(t.FinishedAt),
 	}
-	info.Lane = t.Lane
+	info.Lane, info.Endpoint, info.Format = t.Lane, m.Endpoint, m.Format
+	info.WaitingFor = waitingFor(t)
+	info.Waiting = info.WaitingFor != ""
 	info.setOptions(m.Options)
 
 	keys := KeyringFrom(ctx)
@@ -141,10 +153,30 @@ func describe(ctx context.Context, t *store.Task) (Info, error) {
 	return info, err
 }
 
+func waitingFor(t *store.Task) string {
+	switch m := &t.Metadata; {
+	case !t.Waiting:
+		return ""
+	case m.Parked:
+		return m.WaitingFor
+	case m.Follows != 0 && len(m.After) == 0:
+		return fmt.Sprintf("task %d", m.Follows)
+	}
+	return "after"
+}
+
 // view is describe for a reader, who may see a task whose content stays sealed.
 func view(ctx context.Context, t *store.Task) Info {
 	info, _ := describe(ctx, t)
 	return info
+}
+
+// format returns the stored format that the content needs.
+func (c Content) format() int {
+	if c.Endpoint != "" {
+		return max(c.Format, store.FormatOfGates)
+	}
+	return c.Format
 }
 
 // seal returns content in its stored form.

@@ -10,6 +10,8 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/duetime/duetime/jobs/internal/store"
 )
 
 // The limits of a request.
@@ -22,6 +24,8 @@ const (
 	maxKey          = 255
 	maxEnvelope     = 64 << 10
 	maxAttempts     = 10_000
+	maxDelays       = 100
+	maxConcurrency  = 10_000
 	maxDependencies = 1000
 	maxDuration     = 3653 * 24 * time.Hour
 )
@@ -74,6 +78,15 @@ func checkRange(field string, n, limit int) error {
 	return nil
 }
 
+// checkRate takes 0 for no rate.
+func checkRate(field string, rate float64) error {
+	const slowest, fastest = 0.999999 / (24 * 60 * 60), 1e6
+	if within := rate >= slowest && rate <= fastest; rate != 0 && !within {
+		return Invalid(field, "%g a second is not between one a day and a million a second", rate)
+	}
+	return nil
+}
+
 func checkChoice[T ~string](field string, value T, choices ...T) error {
 	if value != "" && !slices.Contains(choices, value) {
 		return Invalid(field, "%.80q is not one of %q", value, choices)
@@ -94,13 +107,16 @@ func (s Spec) Validate() error {
 		s.Due.validate(),
 		checkRange("priority", s.Priority, 4),
 		s.checkOptions(),
-		checkChoice("on_conflict", s.OnConflict, Keep, Refuse, Replace, Once),
+		checkChoice("on_conflict", s.OnConflict, Keep, Refuse, Replace, Once, Debounce),
+		checkDuration("max_wait", s.MaxWait),
 		checkChoice("when", s.When, WhenSucceeded, WhenFailed, WhenFinished),
 	)
 	if err != nil {
 		return err
 	}
 	switch {
+	case s.MaxWait != 0 && s.OnConflict != Debounce:
+		return Invalid("max_wait", "needs on_conflict debounce")
 	case s.When != "" && len(s.After) == 0:
 		return Invalid("when", "needs after, the keys of the tasks to wait for")
 	case len(s.After) > maxDependencies:
@@ -123,7 +139,8 @@ func (d Due) validate() error {
 }
 
 func (c Content) checkContent() error {
-	return cmp.Or(checkJSON("payload", c.RawPayload, MaxPayload), checkJSON("envelope", c.Envelope, maxEnvelope), ifSet(CheckKey, "lane", c.Lane))
+	return cmp.Or(checkJSON("payload", c.RawPayload, MaxPayload), checkJSON("envelope", c.Envelope, maxEnvelope),
+		ifSet(CheckKey, "endpoint", c.Endpoint), ifSet(CheckKey, "lane", c.Lane), checkRange("format", c.Format, store.FormatOfGates))
 }
 
 func checkJSON(field string, text []byte, limit int) error {

@@ -32,6 +32,12 @@ func (w work) Text() string {
 	return indented(w.Payload)
 }
 
+// Rule returns the success rule as JSON, if there is one.
+func (w work) Rule() string {
+	text, _ := json.Marshal(w.Success) // It was read from JSON.
+	return strings.TrimPrefix(string(text), "{}")
+}
+
 // indented only adds white space, so numbers keep their digits. It leaves a large payload alone, which could grow sixtyfold.
 func indented(payload json.RawMessage) string {
 	var text bytes.Buffer
@@ -49,6 +55,11 @@ type taskPage struct {
 	Log     tasklog.Log
 	Parents []parent
 	Order   string // the id of the order whose group it is in
+}
+
+// AwaitsTurn reports whether the task waits for a serial, a limit or an endpoint, and not for other tasks.
+func (p taskPage) AwaitsTurn() bool {
+	return p.Waiting && p.WaitingFor != "after" && !strings.HasPrefix(p.WaitingFor, "task ")
 }
 
 // A parent is a task that another waits for. Its state is empty if it is gone, or not the viewer's to see.

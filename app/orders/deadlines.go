@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/duetime/duetime/internal/format"
 	"github.com/duetime/duetime/internal/session"
 	"github.com/duetime/duetime/jobs"
 )
@@ -53,7 +54,14 @@ func (d deadline) schedule(ctx context.Context, tx pgx.Tx, o *Order) error {
 	if err := jobs.AllowQueue(ctx, "", d.executor.Name()); err != nil {
 		return err
 	}
-	_, err := d.executor.Schedule(ctx, tx, Ref{o.ID}, jobs.Key(d.key(o)), jobs.Group(o.Group()), jobs.At(*d.at(o)), jobs.Replace)
+	spec, err := d.executor.Spec(Ref{o.ID}, jobs.Key(d.key(o)), jobs.Group(o.Group()), jobs.At(*d.at(o)), jobs.Replace)
+	if err != nil {
+		return err
+	}
+	if o.NotifyInOrder {
+		spec.Format = int(format.Gates) // An older node could not take the step.
+	}
+	_, err = jobs.Add(ctx, tx, spec)
 	return err
 }
 

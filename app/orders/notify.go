@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/duetime/duetime/internal/format"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/webhook"
 	"github.com/duetime/duetime/jobs/when"
@@ -16,7 +17,7 @@ import (
 // notification is the body of the callback for a change of state.
 type notification struct {
 	OrderID string `json:"order_id"`
-	// Sequence counts an order's changes from 1. Callbacks may arrive out of order.
+	// Sequence counts an order's changes from 1. Callbacks may arrive out of order, unless the order asks otherwise.
 	Sequence int    `json:"sequence"`
 	State    State  `json:"state"`
 	At       string `json:"at"`
@@ -29,6 +30,16 @@ func checkNotifyURL(url string) error {
 	}
 	_, err := webhook.Request{URL: url}.Spec()
 	return withField("notify_url", err)
+}
+
+func (c Checkout) checkInOrder(ctx context.Context, tx pgx.Tx) error {
+	switch {
+	case !c.NotifyInOrder:
+		return nil
+	case c.NotifyURL == "":
+		return jobs.Invalid("notify_in_order", "needs notify_url")
+	}
+	return format.Gates.Require(ctx, tx, "notify_in_order")
 }
 
 // notify schedules a callback for the latest event of each order that asks for
@@ -51,6 +62,9 @@ func notify(ctx context.Context, tx pgx.Tx, orders ...*Order) error {
 			jobs.Key(fmt.Sprintf("%s:notify:%d", o.Group(), sequence)), jobs.Replace)
 		if err != nil {
 			return err
+		}
+		if o.NotifyInOrder {
+			spec.Serial = o.Group() + ":notify" // Each is due when it is made, under the order's lock.
 		}
 		specs = append(specs, spec)
 	}

@@ -56,6 +56,8 @@ type Order struct {
 	ConfirmBy time.Time // zero until it is delivered
 	// NotifyURL is called back at each change of state. It may hold a password.
 	NotifyURL string
+	// NotifyInOrder has each of those callbacks wait until the one before it has ended.
+	NotifyInOrder bool
 
 	number int64
 }

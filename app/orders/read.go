@@ -16,14 +16,14 @@ import (
 	"github.com/duetime/duetime/jobs"
 )
 
-const orderColumns = `id, number, state, items, events, pay_by, confirm_by, notify_url`
+const orderColumns = `id, number, state, items, events, pay_by, confirm_by, notify_url, notified_in_order IS NOT NULL`
 
 func scanOrder(row pgx.CollectableRow) (*Order, error) {
 	var (
 		o         Order
 		confirmBy *time.Time
 	)
-	err := row.Scan(&o.ID, &o.number, &o.State, &o.Items, &o.Events, &o.PayBy, &confirmBy, &o.NotifyURL)
+	err := row.Scan(&o.ID, &o.number, &o.State, &o.Items, &o.Events, &o.PayBy, &confirmBy, &o.NotifyURL, &o.NotifyInOrder)
 	if o.PayBy = o.PayBy.UTC(); confirmBy != nil {
 		o.ConfirmBy = confirmBy.UTC()
 	}

@@ -2,8 +2,15 @@ package request
 
 import (
 	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
 
+	"github.com/duetime/duetime/app/tokens"
+	"github.com/duetime/duetime/internal/kind"
 	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/webhook"
 )
 
 // Filter selects tasks. An absent field selects all.
@@ -16,6 +23,11 @@ type Filter struct {
 	DueAfter  Instant    `json:"due_after,omitempty" query:"due_after" doc:"Inclusive."`
 	DueBefore Instant    `json:"due_before,omitempty" query:"due_before" doc:"Exclusive."`
 	Timezone  string     `json:"timezone,omitempty" query:"timezone" doc:"The IANA zone of a time that names none."`
+
+	Host     string `json:"host,omitempty" query:"host" doc:"That of a callback's url. Without a port it matches every port."`
+	Endpoint string `json:"endpoint,omitempty" query:"endpoint"`
+	Error    string `json:"error,omitempty" query:"error" doc:"Text in last_error, in either case."`
+	Retrying Flag   `json:"retrying,omitempty" query:"retrying" doc:"true for the pending tasks that wait to try again; false for all others."`
 }
 
 // Parse reads the filter's times.
@@ -23,20 +35,23 @@ func (f Filter) Parse(rules Rules) (jobs.Filter, error) {
 	zone, zoneErr := rules.ZoneOf(f.Timezone)
 	after, afterErr := f.DueAfter.Parse("due_after", zone)
 	before, beforeErr := f.DueBefore.Parse("due_before", zone)
+	retrying, retryingErr := f.Retrying.parse("retrying")
 	return jobs.Filter{
 		State: f.State, Executor: f.Executor, Queue: f.Queue, Group: f.Group, KeyPrefix: f.KeyPrefix, DueAfter: after, DueBefore: before,
-	}, cmp.Or(zoneErr, afterErr, beforeErr)
+		Host: f.Host, Endpoint: f.Endpoint, Error: f.Error, Retrying: retrying,
+	}, cmp.Or(zoneErr, afterErr, beforeErr, retryingErr)
 }
 
 // Bulk is a change to every task of a filter.
 type Bulk struct {
 	Filter *Filter     `json:"filter"`
-	Action jobs.Action `json:"action" enum:"cancel,run,shift"`
+	Action jobs.Action `json:"action" enum:"cancel,run,shift,update"`
 	Shift  Duration    `json:"shift,omitempty" doc:"Signed; for the action shift."`
+	Set    *Set        `json:"set,omitempty" doc:"For the action update, which reaches pending and failed tasks."`
 	DryRun bool        `json:"dry_run,omitempty" doc:"Only count."`
 }
 
-// Parse reads the change.
+// Parse reads the change, but for its Set.
 func (b Bulk) Parse(rules Rules) (jobs.Bulk, error) {
 	if b.Filter == nil {
 		return jobs.Bulk{}, jobs.Invalid("filter", "is missing: give {} to select every task")
@@ -44,4 +59,57 @@ func (b Bulk) Parse(rules Rules) (jobs.Bulk, error) {
 	filter, filterErr := b.Filter.Parse(rules)
 	shift, shiftErr := b.Shift.Signed("shift")
 	return jobs.Bulk{Filter: filter, Action: b.Action, Shift: shift, DryRun: b.DryRun}, cmp.Or(filterErr, shiftErr)
+}
+
+// ParseAs reads the whole change, as the context's token may make it.
+func (b Bulk) ParseAs(ctx context.Context, rules Rules) (jobs.Bulk, error) {
+	bulk, err := b.Parse(rules)
+	if err != nil || b.Set == nil {
+		return bulk, err
+	}
+	bulk.Set, err = b.Set.parse(ctx, rules)
+	return bulk, jobs.Within("set", err)
+}
+
+// Set is what a bulk update changes. What is absent stays as it is.
+type Set struct {
+	Host     string             `json:"host,omitempty" doc:"Takes the place of the host and any port of each url."`
+	Headers  map[string]*string `json:"headers,omitempty" doc:"Merged into each callback's own. A null removes one."`
+	Queue    string             `json:"queue,omitempty"`
+	Priority *int               `json:"priority,omitempty" minimum:"1" maximum:"4"`
+}
+
+func (s Set) parse(ctx context.Context, rules Rules) (*jobs.Set, error) {
+	priority, err := count("priority", s.Priority)
+	set := &jobs.Set{Queue: s.Queue, Priority: priority}
+	if err = cmp.Or(err, rules.Allow(ctx, "queue", s.Queue)); err != nil || s.Host == "" && len(s.Headers) == 0 {
+		return set, err
+	}
+	change := kind.Redirection{Host: strings.TrimSpace(s.Host), Headers: s.Headers, Signer: tokens.From(ctx).Signer()}
+	set.Edit = func(task jobs.Info) (jobs.Content, error) {
+		return kindOf(task.Executor, task.Key).Redirect(task, change)
+	}
+	var parts []string
+	if s.Host != "" {
+		parts = append(parts, "host "+change.Host)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Headers)) {
+		parts = append(parts, "header "+name)
+	}
+	set.Summary = strings.Join(parts, ", ")
+	return set, s.check()
+}
+
+// check tries the change on a callback of its own, so that a bad one is refused though no task matches.
+func (s Set) check() error {
+	headers := map[string]string{}
+	for name, value := range s.Headers {
+		headers[name] = *cmp.Or(value, new(""))
+	}
+	host := strings.TrimSpace(cmp.Or(s.Host, "example.com"))
+	if _, err := (webhook.Request{URL: "http://" + host}).Spec(); err != nil || strings.ContainsAny(host, "/@?#") {
+		return jobs.Invalid("host", "must be only a host and perhaps a port, such as partner.example:8443")
+	}
+	_, err := webhook.Request{URL: "http://" + host, Headers: headers}.Spec()
+	return err
 }

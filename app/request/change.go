@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"reflect"
 
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/internal/kind"
@@ -13,35 +14,61 @@ import (
 // Change is a change to a pending task. What is absent or null stays as it is.
 type Change struct {
 	Timing
-	Shift   Duration          `json:"shift,omitempty" doc:"Signed, from the present run_at."`
-	URL     string            `json:"url,omitempty"`
-	Headers map[string]string `json:"headers,omitempty" doc:"Replaces all of the headers."`
-	Payload json.RawMessage   `json:"payload,omitempty"`
-	Body    *string           `json:"body,omitempty"`
+	Shift Duration `json:"shift,omitempty" doc:"Signed, from the present run_at."`
+
+	URL      string            `json:"url,omitempty" doc:"Also takes the task from its endpoint."`
+	Endpoint string            `json:"endpoint,omitempty"`
+	Path     *string           `json:"path,omitempty"`
+	Headers  map[string]string `json:"headers,omitempty" doc:"Replaces all of the headers."`
+	Payload  json.RawMessage   `json:"payload,omitempty"`
+	Body     *string           `json:"body,omitempty"`
+	Success  *Success          `json:"success,omitempty" doc:"An empty one removes the task's own."`
+}
+
+// Mend is what is changed in a task that is run now or again. Its fields are those of a [Change].
+type Mend struct {
+	URL      string            `json:"url,omitempty" doc:"Also takes the task from its endpoint."`
+	Endpoint string            `json:"endpoint,omitempty"`
+	Path     *string           `json:"path,omitempty"`
+	Headers  map[string]string `json:"headers,omitempty" doc:"Replaces all of the headers."`
+	Payload  json.RawMessage   `json:"payload,omitempty"`
+	Body     *string           `json:"body,omitempty"`
+	Success  *Success          `json:"success,omitempty" doc:"An empty one removes the task's own."`
 }
 
 // Parse returns the change as the context's token may make it.
 func (c Change) Parse(ctx context.Context, rules Rules) (jobs.Change, error) {
 	due, dueErr := c.due(rules)
 	shift, shiftErr := c.Shift.Signed("shift")
-	change := jobs.Change{Shift: shift}
+	change := jobs.Change{Shift: shift, Edit: Mend{c.URL, c.Endpoint, c.Path, c.Headers, c.Payload, c.Body, c.Success}.edit(ctx, rules)}
 	if c.RunAt != "" || c.Delay != "" {
 		change.Due = &due
 	}
-	if len(c.Payload) == 0 || string(c.Payload) == "null" {
-		c.Payload = nil
-	}
-	switch {
-	case c.Payload != nil || c.URL != "" || c.Headers != nil || c.Body != nil:
-		change.Edit = func(task jobs.Info) (jobs.Content, error) { return c.edit(ctx, rules, task) }
-	case change.Due == nil && c.Shift == "":
-		return change, jobs.Invalid("", "nothing to change: give run_at, delay, shift, payload, body, url or headers")
+	if change.Edit == nil && change.Due == nil && c.Shift == "" {
+		return change, jobs.Invalid("", "nothing to change: give run_at, delay, shift, payload, body, url, endpoint, path, headers or success")
 	}
 	return change, cmp.Or(dueErr, shiftErr)
 }
 
-func (c Change) edit(ctx context.Context, rules Rules, task jobs.Info) (jobs.Content, error) {
-	change := kind.Work{Payload: c.Payload, URL: c.URL, Headers: c.Headers, Body: c.Body, Signer: tokens.From(ctx).Signer()}
-	content, err := kindOf(task.Executor, task.Key).Edit(task, change)
-	return content, cmp.Or(err, rules.Allow(ctx, "executor", asRequested(task.Executor)))
+// Parse returns the run as the context's token may ask for it.
+func (m Mend) Parse(ctx context.Context, rules Rules) jobs.Change {
+	return jobs.Change{Edit: m.edit(ctx, rules), Run: true}
+}
+
+// edit returns nil if there is nothing to change.
+func (m Mend) edit(ctx context.Context, rules Rules) func(jobs.Info) (jobs.Content, error) {
+	if len(m.Payload) == 0 || string(m.Payload) == "null" {
+		m.Payload = nil
+	}
+	if reflect.ValueOf(m).IsZero() {
+		return nil
+	}
+	change := kind.Work{
+		URL: m.URL, Endpoint: m.Endpoint, Path: m.Path, Headers: m.Headers, Payload: m.Payload, Body: m.Body,
+		Success: (*kind.Success)(m.Success), Signer: tokens.From(ctx).Signer(),
+	}
+	return func(task jobs.Info) (jobs.Content, error) {
+		content, err := kindOf(task.Executor, task.Key).Edit(task, change)
+		return content, cmp.Or(err, rules.Allow(ctx, "executor", asRequested(task.Executor)))
+	}
 }

@@ -12,7 +12,8 @@ type Task struct {
 	Key *string `json:"key,omitempty" doc:"Your name for the task: 1 to 255 bytes. Generated when absent."`
 	Timing
 	Template
-	OnConflict jobs.Conflict `json:"on_conflict,omitempty" enum:"keep,error,replace,once" doc:"What to do if another task holds the key."`
+	OnConflict jobs.Conflict `json:"on_conflict,omitempty" enum:"keep,error,replace,once,debounce" doc:"What to do if another task holds the key."`
+	MaxWait    Duration      `json:"max_wait,omitempty" doc:"With debounce: how long after the first request the task runs at the latest."`
 	After      []string      `json:"after,omitempty" doc:"The keys of tasks to wait for."`
 	When       jobs.When     `json:"when,omitempty" enum:"succeeded,failed,finished" doc:"How those tasks must end."`
 }
@@ -28,10 +29,11 @@ type Timing struct {
 func (t Task) Spec(ctx context.Context, rules Rules) (jobs.Spec, error) {
 	spec, err := t.Template.Spec(ctx, rules)
 	due, dueErr := t.due(rules)
-	if err = cmp.Or(err, dueErr); err != nil {
+	maxWait, waitErr := t.MaxWait.Positive("max_wait")
+	if err = cmp.Or(err, dueErr, waitErr); err != nil {
 		return jobs.Spec{}, err
 	}
-	spec.Due, spec.OnConflict, spec.After, spec.When = due, t.OnConflict, t.After, t.When
+	spec.Due, spec.OnConflict, spec.MaxWait, spec.After, spec.When = due, t.OnConflict, maxWait, t.After, t.When
 	if t.Key != nil {
 		spec.Key, err = *t.Key, jobs.CheckKey("key", *t.Key)
 	}

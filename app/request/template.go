@@ -18,6 +18,8 @@ import (
 type Template struct {
 	Executor string `json:"executor,omitempty" doc:"A registered executor, in place of url." placeholder:"NAME" help:"A registered executor, in place of --url."`
 	URL      string `json:"url,omitempty" doc:"The http or https URL to call. Its password is never shown back." name:"url" placeholder:"URL" help:"The URL to call."`
+	Endpoint string `json:"endpoint,omitempty" doc:"A named receiver, in place of url." placeholder:"NAME" help:"A named receiver, in place of --url."`
+	Path     string `json:"path,omitempty" doc:"What follows the endpoint's URL, with any query." placeholder:"PATH" help:"What follows the endpoint's URL."`
 	Method   string `json:"method,omitempty" doc:"POST (the default), PUT, PATCH, DELETE or GET." placeholder:"POST" help:"The callback's method."`
 
 	Headers map[string]string `json:"headers,omitempty" doc:"Their values are never shown back." kong:"-"`
@@ -26,36 +28,51 @@ type Template struct {
 	Body  *string `json:"body,omitempty" doc:"Text to send in place of payload." placeholder:"TEXT" help:"Other text to send, in place of --payload."`
 	Async bool    `json:"async,omitempty" doc:"A 202 keeps the task running until the receiver reports to Duetime-Report." help:"After a 202, wait for the receiver's report."`
 
+	Success Success `json:"success,omitzero" doc:"What the reply must be. By default, any 2xx." embed:"" prefix:"success-"`
+
 	Group        string   `json:"group,omitempty" doc:"Names tasks that are cancelled together." kong:"-"`
 	Queue        string   `json:"queue,omitempty" doc:"By default, the executor's own." placeholder:"NAME" help:"Default: the executor's own."`
 	Priority     *int     `json:"priority,omitempty" minimum:"1" maximum:"4" doc:"1 (first, and the default) to 4." placeholder:"1" help:"1 (first) to 4."`
 	Retry        Retry    `json:"retry,omitzero" embed:""`
 	Timeout      Duration `json:"timeout,omitempty" doc:"One attempt's limit." placeholder:"DURATION" help:"One attempt's limit."`
 	ExpiresAfter Duration `json:"expires_after,omitempty" doc:"How late is too late to start." placeholder:"DURATION" help:"How late is too late to start."`
+
+	Serial string `json:"serial,omitempty" doc:"Tasks with one value run one at a time, the earliest first." placeholder:"NAME" help:"Run one at a time, in order, with the others of this name."`
+	Limit  Limit  `json:"limit,omitzero" doc:"Bounds the tasks that share a key, in the whole cluster." embed:"" prefix:"limit-"`
 }
 
 // Retry is how a failed attempt is tried again.
 type Retry struct {
 	MaxAttempts *int         `json:"max_attempts,omitempty" minimum:"1" doc:"15 by default." placeholder:"15" help:"Attempts before it fails for good."`
 	Backoff     jobs.Backoff `json:"backoff,omitempty" enum:"exponential,fixed" kong:"-"`
-	Delay       Duration     `json:"delay,omitempty" doc:"The first wait; 5s by default." kong:"-"`
-	MaxDelay    Duration     `json:"max_delay,omitempty" doc:"The longest wait; 6h by default." kong:"-"`
+	Delay       Duration     `json:"delay,omitempty" doc:"The first wait; 5s by default." name:"retry-delay" placeholder:"5s" help:"The first wait before a retry."`
+	MaxDelay    Duration     `json:"max_delay,omitempty" doc:"The longest wait; 6h by default." name:"retry-max-delay" placeholder:"6h" help:"The longest wait."`
+	Delays      Durations    `json:"delays,omitempty" name:"retry-delays" placeholder:"15s,3m" help:"Or the waits in order; the last repeats."`
 }
 
 // Spec returns a task with no key and no time, as the context's token may schedule it.
 func (t Template) Spec(ctx context.Context, rules Rules) (jobs.Spec, error) {
-	spec := jobs.Spec{Executor: cmp.Or(t.Executor, DefaultExecutor), Group: t.Group, Queue: t.Queue}
-	var errs [7]error
+	spec := jobs.Spec{Executor: cmp.Or(t.Executor, DefaultExecutor), Group: t.Group, Queue: t.Queue, Serial: t.Serial}
+	var errs [8]error
 	errs[0] = rules.Allow(ctx, "executor", t.Executor)
 	errs[1] = cmp.Or(rules.Allow(ctx, "queue", t.Queue), jobs.AllowQueue(ctx, "queue", cmp.Or(t.Queue, spec.Executor)))
 	spec.Content, errs[2] = kindOf(spec.Executor, "").Read(kind.Work{
 		Payload: t.Payload, URL: t.URL, Method: t.Method, Headers: t.Headers, Body: t.Body, Async: t.Async, Signer: tokens.From(ctx).Signer(),
+		Endpoint: t.Endpoint, Path: t.path(), Success: t.Success.rule(),
 	})
 	spec.Priority, errs[3] = count("priority", t.Priority)
 	spec.Retry, errs[4] = t.Retry.parse()
 	spec.Timeout, errs[5] = t.Timeout.Positive("timeout")
 	spec.ExpiresAfter, errs[6] = t.ExpiresAfter.Positive("expires_after")
+	spec.Limit, errs[7] = t.Limit.parse()
 	return spec, cmp.Or(errs[:]...)
+}
+
+func (t Template) path() *string {
+	if t.Path == "" {
+		return nil
+	}
+	return &t.Path
 }
 
 // TemplateOf is the inverse of [Template.Spec], with every secret hidden. It
@@ -65,9 +82,12 @@ func TemplateOf(spec jobs.Spec) Template {
 	return Template{
 		Executor: asRequested(spec.Executor), Group: spec.Group, Queue: spec.Queue, Priority: countOf(spec.Priority),
 		Payload: work.Payload, URL: work.URL, Method: work.Method, Headers: work.Headers, Body: work.Body, Async: work.Async,
+		Endpoint: work.Endpoint, Path: *cmp.Or(work.Path, new("")), Success: Success(*cmp.Or(work.Success, new(kind.Success))),
 		Retry:        retryOf(spec.Retry),
 		Timeout:      DurationOf(spec.Timeout),
 		ExpiresAfter: DurationOf(spec.ExpiresAfter),
+		Serial:       spec.Serial,
+		Limit:        limitOf(spec.Limit),
 	}
 }
 
@@ -81,14 +101,19 @@ func (r Retry) parse() (jobs.Retry, error) {
 	attempts, attemptsErr := count("retry.max_attempts", r.MaxAttempts)
 	delay, delayErr := r.Delay.Parse("retry.delay")
 	maxDelay, maxErr := r.MaxDelay.Positive("retry.max_delay")
+	delays, delaysErr := r.Delays.parse("retry.delays")
 	if r.Delay != "" {
 		delay = max(delay, time.Millisecond) // To package jobs, zero is the default.
 	}
-	return jobs.Retry{MaxAttempts: attempts, Backoff: r.Backoff, Delay: delay, MaxDelay: maxDelay}, cmp.Or(attemptsErr, delayErr, maxErr)
+	retry := jobs.Retry{MaxAttempts: attempts, Backoff: r.Backoff, Delay: delay, MaxDelay: maxDelay, Delays: jobs.Delays(delays...)}
+	return retry, cmp.Or(attemptsErr, delayErr, maxErr, delaysErr)
 }
 
 func retryOf(r jobs.Retry) Retry {
-	return Retry{MaxAttempts: countOf(r.MaxAttempts), Backoff: r.Backoff, Delay: DurationOf(r.Delay), MaxDelay: DurationOf(r.MaxDelay)}
+	return Retry{
+		MaxAttempts: countOf(r.MaxAttempts), Backoff: r.Backoff, Delay: DurationOf(r.Delay), MaxDelay: DurationOf(r.MaxDelay),
+		Delays: durationsOf(r.Delays.Waits()),
+	}
 }
 
 // count refuses a given zero, which package jobs would take for the default.

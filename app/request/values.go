@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
+	"strconv"
 	"strings"
 	"time"
 
@@ -99,6 +100,81 @@ func (d *Duration) UnmarshalJSON(data []byte) error { return unmarshalScalar(dat
 // Schema describes the type in the OpenAPI document.
 func (Duration) Schema(huma.Registry) *huma.Schema {
 	return &huma.Schema{Type: huma.TypeString, Description: "Such as 90s, 1h30m, 7d or PT30M."}
+}
+
+// Durations is a list of lengths of time, held as text with commas so that it is comparable. Empty means absent.
+type Durations string
+
+func durationsOf(list []time.Duration) Durations {
+	texts := make([]string, len(list))
+	for i, d := range list {
+		texts[i] = when.FormatDuration(d)
+	}
+	return Durations(strings.Join(texts, ","))
+}
+
+func (d Durations) parse(field string) (list []time.Duration, err error) {
+	if d == "" {
+		return nil, nil
+	}
+	for text := range strings.SplitSeq(string(d), ",") {
+		length, err := when.ParseDuration(text)
+		if err != nil {
+			return nil, invalid(field, err)
+		}
+		list = append(list, length)
+	}
+	return list, nil
+}
+
+// MarshalJSON writes a list.
+func (d Durations) MarshalJSON() ([]byte, error) { return json.Marshal(strings.Split(string(d), ",")) }
+
+// UnmarshalJSON takes a list that is not empty.
+func (d *Durations) UnmarshalJSON(data []byte) error {
+	var list []Duration
+	if err := json.Unmarshal(data, &list); err != nil || list == nil {
+		return err
+	}
+	texts := make([]string, len(list))
+	for i, item := range list {
+		texts[i] = string(item)
+	}
+	if *d = Durations(strings.Join(texts, ",")); *d == "" {
+		return &json.UnmarshalTypeError{Value: "an empty one", Type: reflect.TypeFor[[]Duration]()}
+	}
+	return nil
+}
+
+// Schema describes the type in the OpenAPI document.
+func (Durations) Schema(registry huma.Registry) *huma.Schema {
+	return &huma.Schema{
+		Type: huma.TypeArray, Items: Duration("").Schema(registry),
+		Description: "The waits in order, in place of backoff and delay. The last repeats; max_attempts is by default one more than their number.",
+	}
+}
+
+// Flag is true or false as it was written. Empty means absent.
+type Flag string
+
+func (f Flag) parse(field string) (*bool, error) {
+	if f == "" {
+		return nil, nil
+	}
+	value, err := strconv.ParseBool(string(f))
+	if err != nil {
+		return nil, jobs.Invalid(field, "%.80q is not true or false", f)
+	}
+	return &value, nil
+}
+
+// UnmarshalJSON takes a boolean or a string.
+func (f *Flag) UnmarshalJSON(data []byte) error {
+	if text := string(data); text == "true" || text == "false" {
+		*f = Flag(text)
+		return nil
+	}
+	return unmarshalScalar(data, f)
 }
 
 // unmarshalScalar refuses an empty string: it is more likely an unset variable than a wish to run at once.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -23,6 +24,8 @@ type Spec struct {
 	// Queues, unless nil, are the only queues to which the token may give work. They need not
 	// exist yet. They do not limit what it reads or cancels: that is what KeyPrefix is for.
 	Queues []string
+	// ExpiresIn, unless zero, is how long the token works. It keeps its name until it is revoked.
+	ExpiresIn time.Duration
 }
 
 // Issued is a new token, with the secrets that are shown only this once.
@@ -38,7 +41,7 @@ func (s *Store) Create(ctx context.Context, name string, scope Scope, keyPrefix 
 	return s.Issue(ctx, Spec{Name: name, Scope: scope, KeyPrefix: keyPrefix})
 }
 
-// Issue makes a token. One with queues gives [jobs.ErrConflict] while a node lives that is too old to know of them.
+// Issue makes a token. One with queues or an expiry gives [jobs.ErrConflict] while a node lives that is too old to know of that.
 func (s *Store) Issue(ctx context.Context, spec Spec) (Issued, error) {
 	if err := cmp.Or(spec.check(), spec.checkQueues()); err != nil {
 		return Issued{}, err
@@ -54,13 +57,20 @@ func (s *Store) Issue(ctx context.Context, spec Spec) (Issued, error) {
 		}
 		stored = markedHash(issued.Text)
 	}
+	if spec.ExpiresIn != 0 {
+		if err := format.TokenExpiry.Require(ctx, s.pool, "expires_in"); err != nil {
+			return Issued{}, err
+		}
+		stored = markedHash(issued.Text)
+	}
 	var err error
 	issued.Token, err = s.one(ctx, `
-		INSERT INTO duetime.token (name, hash, scope, key_prefix, signing_secret, created_by, queues)
-		VALUES ($1, $2, $3, $4, nullif($5, ''), $6, $7)
+		INSERT INTO duetime.token (name, hash, scope, key_prefix, signing_secret, created_by, queues, expires_at)
+		VALUES ($1, $2, $3, $4, nullif($5, ''), $6, $7, duetime.clock() + duetime.microseconds(nullif($8::float8, 0)))
 		ON CONFLICT (name) WHERE revoked_at IS NULL DO NOTHING
 		RETURNING `+columns,
-		spec.Name, stored, string(spec.Scope), spec.KeyPrefix, issued.SigningSecret, jobs.CallerFrom(ctx).Name, binding.To(spec.Queues).Names())
+		spec.Name, stored, string(spec.Scope), spec.KeyPrefix, issued.SigningSecret, jobs.CallerFrom(ctx).Name, binding.To(spec.Queues).Names(),
+		spec.ExpiresIn.Seconds()*1e6)
 	if errors.Is(err, pgx.ErrNoRows) {
 		detail := fmt.Sprintf("a token is already named %q: revoke it, or choose another name", spec.Name)
 		return Issued{}, &jobs.Error{Kind: jobs.ErrConflict, Code: "name_taken", Field: "name", Detail: detail}
@@ -75,6 +85,8 @@ func (s Spec) check() error {
 		return jobs.Invalid("name", "%q is the built-in token's", s.Name)
 	case s.Scope.rank() < 0:
 		return jobs.Invalid("scope", "%.80q is not one of read, write and admin", s.Scope)
+	case s.ExpiresIn < 0 || s.ExpiresIn > 3653*24*time.Hour:
+		return jobs.Invalid("expires_in", "must be more than zero, and at most ten years")
 	case s.KeyPrefix == "":
 		return jobs.CheckKey("name", s.Name)
 	case s.Scope == Admin:

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/subtle"
+	"database/sql"
 	"errors"
 	"fmt"
 	"net/http"
@@ -18,12 +19,12 @@ import (
 	"github.com/duetime/duetime/jobs"
 )
 
-// ErrUnknown is the error for a token that is missing, wrong or revoked.
-var ErrUnknown = errors.New("the token is missing, unknown or revoked")
+// ErrUnknown is the error for a token that is missing, wrong, expired or revoked.
+var ErrUnknown = errors.New("the token is missing, unknown, expired or revoked")
 
 const (
 	adminName = "admin"
-	columns   = `id, name, scope, key_prefix, created_at, created_by, queues`
+	columns   = `id, name, scope, key_prefix, created_at, created_by, queues, expires_at`
 )
 
 // Store keeps the tokens. Only their hashes are stored.
@@ -64,7 +65,8 @@ func (s *Store) Authenticate(ctx context.Context, text string) (Token, error) {
 	case s.isAdmin(text):
 		return Token{Name: adminName, Scope: Admin}, nil
 	}
-	token, err := s.one(ctx, `SELECT `+columns+` FROM duetime.token WHERE hash IN ($1, $2) AND revoked_at IS NULL`, hash(text), markedHash(text))
+	token, err := s.one(ctx, `SELECT `+columns+` FROM duetime.token
+		WHERE hash IN ($1, $2) AND revoked_at IS NULL AND (expires_at <= duetime.clock()) IS NOT TRUE`, hash(text), markedHash(text))
 	if errors.Is(err, pgx.ErrNoRows) {
 		return Token{}, ErrUnknown
 	}
@@ -75,7 +77,7 @@ func (s *Store) isAdmin(text string) bool {
 	return subtle.ConstantTimeCompare(hash(text), s.admin) == 1
 }
 
-// List returns the tokens that are not revoked, by name. The admin token is not among them.
+// List returns the tokens that are not revoked, by name, expired ones too. The admin token is not among them.
 func (s *Store) List(ctx context.Context) ([]Token, error) {
 	list, err := session.All(ctx, s.pool, scanToken, `SELECT `+columns+` FROM duetime.token WHERE revoked_at IS NULL ORDER BY name`)
 	return list, wrap("list the tokens", err)
@@ -89,7 +91,8 @@ func (s *Store) Revoke(ctx context.Context, name string) (Token, error) {
 	if name == adminName {
 		return Token{}, jobs.Invalid("name", "the built-in token cannot be revoked: set DUETIME_TOKEN to replace it")
 	}
-	token, err := s.one(ctx, `UPDATE duetime.token SET revoked_at = duetime.clock() WHERE name = $1 AND revoked_at IS NULL RETURNING `+columns, name)
+	token, err := s.one(ctx, `UPDATE duetime.token SET revoked_at = duetime.clock() WHERE name = $1 AND revoked_at IS NULL AND duetime.act_as($2) RETURNING `+columns,
+		name, jobs.CallerFrom(ctx).Name)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return Token{}, &jobs.Error{Kind: jobs.ErrNotFound, Code: "token_not_found", Detail: fmt.Sprintf("no token is named %q", name)}
 	}
@@ -108,8 +111,9 @@ func (s *Store) one(ctx context.Context, query string, args ...any) (Token, erro
 
 func scanToken(row pgx.CollectableRow) (t Token, err error) {
 	var queues []string
-	err = row.Scan(&t.ID, &t.Name, &t.Scope, &t.KeyPrefix, &t.CreatedAt, &t.CreatedBy, &queues)
-	t.queues = binding.To(queues)
+	var expires sql.NullTime
+	err = row.Scan(&t.ID, &t.Name, &t.Scope, &t.KeyPrefix, &t.CreatedAt, &t.CreatedBy, &queues, &expires)
+	t.queues, t.ExpiresAt = binding.To(queues), expires.Time
 	return t, err
 }
 

@@ -35,6 +35,7 @@ type Token struct {
 	KeyPrefix string
 	CreatedAt time.Time
 	CreatedBy string
+	ExpiresAt time.Time // zero if it never does
 
 	queues binding.Queues
 }

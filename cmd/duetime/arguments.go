@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -21,8 +22,18 @@ func asWritten() []kong.Option {
 		target.SetString(fmt.Sprint(word.Value))
 		return nil
 	})
+	asJSON := kong.MapperFunc(func(ctx *kong.DecodeContext, target reflect.Value) error {
+		var text string
+		if err := ctx.Scan.PopValueInto("JSON", &text); err != nil || !json.Valid([]byte(text)) {
+			return errors.New(`is not JSON: quote it, as in '{"code": 200}'`)
+		}
+		target.SetBytes([]byte(text))
+		return nil
+	})
 	return []kong.Option{
 		kong.TypeMapper(reflect.TypeFor[request.Duration](), mapper),
+		kong.TypeMapper(reflect.TypeFor[request.Durations](), mapper),
+		kong.TypeMapper(reflect.TypeFor[json.RawMessage](), asJSON),
 		kong.TypeMapper(reflect.TypeFor[request.Instant](), mapper),
 		kong.TypeMapper(reflect.TypeFor[request.Shards](), mapper),
 	}

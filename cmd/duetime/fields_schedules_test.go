@@ -22,7 +22,7 @@ const (
 
 // exempt adds to a way's exemptions those of every schedule.
 func (p position) exempt(way exemptions) exemptions {
-	all := exempt("the schedule sets it for each firing", "Key", "Group", "RunAt", "Delay", "Timezone", "OnConflict", "After", "Node", "Shard.Index", "Shard.Count").
+	all := exempt("the schedule sets it for each firing", "Key", "Group", "RunAt", "Delay", "Timezone", "OnConflict", "MaxWait", "After", "Node", "Shard.Index", "Shard.Count").
 		and("it only skips a check", "Unregistered")
 	if p == ownTask {
 		all = all.and("only a follow-up waits for other tasks", "When")
@@ -88,7 +88,7 @@ func TestEveryFieldOfASchedulesTasksIsStoredShownAndFired(t *testing.T) {
 	}
 
 	// These two ways cannot declare a follow-up.
-	s.eachSample("the command line", ownTask.exempt(goOnly.and("it has no flag", backoffFields...)), func(s station, name string, want sample) {
+	s.eachSample("the command line", ownTask.exempt(goOnly), func(s station, name string, want sample) {
 		s.run(append([]string{"schedule", "put", name, "--every=1h", "--paused"}, want.flags()...)...)
 		want.wantIn(s.t, ownTask.get(s, name))
 	})

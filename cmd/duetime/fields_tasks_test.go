@@ -19,7 +19,7 @@ import (
 
 func TestEveryFieldOfATaskIsStoredByEveryWayIn(t *testing.T) {
 	asJSON := func(task sample) string { return string(encode(filled[request.Task](task))) }
-	imported := goOnly.and("an import never takes a key from a stored task", "OnConflict")
+	imported := goOnly.and("an import never takes a key from a stored task", "OnConflict", "MaxWait")
 	inGo := exempt("it only skips a check", "Unregistered").and("a time.Time has its own zone", "Timezone")
 	ways := []struct {
 		name   string
@@ -30,7 +30,7 @@ func TestEveryFieldOfATaskIsStoredByEveryWayIn(t *testing.T) {
 		{"AddMany", inGo, func(s station, task sample) { must(jobs.AddMany(s.t.Context(), s.Pool(), []jobs.Spec{task.spec()})) }},
 		{"HTTP", goOnly, func(s station, task sample) { s.call(http.MethodPost, "/v1/tasks", asJSON(task)) }},
 		{"an HTTP batch", goOnly, func(s station, task sample) { s.call(http.MethodPost, "/v1/batch", `{"tasks": [`+asJSON(task)+`]}`) }},
-		{"the command line", goOnly.and("it has no flag", backoffFields...), func(s station, task sample) {
+		{"the command line", goOnly, func(s station, task sample) {
 			s.run(append([]string{"task", "add", task["Key"]}, task.flags()...)...)
 		}},
 		{"an import of JSON Lines", imported, func(s station, task sample) {
@@ -48,7 +48,7 @@ func TestEveryFieldOfATaskIsStoredByEveryWayIn(t *testing.T) {
 	for _, way := range ways {
 		s.eachSample(way.name, way.exempt, func(s station, key string, want sample) {
 			var holder jobs.Scheduled
-			if want["OnConflict"] != "" {
+			if want["OnConflict"] == "replace" {
 				holder = must(jobs.Add(s.t.Context(), s.Pool(), jobs.Spec{Executor: sampleExecutor, Key: key, Due: jobs.After(time.Hour)}))
 			}
 			way.add(s, want)
@@ -67,8 +67,13 @@ func (s station) stored(key string, holder int64) sample {
 		got["OnConflict"] = string(jobs.Replace)
 	}
 	var node, share string
-	if err := s.Pool().QueryRow(s.t.Context(), `SELECT coalesce(node, ''), coalesce(metadata ->> 'share', '') FROM duetime.river_job WHERE id = $1`, task.ID).Scan(&node, &share); err != nil {
+	var maxWait time.Duration
+	if err := s.Pool().QueryRow(s.t.Context(), `SELECT coalesce(node, ''), coalesce(metadata ->> 'share', ''),
+		coalesce((metadata -> 'max_wait_us')::bigint, 0) * 1000 FROM duetime.river_job WHERE id = $1`, task.ID).Scan(&node, &share, (*int64)(&maxWait)); err != nil {
 		s.t.Fatal(err)
+	}
+	if maxWait != 0 {
+		got["OnConflict"], got["MaxWait"] = string(jobs.Debounce), when.FormatDuration(maxWait)
 	}
 	got["Node"], got["Share"] = node, share
 	return got
@@ -141,7 +146,7 @@ func TestEveryFieldOfATaskComesBackByEveryWayOut(t *testing.T) {
 		}},
 		{
 			"the console",
-			notStored.and("it may hold secrets, or is duetime's own", "Envelope", "Lane", "Signer").
+			notStored.and("it may hold secrets, or is duetime's own", "Envelope", "Lane", "Signer", "Format").
 				and("the page does not show it", backoffFields...).and("the page does not show it", "Async"),
 			true,
 			func(s station, key string, want sample) sample { return s.onPage("/task?key="+key, want) },

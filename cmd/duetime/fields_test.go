@@ -54,7 +54,8 @@ func everyField() sample {
 	all := sample{
 		"URL": "http://127.0.0.1/sample", "Method": "PUT", "Headers": "X-Sample: value", "Payload": `{"id":9007199254740993}`, "Envelope": `{"own":1}`,
 		"RunAt": time.Now().AddDate(0, 0, 7).Format(localLayout), "Timezone": sampleZone, "Priority": "3", "Retry.Backoff": "fixed",
-		"OnConflict": "replace", "After": sampleParent, "When": "finished",
+		"OnConflict": "replace", "After": sampleParent, "When": "finished", "Format": "22",
+		"Retry.Delays": "15s,3m", "Limit.Rate": "2.5", "Success.Status": "201", "Success.JSON": `{"code":200}`,
 	}
 	found := leaves(new(jobs.Spec), new(webhook.Request), new(request.Task))
 	for i, name := range slices.Sorted(maps.Keys(found)) {
@@ -75,7 +76,7 @@ func everyField() sample {
 	return all
 }
 
-// samples returns two tasks that have every field between them, since some fields exclude others.
+// samples returns tasks that have every field between them, since some fields exclude others.
 func samples(t *testing.T, without exemptions) map[string]sample {
 	all := everyField()
 	for name := range without {
@@ -84,13 +85,22 @@ func samples(t *testing.T, without exemptions) map[string]sample {
 		}
 	}
 	all = all.without(slices.Collect(maps.Keys(without))...)
+	debounced := all.without("Executor", "Envelope", "Lane", "URL", "Body", "RunAt", "Timezone", "Delay", "Retry.Backoff", "Retry.Delay")
+	if debounced["MaxWait"] != "" {
+		debounced["OnConflict"] = "debounce"
+	}
+	if debounced["Endpoint"] == "" {
+		debounced["URL"] = all["URL"]
+	}
+	all = all.without("Endpoint", "Path", "Retry.Delays", "MaxWait")
 	callback := all.without("Executor", "Envelope", "Lane", "Delay")
 	if callback["Body"] != "" {
 		delete(callback, "Payload")
 	}
 	return map[string]sample{
 		"a callback":  callback,
-		"an executor": all.without("URL", "Method", "Headers", "Body", "Async", "Signer", "RunAt", "Timezone"),
+		"an endpoint": debounced,
+		"an executor": all.without("Success.Status", "Success.Body", "Success.JSON", "URL", "Method", "Headers", "Body", "Async", "Signer", "RunAt", "Timezone"),
 	}
 }
 
@@ -137,7 +147,12 @@ func leaves(pointers ...any) map[string]reflect.Value {
 				found["Payload"] = value
 			case field.Type == reflect.TypeFor[jobs.Due]():
 				// A request calls it RunAt or Delay.
-			case field.Type.Kind() == reflect.Struct && field.Type != reflect.TypeFor[time.Time]():
+			case field.Type == reflect.TypeFor[*webhook.Success]():
+				if value.IsNil() {
+					value.Set(reflect.New(field.Type.Elem())) // An empty rule is none.
+				}
+				walk(field.Name+".", value.Elem())
+			case field.Type.Kind() == reflect.Struct && field.Type != reflect.TypeFor[time.Time]() && field.Type != reflect.TypeFor[jobs.Ladder]():
 				walk(prefix+field.Name+".", value)
 			default:
 				found[prefix+field.Name] = value
@@ -168,6 +183,11 @@ func filled[T any](s sample) (value T) {
 			*field = json.RawMessage(text)
 		case *[]string:
 			*field = []string{text}
+		case *[]int:
+			*field = []int{must(strconv.Atoi(text))}
+		case *jobs.Ladder:
+			first, second, _ := strings.Cut(text, ",")
+			*field = jobs.Delays(must(when.ParseDuration(first)), must(when.ParseDuration(second)))
 		case *map[string]string:
 			header, value, _ := strings.Cut(text, ": ")
 			*field = map[string]string{header: value}
@@ -197,9 +217,13 @@ func sampleOf[T any](value T) sample {
 		case request.Instant:
 			s[name] = must(field.Parse(name, zone())).In(zone()).Format(localLayout)
 		case json.RawMessage:
-			s[name] = string(field)
+			s[name] = strings.ReplaceAll(string(field), `"code": `, `"code":`) // SQL takes a rule as jsonb.
 		case []string:
 			s[name] = strings.Join(field, ",")
+		case []int:
+			s[name] = strings.Trim(fmt.Sprint(field), "[]")
+		case jobs.Ladder:
+			s[name] = when.FormatDuration(field.Waits()[0]) + "," + when.FormatDuration(field.Waits()[1])
 		case map[string]string:
 			for header, value := range field {
 				s[name] += header + ": " + value
@@ -216,7 +240,7 @@ func zone() *time.Location { return must(when.Zone(sampleZone)) }
 // spec returns the sample as a Go program would write it.
 func (s sample) spec() jobs.Spec {
 	spec := filled[jobs.Spec](s)
-	if s["URL"] != "" {
+	if s["URL"] != "" || s["Endpoint"] != "" {
 		spec.Executor, spec.Content = webhook.Name, must(filled[webhook.Request](s).Spec()).Content
 	}
 	if s["RunAt"] != "" {

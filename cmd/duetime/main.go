@@ -29,9 +29,11 @@ type commands struct {
 	Serve   serveCommand   `cmd:"" help:"Migrate, then run the API, the console and the workers."`
 	Migrate migrateCommand `cmd:"" help:"Apply migrations and exit."`
 
-	Task     taskCommands     `cmd:"" help:"Add, read, move and cancel tasks."`
+	Task     taskCommands     `cmd:"" help:"Add, find, change and cancel tasks."`
 	Schedule scheduleCommands `cmd:"" help:"Declare and control recurring work."`
 	Queue    queueCommands    `cmd:"" help:"See, pause and limit queues."`
+	Endpoint endpointCommands `cmd:"" help:"Declare, pause and watch named receivers."`
+	Audit    auditCommands    `cmd:"" help:"List who changed schedules, queues, endpoints, tokens and tasks in bulk."`
 	Token    tokenCommands    `cmd:"" help:"Create and revoke tokens."`
 
 	Doctor     doctorCommand     `cmd:"" help:"Check the database and the cluster."`

@@ -1,12 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
-	"maps"
 	"net/http"
-	"net/url"
 	"strings"
 
 	"github.com/duetime/duetime/app/request"
@@ -17,13 +15,16 @@ type taskCommands struct {
 	remoteFlags
 
 	Add      taskAdd      `cmd:"" help:"Schedule a task."`
-	Get      taskGet      `cmd:"" help:"Show a key's newest task."`
+	Get      taskGet      `cmd:"" help:"Show a key's newest task, or one by its id."`
 	List     taskList     `cmd:"" help:"List tasks in order of their time."`
 	Move     taskMove     `cmd:"" help:"Change when a pending task is due."`
+	Edit     taskEdit     `cmd:"" help:"Change what a pending task does."`
 	Cancel   taskCancel   `cmd:"" help:"Cancel a task, or ask a running one to stop."`
-	Run      taskRun      `cmd:"" help:"Run a pending task now, or a failed one again."`
+	Run      taskRun      `cmd:"" help:"Run a pending task now, or mend a failed one and run it again."`
+	Bulk     taskBulk     `cmd:"" help:"Cancel, run, shift or update all the tasks of a filter."`
 	Log      taskLog      `cmd:"" help:"Print a task's log, and follow it until the task ends."`
 	Attempts taskAttempts `cmd:"" help:"List a task's attempts."`
+	History  taskHistory  `cmd:"" help:"List who made and changed a task."`
 	Import   taskImport   `cmd:"" help:"Schedule the tasks in a JSON Lines or CSV file."`
 	Export   taskExport   `cmd:"" help:"Write tasks as JSON Lines or CSV."`
 }
@@ -33,28 +34,52 @@ func (taskCommands) Help() string {
 }
 
 // templateFlags say what a task does, for one task or for a schedule's. Most are
-// the template's own fields; the two here are written otherwise on a command line.
+// the template's own fields; the others are written otherwise on a command line.
 type templateFlags struct {
 	request.Template
-	Payload string   `placeholder:"JSON" help:"Delivered byte for byte."`
-	Header  []string `short:"H" sep:"none" placeholder:"'NAME: VALUE'" help:"A header of the callback. May be repeated."`
+	Payload string `placeholder:"JSON" help:"Delivered byte for byte."`
+	headerFlags
+	backoffFlag
+}
+
+// backoffFlag stands apart from [request.Retry], whose tag for the API would make it required.
+type backoffFlag struct {
+	RetryBackoff jobs.Backoff `placeholder:"exponential" help:"How the waits grow: exponential or fixed."`
+}
+
+type headerFlags struct {
+	Header []string `short:"H" sep:"none" placeholder:"'NAME: VALUE'" help:"A header of the callback. May be repeated."`
+}
+
+// headers returns nil if there are none.
+func (f headerFlags) headers() (map[string]string, error) {
+	if len(f.Header) == 0 {
+		return nil, nil
+	}
+	headers := map[string]string{}
+	for _, header := range f.Header {
+		name, value, ok := strings.Cut(header, ":")
+		if _, repeated := headers[name]; !ok || repeated {
+			return nil, usagef("--header: write each once, as 'Name: value'")
+		}
+		headers[name] = strings.TrimSpace(value)
+	}
+	return headers, nil
+}
+
+func checkPayload(payload string) error {
+	if payload != "" && !json.Valid([]byte(payload)) {
+		return usagef(`--payload is not JSON: quote it, as in '{"id": 42}', or give other text as --body`)
+	}
+	return nil
 }
 
 // template leaves out the payload, for [withField] to add.
-func (f templateFlags) template() (request.Template, error) {
-	t := f.Template
-	t.Headers = map[string]string{}
-	if f.Payload != "" && !json.Valid([]byte(f.Payload)) {
-		return t, usagef(`--payload is not JSON: quote it, as in '{"id": 42}', or give other text as --body`)
-	}
-	for _, header := range f.Header {
-		name, value, ok := strings.Cut(header, ":")
-		if _, repeated := t.Headers[name]; !ok || repeated {
-			return t, usagef("--header: write each once, as 'Name: value'")
-		}
-		t.Headers[name] = strings.TrimSpace(value)
-	}
-	return t, nil
+func (f templateFlags) template() (t request.Template, err error) {
+	t = f.Template
+	t.Retry.Backoff = f.RetryBackoff
+	t.Headers, err = f.headers()
+	return t, cmp.Or(checkPayload(f.Payload), err)
 }
 
 // timingFlags are a [request.Timing].
@@ -68,10 +93,11 @@ type taskAdd struct {
 	Key *string `arg:"" optional:"" help:"Your name for the task. Default: generated."`
 	templateFlags
 	timingFlags
-	Group      string        `placeholder:"NAME" help:"Names tasks that are cancelled together."`
-	OnConflict jobs.Conflict `placeholder:"keep" help:"If a task holds the key: keep, error, replace or once."`
-	After      []string      `sep:"none" placeholder:"KEY" help:"A task to wait for. May be repeated."`
-	When       jobs.When     `placeholder:"succeeded" help:"How those must end: succeeded, failed or finished."`
+	Group      string           `placeholder:"NAME" help:"Names tasks that are cancelled together."`
+	OnConflict jobs.Conflict    `placeholder:"keep" help:"If a task holds the key: keep, error, replace, once or debounce."`
+	MaxWait    request.Duration `placeholder:"DURATION" help:"With debounce: the longest wait after the first request."`
+	After      []string         `sep:"none" placeholder:"KEY" help:"A task to wait for. May be repeated."`
+	When       jobs.When        `placeholder:"succeeded" help:"How those must end: succeeded, failed or finished."`
 }
 
 func (taskAdd) Help() string {
@@ -85,113 +111,8 @@ func (c taskAdd) Run(ctx context.Context, r *remote) error {
 		return err
 	}
 	template.Group = c.Group
-	task := request.Task{Key: c.Key, Timing: request.Timing(c.timingFlags), Template: template, OnConflict: c.OnConflict, After: c.After, When: c.When}
+	task := request.Task{
+		Key: c.Key, Timing: request.Timing(c.timingFlags), Template: template, OnConflict: c.OnConflict, MaxWait: c.MaxWait, After: c.After, When: c.When,
+	}
 	return r.show(ctx, http.MethodPost, "/v1/tasks", withField(encode(task), "payload", []byte(c.Payload)))
-}
-
-type taskKey struct {
-	Key string `arg:"" help:"The task's key."`
-}
-
-func (k taskKey) path() string { return member("tasks", k.Key) }
-
-type (
-	taskGet      struct{ taskKey }
-	taskCancel   struct{ taskKey }
-	taskRun      struct{ taskKey }
-	taskAttempts struct{ taskKey }
-	taskLog      struct{ taskKey }
-)
-
-func (c taskGet) Run(ctx context.Context, r *remote) error {
-	return r.show(ctx, http.MethodGet, c.path(), nil)
-}
-
-func (c taskCancel) Run(ctx context.Context, r *remote) error {
-	return r.show(ctx, http.MethodDelete, c.path(), nil)
-}
-
-func (c taskRun) Run(ctx context.Context, r *remote) error {
-	return r.show(ctx, http.MethodPost, c.path()+"/run", nil)
-}
-
-func (c taskAttempts) Run(ctx context.Context, r *remote) error {
-	return r.list(ctx, c.path()+"/attempts", url.Values{}, 0, "number", "started_at", "lateness_ms", "duration_ms", "outcome", "status", "error")
-}
-
-func (c taskLog) Run(ctx context.Context, r *remote) error {
-	return r.Follow(ctx, c.path()+"/log", func(event string, data json.RawMessage) error {
-		if r.json {
-			return printJSON(withField(data, "event", encode(event)))
-		}
-		var e struct {
-			At, Level, Text, Message, State string
-			Lines                           int
-			Percent                         float64
-		}
-		if err := json.Unmarshal(data, &e); err != nil {
-			return err
-		}
-		switch event {
-		case "log":
-			fmt.Println(printable(fmt.Sprintf("%s %-5s %s", e.At, e.Level, e.Text)))
-		case "dropped":
-			notef("(%d lines were not kept)", e.Lines)
-		case "progress":
-			notef("%.0f%% %s", e.Percent, e.Message)
-		case "end":
-			notef("ended %s", e.State)
-		}
-		return nil
-	})
-}
-
-type taskMove struct {
-	taskKey
-	timingFlags
-	Shift request.Duration `placeholder:"DURATION" help:"Or how far from its present time, as 1h or -1h."`
-}
-
-func (taskMove) Help() string {
-	return examples("duetime task move coupon:42 --delay 2h", "duetime task move coupon:42 --shift -30m")
-}
-
-func (c taskMove) Run(ctx context.Context, r *remote) error {
-	if c.RunAt == "" && c.Delay == "" && c.Shift == "" {
-		return usagef("give --run-at, --delay or --shift")
-	}
-	return r.show(ctx, http.MethodPatch, c.path(), encode(request.Change{Timing: request.Timing(c.timingFlags), Shift: c.Shift}))
-}
-
-type filterFlags struct {
-	State     string `placeholder:"STATE" help:"pending, running, succeeded, failed or cancelled."`
-	Executor  string `placeholder:"NAME" help:"Only this executor's."`
-	Queue     string `placeholder:"NAME" help:"Only this queue's."`
-	Group     string `placeholder:"NAME" help:"Only this group's."`
-	KeyPrefix string `placeholder:"TEXT" help:"Only keys that start with this."`
-	DueAfter  string `placeholder:"TIME" help:"Due at or after this."`
-	DueBefore string `placeholder:"TIME" help:"Due before this."`
-	Timezone  string `env:"DUETIME_TIMEZONE" placeholder:"ZONE" help:"IANA zone of a time that names none."`
-}
-
-func (f filterFlags) query() url.Values {
-	query := url.Values{
-		"state": {f.State}, "executor": {f.Executor}, "queue": {f.Queue}, "group": {f.Group}, "key_prefix": {f.KeyPrefix},
-		"due_after": {f.DueAfter}, "due_before": {f.DueBefore}, "timezone": {f.Timezone}, "limit": {fmt.Sprint(jobs.MaxPage)},
-	}
-	maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })
-	return query
-}
-
-type taskList struct {
-	filterFlags
-	Limit uint `default:"100" help:"The most to show; 0 for all."`
-}
-
-func (taskList) Help() string {
-	return examples("duetime task list --state failed", "duetime task list --group order:A1 --json | jq -r .key")
-}
-
-func (c taskList) Run(ctx context.Context, r *remote) error {
-	return r.list(ctx, "/v1/tasks", c.query(), int(c.Limit), "key", "state", "run_at", "executor", "attempts", "last_error")
 }

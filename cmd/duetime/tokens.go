@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+
+	"github.com/duetime/duetime/app/request"
 )
 
 type tokenCommands struct {
@@ -19,10 +21,11 @@ func (tokenCommands) Help() string {
 }
 
 type tokenCreate struct {
-	Name      string   `arg:"" json:"name" help:"Who will use it."`
-	Scope     string   `required:"" json:"scope" enum:"read,write,admin" help:"read, write or admin."`
-	KeyPrefix string   `json:"key_prefix,omitempty" placeholder:"TEXT" help:"Confine it to the keys that start with this."`
-	Queues    []string `json:"queues,omitzero" placeholder:"NAME" help:"Let it give work only to these queues."`
+	Name      string           `arg:"" json:"name" help:"Who will use it."`
+	Scope     string           `required:"" json:"scope" enum:"read,write,admin" help:"read, write or admin."`
+	KeyPrefix string           `json:"key_prefix,omitempty" placeholder:"TEXT" help:"Confine it to the keys that start with this."`
+	Queues    []string         `json:"queues,omitzero" placeholder:"NAME" help:"Let it give work only to these queues."`
+	ExpiresIn request.Duration `json:"expires_in,omitempty" placeholder:"DURATION" help:"How long it works. Default: until it is revoked."`
 }
 
 func (c tokenCreate) Run(ctx context.Context, r *remote) error {
@@ -32,7 +35,7 @@ func (c tokenCreate) Run(ctx context.Context, r *remote) error {
 type tokenList struct{}
 
 func (tokenList) Run(ctx context.Context, r *remote) error {
-	return r.list(ctx, "/v1/tokens", url.Values{}, 0, "name", "scope", "key_prefix", "queues", "created_at", "created_by")
+	return r.list(ctx, "/v1/tokens", url.Values{}, 0, "name", "scope", "key_prefix", "queues", "expires_at", "created_at", "created_by")
 }
 
 type tokenRevoke struct {

@@ -1,9 +1,24 @@
 -- How a node hears of tasks that are about to fall due.
 
--- Tells the nodes' alarms of a task that is about to fall due, whoever wrote
--- it. NOTIFY takes a global lock at commit, so tasks further off send nothing:
--- each node looks ahead once a second and finds them in time. Nodes listen for
--- the name of a queue, and workers for that of an executor.
+-- Tells the alarms of work that is due within 3 s. NOTIFY takes a global lock at commit, so
+-- work further off sends nothing: each node looks ahead once a second and finds it in time.
+-- Nodes listen for the name of a queue, and workers for that of an executor. All that is due
+-- already is announced for the same instant, so that PostgreSQL sends it once for a transaction.
+CREATE FUNCTION duetime.announce_soon(queue_name text, executor text, due timestamptz) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    at      timestamptz := duetime.clock();
+    instant bigint := CASE WHEN due > at THEN extract(epoch FROM due) * 1e6 ELSE 0 END;
+BEGIN
+    IF due < at + interval '3 seconds' THEN
+        PERFORM duetime.notify('duetime.due', queue_name || ' ' || instant);
+        IF executor <> queue_name THEN
+            PERFORM duetime.notify('duetime.due', name || ' ' || instant) FROM duetime.executor WHERE name = announce_soon.executor AND pulled;
+        END IF;
+    END IF;
+END $$;
+
+-- The same for a task, whoever wrote it. It gives the true instant, since a node of the release starts its claim there.
 CREATE FUNCTION duetime.announce_task() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -60,6 +75,6 @@ BEGIN
                 SELECT FROM duetime.river_job
                 WHERE state IN ('available', 'scheduled', 'retryable') AND queue = name AND written_by BETWEEN w.first AND w.last
                 ORDER BY written_by LIMIT 1) AS j) THEN at
-            ELSE duetime.first_due(name, last_look, at + interval '3 seconds') END
+            ELSE least(duetime.first_due(name, last_look, at + interval '3 seconds'), (SELECT c.at FROM duetime.first_call(name, look_ahead.at) AS c)) END
         FROM unnest(queues) AS name);
 END $$;

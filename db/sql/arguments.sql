@@ -44,22 +44,43 @@ EXCEPTION WHEN data_exception THEN
     PERFORM duetime.refuse('invalid_value', field, format('%s is not a duration with units, such as 90s, 1h30m, 7d or PT30M', to_json(left(written, 80))));
 END $$;
 
+-- Refuses JSON that is neither null nor an object with only some of the members named.
+CREATE FUNCTION duetime.check_members(field text, given jsonb, names text[]) RETURNS void
+LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    unknown text;
+BEGIN
+    IF jsonb_typeof(given) NOT IN ('object', 'null') THEN
+        PERFORM duetime.refuse('invalid_value', field, 'must be a JSON object');
+    END IF;
+    SELECT min(name) INTO unknown FROM jsonb_object_keys(jsonb_strip_nulls(nullif(given, 'null')) - names) AS name;
+    IF unknown IS NOT NULL THEN
+        PERFORM duetime.refuse('unknown_field', field || '.' || left(unknown, 80), 'is not one of ' || array_to_string(names, ', '));
+    END IF;
+END $$;
+
+-- A retry ladder, in microseconds.
+CREATE FUNCTION duetime.ladder(delays jsonb) RETURNS bigint[]
+LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF (CASE WHEN jsonb_typeof(delays) = 'array' THEN jsonb_array_length(delays) BETWEEN 1 AND 100 END) IS NOT TRUE THEN
+        PERFORM duetime.refuse('invalid_value', 'retry.delays', 'must be a list of 1 to 100 durations');
+    END IF;
+    RETURN ARRAY(SELECT duetime.duration_us('retry.delays', duetime.json_interval('retry.delays', coalesce(delay, 'null')), 0)
+                 FROM jsonb_array_elements_text(delays) AS delay);
+END $$;
+
 CREATE FUNCTION duetime.retry_policy(retry jsonb, max_attempts bigint) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     field        text := 'max_attempts';
-    unknown      text;
+    ladder       bigint[];
     delay_us     bigint;
     max_delay_us bigint;
 BEGIN
-    IF jsonb_typeof(retry) NOT IN ('object', 'null') THEN
-        PERFORM duetime.refuse('invalid_value', 'retry', 'must be a JSON object');
-    END IF;
+    PERFORM duetime.check_members('retry', retry, '{max_attempts,backoff,delay,max_delay,delays}');
     retry := jsonb_strip_nulls(nullif(retry, 'null'));
-    SELECT min(name) INTO unknown FROM jsonb_object_keys(retry - '{max_attempts,backoff,delay,max_delay}'::text[]) AS name;
-    IF unknown IS NOT NULL THEN
-        PERFORM duetime.refuse('unknown_field', 'retry.' || left(unknown, 80), 'is not one of max_attempts, backoff, delay and max_delay');
-    ELSIF retry ? 'max_attempts' THEN
+    IF retry ? 'max_attempts' THEN
         IF max_attempts IS NOT NULL THEN
             PERFORM duetime.refuse('invalid_value', field, 'cannot be given together with retry.max_attempts');
         END IF;
@@ -69,6 +90,7 @@ BEGIN
 
     delay_us := duetime.duration_us('retry.delay', duetime.json_interval('retry.delay', retry ->> 'delay'), 0);
     max_delay_us := duetime.duration_us('retry.max_delay', duetime.json_interval('retry.max_delay', retry ->> 'max_delay'), 1);
+    ladder := duetime.ladder(retry -> 'delays');
     IF delay_us < 1000 THEN
         delay_us := 1000; -- To package jobs, zero is the default.
     END IF;
@@ -78,9 +100,32 @@ BEGIN
         PERFORM duetime.refuse('invalid_value', 'retry.backoff', 'must be exponential or fixed');
     ELSIF max_delay_us < delay_us THEN
         PERFORM duetime.refuse('invalid_value', 'retry.max_delay', 'is less than retry.delay');
+    ELSIF ladder IS NOT NULL AND retry ?| '{backoff,delay}' THEN
+        PERFORM duetime.refuse('invalid_value', 'retry.delays', 'cannot be given together with backoff or delay');
+    ELSIF max_delay_us < ANY (ladder) THEN
+        PERFORM duetime.refuse('invalid_value', 'retry.max_delay', 'is less than one of retry.delays');
     END IF;
     RETURN nullif(jsonb_strip_nulls(jsonb_build_object(
-        'max_attempts', max_attempts, 'backoff', retry -> 'backoff', 'delay_us', delay_us, 'max_delay_us', max_delay_us)), '{}');
+        'max_attempts', max_attempts, 'backoff', retry -> 'backoff', 'delay_us', delay_us, 'max_delay_us', max_delay_us, 'delays_us', ladder)), '{}');
+END $$;
+
+CREATE FUNCTION duetime.checked_limit(given jsonb) RETURNS jsonb
+LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM duetime.check_members('limit', given, '{key,concurrency,rate}');
+    given := nullif(jsonb_strip_nulls(nullif(given, 'null')), '{}');
+    IF given IS NULL THEN
+        RETURN NULL;
+    END IF;
+    PERFORM duetime.check_name('limit.key', CASE jsonb_typeof(given -> 'key') WHEN 'string' THEN given ->> 'key' END);
+    IF NOT given ?| '{concurrency,rate}' THEN
+        PERFORM duetime.refuse('invalid_value', 'limit', 'needs concurrency, rate or both');
+    ELSIF (given -> 'concurrency')::text !~ '^([1-9][0-9]{0,3}|10000)$' THEN
+        PERFORM duetime.refuse('invalid_value', 'limit.concurrency', 'must be 1 to 10000');
+    ELSIF given ? 'rate' AND NOT given @? '$.rate ? (@ * 86400 >= 0.999999 && @ <= 1e6)' OR jsonb_typeof(given -> 'rate') <> 'number' THEN
+        PERFORM duetime.refuse('invalid_value', 'limit.rate', 'must be a number of starts in a second, from one a day to a million');
+    END IF;
+    RETURN given;
 END $$;
 
 -- The metadata of a task that waits for others.
@@ -96,84 +141,6 @@ BEGIN
     END IF;
     PERFORM duetime.check_name('after', key) FROM unnest(keys) AS key;
     RETURN jsonb_build_object('after', (SELECT jsonb_agg(key) FROM unnest(keys) AS key), 'when', ending);
-END $$;
-
--- Checks a callback's URL, and returns its lane: the host and any port. No refusal quotes it, since it may hold a password.
-CREATE FUNCTION duetime.url_lane(url text) RETURNS text
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    parts text[] := regexp_match(url, $re$^https?://([^/?#]*@)?((?:\[[0-9a-f:.]+\]|[^][/?#@:\\\s]+)(?::(\d{1,5}))?)(?:[/?#]|$)$re$, 'i');
-BEGIN
-    IF parts IS NULL OR octet_length(url) > 8192 OR octet_length(parts[2]) > 255 OR url ~ $re$[\u0001-\u001f\u007f]$re$ THEN
-        PERFORM duetime.refuse('invalid_value', 'url', 'must be an http or https URL with a host, of at most 8192 bytes');
-    ELSIF split_part(url, '?', 1) ~ '%(?![0-9A-Fa-f]{2})' THEN
-        PERFORM duetime.refuse('invalid_value', 'url', 'is malformed: percent-encode any %');
-    ELSIF parts[3]::integer NOT BETWEEN 1 AND 65535 THEN
-        PERFORM duetime.refuse('invalid_value', 'url', 'has a port that is not 1 to 65535');
-    ELSIF parts[1] ~ '^[^:]*:REDACTED@$' THEN
-        PERFORM duetime.refuse('invalid_value', 'url', 'has REDACTED, which stands for a hidden password: give the real one');
-    END IF;
-    RETURN lower(parts[2]);
-END $$;
-
-CREATE FUNCTION duetime.check_headers(headers jsonb) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    cause text;
-BEGIN
-    IF jsonb_typeof(headers) <> 'object' THEN
-        PERFORM duetime.refuse('invalid_value', 'headers', 'must be a JSON object');
-    ELSIF (SELECT sum(octet_length(key) + octet_length(value)) FROM jsonb_each_text(headers)) > 32 << 10 THEN
-        PERFORM duetime.refuse('too_large', 'headers', 'are over the limit of 32 KiB');
-    END IF;
-    SELECT min(fault) INTO cause FROM (
-        SELECT CASE
-            -- Not quoted: it may be a whole header line, with its secret.
-            WHEN key COLLATE "C" !~ $re$^[!#$%&'*+.^_`|~0-9A-Za-z-]+\Z$re$ THEN 'a name is empty, or has a space, a colon or another character that HTTP forbids'
-            WHEN jsonb_typeof(headers -> key) <> 'string' THEN format('the value of %s must be text', left(key, 80))
-            WHEN value ~ $re$[\u0001-\u0008\u000a-\u001f\u007f]$re$ OR name = 'host' AND value COLLATE "C" ~ $re$[^][!$%&'()*+,.:;=_~0-9A-Za-z-]$re$
-                THEN format('the value of %s has a line break or another character that HTTP forbids', left(key, 80))
-            WHEN value = 'REDACTED' THEN format('%s is REDACTED, which stands for a hidden value: give the real one', left(key, 80))
-            WHEN starts_with(name, 'duetime-') OR name IN ('connection', 'content-length', 'expect', 'keep-alive', 'proxy-connection', 'te', 'trailer',
-                    'transfer-encoding', 'upgrade', 'webhook-id', 'webhook-timestamp', 'webhook-signature')
-                THEN format('%s is set by duetime, and cannot be given', left(key, 80))
-            WHEN count(*) OVER (PARTITION BY name) > 1 THEN format('%s is given twice', left(key, 80))
-        END AS fault
-        FROM jsonb_each_text(headers), lower(key COLLATE "C") AS name) AS judged;
-    IF cause IS NOT NULL THEN
-        PERFORM duetime.refuse('invalid_value', 'headers', cause);
-    END IF;
-END $$;
-
--- A task's content. With no url it is the payload alone. Package webhook reads the envelope.
-CREATE FUNCTION duetime.callback(url text, method text, headers jsonb, INOUT payload text, body text, async boolean, OUT lane text, OUT envelope text)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    method := nullif(upper(trim(method) COLLATE "C"), '');
-    headers := nullif(nullif(jsonb_strip_nulls(headers), 'null'), '{}');
-    async := nullif(async, false);
-    IF url IS NULL THEN
-        IF num_nonnulls(method, headers, body, async) > 0 THEN
-            PERFORM duetime.refuse('invalid_value', 'executor', 'takes no method, headers, body or async: those are for a url');
-        END IF;
-        RETURN;
-    END IF;
-
-    url := btrim(url, ' ' || chr(9) || chr(10) || chr(13));
-    lane := duetime.url_lane(url);
-    IF method NOT IN ('POST', 'PUT', 'PATCH', 'DELETE', 'GET') THEN
-        PERFORM duetime.refuse('invalid_value', 'method', 'must be POST, PUT, PATCH, DELETE or GET');
-    ELSIF headers IS NOT NULL THEN
-        PERFORM duetime.check_headers(headers);
-    END IF;
-    IF body IS NOT NULL THEN
-        IF payload IS NOT NULL THEN
-            PERFORM duetime.refuse('invalid_value', 'body', 'cannot be given together with payload');
-        END IF;
-        payload := to_json(body);
-        PERFORM duetime.check_json('body', payload, 256);
-    END IF;
-    envelope := json_strip_nulls(json_build_object('url', url, 'method', method, 'headers', headers, 'text', nullif(body IS NOT NULL, false), 'async', async));
 END $$;
 
 CREATE FUNCTION duetime.checked_lease(lease interval) RETURNS interval

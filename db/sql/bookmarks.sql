@@ -30,6 +30,8 @@ CREATE FUNCTION duetime.stamp_writer() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     NEW.written_by := pg_current_xact_id();
+    -- A task that is run again has lost its turn. This is the one place that River's own retry passes in time.
+    NEW.has_turn := NEW.has_turn AND OLD.finalized_at IS NULL;
     RETURN NEW;
 END $$;
 
@@ -87,6 +89,15 @@ BEGIN
         WHERE n <= 1001 ORDER BY priority, n);
 END $$;
 
+-- Adds tasks that this transaction has written, which no snapshot of its own can show as new.
+CREATE FUNCTION duetime.add_places(places duetime.place[], written duetime.place[]) RETURNS duetime.place[]
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    starts duetime.place[] := ARRAY(SELECT p FROM unnest(places) AS p WHERE p.onward);
+BEGIN
+    RETURN duetime.tidy_places(places || ARRAY(SELECT p FROM unnest(written) AS p WHERE (p.due_at, p.id) < (starts[p.priority].due_at, starts[p.priority].id)));
+END $$;
+
 -- Makes a bookmark true for the present. Without one of this epoch, the scan starts at the beginning.
 CREATE FUNCTION duetime.catch_up(queue_name text, INOUT seen text, INOUT places duetime.place[])
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
@@ -122,18 +133,18 @@ END $$;
 -- left_sealed marks one that a take over SQL has found to be encrypted.
 CREATE FUNCTION duetime.tasks_at(queue_name text, places duetime.place[], until timestamptz)
 RETURNS TABLE (place duetime.place, version tid, written_by xid8, kind text, node text, lost smallint, lane text, share text, large_size integer,
-               key text, left_sealed boolean)
+               key text, left_sealed boolean, format smallint)
 LANGUAGE sql STABLE BEGIN ATOMIC
     SELECT (j.priority, j.scheduled_at, j.id, p.onward)::duetime.place, j.ctid, j.written_by, j.kind, j.node, j.lost,
            j.lane, j.metadata ->> 'share', duetime.large_size(j.size, j.args), j.key,
-           (j.errors[cardinality(j.errors)] ->> 'error' = duetime.sealed_cause()) IS TRUE AND duetime.sealed(j.args ->> 'payload')
+           (j.errors[cardinality(j.errors)] ->> 'error' = duetime.sealed_cause()) IS TRUE AND duetime.sealed(j.args ->> 'payload'), j.format
     FROM unnest(places) AS p, LATERAL (
-        SELECT ctid, priority, scheduled_at, id, written_by, kind, node, lost, lane, metadata, size, args, key, errors FROM duetime.river_job
+        SELECT ctid, priority, scheduled_at, id, written_by, kind, node, lost, lane, metadata, size, args, key, errors, format FROM duetime.river_job
         WHERE NOT p.onward AND id = p.id AND ( -- by way of the primary key
             state IN ('available', 'scheduled', 'retryable') AND queue = queue_name AND priority = p.priority
             AND scheduled_at = p.due_at AND scheduled_at <= until) IS TRUE
         UNION ALL (
-        SELECT ctid, priority, scheduled_at, id, written_by, kind, node, lost, lane, metadata, size, args, key, errors FROM duetime.river_job
+        SELECT ctid, priority, scheduled_at, id, written_by, kind, node, lost, lane, metadata, size, args, key, errors, format FROM duetime.river_job
         WHERE p.onward AND state IN ('available', 'scheduled', 'retryable') AND queue = queue_name AND priority = p.priority
           AND (scheduled_at, id) >= (p.due_at, p.id) AND scheduled_at <= until
         ORDER BY scheduled_at, id)) AS j;

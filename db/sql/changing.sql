@@ -23,16 +23,21 @@ BEGIN
     )
     SELECT count(*) FILTER (WHERE state = 'cancelled'), count(*) FILTER (WHERE state = 'running')
     INTO cancelled, running FROM changed;
+    IF running > 0 THEN
+        PERFORM duetime.record_change(id, at, actor, 'cancelled', '"running"', '"stopping"')
+        FROM duetime.river_job WHERE id = ANY (ids) AND (state = 'running') IS TRUE;
+    END IF;
 END $$;
 
+-- It also reaches the task that a debounced one follows.
 CREATE FUNCTION duetime.cancel_task(task_key text, actor text) RETURNS SETOF duetime.river_job
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    locked bigint := (duetime.lock_task(task_key)).id;
+    locked duetime.river_job := duetime.lock_task(task_key);
 BEGIN
-    PERFORM duetime.cancel_tasks(ARRAY[locked], actor);
-    RETURN QUERY SELECT * FROM duetime.river_job WHERE id = locked;
+    PERFORM duetime.cancel_tasks(ARRAY[locked.id, (locked.metadata -> 'follows')::bigint], actor);
+    RETURN QUERY SELECT * FROM duetime.river_job WHERE id = locked.id;
 END $$;
 
 -- Locks in the order of ids, as everything that waits for several tasks does.
@@ -59,7 +64,11 @@ DECLARE
     earliest timestamptz;
     latest   timestamptz;
 BEGIN
-    WITH changed AS (
+    WITH recorded AS (
+        INSERT INTO duetime.task_change (task_id, at, actor, action, old, new)
+        SELECT id, at, actor, 'moved', duetime.shown_instant(scheduled_at), duetime.shown_instant(coalesce(run_at, scheduled_at + shift))
+        FROM duetime.river_job WHERE id = ANY (ids) AND finalized_at IS NULL AND state <> 'running'
+    ), changed AS (
         UPDATE duetime.river_job SET
             scheduled_at = coalesce(run_at, scheduled_at + shift),
             due_at = coalesce(run_at, scheduled_at + shift),
@@ -69,15 +78,17 @@ BEGIN
     )
     SELECT count(*), min(scheduled_at), max(scheduled_at) INTO moved, earliest, latest FROM changed;
     PERFORM duetime.check_due(field, earliest, at), duetime.check_due(field, latest, at);
+    PERFORM duetime.trim_changes(id) FROM unnest(ids) AS id;
     RETURN moved;
 END $$;
 
 -- Changes a pending task. change is
 --
---   {"run_at" or "delay_us" or "shift_us", "content": {"id", "modified_at", "args", "envelope"}}
+--   {"run_at" or "delay_us" or "shift_us", "content": {"id", "modified_at", …}, "run"}
 --
--- Content is edited by the caller from an earlier read. The verdict is
--- "changed", "refused" if the task is not pending, or "stale" if it is no longer what was read.
+-- Content is edited by the caller from an earlier read. With run, the task may also be
+-- a failed one, and is then run. The verdict is "changed", "refused" if the task's
+-- state does not allow it, or "stale" if it is no longer what was read.
 CREATE FUNCTION duetime.update_task(task_key text, change jsonb, actor text)
 RETURNS TABLE (verdict text, job duetime.river_job)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
@@ -88,19 +99,16 @@ BEGIN
     job := duetime.lock_task(task_key);
     IF job.id IS NULL THEN
         RETURN;
-    ELSIF job.state = 'running' OR job.finalized_at IS NOT NULL THEN
+    ELSIF (CASE WHEN change ? 'run' THEN NOT duetime.runnable(job.id, job.state, job.key) ELSE job.state = 'running' OR job.finalized_at IS NOT NULL END) THEN
         verdict := 'refused';
     ELSIF content IS NOT NULL AND (job.id, (job.metadata ->> 'modified_at')::timestamptz)
             IS DISTINCT FROM ((content -> 'id')::bigint, (content ->> 'modified_at')::timestamptz) THEN
         verdict := 'stale';
     ELSE
         IF content IS NOT NULL THEN
-            UPDATE duetime.river_job
-            SET args = content -> 'args', lane = content -> 'args' ->> 'lane', envelope = content ->> 'envelope',
-                size = duetime.content_size(content -> 'args', content ->> 'envelope'),
-                metadata = duetime.modified(metadata, actor, duetime.clock())
-            WHERE id = job.id;
+            PERFORM duetime.edit_task(job, content, actor);
         END IF;
+        PERFORM duetime.run_tasks(ARRAY[job.id], actor) WHERE change ? 'run';
         IF change ?| ARRAY['run_at', 'delay_us', 'shift_us'] THEN
             PERFORM duetime.move_tasks(ARRAY[job.id],
                 coalesce((change ->> 'run_at')::timestamptz, duetime.clock() + duetime.microseconds((change -> 'delay_us')::float8)),
@@ -116,18 +124,18 @@ END $$;
 -- other task, and its key has not passed to a newer one.
 CREATE FUNCTION duetime.runnable(id bigint, state duetime.river_job_state, key text) RETURNS boolean
 LANGUAGE sql STABLE RETURN
-    (state IN ('available', 'scheduled', 'retryable') OR state = 'discarded' AND duetime.task_id(key) = id) IS TRUE;
+    (state IN ('available', 'scheduled', 'retryable') OR state = 'discarded' AND duetime.task_id(key) = id
+     OR state = 'pending' AND (SELECT j.gate IS NOT NULL FROM duetime.river_job j WHERE j.id = runnable.id)) IS TRUE;
 
--- Makes the runnable tasks due. One that has used up its attempts gets one more.
-CREATE FUNCTION duetime.run_tasks(ids bigint[], actor text) RETURNS integer
+-- Makes the runnable tasks due. One that has used up its attempts gets one more. Each still waits for its turn.
+CREATE FUNCTION duetime.make_due(ids bigint[], actor text, at timestamptz) RETURNS integer
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    at    timestamptz := duetime.clock();
     count integer;
 BEGIN
     UPDATE duetime.river_job SET
-        state = 'scheduled',
+        state = CASE state WHEN 'pending' THEN state ELSE 'scheduled' END,
         -- An overdue task keeps its place in the line.
         scheduled_at = CASE WHEN finalized_at IS NULL THEN least(scheduled_at, at) ELSE at END,
         due_at = at,
@@ -141,13 +149,17 @@ BEGIN
     RETURN count;
 END $$;
 
-CREATE FUNCTION duetime.run_task(task_key text, actor text)
-RETURNS TABLE (verdict text, job duetime.river_job)
+CREATE FUNCTION duetime.run_tasks(ids bigint[], actor text) RETURNS integer
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    locked bigint := (duetime.lock_task(task_key)).id;
+    at      timestamptz := duetime.clock();
+    revived bigint[] := ARRAY(SELECT id FROM duetime.river_job WHERE id = ANY (ids) AND (format IS NOT NULL AND finalized_at IS NOT NULL) IS TRUE);
+    count   integer;
 BEGIN
-    verdict := CASE duetime.run_tasks(ARRAY[locked], actor) WHEN 1 THEN 'changed' ELSE 'refused' END;
-    RETURN QUERY SELECT verdict, j FROM duetime.river_job j WHERE id = locked;
+    PERFORM duetime.record_change(id, at, actor, 'run', duetime.shown_instant(scheduled_at), duetime.shown_instant(at))
+    FROM duetime.river_job WHERE id = ANY (ids) AND duetime.runnable(id, state, key);
+    count := duetime.make_due(ids, actor, at);
+    PERFORM duetime.line_up_again(revived);
+    RETURN count;
 END $$;

@@ -26,9 +26,15 @@ BEGIN
             spec -> 'executor', (SELECT string_agg(name, ', ' ORDER BY name) FROM duetime.executor)));
     END IF;
     IF NOT EXISTS (SELECT FROM duetime.river_queue WHERE name = spec ->> 'queue') THEN
-        PERFORM duetime.refuse('unknown_queue', place || 'queue', format('no node has registered %s; the known queues are %s',
-            spec -> 'queue', (SELECT string_agg(name, ', ' ORDER BY name) FROM duetime.river_queue)));
+        PERFORM duetime.refuse_queue(place || 'queue', spec ->> 'queue');
     END IF;
+END $$;
+
+CREATE FUNCTION duetime.refuse_queue(field text, queue_name text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM duetime.refuse('unknown_queue', field, format('no node has registered %s; the known queues are %s',
+        to_json(queue_name), (SELECT string_agg(name, ', ' ORDER BY name) FROM duetime.river_queue)));
 END $$;
 
 CREATE FUNCTION duetime.check_name(field text, name text) RETURNS void

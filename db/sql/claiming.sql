@@ -46,12 +46,14 @@ END $$;
 
 -- Chooses and locks up to max_tasks due tasks of a queue, by priority and due time.
 --
---   1. The due tasks are read from a bookmark's places on, without those of
---      full_lanes, of executors that the node lacks, and that a worker may not see.
+--   1. The due tasks are read from a bookmark's places on, without those of full_lanes,
+--      of executors or formats that the node lacks, and that a worker may not see.
+--      Before that, the calls to the queue's gates are answered, which may wake some.
 --   2. Each is locked, unless another session has it, until there are max_tasks.
 --   3. Those are chosen whose lanes all have room left. room has that for the lanes
 --      in use, and limits for the others, by sort. One claim takes one poison task
 --      at most, and 8 MiB of large tasks, which bounds the time that its reply takes.
+--   4. Those that have gates pass them, or are parked.
 --
 -- It returns the chosen rows' versions, the bookmark for the next claim with these
 -- executors and at least these full lanes, and what is left:
@@ -60,6 +62,7 @@ END $$;
 --   more      claim again at once
 --   passed    due tasks were passed over, such as one that a caller has locked
 --   refused   there was no allowance, so nothing was looked at
+--   parked    the lanes of the tasks that were parked, or null if none was
 --
 -- For example, with max_tasks 4 and a limit of 2, let a1 a2 a3 b1 b2 be due, the
 -- letter being the lane. The first claim locks a1 a2 a3 b1, chooses a1 a2 b1, and
@@ -67,8 +70,8 @@ END $$;
 -- the full_lanes, which chooses b2. When a1 or a2 has ended, a3 is claimed from the first bookmark.
 CREATE FUNCTION duetime.choose_tasks(node_id text, queue_name text, executors text[], max_tasks integer,
     limits integer[], room jsonb, full_lanes text[], take_poison boolean, INOUT seen text, INOUT places duetime.place[],
-    key_prefix text DEFAULT '', opens_sealed boolean DEFAULT true,
-    OUT versions tid[], OUT at timestamptz, OUT next_due timestamptz, OUT more boolean, OUT passed boolean, OUT refused boolean)
+    key_prefix text DEFAULT '', opens_sealed boolean DEFAULT true, known_format integer DEFAULT 15,
+    OUT versions tid[], OUT at timestamptz, OUT next_due timestamptz, OUT more boolean, OUT passed boolean, OUT refused boolean, OUT parked text[])
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $$
 DECLARE
@@ -76,6 +79,10 @@ DECLARE
     bookmark record;
     result   record;
     next     duetime.place; -- the task after the last lock, if the reading stopped there
+    called   timestamptz;
+    answer   record;
+    busy     boolean := false; -- more is left of the gates' work than one step does
+    judged   record;
 BEGIN
     at := duetime.clock();
     allowed := duetime.allowance(node_id, queue_name, at, max_tasks);
@@ -88,14 +95,20 @@ BEGIN
     END IF;
     bookmark := duetime.catch_up(queue_name, seen, places);
     seen := bookmark.seen;
+    SELECT c.at INTO called FROM duetime.first_call(queue_name, choose_tasks.at) AS c WHERE known_format > 15;
+    IF called <= at THEN
+        answer := duetime.answer_calls(queue_name, duetime.recent_calls(at), at);
+        busy := answer.answered >= duetime.gate_step();
+        bookmark.places := duetime.add_places(bookmark.places, answer.woken);
+    END IF;
     places := bookmark.places;
 
     -- PostgreSQL works out a WITH query only as far as it is read, so the index is read once, to one task past the last lock.
     WITH due AS MATERIALIZED (
-        SELECT row_number() OVER (ROWS UNBOUNDED PRECEDING) AS n, place, version, written_by, node, lost, lane, share, large_size
+        SELECT row_number() OVER (ROWS UNBOUNDED PRECEDING) AS n, place, version, written_by, node, lost, lane, share, large_size, format
         FROM duetime.tasks_at(queue_name, places, at)
         WHERE (kind = ANY (executors)) IS TRUE -- not by way of an index on kind
-          AND (key_prefix = '' OR starts_with(key, key_prefix)) AND (opens_sealed OR NOT left_sealed)
+          AND (key_prefix = '' OR starts_with(key, key_prefix)) AND (opens_sealed OR NOT left_sealed) AND (format IS NULL OR format <= known_format)
           AND (cardinality(full_lanes) = 0 OR NOT duetime.lanes(lane, share, large_size) && full_lanes)
     ), locked AS MATERIALIZED (
         SELECT due.* FROM due, LATERAL (
@@ -107,7 +120,7 @@ BEGIN
           AND (node IS NULL OR node = node_id OR (place).due_at < at - interval '1 second')
         LIMIT allowed.tasks
     ), chosen AS MATERIALIZED (
-        SELECT n, version FROM locked WHERE n NOT IN (
+        SELECT n, version, format FROM locked WHERE n NOT IN (
             SELECT n FROM (
                 SELECT n, sum(l.weight) OVER (PARTITION BY l.name COLLATE "C" ORDER BY n ROWS UNBOUNDED PRECEDING) - l.weight
                           < least(coalesce((room -> l.name)::integer, l.most), 8 << 20) AS fits
@@ -118,13 +131,23 @@ BEGIN
     ), stop AS MATERIALIZED (
         SELECT count(*) AS locks, CASE WHEN count(*) = allowed.tasks THEN max(n) + 1 END AS n FROM locked
     )
-    SELECT ARRAY(SELECT version FROM chosen) AS versions, stop.locks,
+    SELECT ARRAY(SELECT version FROM chosen) AS versions, stop.locks, EXISTS (SELECT FROM chosen WHERE format IS NOT NULL) AS may_be_gated,
            (SELECT place FROM due WHERE stop.n IS NOT NULL AND n = stop.n LIMIT 1) AS next,
            ARRAY(SELECT ((place).priority, (place).due_at, (place).id, false)::duetime.place
                  FROM (SELECT * FROM due LIMIT stop.n - 1) AS read WHERE n NOT IN (SELECT n FROM chosen)) AS unchosen
     INTO result FROM stop;
     versions := result.versions;
     next := result.next;
+    more := next IS NOT NULL OR result.locks > cardinality(versions) OR busy;
+    IF result.may_be_gated THEN
+        judged := duetime.pass_gates(versions, at);
+        parked := judged.parked_lanes;
+        IF judged.withheld IS NOT NULL THEN
+            versions := ARRAY(SELECT v FROM unnest(versions) AS v WHERE v <> ALL (judged.withheld));
+            result.unchosen := result.unchosen || judged.undecided;
+            more := more OR judged.undecided IS NOT NULL AND (cardinality(versions) > 0 OR parked IS NOT NULL);
+        END IF;
+    END IF;
 
     -- The priorities that were read to their end go on from now, and the others from where they were.
     places := duetime.places_from(at + interval '1 microsecond');
@@ -139,10 +162,16 @@ BEGIN
         UPDATE duetime.river_queue SET rate_free_at = allowed.free_at + duetime.microseconds(cardinality(versions) * 1e6 / allowed.per_second)
         WHERE ctid = allowed.version;
     END IF;
-    more := next IS NOT NULL OR result.locks > cardinality(versions);
     passed := NOT more AND cardinality(result.unchosen) > 0;
     IF NOT more THEN
-        next_due := duetime.first_due(queue_name, at, at + interval '3 seconds');
+        IF called IS NOT NULL OR result.may_be_gated THEN
+            SELECT c.at INTO called FROM duetime.first_call(queue_name, choose_tasks.at) AS c;
+            passed := passed OR (called <= at) IS TRUE; -- Another claim may have its gate.
+        END IF;
+        next_due := least(duetime.first_due(queue_name, at, at + interval '3 seconds'), CASE WHEN called > at THEN called END);
+    END IF;
+    IF result.may_be_gated THEN
+        at := coalesce(judged.passed_at, at); -- or an attempt could seem to start before the last of its serial has ended
     END IF;
 END $$;
 
@@ -151,12 +180,27 @@ END $$;
 CREATE FUNCTION duetime.start_tasks(versions tid[], node_id text, at timestamptz) RETURNS SETOF duetime.river_job
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    started integer := 0;
 BEGIN
     IF cardinality(versions) > 0 THEN
         RETURN QUERY
         UPDATE duetime.river_job
-        SET state = 'running', attempt = least(attempt + 1, 32767), attempted_at = at, attempted_by = ARRAY[node_id]
-        WHERE ctid = ANY (versions)
+        SET state = 'running', attempt = least(attempt + 1, 32767), attempted_at = at, attempted_by = ARRAY[node_id],
+            gate = NULL, has_turn = serial IS NOT NULL
+        WHERE ctid = ANY (versions) AND endpoint = ''
+        RETURNING *;
+        GET DIAGNOSTICS started = ROW_COUNT;
+    END IF;
+    IF started < cardinality(versions) THEN
+        -- An endpoint's task takes its policy as that is now.
+        RETURN QUERY
+        UPDATE duetime.river_job j
+        SET state = 'running', attempt = least(attempt + 1, 32767), attempted_at = at, attempted_by = ARRAY[node_id],
+            gate = NULL, has_turn = serial IS NOT NULL, (inherited, max_attempts, gated) = (
+                SELECT e.policy, duetime.inherited_attempts(j.max_attempts, j.metadata, j.inherited, e.policy), j.gated OR e.limited
+                FROM (SELECT) AS one LEFT JOIN duetime.endpoint e ON e.name = j.endpoint)
+        WHERE ctid = ANY (versions) AND endpoint <> ''
         RETURNING *;
     END IF;
 END $$;

@@ -126,15 +126,15 @@ BEGIN
         LIMIT max_rows);
     FOR child IN
         -- A child is locked once for each of its marked rows, but comes here only once.
-        SELECT id, state, coalesce(metadata ->> 'when', 'succeeded') AS wanted FROM duetime.river_job WHERE id = ANY (locked)
+        SELECT id, state, format, coalesce(metadata ->> 'when', 'succeeded') AS wanted FROM duetime.river_job WHERE id = ANY (locked)
     LOOP
         done := done + 1;
         WITH ended AS (
             DELETE FROM duetime.dependency WHERE child_id = child.id AND (parent_state IS NOT NULL) IS TRUE -- as in await_parents
-            RETURNING parent_key, duetime.task_state(parent_state) AS how
+            RETURNING parent_key, any_end, duetime.task_state(parent_state) AS how
         )
         SELECT min(format('it waited for %s to end as %s, and that task ended as %s', to_json(parent_key), child.wanted, how))
-        INTO cause FROM ended WHERE child.wanted NOT IN (how, 'finished');
+        INTO cause FROM ended WHERE child.wanted NOT IN (how, 'finished') AND NOT any_end;
 
         CONTINUE WHEN child.state <> 'pending';
         IF cause IS NOT NULL THEN
@@ -142,6 +142,9 @@ BEGIN
         ELSIF NOT EXISTS (SELECT FROM duetime.dependency WHERE child_id = child.id) THEN
             UPDATE duetime.river_job SET state = 'scheduled', scheduled_at = greatest(scheduled_at, at), due_at = greatest(due_at, at)
             WHERE id = child.id;
+            IF child.format IS NOT NULL THEN
+                PERFORM duetime.line_up_again(ARRAY[child.id]);
+            END IF;
         END IF;
     END LOOP;
     RETURN done;

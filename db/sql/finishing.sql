@@ -20,7 +20,8 @@ LANGUAGE sql IMMUTABLE RETURN (state = 'running' AND attempted_at = started_at) 
 --
 -- Returns a row for each attempt that still owned its task: with the task's
 -- new state, or with null if a caller holds its lock. Those are to be sent
--- again; waiting for one would hold up the rest. next_due is when the task is to run again.
+-- again; waiting for one would hold up the rest. next_due is when to claim:
+-- when the task is to run again, or at once if others may wait at its gates.
 CREATE FUNCTION duetime.finish(outcomes jsonb)
 RETURNS TABLE (task_id bigint, started_at timestamptz, task_state duetime.river_job_state, next_due timestamptz)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
@@ -60,7 +61,7 @@ BEGIN
             scheduled_at = CASE
                 WHEN o.next_state = 'scheduled' THEN coalesce(o.until, at + duetime.microseconds(coalesce(o.wait_us, 0)))
                 WHEN o.next_state = 'retryable' AND o.outcome = 'failed'
-                    THEN at + duetime.backoff(j.metadata, j.attempt - (j.max_attempts - duetime.max_attempts(j.metadata)), o.wait_us)
+                    THEN at + duetime.retry_wait(j.metadata, j.inherited, j.attempt, j.max_attempts, o.wait_us)
                 ELSE j.scheduled_at END,
             attempt = j.attempt - (o.outcome IN ('postponed', 'unready', 'expired'))::integer,
             max_attempts = least(j.max_attempts + (o.outcome IN ('interrupted', 'lost'))::integer, 32767),
@@ -77,11 +78,11 @@ BEGIN
                 ELSE o.error END)
         FROM owned o
         WHERE j.ctid = o.version
-        RETURNING o.*, CASE WHEN o.next_state IN ('scheduled', 'retryable') THEN j.scheduled_at END AS due_again
+        RETURNING o.*, j.endpoint, CASE WHEN j.gated THEN at WHEN o.next_state IN ('scheduled', 'retryable') THEN j.scheduled_at END AS due_again
     ), history AS (
-        INSERT INTO duetime.attempt (task_id, started_at, due_at, finished_at, number, executor, node, outcome, task_state, error, status, reply)
+        INSERT INTO duetime.attempt (task_id, started_at, due_at, finished_at, number, executor, node, outcome, task_state, error, status, reply, endpoint)
         SELECT id, started_at, was_due, at, attempt, kind, ran_on,
-               CASE outcome WHEN 'fatal' THEN 'failed' ELSE outcome END, next_state, error, status, reply
+               CASE outcome WHEN 'fatal' THEN 'failed' ELSE outcome END, next_state, error, status, reply, nullif(endpoint, '')
         FROM changed WHERE outcome NOT IN ('detached', 'unready')
         ON CONFLICT DO NOTHING
     )

@@ -37,3 +37,7 @@ BEGIN
         SELECT * INTO job FROM duetime.river_job WHERE id = wanted FOR NO KEY UPDATE;
     END LOOP;
 END $$;
+
+-- A key, if it addresses the task with an id, which is then locked; otherwise null. With no id it is the key.
+CREATE FUNCTION duetime.key_if(task_key text, task bigint) RETURNS text
+LANGUAGE sql VOLATILE RETURN CASE WHEN task IS NULL THEN task_key WHEN (duetime.lock_task(task_key)).id = task THEN task_key END;

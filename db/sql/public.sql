@@ -19,6 +19,8 @@ CREATE FUNCTION duetime.schedule(key text DEFAULT gen_random_uuid()::text, run_a
     delay interval DEFAULT NULL, method text DEFAULT NULL, headers jsonb DEFAULT NULL, body text DEFAULT NULL, async boolean DEFAULT NULL,
     retry jsonb DEFAULT NULL, timeout interval DEFAULT NULL, expires_after interval DEFAULT NULL,
     after text[] DEFAULT NULL, "when" text DEFAULT NULL, register boolean DEFAULT NULL,
+    endpoint text DEFAULT NULL, path text DEFAULT NULL, success jsonb DEFAULT NULL,
+    serial text DEFAULT NULL, "limit" jsonb DEFAULT NULL, max_wait interval DEFAULT NULL,
     OUT id bigint, OUT created boolean, OUT state text, OUT due_at timestamptz)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET extra_float_digits = 1 AS $$
 DECLARE
@@ -30,24 +32,33 @@ BEGIN
     PERFORM duetime.check_name('key', key), duetime.check_json('payload', json_text, 256);
     PERFORM duetime.check_name('group_name', group_name) WHERE group_name IS NOT NULL;
     executor := coalesce(executor, 'webhook');
-    IF (executor = 'webhook') <> (url IS NOT NULL) THEN
-        PERFORM duetime.refuse('invalid_value', 'url', 'give either url, for a callback, or executor');
+    IF url IS NOT NULL AND endpoint IS NOT NULL OR executor <> 'webhook' AND endpoint IS NOT NULL THEN
+        PERFORM duetime.refuse('invalid_value', 'endpoint', 'cannot be given together with url or executor');
+    ELSIF (executor = 'webhook') <> (coalesce(url, endpoint) IS NOT NULL) THEN
+        PERFORM duetime.refuse('invalid_value', 'url', 'give either url or endpoint, for a callback, or executor');
     ELSIF run_at IS NULL AND delay IS NULL THEN
         PERFORM duetime.refuse('invalid_value', 'run_at', 'is null; leave it out for a task that is due at once');
     ELSIF priority NOT BETWEEN 1 AND 4 THEN
         PERFORM duetime.refuse('invalid_value', 'priority', 'must be 1 (first) to 4');
-    ELSIF on_conflict NOT IN ('keep', 'error', 'replace', 'once') THEN
-        PERFORM duetime.refuse('invalid_value', 'on_conflict', 'must be keep, error, replace or once');
+    ELSIF on_conflict NOT IN ('keep', 'error', 'replace', 'once', 'debounce') THEN
+        PERFORM duetime.refuse('invalid_value', 'on_conflict', 'must be keep, error, replace, once or debounce');
+    ELSIF max_wait IS NOT NULL AND on_conflict IS DISTINCT FROM 'debounce' THEN
+        PERFORM duetime.refuse('invalid_value', 'max_wait', 'needs on_conflict debounce');
     END IF;
     run_at := nullif(run_at, '4713-01-01 00:00:00+00 BC');
     IF run_at IS NOT NULL AND delay IS NOT NULL THEN
         PERFORM duetime.refuse('invalid_value', 'run_at', 'cannot be given together with delay');
     END IF;
 
-    callback := duetime.callback(url, method, headers, json_text, body, async);
-    IF num_nonnulls(max_attempts, retry, timeout, expires_after, after, "when") > 0 THEN
+    callback := duetime.callback(url, endpoint, path, method, headers, json_text, body, async, success);
+    IF num_nonnulls(max_attempts, retry, timeout, expires_after, after, "when", max_wait) > 0 THEN
         metadata := metadata || duetime.awaiting(after, "when") || jsonb_build_object('retry', duetime.retry_policy(retry, max_attempts),
-            'timeout_us', duetime.duration_us('timeout', timeout, 1), 'expires_after_us', duetime.duration_us('expires_after', expires_after, 1));
+            'timeout_us', duetime.duration_us('timeout', timeout, 1), 'expires_after_us', duetime.duration_us('expires_after', expires_after, 1),
+            'max_wait_us', duetime.duration_us('max_wait', max_wait, 1));
+    END IF;
+    IF num_nonnulls(endpoint, callback.success, serial, "limit", metadata -> 'retry' ->> 'delays_us') > 0 THEN
+        PERFORM duetime.check_name('serial', serial) WHERE serial IS NOT NULL;
+        metadata := metadata || jsonb_build_object('format', 22, 'endpoint', endpoint, 'serial', serial, 'limit', duetime.checked_limit("limit"));
     END IF;
     IF register THEN
         PERFORM duetime.register_pulled(executor);

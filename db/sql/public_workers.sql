@@ -29,8 +29,8 @@ BEGIN
     ELSE
         BEGIN
             taken := ARRAY(SELECT j FROM duetime.take_tasks(duetime.sql_taker(executor), max::integer, lease, worker) AS j);
-        EXCEPTION WHEN serialization_failure THEN
-            RETURN; -- Another worker has taken a task since this snapshot, and the next take will see that.
+        EXCEPTION WHEN serialization_failure OR unique_violation THEN
+            RETURN; -- Another worker has taken a task, or a serial's turn, since this snapshot, and the next take will see that.
         END;
     END IF;
     RETURN QUERY SELECT duetime.ticket(j.id, j.attempted_at), j.key COLLATE "default", j.args ->> 'payload', j.attempt::integer, j.scheduled_at

@@ -67,6 +67,17 @@ BEGIN
     dependants := EXISTS (SELECT FROM duetime.parent_end) OR EXISTS (SELECT FROM duetime.dependency WHERE parent_state IS NOT NULL);
 END $$;
 
+CREATE FUNCTION duetime.run_task(task_key text, actor text)
+RETURNS TABLE (verdict text, job duetime.river_job)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    locked bigint := (duetime.lock_task(task_key)).id;
+BEGIN
+    verdict := CASE duetime.run_tasks(ARRAY[locked], actor) WHEN 1 THEN 'changed' ELSE 'refused' END;
+    RETURN QUERY SELECT verdict, j FROM duetime.river_job j WHERE id = locked;
+END $$;
+
 -- For migrations: gives a function that has taken another's name the same owner and grants.
 CREATE FUNCTION duetime.copy_rights(retired regproc, successor regproc) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

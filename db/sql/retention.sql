@@ -16,6 +16,10 @@ LANGUAGE sql STABLE ROWS 3 SET search_path = pg_catalog, pg_temp AS $$
     FROM unnest('{completed,cancelled,discarded}'::duetime.river_job_state[]) AS final LEFT JOIN duetime.retention AS longest ON true
 $$;
 
+-- The audit trail and the figures of idle limits are kept for as long as failed tasks are.
+CREATE FUNCTION duetime.record_period(retain interval, retain_failed interval) RETURNS interval
+LANGUAGE sql STABLE RETURN (SELECT period FROM duetime.retention_periods(retain, retain_failed) WHERE state = 'discarded');
+
 -- When the first task expired that did so at since or later. If there is none,
 -- first is the present if prune_expired has other work, and else null.
 CREATE FUNCTION duetime.first_expired(retain interval, retain_failed interval, since timestamptz, OUT at timestamptz, OUT first timestamptz)
@@ -28,20 +32,24 @@ BEGIN
              WHERE state = kept.state AND finalized_at >= since - kept.period AND finalized_at < at - kept.period
              ORDER BY finalized_at LIMIT 1) AS old;
     IF first IS NULL AND (EXISTS (SELECT FROM duetime.retention WHERE retain > finished OR retain_failed > failed)
-                       OR EXISTS (SELECT FROM duetime.node WHERE died_at < now() - interval '1 hour')) THEN
+                       OR EXISTS (SELECT FROM duetime.node WHERE died_at < now() - interval '1 hour')
+                       OR least((SELECT min(a.at) FROM duetime.audit a), (SELECT min(noted_at) FROM duetime.limit_figures))
+                          < at - duetime.record_period(retain, retain_failed)) THEN
         first := at;
     END IF;
 END $$;
 
 -- Deletes up to max_rows tasks of each final state that expired at since or later.
--- It also records the node's periods, and forgets nodes that died an hour ago.
+-- It also records the node's periods, and forgets old records, and nodes that died an hour ago.
 CREATE FUNCTION duetime.prune_expired(retain interval, retain_failed interval, max_rows integer, since timestamptz)
 RETURNS integer
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $$
 DECLARE
     at      timestamptz := duetime.clock();
+    before  timestamptz := at - duetime.record_period(retain, retain_failed);
     deleted integer;
+    entries integer;
 BEGIN
     UPDATE duetime.retention SET finished = greatest(finished, retain), failed = greatest(failed, retain_failed)
     WHERE retain > finished OR retain_failed > failed;
@@ -52,7 +60,10 @@ BEGIN
                  WHERE state = kept.state AND finalized_at >= since - kept.period AND finalized_at < at - kept.period
                  ORDER BY finalized_at LIMIT max_rows FOR UPDATE SKIP LOCKED) AS old));
     GET DIAGNOSTICS deleted = ROW_COUNT;
-    RETURN deleted;
+    DELETE FROM duetime.audit WHERE number = ANY (ARRAY(
+        SELECT a.number FROM duetime.audit a WHERE a.at < before ORDER BY a.at LIMIT max_rows FOR UPDATE SKIP LOCKED));
+    GET DIAGNOSTICS entries = ROW_COUNT;
+    RETURN greatest(deleted, entries, duetime.forget_figures(before, at, max_rows));
 END $$;
 
 -- Deletes what belongs to deleted tasks. A foreign key would do so too, but its check would lock the task.
@@ -64,6 +75,7 @@ DECLARE
 BEGIN
     DELETE FROM duetime.attempt WHERE task_id = ANY (ids);
     DELETE FROM duetime.dependency WHERE child_id = ANY (ids);
+    DELETE FROM duetime.task_change WHERE task_id = ANY (ids);
     RETURN NULL;
 END $$;
 

@@ -53,13 +53,20 @@ CREATE TRIGGER river_insert BEFORE INSERT ON duetime.river_job FOR EACH ROW
 CREATE FUNCTION duetime.check_river_retry() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    at    timestamptz := duetime.clock();
+    actor text := duetime.outside_actor();
 BEGIN
-    IF OLD.state = 'pending' OR OLD.state = 'cancelled' AND OLD.metadata ? 'after' AND OLD.attempted_at IS NULL
+    IF OLD.state = 'pending' AND OLD.gate IS NULL OR OLD.state = 'cancelled' AND OLD.metadata ?| '{after,follows}' AND OLD.attempted_at IS NULL
        OR OLD.unique_key IS NULL OR EXISTS (SELECT FROM duetime.river_job WHERE key = OLD.key AND id > OLD.id OFFSET 0) THEN
         RAISE unique_violation USING CONSTRAINT = 'river_job_unique_idx',
             MESSAGE = format('task %s was replaced, or was to wait for other tasks', OLD.id);
     END IF;
-    PERFORM duetime.run_tasks(ARRAY[NEW.id], duetime.outside_actor());
+    -- The task's row is about to stop telling of its cancel.
+    PERFORM duetime.record_change(OLD.id, h.at, h.actor, h.action, h.old, h.new) FROM duetime.final_cancel(OLD) AS h;
+    PERFORM duetime.record_change(OLD.id, at, actor, 'run', duetime.shown_instant(OLD.scheduled_at), duetime.shown_instant(at));
+    PERFORM duetime.make_due(ARRAY[NEW.id], actor, at);
+    PERFORM duetime.line_up_again(ARRAY[NEW.id]) WHERE OLD.finalized_at IS NOT NULL;
     RETURN NULL;
 END $$;
 
@@ -80,6 +87,7 @@ BEGIN
     SET metadata = duetime.modified(metadata, actor, at),
         errors = duetime.with_error(errors, attempt, at, CASE WHEN state = 'cancelled' THEN 'cancelled by ' || actor END)
     WHERE id = NEW.id;
+    PERFORM duetime.record_change(NEW.id, at, actor, 'cancelled', '"running"', '"stopping"') WHERE NEW.state = 'running';
     RETURN NULL;
 END $$;
 

@@ -49,7 +49,7 @@ DECLARE
 BEGIN
     SELECT array_agg(ctid) FILTER (WHERE late), array_agg(ctid) FILTER (WHERE NOT late AND unreadable), array_agg(ctid) FILTER (WHERE NOT late AND NOT unreadable)
     INTO expired, sealed, versions
-    FROM (SELECT ctid, (at - due_at > duetime.microseconds((metadata -> 'expires_after_us')::float8)) IS TRUE AS late,
+    FROM (SELECT ctid, duetime.expired(metadata, due_at, at) AS late,
                  NOT opens_sealed AND duetime.sealed(args ->> 'payload') AS unreadable
           FROM duetime.river_job WHERE ctid = ANY (versions)) AS judged;
     IF sealed IS NOT NULL THEN
@@ -83,19 +83,20 @@ BEGIN
         SELECT id INTO poison FROM duetime.river_job WHERE id = poison AND (state = 'running' AND attempted_by[1] = worker_name) IS TRUE;
     END IF;
     FOR mark IN SELECT * FROM duetime.queues_to_read(taker) LOOP
-        -- More rounds fill the places of tasks that were screened out.
+        -- More rounds fill the places of tasks that were screened out or parked.
         FOR round IN 1..100 LOOP
             chosen := duetime.choose_tasks(NULL, mark.queue, ARRAY[taker.executor], max_tasks, array_fill(2147483647, ARRAY[4]), NULL, '{}',
-                                           poison IS NULL, mark.seen, mark.places, taker.key_prefix, taker.opens_sealed);
+                                           poison IS NULL, mark.seen, mark.places, taker.key_prefix, taker.opens_sealed, 32767);
             mark.seen := chosen.seen;
             mark.places := chosen.places;
-            EXIT WHEN chosen.refused OR cardinality(chosen.versions) = 0;
+            EXIT WHEN chosen.refused OR cardinality(chosen.versions) = 0 AND chosen.parked IS NULL;
             versions := duetime.screen_tasks(chosen.versions, taker.opens_sealed, worker_name, chosen.at);
             FOR job IN
                 WITH started AS (
                     UPDATE duetime.river_job
                     SET state = 'running', attempt = least(attempt + 1, 32767), attempted_at = chosen.at, taken_at = chosen.at, attempted_by = ARRAY[worker_name],
-                        report_within = lease, report_by = least(chosen.at + lease, duetime.timeout_at(metadata, chosen.at, chosen.at))
+                        report_within = lease, report_by = least(chosen.at + lease, duetime.timeout_at(metadata, chosen.at, chosen.at)),
+                        gate = NULL, has_turn = serial IS NOT NULL
                     WHERE ctid = ANY (versions) RETURNING *)
                 SELECT * FROM started ORDER BY priority, scheduled_at, id
             LOOP
@@ -105,7 +106,7 @@ BEGIN
                 RETURN NEXT job;
             END LOOP;
             max_tasks := max_tasks - cardinality(versions);
-            EXIT WHEN cardinality(versions) = cardinality(chosen.versions);
+            EXIT WHEN cardinality(versions) = cardinality(chosen.versions) AND chosen.parked IS NULL;
         END LOOP;
 
         -- Each take reads past the tasks that have started since the bookmark was saved, so a busy queue's is saved often.
@@ -141,6 +142,10 @@ BEGIN
         SELECT min(first.due_at) INTO upcoming FROM unnest(duetime.places_from(at + interval '1 microsecond')) AS ahead, LATERAL (
             SELECT (place).due_at FROM duetime.tasks_at(mark.queue, ARRAY[ahead::duetime.place], take_at)
             WHERE (kind = taker.executor AND starts_with(key, taker.key_prefix) AND (taker.opens_sealed OR NOT left_sealed)) IS TRUE LIMIT 1) AS first;
+
+        -- A call that is due already is one whose gate another claim has.
+        SELECT least(upcoming, min(CASE WHEN c.at > next_take.at THEN c.at ELSE next_take.at + interval '10 milliseconds' END)) INTO upcoming
+        FROM duetime.first_call(mark.queue, next_take.at) AS c;
 
         take_at := least(take_at, greatest(settings.rate_free_at, at, least(coalesce(upcoming, take_at), CASE
             WHEN overdue.tasks = 0 THEN NULL

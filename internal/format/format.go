@@ -23,6 +23,9 @@ type Format int
 // The first format that understands each feature.
 const (
 	TokenQueues Format = 17
+	TokenExpiry Format = 22
+	// Gates is endpoints, success rules, retry ladders, serials and limits.
+	Gates Format = 22
 )
 
 // Require refuses a request's field, with [jobs.ErrConflict], while a node of an older format holds a lease.

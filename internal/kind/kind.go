@@ -25,6 +25,9 @@ type Kind interface {
 	Read(work Work) (jobs.Content, error)
 	// Edit returns a stored task's content with a change applied. A zero field of change leaves that part alone.
 	Edit(task jobs.Info, change Work) (jobs.Content, error)
+	// Redirect returns the envelope and the lane of a task in a bulk update, which has
+	// no payload. It returns them as they are if the change is not for such a task.
+	Redirect(task jobs.Info, change Redirection) (jobs.Content, error)
 	// Show is the inverse of Read, with every secret hidden.
 	Show(content jobs.Content) Work
 	// ShowReply returns the reply to an attempt as it may be shown.
@@ -36,13 +39,30 @@ type Work struct {
 	Payload json.RawMessage
 
 	// These fields are for a callback.
-	URL     string
-	Method  string
-	Headers map[string]string
-	Body    *string
-	Async   bool
+	URL      string
+	Endpoint string
+	Path     *string
+	Success  *Success
+	Method   string
+	Headers  map[string]string
+	Body     *string
+	Async    bool
 	// Signer names the secret of the caller's token. It is empty for the cluster's own.
 	Signer string
+}
+
+// Success is a webhook.Success.
+type Success struct {
+	Status []int
+	Body   *string
+	JSON   json.RawMessage
+}
+
+// Redirection is what a bulk update does to callbacks.
+type Redirection struct {
+	Host    string
+	Headers map[string]*string // nil removes one
+	Signer  string
 }
 
 // Plain is the kind of any executor that no other kind covers. Its tasks carry
@@ -60,20 +80,27 @@ func (Plain) Read(work Work) (jobs.Content, error) {
 	switch {
 	case work.URL != "":
 		return jobs.Content{}, jobs.Invalid("url", "cannot be given together with executor")
-	case work.Method != "" || len(work.Headers) > 0 || work.Body != nil || work.Async:
-		return jobs.Content{}, jobs.Invalid("executor", "takes no method, headers, body or async: those are for a url")
+	case work.Endpoint != "":
+		return jobs.Content{}, jobs.Invalid("endpoint", "cannot be given together with executor")
+	case work.Path != nil:
+		return jobs.Content{}, jobs.Invalid("path", "needs endpoint, whose URL it follows")
+	case work.Method != "" || len(work.Headers) > 0 || work.Body != nil || work.Async || work.Success != nil:
+		return jobs.Content{}, jobs.Invalid("executor", "takes no method, headers, body, async or success: those are for a callback")
 	}
 	return jobs.Content{RawPayload: work.Payload}, nil
 }
 
 // Edit replaces the payload.
 func (Plain) Edit(task jobs.Info, change Work) (jobs.Content, error) {
-	if change.URL != "" || change.Headers != nil || change.Body != nil {
-		return jobs.Content{}, jobs.Invalid("", "url, headers and body are for a callback, and this task is for the executor %s", task.Executor)
+	if change.URL != "" || change.Headers != nil || change.Body != nil || change.Endpoint != "" || change.Path != nil || change.Success != nil {
+		return jobs.Content{}, jobs.Invalid("", "all but payload are for a callback, and this task is for the executor %s", task.Executor)
 	}
 	task.RawPayload = change.Payload
 	return task.Content, nil
 }
+
+// Redirect passes over every task.
+func (Plain) Redirect(task jobs.Info, _ Redirection) (jobs.Content, error) { return task.Content, nil }
 
 // Show leaves out the envelope, which may hold secrets.
 func (Plain) Show(content jobs.Content) Work { return Work{Payload: content.RawPayload} }

@@ -1,4 +1,4 @@
-// Package purpose names the places in which a task has encrypted text. Text opens
+// Package purpose names the places in which there is encrypted text. Text opens
 // only for the purpose that it was sealed for, so it cannot be moved to another place.
 // These are part of the stored format.
 package purpose
@@ -16,3 +16,6 @@ func Reply(key string) string { return "reply " + key }
 
 // Result is the purpose of a task's result. It goes by id, since a report knows no key.
 func Result(id int64) string { return "result " + strconv.FormatInt(id, 10) }
+
+// Endpoint is the purpose of an endpoint's URL and credentials.
+func Endpoint(name string) string { return "endpoint " + name }

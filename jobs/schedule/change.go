@@ -15,7 +15,8 @@ import (
 // cancelled, and those that are running finish.
 func Delete(ctx context.Context, db Beginner, name string) (info Info, err error) {
 	err = session.Transact(ctx, db, func(tx pgx.Tx) error {
-		r, err := one(ctx, tx, "delete", `DELETE FROM duetime.schedule WHERE name = $1 RETURNING `+columns, name)
+		r, err := one(ctx, tx, "delete", `DELETE FROM duetime.schedule WHERE name = $1 AND duetime.act_as($2) RETURNING `+columns,
+			name, jobs.CallerFrom(ctx).Name)
 		if err != nil {
 			return err
 		}
@@ -113,6 +114,9 @@ func RunNow(ctx context.Context, db Beginner, name string) (tasks []jobs.Schedul
 		p.build(t, nodes)
 		if tasks, err = carryOut(ctx, tx, []plan{p}); err != nil {
 			return err
+		}
+		if err := session.Exec(ctx, tx, `SELECT duetime.record_audit($1, 'run', $2)`, jobs.CallerFrom(ctx).Name, "schedule:"+name); err != nil {
+			return fmt.Errorf("record the run of schedule %q: %w", name, err)
 		}
 		return jobs.Nudge(ctx, tx, dutyName)
 	})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/duetime/duetime/internal/format"
 	"github.com/duetime/duetime/internal/session"
 	"github.com/duetime/duetime/jobs"
 )
@@ -49,10 +50,31 @@ func (s Spec) check(ctx context.Context, db jobs.DB) error {
 	if err := cmp.Or(jobs.CallerFrom(ctx).Allow("name", s.Name), s.validate(), s.allowQueues(ctx)); err != nil {
 		return err
 	}
-	if err := jobs.Within("task", checkRegistered(ctx, db, s.Task)); err != nil || s.Then == nil {
+	if field := s.template(jobs.CallerFrom(ctx)).newField(); field != "" {
+		if err := format.Gates.Require(ctx, db, field); err != nil {
+			return err
+		}
+	}
+	if err := jobs.Within("task", checkNames(ctx, db, s.Task)); err != nil || s.Then == nil {
 		return err
 	}
-	return jobs.Within("then", checkRegistered(ctx, db, *s.Then))
+	return jobs.Within("then", checkNames(ctx, db, *s.Then))
+}
+
+// checkNames refuses now what [jobs.Add] would refuse at each firing, or would if the firing were the caller's.
+func checkNames(ctx context.Context, db jobs.DB, task jobs.Spec) error {
+	if err := jobs.CallerFrom(ctx).AllowNames(task); err != nil {
+		return err
+	}
+	if task.Endpoint != "" {
+		known, err := session.One(ctx, db, pgx.RowTo[bool], `SELECT EXISTS (SELECT FROM duetime.endpoint WHERE name = $1)`, task.Endpoint)
+		if err != nil {
+			return fmt.Errorf("look up endpoint %q: %w", task.Endpoint, err)
+		} else if !known {
+			return &jobs.Error{Kind: jobs.ErrInvalid, Code: "unknown_endpoint", Field: "endpoint", Detail: fmt.Sprintf("no endpoint is named %q", task.Endpoint)}
+		}
+	}
+	return checkRegistered(ctx, db, task)
 }
 
 // allowQueues refuses a token that may not give work to the queues of the schedule's tasks.
@@ -64,7 +86,6 @@ func (s Spec) allowQueues(ctx context.Context) error {
 	return jobs.Within("then", allow(*s.Then))
 }
 
-// checkRegistered refuses now what [jobs.Add] would refuse at each firing.
 func checkRegistered(ctx context.Context, db jobs.DB, task jobs.Spec) error {
 	if task.Unregistered {
 		return nil
@@ -105,16 +126,16 @@ func insert(ctx context.Context, db jobs.DB, spec Spec, now time.Time) (row, err
 	if err := checkNewCron(spec.Cron); err != nil {
 		return row{}, err
 	}
-	r := spec.rule()
+	r, t := spec.rule(), spec.template(jobs.CallerFrom(ctx))
 	anchor := r.start(now)
 	next, err := r.first(anchor, now)
 	if err != nil {
 		return row{}, err
 	}
 	return one(ctx, db, "create", `
-		INSERT INTO duetime.schedule (name, rule, template, anchor, paused, next_at, look_at, created_at, created_by)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING RETURNING `+columns,
-		spec.Name, encode(r), spec.template(jobs.CallerFrom(ctx)).seal(ctx, spec.Name), anchor, spec.Paused, next, next.Add(-lead), now, jobs.CallerFrom(ctx).Name)
+		INSERT INTO duetime.schedule (name, rule, template, anchor, paused, next_at, look_at, created_at, created_by, endpoints)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, ARRAY(SELECT json_array_elements_text($10))) ON CONFLICT DO NOTHING RETURNING `+columns,
+		spec.Name, encode(r), t.seal(ctx, spec.Name), anchor, spec.Paused, next, next.Add(-lead), now, jobs.CallerFrom(ctx).Name, t.endpoints())
 }
 
 // update changes a schedule, if no caller has since old was read. It writes the
@@ -141,8 +162,8 @@ func update(ctx context.Context, db jobs.DB, spec Spec, old row, now time.Time) 
 		UPDATE duetime.schedule SET
 			rule = $3, template = $4, anchor = $5, revision = revision + 1, next_at = coalesce($6, next_at),
 			look_at = CASE WHEN $6::timestamptz IS NOT NULL OR $7 AND look_at IS NOT NULL THEN $8 ELSE look_at END,
-			error = CASE WHEN NOT $7 THEN error END,
+			error = CASE WHEN NOT $7 THEN error END, endpoints = ARRAY(SELECT json_array_elements_text($10)),
 			modified_at = CASE WHEN $7 THEN $8 ELSE modified_at END, modified_by = CASE WHEN $7 THEN $9 ELSE modified_by END
 		WHERE name = $1 AND revision = $2 RETURNING `+columns,
-		spec.Name, old.revision, encode(r), t.seal(ctx, spec.Name), anchor, orNull(next), changed, now, jobs.CallerFrom(ctx).Name)
+		spec.Name, old.revision, encode(r), t.seal(ctx, spec.Name), anchor, orNull(next), changed, now, jobs.CallerFrom(ctx).Name, t.endpoints())
 }

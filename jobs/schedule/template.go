@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -27,6 +28,8 @@ type task struct {
 	Envelope string `json:"envelope,omitempty"`
 	Lane     string `json:"lane,omitempty"`
 	Share    string `json:"share,omitempty"`
+	Endpoint string `json:"endpoint,omitempty"`
+	Format   int    `json:"format,omitempty"`
 	flatOptions
 	// Options holds every option that flatOptions does not, so a new one needs no change here.
 	Options jobs.Options `json:"options,omitzero"`
@@ -68,6 +71,7 @@ func taskOf(s jobs.Spec, caller jobs.Caller) task {
 	t := task{
 		Executor: s.Executor, Queue: s.Queue, Priority: s.Priority, When: s.When,
 		Payload: string(s.RawPayload), Envelope: string(s.Envelope), Lane: s.Lane, Share: cmp.Or(caller.KeyPrefix, s.Share),
+		Endpoint: s.Endpoint, Format: s.Format,
 	}
 	t.swap(&s)
 	t.Options = s.Options()
@@ -78,7 +82,7 @@ func taskOf(s jobs.Spec, caller jobs.Caller) task {
 func (t task) spec() jobs.Spec {
 	s := jobs.Spec{
 		Executor: t.Executor, Queue: t.Queue, Priority: t.Priority, When: t.When,
-		Content: jobs.Content{Lane: t.Lane}, Share: t.Share, Unregistered: true,
+		Content: jobs.Content{Lane: t.Lane, Endpoint: t.Endpoint, Format: t.Format}, Share: t.Share, Unregistered: true,
 	}.With(t.Options)
 	t.swap(&s)
 	if t.Payload != "" {
@@ -90,8 +94,30 @@ func (t task) spec() jobs.Spec {
 	return s
 }
 
+// newField names a field of the template that the first release would drop from its firings, or returns "".
+func (t template) newField() string {
+	isNew := func(t task) bool { return t.Endpoint != "" || t.Format != 0 || t.Options != jobs.Options{} }
+	switch {
+	case isNew(t.Task):
+		return "task"
+	case isNew(t.Then):
+		return "then"
+	}
+	return ""
+}
+
+// endpoints returns those that the tasks use, as a JSON list.
+func (t template) endpoints() string {
+	return encode(slices.DeleteFunc([]string{t.Task.Endpoint, t.Then.Endpoint}, func(name string) bool { return name == "" }))
+}
+
+// seal puts a template that has a new field inside a list. The first release cannot read that, and so does not fire it.
 func (t template) seal(ctx context.Context, name string) string {
-	return jobs.KeyringFrom(ctx).Seal([]byte(encode(t)), purpose(name))
+	text := encode(t)
+	if t.newField() != "" {
+		text = "[" + text + "]"
+	}
+	return jobs.KeyringFrom(ctx).Seal([]byte(text), purpose(name))
 }
 
 func (r row) open(ctx context.Context) (t template, err error) {
@@ -99,7 +125,7 @@ func (r row) open(ctx context.Context) (t template, err error) {
 	if err != nil {
 		return t, fmt.Errorf("its task is %w", err)
 	}
-	return t, json.Unmarshal(text, &t)
+	return t, json.Unmarshal(bytes.Trim(text, "[]"), &t)
 }
 
 func purpose(name string) string { return "schedule " + name }

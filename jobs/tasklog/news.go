@@ -40,10 +40,10 @@ type storedLine struct {
 const (
 	changedLogs = `
 		SELECT p.i - 1, coalesce(log.version, ''), coalesce(log.lines, 0), coalesce(log.progress, ''), task.ended IS NOT FALSE,
-		       coalesce(CASE WHEN task.ended THEN CASE duetime.task_id(task.key) WHEN p.task THEN duetime.task_state(task.state) END END, '')
+		       coalesce(CASE WHEN task.ended THEN duetime.task_state(task.state) END, '')
 		FROM unnest($1::bigint[], $2::text[]) WITH ORDINALITY AS p (task, version, i)
 		LEFT JOIN LATERAL (
-			SELECT finalized_at IS NOT NULL AS ended, key, state FROM duetime.river_job WHERE id = p.task OFFSET 0) AS task ON true
+			SELECT finalized_at IS NOT NULL AS ended, state FROM duetime.river_job WHERE id = p.task OFFSET 0) AS task ON true
 		LEFT JOIN LATERAL (
 			SELECT xmin::text AS version, lines, progress FROM duetime.task_log WHERE task_id = p.task OFFSET 0) AS log ON true
 		WHERE task.ended IS NOT FALSE OR log.version <> p.version

@@ -92,7 +92,7 @@ func TestAFollowerHearsOfProgressAloneAndIsNotHeldUpByAnother(t *testing.T) {
 	}
 	_, err = export.Schedule(t.Context(), pool, "", jobs.Key(task.Key), jobs.Replace)
 	ok(t, err)
-	if log, err, _ := next(); err != nil || !log.Ended || log.State != "" || log.Progress != nil {
+	if log, err, _ := next(); err != nil || !log.Ended || log.State != jobs.Cancelled || log.Progress != nil {
 		t.Errorf("a task that was replaced ends with %+v and %v", log, err)
 	}
 }

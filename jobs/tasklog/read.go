@@ -25,7 +25,7 @@ type Log struct {
 	Progress *Progress
 	// Ended means that the task has, so no more is to come.
 	Ended bool
-	// State is how it ended. Only a [Poller] sets it, and not if the task is gone or a newer one has its key.
+	// State is how it ended. Only a [Poller] sets it, and not if the task is gone.
 	State jobs.State
 }
 

@@ -26,13 +26,15 @@ const (
 	maxReplyKept = 4 << 10
 )
 
-// readBody returns a reply's body, up to the size of a result. The status has decided the
-// outcome already, so a body that is long, slow or broken is only cut short, and is then not whole.
-func readBody(reply *http.Response) (body []byte, whole bool) {
+// readBody returns a reply's body, up to the size of a result. One that is long, slow or broken is
+// only cut short, and is then not whole. Unless it decides the outcome, it is not waited for long.
+func readBody(reply *http.Response, decides bool) (body []byte, whole bool) {
 	if reply.ContentLength == 0 {
-		return nil, false
+		return nil, true
 	}
-	defer time.AfterFunc(maxReplyWait, func() { _ = reply.Body.Close() }).Stop() // which ends a read that waits
+	if !decides {
+		defer time.AfterFunc(maxReplyWait, func() { _ = reply.Body.Close() }).Stop() // which ends a read that waits
+	}
 	body, err := io.ReadAll(io.LimitReader(replyText(reply), jobs.MaxResult+1))
 	_, _ = io.CopyN(io.Discard, reply.Body, maxReplyRead)
 	return body, err == nil && len(body) <= jobs.MaxResult
@@ -65,17 +67,25 @@ func replyText(reply *http.Response) io.Reader {
 }
 
 // judge returns the attempt's outcome. It leaves the body out: errors are logged, and never encrypted.
-func judge(reply *http.Response, async bool) error {
-	status := reply.StatusCode
+func judge(reply *http.Response, body []byte, whole bool, request Request, secrets []string) error {
+	status, rule := reply.StatusCode, request.Success
+	var broken string
 	switch {
-	case status == http.StatusAccepted && async:
+	case status == http.StatusAccepted && request.Async:
 		return jobs.Detach()
-	case status/100 == 2:
-		return nil
+	case rule.accepts(status):
+		if broken = rule.brokenBy(body, whole); broken == "" {
+			return nil
+		}
+	case rule != nil && rule.Status != nil:
+		broken = fmt.Sprintf("success.status asks for %v", rule.Status)
 	}
 	cause := strings.TrimSpace(fmt.Sprintf("the receiver answered %d %s", status, http.StatusText(status)))
 	if location := reply.Header.Get("Location"); status/100 == 3 && location != "" {
-		cause += fmt.Sprintf(" to %.500q, and redirects are not followed", redactURL(location))
+		cause += fmt.Sprintf(" to %.500q, and redirects are not followed", mask(redactURL(location), secrets))
+	}
+	if broken != "" {
+		cause += ", but " + broken
 	}
 	if status == http.StatusGone {
 		return jobs.Fatal(errors.New(cause))

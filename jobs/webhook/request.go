@@ -14,8 +14,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/net/http/httpguts"
-
+	"github.com/duetime/duetime/internal/format"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -31,10 +30,12 @@ const (
 	hidden = "REDACTED"
 )
 
-// Request is a callback. Only URL is required.
+// Request is a callback. It needs a URL or an Endpoint.
 type Request struct {
 	// URL is http or https. A user and password in it are sent as basic authentication.
 	URL string
+	// Endpoint, in place of URL, names an [Endpoint], and Path is what follows its URL, with any query.
+	Endpoint, Path string
 	// Method is POST (the default), PUT, PATCH, DELETE or GET.
 	Method string
 	// Headers are sent too. A body's Content-Type is application/json unless given here.
@@ -42,6 +43,8 @@ type Request struct {
 	// Payload is JSON, sent byte for byte. Body is any other text, in its place.
 	Payload json.RawMessage
 	Body    *string
+	// Success is what the reply must be. Without it, or the endpoint's, any 2xx succeeds.
+	Success *Success
 	// Async lets the receiver answer 202, and report the outcome later: see [Reports].
 	Async bool
 	// Signer, if set, names the secret to sign with in place of the runner's own: see [Config.SecretOf].
@@ -51,7 +54,9 @@ type Request struct {
 // envelope is the stored form of all of a request but its body. The SQL
 // function duetime.schedule writes it too.
 type envelope struct {
-	URL     string            `json:"url"`
+	URL     string            `json:"url,omitempty"`
+	Path    string            `json:"path,omitempty"`
+	Success *Success          `json:"success,omitempty"`
 	Method  string            `json:"method,omitempty"`
 	Headers map[string]string `json:"headers,omitempty"`
 	Text    bool              `json:"text,omitempty"` // the payload is a JSON string that holds the body
@@ -70,19 +75,53 @@ func Schedule(ctx context.Context, db jobs.DB, request Request, options ...jobs.
 
 // Spec checks the request, and returns what [Schedule] would add.
 func (r Request) Spec(options ...jobs.Option) (jobs.Spec, error) {
-	r.URL, r.Method = strings.TrimSpace(r.URL), strings.ToUpper(strings.TrimSpace(r.Method))
-	target, err := parseURL(r.URL)
-	if err = cmp.Or(err, checkMethod(r.Method), checkHeaders(r.Headers)); err != nil {
+	content, err := envelope{
+		URL: strings.TrimSpace(r.URL), Path: strings.TrimSpace(r.Path), Method: strings.ToUpper(strings.TrimSpace(r.Method)), Headers: r.Headers,
+		Success: r.Success, Text: r.Body != nil, Async: r.Async, Signer: r.Signer,
+	}.content(r.Endpoint)
+	if err != nil {
 		return jobs.Spec{}, err
 	}
-	content := jobs.Content{RawPayload: r.Payload, Lane: strings.ToLower(target.Host)}
-	if r.Body != nil {
+	if content.RawPayload = r.Payload; r.Body != nil {
 		if content.RawPayload, err = r.quotedBody(); err != nil {
 			return jobs.Spec{}, err
 		}
 	}
-	content.Envelope = encode(envelope{URL: r.URL, Method: r.Method, Headers: r.Headers, Text: r.Body != nil, Async: r.Async, Signer: r.Signer})
 	return jobs.Spec{Executor: Name, Content: content, Unregistered: true}.With(options...), nil
+}
+
+// content checks the envelope, and returns all of a task's content but its payload.
+func (e envelope) content(endpoint string) (jobs.Content, error) {
+	lane, err := e.lane(endpoint)
+	rule, ruleErr := e.Success.checked()
+	if err = cmp.Or(err, checkMethod(e.Method), checkHeaders(e.Headers), ruleErr); err != nil {
+		return jobs.Content{}, err
+	}
+	e.Success = rule
+	content := jobs.Content{Envelope: encode(e), Lane: lane, Endpoint: endpoint}
+	if endpoint != "" || rule != nil {
+		content.Format = int(format.Gates)
+	}
+	return content, nil
+}
+
+// lane checks where the callback goes, and returns its lane: the host and any port, or the endpoint.
+func (e envelope) lane(endpoint string) (string, error) {
+	switch {
+	case endpoint != "" && e.URL != "":
+		return "", jobs.Invalid("endpoint", "cannot be given together with url")
+	case endpoint != "" && hasHeader(e.Headers, "Host"):
+		return "", jobs.Invalid("headers", "Host cannot be given together with endpoint")
+	case endpoint != "":
+		return "endpoint/" + endpoint, cmp.Or(checkEndpointName("endpoint", endpoint), checkPath(e.Path))
+	case e.Path != "":
+		return "", jobs.Invalid("path", "needs endpoint, whose URL it follows")
+	}
+	address, err := parseURL(e.URL)
+	if err != nil {
+		return "", err
+	}
+	return strings.ToLower(address.Host), nil
 }
 
 func (r Request) quotedBody() (json.RawMessage, error) {
@@ -100,21 +139,24 @@ func (r Request) quotedBody() (json.RawMessage, error) {
 }
 
 // encode writes JSON without escaping markup, which would count sixfold against the limits.
-func encode[T envelope | string](value T) json.RawMessage {
+func encode[T envelope | target | Success | *outline | jobs.Options | string](value T) json.RawMessage {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // Neither type can fail.
+	_ = encoder.Encode(value) // None of these can fail, once it has been checked.
 	return bytes.TrimSpace(text.Bytes())
 }
 
 // Read returns the request that a callback's content holds, secrets included.
 func Read(content jobs.Content) (Request, error) {
 	var e envelope
-	if json.Unmarshal(content.Envelope, &e) != nil || e.URL == "" {
+	if json.Unmarshal(content.Envelope, &e) != nil || e.URL == "" && content.Endpoint == "" {
 		return Request{}, errors.New("the task has no url to call")
 	}
-	r := Request{URL: e.URL, Method: cmp.Or(e.Method, http.MethodPost), Headers: e.Headers, Async: e.Async, Signer: e.Signer}
+	r := Request{
+		URL: e.URL, Endpoint: content.Endpoint, Path: e.Path, Method: cmp.Or(e.Method, http.MethodPost), Headers: e.Headers,
+		Success: e.Success, Async: e.Async, Signer: e.Signer,
+	}
 	if !e.Text {
 		r.Payload = content.RawPayload
 	} else if json.Unmarshal(content.RawPayload, &r.Body) != nil {
@@ -176,39 +218,4 @@ func checkMethod(method string) error {
 		return jobs.Invalid("method", "%.20q is not one of POST, PUT, PATCH, DELETE and GET", method)
 	}
 	return nil
-}
-
-func checkHeaders(headers map[string]string) error {
-	const maxHeaders = 32 << 10
-	seen, size := make(map[string]bool, len(headers)), 0
-	for name, value := range headers {
-		lower := strings.ToLower(name)
-		switch size += len(name) + len(value); {
-		case size > maxHeaders:
-			return &jobs.Error{Kind: jobs.ErrTooLarge, Code: "too_large", Field: "headers", Detail: "are over the limit of 32 KiB"}
-		case !httpguts.ValidHeaderFieldName(name):
-			// Not quoted: it may be a whole header line, with its secret.
-			return jobs.Invalid("headers", "a name is empty, or has a space, a colon or another character that HTTP forbids")
-		case !httpguts.ValidHeaderFieldValue(value), !utf8.ValidString(value), lower == "host" && !httpguts.ValidHostHeader(value):
-			return jobs.Invalid("headers", "the value of %.80s has a line break or another character that HTTP forbids", name)
-		case value == hidden:
-			return jobs.Invalid("headers", "%.80s is %s, which stands for a hidden value: give the real one", name, hidden)
-		case reserved(lower):
-			return jobs.Invalid("headers", "%.80s is set by duetime, and cannot be given", name)
-		case seen[lower]:
-			return jobs.Invalid("headers", "%.80s is given twice", name)
-		}
-		seen[lower] = true
-	}
-	return nil
-}
-
-// reserved reports whether a header, in lower case, frames the message or is one that receivers trust us to set.
-func reserved(name string) bool {
-	switch name {
-	case "connection", "content-length", "expect", "keep-alive", "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade",
-		"webhook-id", "webhook-timestamp", "webhook-signature":
-		return true
-	}
-	return strings.HasPrefix(name, "duetime-")
 }

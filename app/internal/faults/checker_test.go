@@ -48,6 +48,7 @@ func (w *workload) check() (breaches []string) {
 		cancelled += tally(!r.cancelled.IsZero())
 		repeated += tally(len(w.callsOf(r.key)) > 1)
 	}
+	breaches = append(breaches, w.checkGates()...)
 	if sold := products*initialStock - w.count(`SELECT sum(stock) FROM duetime.product`); sold != paid {
 		breaches = append(breaches, fmt.Sprintf("%d were paid for, but %d have left the stock", paid, sold))
 	}

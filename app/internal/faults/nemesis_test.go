@@ -49,6 +49,19 @@ func TestTheCheckerFailsWithoutTheFence(t *testing.T) {
 	t.Logf("%d breaches, such as: %s", len(breaches), breaches[0])
 }
 
+func TestTheCheckerFailsWithoutTheGates(t *testing.T) {
+	n := newNemesis(t)
+	n.busy = 200
+	n.exec(`DROP INDEX duetime.task_in_serial;
+		CREATE OR REPLACE FUNCTION duetime.gates_of(metadata jsonb, endpoint text) RETURNS text[] LANGUAGE sql IMMUTABLE RETURN '{}'::text[]`)
+	breaches := strings.Join(n.run(600, 1, []fault{{"kill", n.kill}}), "\n")
+	for _, breach := range []string{"out of turn", "had the turn", "ran at once"} {
+		if !strings.Contains(breaches, breach) {
+			t.Errorf("no breach says %q", breach)
+		}
+	}
+}
+
 // nemesis is three nodes, each with a worker beside it and behind a proxy, and the means to harm them.
 type nemesis struct {
 	*cluster

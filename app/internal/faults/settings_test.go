@@ -79,6 +79,7 @@ func (c *cluster) useEveryFeature(n *node) {
 	c.must(n, "DELETE /v1/groups/none", "")
 	c.must(n, "POST /v1/tokens", `{"name": "账单", "scope": "read"}`)
 
+	c.useGates(n)
 	c.await("cancelled", jobs.Cancelled)
 	for _, key := range []string{"好", "moved", "child"} {
 		c.await(key, jobs.Succeeded)
@@ -91,7 +92,7 @@ func (c *cluster) useEveryFeature(n *node) {
 	})
 	c.until("attempts have been counted", func() bool { return c.count(`SELECT count(*) FROM duetime.stats`) > 0 })
 	for _, path := range strings.Fields(`/v1/tasks?state=succeeded /v1/tasks/moved/attempts /v1/tasks/moved/log /v1/queues /v1/nodes /v1/orders
-		/v1/products/茶 /v1/schedules /v1/stats /v1/tokens /metrics /readyz / /tasks /task?key=moved /schedules /orders /riverui/api/jobs?state=completed`) {
+		/v1/products/茶 /v1/schedules /v1/stats /v1/tokens /v1/endpoints /v1/audit /v1/tasks/moved/history /v1/tasks?error=500&retrying=false /metrics /readyz / /tasks /task?key=moved /schedules /orders /riverui/api/jobs?state=completed`) {
 		c.must(n, "GET "+path, "")
 	}
 	log, err := os.ReadFile(c.log.Name())
@@ -102,6 +103,26 @@ func (c *cluster) useEveryFeature(n *node) {
 		if strings.Contains(line, "ERROR") && !rerun {
 			c.Errorf("a node logged an error: %s", line)
 		}
+	}
+}
+
+// useGates has callbacks, transactions and a worker, each at the database's own isolation level, share a serial and a limit.
+func (c *cluster) useGates(n *node) {
+	c.must(n, "PUT /v1/endpoints/伙伴", `{"url": %q, "concurrency": 1, "rate": 200, "retry": {"delays": ["10ms"]}}`, c.URL)
+	c.must(n, "POST /v1/executors/"+pulled+"/take", "")
+	c.startWorker(goWorker(c.postgres.URL() + "&client_encoding=UTF8&lock_timeout=0"))
+	for i := range 12 {
+		what := []string{`"endpoint": "伙伴", "payload": "fail"`, `"executor": "count"`, `"executor": "` + pulled + `", "payload": {}`}[i%3]
+		c.must(n, "POST /v1/tasks", `{"key": "gated%d", "serial": "队%d", "limit": {"key": "限", "concurrency": 1}, %s}`, i, i%2, what)
+	}
+	for range 2 {
+		c.must(n, "POST /v1/tasks", `{"key": "debounced", "url": %q, "on_conflict": "debounce", "delay": "1h", "max_wait": "2h"}`, c.URL)
+	}
+	c.must(n, "POST /v1/bulk", `{"filter": {"host": "127.0.0.1", "key_prefix": "deb"}, "action": "update", "set": {"headers": {"X-A": "b"}}}`)
+	c.must(n, "POST /v1/tasks/debounced/run", `{"endpoint": "伙伴"}`)
+	c.await("debounced", jobs.Succeeded)
+	for i := range 12 {
+		c.await(fmt.Sprint("gated", i), jobs.Succeeded)
 	}
 }
 

@@ -17,6 +17,10 @@ type record struct {
 	order string // the order's id, for its deadline task
 	kind  string // "webhook", an executor, or "order"
 	after string
+	// serial and limit are empty for most. A limit lets limitConcurrency run at once.
+	serial, limit string
+
+	acknowledged time.Time
 
 	due       time.Time // as first acknowledged
 	moveTo    time.Time // as asked for; zero if it was not
@@ -39,6 +43,7 @@ func (n *nemesis) newWorkload(tasks int) *workload {
 		n.must(first, fmt.Sprint("PUT /v1/products/", sku), `{"stock": %d, "price_cents": 1}`, initialStock)
 	}
 	n.must(first, "PUT /v1/schedules/tick", `{"every": "1s", "misfire": "all", "overlap": "allow", "shards": 2, "task": {"executor": "count"}}`)
+	n.must(first, "PUT /v1/endpoints/partner", `{"url": %q, "concurrency": %d}`, n.URL, endpointConcurrency)
 	n.must(first, "POST /v1/executors/"+pulled+"/take", "")
 	return &workload{nemesis: n, records: make([]record, tasks)}
 }
@@ -57,6 +62,15 @@ func (w *workload) run(period time.Duration) {
 		}
 		room <- struct{}{}
 		name := fmt.Sprint("k", i)
+		// Those of one serial or limit are scheduled at about the same time, so that they meet.
+		for j := range mine {
+			if random.IntN(4) == 0 {
+				mine[j].serial = fmt.Sprint("s", i/40)
+			}
+			if random.IntN(4) == 0 {
+				mine[j].limit = fmt.Sprint("l", i/80)
+			}
+		}
 		clients.Go(func() {
 			defer func() { <-room }()
 			w.client(random, name, mine)
@@ -96,7 +110,7 @@ func (w *workload) client(random *rand.Rand, name string, records []record) {
 	r := &records[0]
 	r.kind = []string{"order", "webhook", "count", "count-together", pulled}[random.IntN(5)]
 	if r.kind == "order" {
-		r.order, r.key = name, "order:"+name+":cancel-unpaid"
+		*r = record{kind: r.kind, order: name, key: "order:" + name + ":cancel-unpaid"}
 		r.due = soon(random)
 		w.ask("POST /v1/orders", `{"id": %q, "items": [{"sku": "%d", "quantity": 1}], "pay_within": "%dms"}`,
 			name, random.IntN(products), max(time.Until(r.due).Milliseconds()+1, 1))
@@ -105,7 +119,7 @@ func (w *workload) client(random *rand.Rand, name string, records []record) {
 		w.schedule(random, r)
 	}
 	if len(records) > 1 {
-		records[1] = record{key: name + "-child", kind: "count", after: r.key}
+		records[1].key, records[1].kind, records[1].after = name+"-child", "count", r.key
 		w.schedule(random, &records[1])
 	}
 
@@ -137,6 +151,15 @@ func (w *workload) schedule(random *rand.Rand, r *record) {
 	if r.kind == "webhook" {
 		payload := []string{"fail", "", "", "", "", "", "", "", "", ""}[random.IntN(10)]
 		what = fmt.Sprintf(`"url": %q, "payload": %q`, w.URL, payload)
+		if random.IntN(3) == 0 {
+			what = fmt.Sprintf(`"endpoint": "partner", "payload": %q`, payload)
+		}
+	}
+	if r.serial != "" {
+		what += fmt.Sprintf(`, "serial": %q, "priority": %d`, r.serial, 1+random.IntN(4))
+	}
+	if r.limit != "" {
+		what += fmt.Sprintf(`, "limit": {"key": %q, "concurrency": %d}`, r.limit, limitConcurrency)
 	}
 	if r.after != "" {
 		what += fmt.Sprintf(`, "after": [%q]`, r.after)
@@ -144,4 +167,5 @@ func (w *workload) schedule(random *rand.Rand, r *record) {
 	r.due = soon(random)
 	// "once": a request that a frozen node takes up long after must not make the task anew.
 	w.ask("POST /v1/tasks", `{"key": %q, "run_at": %d, "on_conflict": "once", "retry": {"delay": "100ms"}, %s}`, r.key, r.due.UnixMilli(), what)
+	r.acknowledged = time.Now()
 }

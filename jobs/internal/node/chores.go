@@ -67,3 +67,13 @@ func Dependants() Duty {
 	}
 	return Duty{store.DependantsDuty, c.step}
 }
+
+// Gates is the duty of waking parked tasks where no claim has: in a queue that is paused,
+// full or not worked, and after a transaction that took too long to commit its call.
+func Gates() Duty {
+	c := &chore{look: store.FirstCall, interval: time.Second}
+	c.work = func(ctx context.Context, tx pgx.Tx, first time.Time) (bool, error) {
+		return store.AnswerCalls(ctx, tx, first)
+	}
+	return Duty{store.GatesDuty, c.step}
+}

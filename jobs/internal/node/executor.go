@@ -58,6 +58,11 @@ func ReplyOf(ctx context.Context) (*Reply, bool) {
 	return reply, ok
 }
 
+type databaseKey struct{}
+
+// DatabaseOf returns the node's own pool, for a quick read by one of duetime's executors. ctx must be an attempt's.
+func DatabaseOf(ctx context.Context) store.DB { return ctx.Value(databaseKey{}).(store.DB) }
+
 // OutcomeOf returns the outcome that an executor asks for by returning err.
 func OutcomeOf(fence store.Fence, err error) store.Outcome {
 	if err == nil {

@@ -104,6 +104,8 @@ func (l *lanes) record(c store.Claim, claimed store.Claimed) (room bool) {
 			}
 		}
 	}
+	// A backlog that is being parked takes its turns as one that is being run does.
+	l.filled = append(l.filled, claimed.Parked...)
 	if !claimed.More || len(l.filled) == before {
 		l.filled = nil
 	}

@@ -37,8 +37,10 @@ func (n *Node) RunDue(ctx context.Context) error {
 func (n *Node) busy(ctx context.Context) (bool, error) {
 	n.inFlight.awaitClaims()
 	running := n.inFlight.size() > 0
-	if err := n.duties[store.DependantsDuty].catchUp(ctx); err != nil {
-		return false, err
+	for _, name := range []string{store.DependantsDuty, store.GatesDuty} {
+		if err := n.duties[name].catchUp(ctx); err != nil {
+			return false, err
+		}
 	}
 	now, err := store.Now(ctx, n.control)
 	if err != nil {

@@ -57,7 +57,7 @@ func (n *Node) wire() {
 	n.river = store.NewRiver()
 	n.queues = newQueueSet()
 	n.alarm = newAlarm(n.control, config.Queues, config.Poll, n.onDue, n.river.Wake)
-	n.inFlight = newInFlight(n.background)
+	n.inFlight = newInFlight(context.WithValue(n.background, databaseKey{}, n.control))
 	n.finisher = newFinisher(n.control, config.Logger)
 	n.wireLease()
 	n.wireWorkers()

@@ -29,7 +29,7 @@ func (n *Node) newQueue(name string) *queue {
 	limits := store.Limits{Lane: n.config.LaneLimit, Share: share(concurrency) * batch, Bytes: n.config.Bytes, ShareBytes: share(n.config.Bytes)}
 	return &queue{
 		description: store.NodeQueue{Name: name, Concurrency: concurrency},
-		base:        store.Claim{Node: n.config.ID, Queue: name, Executors: n.description.Executors}, batch: batch,
+		base:        store.Claim{Node: n.config.ID, Queue: name, Executors: n.description.Executors, Format: n.description.Format}, batch: batch,
 		pool: n.control, logger: n.config.Logger, lease: n.lease, inFlight: n.inFlight, alarm: n.alarm, workers: n.workers,
 		lanes: newLanes(limits), patience: patience{outages: n.outages}, onFailure: n.reconciler.sweep.hurry,
 	}

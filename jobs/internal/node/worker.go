@@ -106,7 +106,7 @@ func (w *worker) conclude(ctx context.Context, ends []ended, took time.Duration)
 }
 
 func (w *worker) timeout(a *attempt) time.Duration {
-	return cmp.Or(a.task.Metadata.Timeout.Duration(), w.Timeout)
+	return cmp.Or(a.task.Timeout(), w.Timeout)
 }
 
 var errTimeout = errors.New("timeout")

@@ -30,7 +30,7 @@ func Add(ctx context.Context, db DB, spec Spec) (Result, error) {
 
 // AddMany adds all of the tasks or none, and returns their results in order.
 // Of a new task it reads only what the database chose: to send the rest back
-// would be a good part of the cost. A key's holder comes whole, as JSON.
+// would be a good part of the cost. A key's holder comes whole, as JSON, as does a task that may be parked.
 func AddMany(ctx context.Context, db DB, specs []Spec) ([]Result, error) {
 	results := make([]Result, len(specs))
 	scan := func(row pgx.CollectableRow) (_ struct{}, err error) {
@@ -53,7 +53,7 @@ func AddMany(ctx context.Context, db DB, specs []Spec) ([]Result, error) {
 		return struct{}{}, err
 	}
 	_, err := session.All(ctx, db, scan, `
-		SELECT r.n - 1, r.verdict, CASE WHEN r.verdict <> 'created' THEN `+taskJSON+` END,
+		SELECT r.n - 1, r.verdict, CASE WHEN r.verdict <> 'created' OR j.format IS NOT NULL AND j.state = 'pending' THEN `+taskJSON+` END,
 		       j.id, j.priority, j.max_attempts, j.state = 'pending', j.created_at, j.scheduled_at
 		FROM duetime.add_tasks($1)`+expandJob, encode(specs))
 	return results, err

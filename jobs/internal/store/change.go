@@ -47,6 +47,7 @@ type Change struct {
 	Due
 	Shift   *Micros  `json:"shift_us,omitempty"`
 	Content *Content `json:"content,omitempty"`
+	Run     bool     `json:"run,omitempty"`
 }
 
 // Content replaces what a task carries, if the task is still the version that was read.
@@ -55,22 +56,24 @@ type Content struct {
 	ModifiedAt time.Time `json:"modified_at,omitzero"`
 	Args       Args      `json:"args"`
 	Envelope   string    `json:"envelope,omitempty"`
+	Endpoint   string    `json:"endpoint,omitempty"`
+	Format     int       `json:"format,omitempty"`
+	// EditorFormat is the newest that this build knows. A task of a newer one is refused.
+	EditorFormat int `json:"editor_format"`
 }
 
-// Update changes a pending task.
-func Update(ctx context.Context, db DB, key string, change Change, actor string) (Result, error) {
+// addressed is the key of a [Ref], given as $1 and $2. It is null, and so finds no task, if the key has passed to another.
+const addressed = `duetime.key_if($1, nullif($2::bigint, 0))`
+
+// Update changes a pending task, or runs a pending or failed one.
+func Update(ctx context.Context, db DB, ref Ref, change Change, actor string) (Result, error) {
 	return session.One(ctx, db, scanResult,
-		`SELECT r.verdict, `+taskColumns+` FROM duetime.update_task($1, $2, nullif($3, ''))`+expandJob, key, encode(change), actor)
-}
-
-// Run makes a pending or failed task due now.
-func Run(ctx context.Context, db DB, key, actor string) (Result, error) {
-	return session.One(ctx, db, scanResult, `SELECT r.verdict, `+taskColumns+` FROM duetime.run_task($1, nullif($2, ''))`+expandJob, key, actor)
+		`SELECT r.verdict, `+taskColumns+` FROM duetime.update_task(`+addressed+`, $3, nullif($4, ''))`+expandJob, ref.Key, ref.ID, encode(change), actor)
 }
 
 // Cancel cancels a pending task or asks a running one to stop, and returns it as it then is.
-func Cancel(ctx context.Context, db DB, key, actor string) (*Task, error) {
-	return session.One(ctx, db, scanTask, `SELECT `+taskColumns+` FROM duetime.cancel_task($1, nullif($2, '')) j`, key, actor)
+func Cancel(ctx context.Context, db DB, ref Ref, actor string) (*Task, error) {
+	return session.One(ctx, db, scanTask, `SELECT `+taskColumns+` FROM duetime.cancel_task(`+addressed+`, nullif($3, '')) j`, ref.Key, ref.ID, actor)
 }
 
 // Cancelled counts the tasks that were cancelled, and those that were asked to stop.

@@ -16,6 +16,7 @@ type Claim struct {
 	Queue      string
 	Executors  []string
 	Limit      int
+	Format     int // the newest that the node knows
 	Limits     Limits
 	Room       map[string]int
 	FullLanes  []string
@@ -36,19 +37,21 @@ type Claimed struct {
 	More     bool       // claim again at once
 	Passed   bool       // due tasks were passed over
 	Refused  bool       // no task was looked at
+	Parked   []string   // the lanes of the tasks that were parked at gates
 }
 
 // claimSQL returns a row for each task, and one that has no task but the rest of the answer.
 var claimSQL = `
 	WITH c AS MATERIALIZED (
-		SELECT * FROM duetime.choose_tasks($1, $2, $3, $4, $5, $6, coalesce($7::text[], '{}'), $8, $9, nullif($10::text, '')::duetime.place[]))
-	SELECT c.at, c.seen, coalesce(c.places::text, ''), c.next_due, c.more, c.passed, c.refused, ` + taskColumns + `
+		SELECT * FROM duetime.choose_tasks($1, $2, $3, $4, $5, $6, coalesce($7::text[], '{}'), $8, $9, nullif($10::text, '')::duetime.place[],
+			known_format => $11))
+	SELECT c.at, c.seen, coalesce(c.places::text, ''), c.next_due, c.more, c.passed, c.refused, c.parked, ` + taskColumns + `
 	FROM c FULL JOIN (SELECT started.* FROM c, duetime.start_tasks(c.versions, $1, c.at) AS started) AS j ON false`
 
 // Run makes the claim.
 func (c Claim) Run(ctx context.Context, db DB) (Claimed, error) {
 	var claimed Claimed
-	answer := []any{&claimed.At, &claimed.Bookmark.Seen, &claimed.Bookmark.Places, &claimed.NextDue, &claimed.More, &claimed.Passed, &claimed.Refused}
+	answer := []any{&claimed.At, &claimed.Bookmark.Seen, &claimed.Bookmark.Places, &claimed.NextDue, &claimed.More, &claimed.Passed, &claimed.Refused, &claimed.Parked}
 	skipped := make([]any, len(answer))
 	scan := func(row pgx.CollectableRow) (*Task, error) {
 		values := row.RawValues()
@@ -59,7 +62,7 @@ func (c Claim) Run(ctx context.Context, db DB) (Claimed, error) {
 	}
 	limits := []int{c.Limits.Lane, c.Limits.Share, c.Limits.Bytes, c.Limits.ShareBytes}
 	tasks, err := session.All(ctx, db, scan, claimSQL,
-		c.Node, c.Queue, c.Executors, c.Limit, limits, encode(c.Room), c.FullLanes, c.TakePoison, c.Bookmark.Seen, c.Bookmark.Places)
+		c.Node, c.Queue, c.Executors, c.Limit, limits, encode(c.Room), c.FullLanes, c.TakePoison, c.Bookmark.Seen, c.Bookmark.Places, c.Format)
 	if err != nil {
 		return Claimed{}, err
 	}

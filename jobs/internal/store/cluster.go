@@ -54,27 +54,27 @@ func Queues(ctx context.Context, db DB, name string, limit int) ([]Queue, error)
 
 // changeQueue updates a queue, and has the nodes look at it again. It returns
 // [pgx.ErrNoRows] for an unknown queue.
-func changeQueue[T any](ctx context.Context, db DB, name, assignment string, value T) error {
+func changeQueue[T any](ctx context.Context, db DB, name, actor, assignment string, value T) error {
 	_, err := session.One(ctx, db, pgx.RowTo[*string], `
-		UPDATE duetime.river_queue SET `+assignment+`, updated_at = now() WHERE name = $1
-		RETURNING duetime.notify('`+listen.DueChannel+`', name || ' 0')::text`, name, value)
+		UPDATE duetime.river_queue SET `+assignment+`, updated_at = now() WHERE name = $1 AND duetime.act_as($3)
+		RETURNING duetime.notify('`+listen.DueChannel+`', name || ' 0')::text`, name, value, actor)
 	return err
 }
 
 // SetPaused pauses or resumes a queue. The claim reads River's own flag, so a
 // pause holds from its commit, whether made here or in River UI.
-func SetPaused(ctx context.Context, db DB, name string, paused bool) error {
-	return changeQueue(ctx, db, name, `paused_at = CASE WHEN $2 THEN coalesce(paused_at, now()) END`, paused)
+func SetPaused(ctx context.Context, db DB, name string, paused bool, actor string) error {
+	return changeQueue(ctx, db, name, actor, `paused_at = CASE WHEN $2 THEN coalesce(paused_at, now()) END`, paused)
 }
 
 // SetRate limits a queue's starts per second; 0 lifts the limit.
-func SetRate(ctx context.Context, db DB, name string, rate float64) error {
-	return changeQueue(ctx, db, name, `rate = nullif($2::float8, 0), rate_free_at = NULL`, rate)
+func SetRate(ctx context.Context, db DB, name string, rate float64, actor string) error {
+	return changeQueue(ctx, db, name, actor, `rate = nullif($2::float8, 0), rate_free_at = NULL`, rate)
 }
 
 // MakeQueue makes a queue, and reports whether it is new.
-func MakeQueue(ctx context.Context, db DB, name string) (bool, error) {
-	return session.One(ctx, db, pgx.RowTo[bool], `SELECT duetime.make_queue($1)`, name)
+func MakeQueue(ctx context.Context, db DB, name, actor string) (bool, error) {
+	return session.One(ctx, db, pgx.RowTo[bool], `SELECT duetime.make_queue($1) WHERE duetime.act_as($2)`, name, actor)
 }
 
 // Why a queue is not deleted.
@@ -86,8 +86,8 @@ const (
 )
 
 // DeleteQueue deletes a queue, or returns why not.
-func DeleteQueue(ctx context.Context, db DB, name string) (refusal string, err error) {
-	return session.One(ctx, db, pgx.RowTo[string], `SELECT coalesce(duetime.delete_queue($1), '')`, name)
+func DeleteQueue(ctx context.Context, db DB, name, actor string) (refusal string, err error) {
+	return session.One(ctx, db, pgx.RowTo[string], `SELECT coalesce(duetime.delete_queue($1), '') WHERE duetime.act_as($2)`, name, actor)
 }
 
 // Node is a node as the database knows it.

@@ -41,7 +41,7 @@ func columnsOf(t *Task, metadata *string) [24]column {
 		{`j.created_at`, &t.CreatedAt},
 		{`j.attempted_at`, &t.StartedAt},
 		{`j.finalized_at`, &t.FinishedAt},
-		{`j.metadata::text`, metadata},
+		{`CASE WHEN j.format IS NULL THEN j.metadata ELSE duetime.annotated(j.metadata, j.state, j.gate, j.scheduled_at, j.inherited) END::text`, metadata},
 	}
 }
 

@@ -42,6 +42,20 @@ func ReleaseDependants(ctx context.Context, db DB, since time.Time, limit int) (
 	return session.One(ctx, db, pgx.RowTo[bool], `SELECT duetime.release_settled($1, $2) > 0`, limit, since)
 }
 
+// GatesDuty is the duty of answering the calls to gates that no claim has.
+const GatesDuty = "gates"
+
+// FirstCall finds the first call from since on that is due.
+func FirstCall(ctx context.Context, db DB, since time.Time) (sweep.Finding, error) {
+	return session.One(ctx, db, pgx.RowToStructByPos[sweep.Finding], `
+		SELECT now, (SELECT min(at) FROM duetime.gate_call WHERE at BETWEEN $1 AND now) FROM (SELECT duetime.clock() AS now) AS clock`, since)
+}
+
+// AnswerCalls answers some calls from since on, and reports whether it did any. db must be at read committed.
+func AnswerCalls(ctx context.Context, db DB, since time.Time) (bool, error) {
+	return session.One(ctx, db, pgx.RowTo[bool], `SELECT duetime.answer_left_calls($1) > 0`, since)
+}
+
 // Nudge has every node do a duty once the caller's transaction commits.
 func Nudge(ctx context.Context, db DB, duty string) error {
 	return session.Exec(ctx, db, `SELECT duetime.notify($1, $2)`, listen.DutyChannel, duty)

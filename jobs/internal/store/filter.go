@@ -1,26 +1,44 @@
 package store
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-
-	"github.com/duetime/duetime/internal/session"
 )
 
 // Filter selects tasks. A zero field selects all.
 type Filter struct {
-	State     string
-	Executor  string
-	Queue     string
-	Group     string
-	KeyPrefix string
-	DueAfter  time.Time // inclusive
-	DueBefore time.Time // exclusive
+	State     string    `json:"state,omitempty"`
+	Executor  string    `json:"executor,omitempty"`
+	Queue     string    `json:"queue,omitempty"`
+	Group     string    `json:"group,omitempty"`
+	KeyPrefix string    `json:"key_prefix,omitempty"`
+	DueAfter  time.Time `json:"due_after,omitzero"`  // inclusive
+	DueBefore time.Time `json:"due_before,omitzero"` // exclusive
+	Search
+}
+
+// Search is the part of a filter that no index serves.
+type Search struct {
+	Host     string `json:"host,omitempty"` // in lower case
+	Endpoint string `json:"endpoint,omitempty"`
+	Error    string `json:"error,omitempty"`
+	Retrying *bool  `json:"retrying,omitempty"`
+}
+
+// isRetrying holds for a task that has made an attempt, and waits for the time or the turn of its next.
+const isRetrying = "(state IN ('retryable', 'pending') AND attempt > 0)"
+
+// states returns those of River's that the filter's tasks can be in.
+func (f Filter) states() []string {
+	states := riverStates(f.State)
+	if f.Retrying != nil && *f.Retrying {
+		return slices.DeleteFunc(states, func(state string) bool { return state != "retryable" && state != "pending" })
+	}
+	return states
 }
 
 // riverStates returns River's states for one of ours, or for all.
@@ -75,44 +93,23 @@ func (q *query) where(f Filter) string {
 	if !f.DueBefore.IsZero() {
 		where += " AND scheduled_at < " + q.param(f.DueBefore)
 	}
+	return where + q.search(f.Search)
+}
+
+// search returns conditions that each start with AND.
+func (q *query) search(s Search) (where string) {
+	if s.Host != "" {
+		// A callback's lane is its host and any port.
+		where += fmt.Sprintf(" AND (kind = 'webhook' AND endpoint = '' AND starts_with(lane || ':', %s)) IS TRUE", q.param(s.Host+":"))
+	}
+	if s.Endpoint != "" {
+		where += " AND endpoint = " + q.param(s.Endpoint)
+	}
+	if s.Error != "" {
+		where += fmt.Sprintf(" AND strpos(lower(errors[cardinality(errors)] ->> 'error'), lower(%s)) > 0", q.param(s.Error))
+	}
+	if s.Retrying != nil {
+		where += fmt.Sprintf(" AND %s IS %t", isRetrying, *s.Retrying)
+	}
 	return where
-}
-
-// An Action is a change to every task of a filter.
-type Action struct {
-	states  []string // those that it can change, so that it reads no tasks of the others
-	applies string   // which of their tasks it would change
-	change  string   // the call, given their ids, the actor and the shift
-}
-
-// The actions.
-var (
-	CancelAll = Action{append(riverStates("pending"), "running"), "true", "(SELECT cancelled + running FROM duetime.cancel_tasks(ids, actor))"}
-	RunAll    = Action{append(riverStates("pending"), "discarded"), "duetime.runnable(id, state, key)", "duetime.run_tasks(ids, actor)"}
-	ShiftAll  = Action{riverStates("pending"), "true", "duetime.move_tasks(ids, NULL, shift, actor)"}
-)
-
-func (a Action) from(f Filter, q *query) string {
-	states := slices.DeleteFunc(riverStates(f.State), func(state string) bool { return !slices.Contains(a.states, state) })
-	return fmt.Sprintf("FROM duetime.river_job WHERE state = ANY (%s) AND %s AND %s", stateArray(states), q.where(f), a.applies)
-}
-
-// Count returns how many tasks Apply would change.
-func (a Action) Count(ctx context.Context, db DB, f Filter) (int, error) {
-	q := newQuery()
-	sql := "SELECT count(*) " + a.from(f, q)
-	return session.One(ctx, db, pgx.RowTo[int], sql, q.args...)
-}
-
-// Apply changes the tasks in one statement, so that it is never half done. It
-// locks those tasks only, and the nodes pass over locked tasks.
-func (a Action) Apply(ctx context.Context, db DB, f Filter, shift time.Duration, actor string) (int, error) {
-	q := newQuery()
-	sql := fmt.Sprintf(`
-		WITH given AS MATERIALIZED (
-			SELECT ARRAY(SELECT id %s ORDER BY id + 0 FOR NO KEY UPDATE) AS ids,
-			       nullif(%s::text, '') AS actor, duetime.microseconds(%s) AS shift)
-		SELECT %s FROM given`,
-		a.from(f, q), q.param(actor), q.param(int64(ToMicros(shift))), a.change)
-	return session.One(ctx, db, pgx.RowTo[int], sql, q.args...)
 }

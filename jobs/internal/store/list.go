@@ -30,7 +30,10 @@ type Position struct {
 // starts. The planner cannot know the latter, and a wrong guess reads the whole
 // table. So List tries both ways in turn with a growing budget, and costs a small
 // multiple of the better one.
-func List(ctx context.Context, db DB, f Filter, past Position, descending bool, limit int) ([]*Task, error) {
+//
+// A [Search] has to read the tasks one by one. If its page is not full at
+// searchBudget, List returns what it has found, and how far it has read.
+func List(ctx context.Context, db DB, f Filter, past Position, descending bool, limit int) (tasks []*Task, stopped *Position, err error) {
 	l := listing{db: db, filter: f, past: past, limit: limit, direction: "ASC", beyond: ">"}
 	if descending {
 		l.direction, l.beyond = "DESC", "<"
@@ -42,30 +45,39 @@ func List(ctx context.Context, db DB, f Filter, past Position, descending bool, 
 	if f.KeyPrefix != "" {
 		unordered = append(unordered, Filter{KeyPrefix: f.KeyPrefix})
 	}
-	if unordered == nil {
-		return l.walk(ctx, nil)
+	searching := f.Search != Search{}
+	if unordered == nil && !searching {
+		tasks, err = l.walk(ctx, nil)
+		return tasks, nil, err
 	}
 
 	for budget := firstBudget; ; budget *= 4 {
 		for _, part := range unordered {
 			if count, err := l.count(ctx, part, budget); err != nil {
-				return nil, err
+				return nil, nil, err
 			} else if count < budget {
-				return l.sort(ctx, part)
+				tasks, err = l.sort(ctx, part)
+				return tasks, nil, err
 			}
 		}
 		edge, err := l.edge(ctx, budget)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		if tasks, err := l.walk(ctx, edge); err != nil || edge == nil || len(tasks) == limit {
-			return tasks, err
+		if tasks, err = l.walk(ctx, edge); err != nil || edge == nil || len(tasks) == limit {
+			return tasks, nil, err
+		} else if searching && budget >= searchBudget {
+			return tasks, edge, nil
 		}
 	}
 }
 
-// firstBudget is how many tasks either way may read at its first try.
-const firstBudget = 2000
+const (
+	// firstBudget is how many tasks either way may read at its first try.
+	firstBudget = 2000
+	// searchBudget is how many tasks of each range a search reads for one page.
+	searchBudget = 32_000
+)
 
 // listing is one call of [List].
 type listing struct {
@@ -92,7 +104,7 @@ func (l listing) sort(ctx context.Context, part Filter) ([]*Task, error) {
 	q := newQuery()
 	// OFFSET 0 keeps the other conditions, and so their indexes, out of the subquery.
 	return l.page(ctx, q, fmt.Sprintf("(%s OFFSET 0) AS found WHERE state = ANY (%s) AND %s AND %s",
-		indexed(q, part, "*"), stateArray(riverStates(l.filter.State)), q.where(l.filter), l.after(q, l.past)))
+		indexed(q, part, "*"), stateArray(l.filter.states()), q.where(l.filter), l.after(q, l.past)))
 }
 
 // indexed selects a group's or a prefix's tasks in the order of their index,
@@ -117,13 +129,13 @@ func (l listing) edge(ctx context.Context, budget int) (*Position, error) {
 	return edge, err
 }
 
-// walk returns as much of the page as lies before edge, or with no edge all of it.
+// walk returns as much of the page as lies up to edge, or with no edge all of it.
 func (l listing) walk(ctx context.Context, edge *Position) ([]*Task, error) {
 	q := newQuery()
 	// The planner cannot see through coalesce, and so neither counts on these conditions nor uses their indexes.
-	where := fmt.Sprintf("coalesce(%s, false)", q.where(Filter{Group: l.filter.Group, KeyPrefix: l.filter.KeyPrefix}))
+	where := fmt.Sprintf("coalesce(%s, false)", q.where(Filter{Group: l.filter.Group, KeyPrefix: l.filter.KeyPrefix, Search: l.filter.Search}))
 	if edge != nil {
-		where += fmt.Sprintf(" AND (%s, %s) %s (scheduled_at, id)", q.param(edge.RunAt), q.param(edge.ID), l.beyond)
+		where += fmt.Sprintf(" AND (%s, %s) %s= (scheduled_at, id)", q.param(edge.RunAt), q.param(edge.ID), l.beyond)
 	}
 	return l.page(ctx, q, l.ranges(q, where, fmt.Sprintf("FETCH FIRST %d ROWS WITH TIES", l.limit)))
 }
@@ -131,7 +143,7 @@ func (l listing) walk(ctx context.Context, edge *Position) ([]*Task, error) {
 // ranges is a FROM list of the positions in a part of each range that the filter's state, executor, queue and times leave.
 func (l listing) ranges(q *query, where, part string) string {
 	f, order := l.filter, l.order("scheduled_at", "id")
-	from := fmt.Sprintf("unnest(%s) AS wanted (state)", stateArray(riverStates(f.State)))
+	from := fmt.Sprintf("unnest(%s) AS wanted (state)", stateArray(f.states()))
 	where += fmt.Sprintf(" AND state = wanted.state AND %s AND %s", q.where(Filter{DueAfter: f.DueAfter, DueBefore: f.DueBefore}), l.after(q, l.past))
 	if f.Executor != "" || f.Queue != "" {
 		from += fmt.Sprintf(", (SELECT * FROM duetime.executor_queues() WHERE %s) AS pair", q.where(Filter{Executor: f.Executor, Queue: f.Queue}))

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -21,7 +22,7 @@ type Task struct {
 	Executor    string
 	Queue       string
 	State       string // as users see it
-	Waiting     bool   // for other tasks
+	Waiting     bool   // for other tasks, or parked at a gate
 	Stopping    bool   // cancelled while running
 	Poison      bool   // it may be what kills the nodes that run it
 	LargeSize   int    // of its content in bytes, if that is large, and otherwise 0
@@ -60,11 +61,52 @@ type Metadata struct {
 	CreatedBy  string    `json:"created_by,omitempty"`
 	ModifiedBy string    `json:"modified_by,omitempty"`
 	ModifiedAt time.Time `json:"modified_at,omitzero"`
+
+	Format   int    `json:"format,omitempty"` // that a node must know to run the task
+	Endpoint string `json:"endpoint,omitempty"`
+	MaxWait  Micros `json:"max_wait_us,omitempty"`
+	Follows  int64  `json:"follows,omitempty"` // the task that was running with its key when it was debounced
+
+	// These are not stored: duetime.annotated adds them when a task is read.
+	Parked          bool   `json:"parked,omitempty"`
+	WaitingFor      string `json:"waiting_for,omitempty"` // the gate at which it is parked, once it is due
+	EndpointTimeout Micros `json:"endpoint_timeout_us,omitempty"`
 }
 
-// Get returns the task that key addresses.
-func Get(ctx context.Context, db DB, key string) (*Task, error) {
-	return session.One(ctx, db, scanTask, `SELECT `+taskColumns+` FROM duetime.task($1) j`, key)
+// Timeout returns the limit of an attempt that the task or its endpoint sets, or 0.
+func (t *Task) Timeout() time.Duration {
+	return cmp.Or(t.Metadata.Timeout, t.Metadata.EndpointTimeout).Duration()
+}
+
+// Ref is a key, and the id of one of its tasks. With an ID of 0 it is the task that the key addresses.
+type Ref struct {
+	Key string
+	ID  int64
+}
+
+// Get returns a task.
+func Get(ctx context.Context, db DB, ref Ref) (*Task, error) {
+	if ref.ID != 0 {
+		return session.One(ctx, db, scanTask, `SELECT `+taskColumns+` FROM duetime.river_job j WHERE id = $1 AND (key = $2) IS TRUE`,
+			pgx.QueryExecModeExec, ref.ID, ref.Key)
+	}
+	return session.One(ctx, db, scanTask, `SELECT `+taskColumns+` FROM duetime.task($1) j`, ref.Key)
+}
+
+// Event is an entry of a task's history of changes. From and To are JSON, or empty.
+type Event struct {
+	At                   time.Time
+	By, Action, From, To string
+}
+
+// History returns a task's creation and its changes, oldest first.
+func History(ctx context.Context, db DB, id int64) ([]Event, error) {
+	scan := func(row pgx.CollectableRow) (e Event, err error) {
+		err = row.Scan(&e.At, &e.By, &e.Action, &e.From, &e.To)
+		return e, err
+	}
+	return session.All(ctx, db, scan, `
+		SELECT at, coalesce(actor, ''), action, coalesce(old::text, ''), coalesce(new::text, '') FROM duetime.task_history($1)`, id)
 }
 
 // Attempt is a row of a task's history.

@@ -13,6 +13,7 @@ import (
 	"iter"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 )
 
@@ -36,7 +37,8 @@ type Client struct {
 // New returns a client of the server at url, which has no slash at its end.
 func New(url, token string) *Client {
 	return &Client{url, token, &http.Client{
-		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, ResponseHeaderTimeout: time.Minute},
+		// The server gives a bulk change two minutes.
+		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, ResponseHeaderTimeout: 3 * time.Minute},
 		// A redirect would turn a POST into a GET, which would then seem to succeed.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
@@ -89,13 +91,17 @@ func unanswered(ctx context.Context, err error) error {
 
 // Items yields a list's items, page after page.
 func (c *Client) Items(ctx context.Context, path string, query url.Values) iter.Seq2[json.RawMessage, error] {
+	separator := "?"
+	if strings.Contains(path, "?") {
+		separator = "&"
+	}
 	return func(yield func(json.RawMessage, error) bool) {
 		for {
 			var page struct {
 				Items      []json.RawMessage
 				NextCursor string `json:"next_cursor"`
 			}
-			text, err := c.Call(ctx, http.MethodGet, path+"?"+query.Encode(), nil)
+			text, err := c.Call(ctx, http.MethodGet, path+separator+query.Encode(), nil)
 			if err == nil {
 				err = json.Unmarshal(text, &page)
 			}

@@ -69,6 +69,7 @@ var fields = withRequestFields([]field{
 	{"when", text, sent},
 	{"async", boolean, sent},
 	{"on_conflict", text, inputOnly},
+	{"max_wait", text, inputOnly},
 	{"id", text, readOnly},
 	{"attempts", integer, readOnly},
 	{"last_error", text, readOnly},
@@ -97,6 +98,8 @@ func kindOf(t reflect.Type) kind {
 		return integer
 	case reflect.Bool:
 		return boolean
+	case reflect.Struct:
+		return object
 	}
 	return anyJSON
 }
@@ -180,11 +183,12 @@ func (t task) row(place Place) (Row, error) {
 	if !slices.Contains([]jobs.State{jobs.Pending, jobs.Running, jobs.Succeeded, jobs.Failed, jobs.Cancelled}, state) {
 		return Row{}, fmt.Errorf("state %.40q is not pending, running, succeeded, failed or cancelled", state)
 	}
-	if t.text("url") == "" && t.text("executor") == "" {
-		return Row{}, fmt.Errorf("%.40q has neither url nor executor", key)
+	callback := t.text("url") != "" || t.text("endpoint") != ""
+	if !callback && t.text("executor") == "" {
+		return Row{}, fmt.Errorf("%.40q has neither url, endpoint nor executor", key)
 	}
 	// A stored callback shows both, but a request gives one or the other.
-	if t.text("url") != "" && t.text("executor") == request.DefaultExecutor {
+	if callback && t.text("executor") == request.DefaultExecutor {
 		delete(t, "executor")
 	}
 	return Row{Place: place, Finished: state.Finished(), task: t}, nil

@@ -1,0 +1,94 @@
+package faults
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+const limitConcurrency, endpointConcurrency = 2, 20
+
+// A span is the time for which the database had an attempt running, or a task from its first start to its end.
+type span struct{ From, To time.Time }
+
+// checkGates returns the breaches of order and of limits.
+func (w *workload) checkGates() (breaches []string) {
+	attempts, whole := map[string][]span{}, map[string]span{}
+	groups := map[string][]span{} // the attempts of each limit and endpoint
+	var (
+		key, endpoint string
+		attempt       span
+		ended         time.Time
+	)
+	rows, _ := w.pool.Query(w.ctx, `
+		SELECT key, j.endpoint, started_at, finished_at, finalized_at FROM duetime.attempt JOIN duetime.river_job j ON id = task_id ORDER BY started_at`)
+	_, err := pgx.ForEachRow(rows, []any{&key, &endpoint, &attempt.From, &attempt.To, &ended}, func() error {
+		attempts[key] = append(attempts[key], attempt)
+		if whole[key] = (span{attempts[key][0].From, ended}); endpoint != "" {
+			groups[endpoint] = append(groups[endpoint], attempt)
+		}
+		return nil
+	})
+	w.ok(err)
+
+	serials := map[string][]record{}
+	for _, r := range w.records {
+		if r.limit != "" {
+			groups[r.limit] = append(groups[r.limit], attempts[r.key]...)
+		}
+		if r.serial != "" && len(attempts[r.key]) > 0 {
+			serials[r.serial] = append(serials[r.serial], r)
+		}
+	}
+	var full, inSerials int
+	for name, spans := range groups {
+		limit, reached := limitConcurrency, mostAtOnce(spans)
+		if name == "partner" {
+			limit = endpointConcurrency
+		}
+		if full += tally(reached == limit); reached > limit {
+			breaches = append(breaches, fmt.Sprintf("%s: %d ran at once", name, reached))
+		}
+	}
+	for _, records := range serials {
+		inSerials += len(records)
+		breaches = append(breaches, judgeSerial(records, whole)...)
+	}
+	w.Logf("%d tasks ran in %d serials; %d of %d limits were reached", inSerials, len(serials), full, len(groups))
+	return breaches
+}
+
+func judgeSerial(records []record, whole map[string]span) (breaches []string) {
+	// A task that was moved, or that waited for another, was not due when its client first asked.
+	asAsked := func(r record) bool { return r.moveTo.IsZero() && r.after == "" }
+	for _, a := range records {
+		for _, b := range records {
+			first, second := whole[a.key], whole[b.key]
+			if a.key == b.key || second.From.Before(first.From) {
+				continue
+			}
+			if second.From.Before(first.To) {
+				breaches = append(breaches, fmt.Sprintf("%s: it started while %s had the turn", b.key, a.key))
+			}
+			// A claim judges a moment before the start that it records.
+			if asAsked(b) && a.moveTo.IsZero() && b.due.Before(a.due) && b.acknowledged.Add(claimTime).Before(first.From) {
+				breaches = append(breaches, fmt.Sprintf("%s: it started out of turn, before %s", a.key, b.key))
+			}
+		}
+	}
+	return breaches
+}
+
+const claimTime = 250 * time.Millisecond
+
+func mostAtOnce(spans []span) (highest int) {
+	slices.SortFunc(spans, func(a, b span) int { return a.From.Compare(b.From) })
+	var running []span
+	for _, s := range spans {
+		running = append(slices.DeleteFunc(running, func(r span) bool { return !r.To.After(s.From) }), s)
+		highest = max(highest, len(running))
+	}
+	return highest
+}

@@ -1,0 +1,61 @@
+package handlers
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/duetime/duetime/app/tokens"
+	"github.com/duetime/duetime/internal/audit"
+	"github.com/duetime/duetime/jobs"
+)
+
+func (a *api) auditRoutes() {
+	route(a, operation{route: "GET /v1/audit", id: "listAudit", summary: "List who changed schedules, queues, endpoints, tokens and tasks in bulk",
+		scope: tokens.Admin, clusterWide: true}, a.listAudit)
+}
+
+// event is an entry of a task's history, or of the audit trail.
+type event struct {
+	At      instant         `json:"at"`
+	By      *string         `json:"by"`
+	Action  string          `json:"action" doc:"Of a task: created, moved, edited, run or cancelled. Of others also paused, resumed, deleted or revoked."`
+	Subject string          `json:"subject,omitempty" doc:"In the audit trail: bulk, or a kind and a name, such as queue:mail."`
+	From    json.RawMessage `json:"from" doc:"A due time, a state, or the parts that changed; for bulk, the filter."`
+	To      json.RawMessage `json:"to"`
+}
+
+func eventOf(e jobs.Event) event {
+	shown := event{At: instantOf(e.At), By: orNull(e.By), Action: e.Action}
+	if len(e.From) > 0 {
+		shown.From = e.From
+	}
+	if len(e.To) > 0 {
+		shown.To = e.To
+	}
+	return shown
+}
+
+func (a *api) getHistory(ctx context.Context, in *taskRef) (*reply[list[event]], error) {
+	events, err := jobs.Ref(*in).History(ctx, a.Pool)
+	return ok(listOf(events, eventOf)), err
+}
+
+type auditQuery struct {
+	Subject string `query:"subject" doc:"Only this one's entries."`
+	Limit   int    `query:"limit" minimum:"1" maximum:"500" doc:"100 by default."`
+	Cursor  string `query:"cursor" doc:"The next_cursor of the page before."`
+}
+
+type auditPage struct {
+	Items      []event `json:"items" nullable:"false" doc:"Newest first."`
+	NextCursor *string `json:"next_cursor" doc:"Null on the last page."`
+}
+
+func (a *api) listAudit(ctx context.Context, in *auditQuery) (*reply[auditPage], error) {
+	entries, next, err := audit.List(ctx, a.Pool, audit.Query(*in))
+	return ok(auditPage{listOf(entries, func(e audit.Entry) event {
+		shown := eventOf(e.Event)
+		shown.Subject = e.Subject
+		return shown
+	}).Items, orNull(next)}), err
+}

@@ -1,0 +1,113 @@
+package webhook
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/jobs"
+)
+
+// EndpointInfo is an endpoint as it was when it was read. Its credentials are never read back: each is "REDACTED".
+type EndpointInfo struct {
+	Endpoint
+	// Sealed means that its URL, headers, OAuth2 and Success are encrypted with a key that the context's keyring lacks, and so are empty here.
+	Sealed bool
+	Paused bool
+
+	// Attempts counts its latest that succeeded or failed, up to 100, and Succeeded those of them that did so.
+	Attempts, Succeeded int
+	// LastError is that of its last failed attempt which is still stored.
+	LastError   string
+	LastErrorAt time.Time
+
+	CreatedAt  time.Time
+	CreatedBy  string
+	ModifiedAt time.Time // zero if no caller has changed it
+	ModifiedBy string
+}
+
+const selectEndpoints = `
+	SELECT name, target, policy::text, coalesce(concurrency, 0), coalesce(rate, 0), paused,
+	       attempts, succeeded, coalesce(last_error, ''), last_error_at, created_at, created_by, modified_at, modified_by
+	FROM duetime.endpoint, duetime.endpoint_health(name, created_at)`
+
+// readEndpoints returns those of a condition, with their credentials.
+func readEndpoints(ctx context.Context, db jobs.DB, condition string, args ...any) ([]EndpointInfo, error) {
+	return session.All(ctx, db, func(row pgx.CollectableRow) (e EndpointInfo, err error) {
+		var (
+			stored, policy   string
+			failed, modified sql.NullTime
+			options          jobs.Options
+		)
+		err = row.Scan(&e.Name, &stored, &policy, &e.Concurrency, &e.Rate, &e.Paused,
+			&e.Attempts, &e.Succeeded, &e.LastError, &failed, &e.CreatedAt, &e.CreatedBy, &modified, &e.ModifiedBy)
+		if err != nil {
+			return e, err
+		}
+		e.LastErrorAt, e.CreatedAt, e.ModifiedAt = failed.Time.UTC(), e.CreatedAt.UTC(), modified.Time.UTC()
+		t, openErr := openTarget(ctx, e.Name, stored)
+		e.URL, e.Headers, e.OAuth2, e.Success, e.Sealed = t.URL, t.Headers, t.OAuth2, t.Success, openErr != nil
+		err = json.Unmarshal([]byte(policy), &options)
+		inherited := jobs.Spec{}.With(options)
+		e.Retry, e.Timeout = inherited.Retry, inherited.Timeout
+		return e, err
+	}, selectEndpoints+condition, args...)
+}
+
+// readEndpoint returns one with its credentials. locking is empty, or a locking clause.
+func readEndpoint(ctx context.Context, db jobs.DB, name, locking string) (EndpointInfo, error) {
+	if err := jobs.CallerFrom(ctx).Allow("name", name); err != nil {
+		return EndpointInfo{}, err
+	}
+	found, err := readEndpoints(ctx, db, ` WHERE name = $1 `+locking, name)
+	if err != nil {
+		return EndpointInfo{}, fmt.Errorf("read endpoint %q: %w", name, err)
+	}
+	if len(found) == 0 {
+		return EndpointInfo{}, &jobs.Error{Kind: jobs.ErrNotFound, Code: "endpoint_not_found", Detail: fmt.Sprintf("no endpoint is named %q", name)}
+	}
+	return found[0], nil
+}
+
+// GetEndpoint returns an endpoint.
+func GetEndpoint(ctx context.Context, db jobs.DB, name string) (EndpointInfo, error) {
+	info, err := readEndpoint(ctx, db, name, "")
+	info.Endpoint = info.redacted()
+	return info, err
+}
+
+// Endpoints returns a page of the endpoints that the caller may use, in order of
+// name, and the next page's cursor, which is empty at the end.
+func Endpoints(ctx context.Context, db jobs.DB, page jobs.Page) (endpoints []EndpointInfo, next string, err error) {
+	past, err := base64.RawURLEncoding.DecodeString(page.Cursor)
+	switch {
+	case err != nil || len(past) > 0 && jobs.CheckKey("cursor", string(past)) != nil:
+		return nil, "", jobs.Invalid("cursor", "%.80q is not one that a list has returned", page.Cursor)
+	case page.Limit < 0 || page.Limit > jobs.MaxPage:
+		return nil, "", jobs.Invalid("limit", "must be 1 to %d, and is %d", jobs.MaxPage, page.Limit)
+	}
+	order, limit := `name > $2 ORDER BY name`, cmp.Or(page.Limit, 100)
+	if page.Descending {
+		order = `($2 = '' OR name < $2) ORDER BY name DESC`
+	}
+	endpoints, err = readEndpoints(ctx, db, ` WHERE starts_with(name, $1) AND `+order+` LIMIT $3`, jobs.CallerFrom(ctx).KeyPrefix, string(past), limit+1)
+	if err != nil {
+		return nil, "", fmt.Errorf("list endpoints: %w", err)
+	}
+	if len(endpoints) > limit {
+		endpoints = endpoints[:limit]
+		next = base64.RawURLEncoding.EncodeToString([]byte(endpoints[limit-1].Name))
+	}
+	for i := range endpoints {
+		endpoints[i].Endpoint = endpoints[i].redacted()
+	}
+	return endpoints, next, nil
+}
