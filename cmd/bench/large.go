@@ -16,14 +16,14 @@ import (
 // releasedCommit is the first release, which is the control for large callbacks.
 const releasedCommit = "76a4b47"
 
-// release builds that commit from the repository's history, and returns the program.
-func (b *bench) release() string {
-	source, program := filepath.Join(b.dir, "release"), filepath.Join(b.dir, "duetime-release")
+// build builds a commit from the repository's history, and returns the program.
+func (b *bench) build(commit string) string {
+	source, program := filepath.Join(b.dir, commit), filepath.Join(b.dir, "duetime-"+commit)
 	// River UI gets the same plumbing as in this build.
 	const script = `mkdir "$1"; git -C ../.. archive "$2" | tar -x -C "$1"
 		go mod edit -replace="github.com/riverqueue/apiframe=$4" "$1/go.mod"
 		go build -C "$1" -o "$3" ./cmd/duetime`
-	build := exec.CommandContext(b.ctx, "sh", "-ec", script, "sh", source, releasedCommit, program, must(filepath.Abs("../../web/internal/apiframe")))
+	build := exec.CommandContext(b.ctx, "sh", "-ec", script, "sh", source, commit, program, must(filepath.Abs("../../web/internal/apiframe")))
 	build.Stderr = os.Stderr
 	check(build.Run())
 	return program
@@ -31,7 +31,7 @@ func (b *bench) release() string {
 
 // large sends callbacks of the greatest size to sixteen receivers: first they answer at once, and then after 2 s.
 func (b *bench) large() {
-	released, ours := b.sendLarge(b.release()), b.sendLarge(filepath.Join(b.dir, "duetime"))
+	released, ours := b.sendLarge(b.build(releasedCommit)), b.sendLarge(filepath.Join(b.dir, "duetime"))
 	row("5,000 callbacks of 256 KiB, to 16 hosts", "twice the first release's rate", ours.rate >= 2*released.rate,
 		"%.0f/s; the first release, %.0f/s: %.2f times", ours.rate, released.rate, ours.rate/released.rate)
 	row("… to receivers that take 2 s", "under 600 MB", ours.megabytes < 600,

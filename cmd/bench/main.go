@@ -33,6 +33,8 @@ var parts = []struct {
 	{"insert", (*bench).insert},
 	{"isolation", (*bench).isolation},
 	{"workers", (*bench).workers},
+	{"partners", (*bench).partners},
+	{"unused", (*bench).unused},
 	{"large", (*bench).large},
 	{"storm", (*bench).storm},
 	{"tenant", (*bench).tenant},

@@ -1,0 +1,143 @@
+package main
+
+import (
+	"fmt"
+	"log"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/duetime/duetime/jobs"
+)
+
+// partners measures endpoints, serials and limits.
+func (b *bench) partners() {
+	b.gatedBursts()
+	b.oneKey()
+	b.changedEndpoint()
+}
+
+// shaped is a server whose tasks say where they go, and what else they have, through a function.
+type shaped struct {
+	*duetime
+	members func(url string, id int) string
+}
+
+func (s shaped) schedule(url string, first, count int, due time.Time) {
+	tasks := make([]string, count)
+	for i := range tasks {
+		id := first + i
+		tasks[i] = fmt.Sprintf(`{"key": "%s%d", "payload": {"id": %d}, "run_at": %d, %s}`, s.prefix, id, id, due.UnixMilli(), s.members(url, id))
+	}
+	for batch := range slices.Chunk(tasks, jobs.MaxBatch) {
+		s.send("POST /v1/batch", `{"tasks": [%s]}`, strings.Join(batch, ","))
+	}
+}
+
+// throughEndpoint puts an endpoint with further JSON members before its first task.
+func throughEndpoint(s *duetime, more string) system {
+	var put sync.Once
+	return shaped{s, func(url string, _ int) string {
+		put.Do(func() {
+			s.send("PUT /v1/endpoints/partner", `{"url": %q, "headers": {"X-Api-Key": "0123456789"}%s}`, url, more)
+		})
+		return `"endpoint": "partner"`
+	}}
+}
+
+// gatedBursts has each way take five turns with plain callbacks.
+func (b *bench) gatedBursts() {
+	ways := []struct {
+		work   string
+		target float64
+		shape  func(*duetime) system
+	}{
+		{"", 0, func(s *duetime) system { return s }},
+		{"20,000 callbacks due at once, through an endpoint", 0.9, func(s *duetime) system { return throughEndpoint(s, "") }},
+		{"… over 2,000 serials", 0.5, func(s *duetime) system {
+			return shaped{s, func(url string, id int) string { return fmt.Sprintf(`"url": %q, "serial": "s%d"`, url, id%b.n(2000)) }}
+		}},
+		{"… through an endpoint with a concurrency of 200", 0, func(s *duetime) system { return throughEndpoint(s, `, "concurrency": 200`) }},
+	}
+	rates := make([][]float64, len(ways))
+	for range 5 {
+		for i, way := range ways {
+			s := b.duetime()
+			rates[i] = append(rates[i], b.callbackBurst(way.shape(s), 12*time.Second).rate())
+			s.stop()
+		}
+	}
+	for i, way := range ways[1:] {
+		ratio := medianRatio(rates[i+1], rates[0])
+		result := fmt.Sprintf("median %.0f/s; plain, %.0f/s: %.2f times", median(rates[i+1]), median(rates[0]), ratio)
+		if way.target == 0 {
+			note(way.work, "%s", result)
+		} else {
+			row(way.work, fmt.Sprintf("%g times the plain rate", way.target), ratio >= way.target, "%s", result)
+		}
+	}
+}
+
+// medianRatio is that of the turn in the middle.
+func medianRatio(ours, theirs []float64) float64 {
+	ratios := make([]float64, len(ours))
+	for i := range ratios {
+		ratios[i] = ours[i] / theirs[i]
+	}
+	return median(ratios)
+}
+
+// oneKey watches other callbacks of the queue from just before a backlog falls due.
+func (b *bench) oneKey() {
+	s, r := b.duetime(), listen()
+	defer s.stop()
+	defer r.close()
+	due := ahead(max(b.period(45*time.Second), 3*time.Second))
+	s.with("held", `, "limit": {"key": "merchant", "concurrency": 1}`).schedule(r.url+"/", 0, b.n(100_000), due)
+	if time.Until(due) < time.Second {
+		log.Panicf("the backlog was loaded %s too late", time.Since(due)+time.Second)
+	}
+	time.Sleep(time.Until(due) - time.Second)
+	late := b.bystanders(s.with("other", ""), func() { time.Sleep(b.period(20 * time.Second)) })
+	row("Callbacks, with 100,000 due under one key with a concurrency of 1", "p99 ≤ 20 ms", late.p99() <= 20*time.Millisecond, "%s", late)
+
+	// The receiver answers at once, so the time between two arrivals is a little more than that from an end to the next start.
+	r.mu.Lock()
+	arrivals := slices.SortedFunc(maps.Values(r.arrivals), time.Time.Compare)
+	r.mu.Unlock()
+	var gaps samples
+	for i, at := range arrivals[1:] {
+		gaps = append(gaps, at.Sub(arrivals[i]))
+	}
+	row("… from one of those to the next", "p50 ≤ 10 ms", gaps.p50() <= 10*time.Millisecond, "p50 %s, p99 %s, of %d", show(gaps.p50()), show(gaps.p99()), len(gaps))
+}
+
+// changedEndpoint moves an endpoint from receiver to receiver under a backlog that two nodes send.
+func (b *bench) changedEndpoint() {
+	s := b.duetime()
+	defer s.stop()
+	second := b.duetimeOn(s.database)
+	defer second.halt()
+	old := listen()
+	s.send("POST /v1/queues/webhook/pause", "")
+	throughEndpoint(s, "").schedule(old.url+"/", 0, b.n(100_000), ahead(0))
+	s.send("POST /v1/queues/webhook/resume", "")
+
+	var slowest time.Duration
+	for range 5 {
+		b.until(time.Minute, func() bool { return old.count() >= b.n(2000) })
+		next, asked := listen(), time.Now()
+		s.send("PUT /v1/endpoints/partner", `{"url": "%s/"}`, next.url)
+		if !b.until(time.Minute, func() bool { return next.count() >= b.n(5000) }) {
+			log.Panicf("only %d callbacks came to the new receiver", next.count())
+		}
+		old.close()
+		slowest = max(slowest, slices.MaxFunc(slices.Collect(maps.Values(old.arrivals)), time.Time.Compare).Sub(asked))
+		old = next
+	}
+	old.close()
+	row("A changed endpoint, under 100,000 callbacks on two nodes", "in force within 1 s", slowest <= time.Second,
+		"the last callback to the old URL came %s after the request, at worst of five", show(slowest))
+}
