@@ -94,7 +94,8 @@ func TestTheAuditTrailHasEachChangeOnceAndRetentionBoundsItAndHistory(t *testing
 	page := s.get("/v1/audit?subject=schedule:s&limit=2").is(200, "items.1.from", `{"every":"3600s"}`, "items.1.to", `{"task":"changed","every":"7200s"}`)
 	s.get("/v1/audit?subject=schedule:s&cursor="+page.at("next_cursor")).is(200, "items.#", "1", "next_cursor", "null")
 
-	s.value(`SELECT duetime.reschedule('k', now() + interval '1 day') FROM generate_series(1, 510)`)
+	s.value(`SELECT duetime.reschedule('k', now() + interval '1 day') FROM generate_series(1, 1000)`)
+	equal(t, "whether the oldest changes are gone", s.value(`SELECT count(*) < 1000 FROM duetime.task_change`), "t")
 	s.get("/v1/tasks/k/history").is(200, "items.#", "501")
 	s.call("DELETE /v1/tasks/k", "").is(200)
 	config := s.config

@@ -179,10 +179,14 @@ func TestARateSpacesStartsAndLeavesNothingBehind(t *testing.T) {
 	for i, key := range []string{"a", "b", "c"} {
 		want(w, "the start of "+key, w.await(key, jobs.Succeeded).StartedAt.Sub(first.CreatedAt).Round(30*time.Minute), time.Duration(i)*time.Hour)
 	}
-	want(w, "the rows of idle gates", w.count(`SELECT (SELECT count(*) FROM duetime.gate) + (SELECT count(*) FROM duetime.gate_call)`), 0)
-	jobstest.Jump(t, w.pool, 31*24*time.Hour)
+	want(w, "the calls that are left", w.count(`SELECT count(*) FROM duetime.gate_call`), 0)
+	w.addMany([]string{"far", "parked"}, jobs.Limit{Key: "in use", Concurrency: 1}, jobs.After(100*24*time.Hour))
 	w.ok(runner.RunDue(w.ctx))
-	want(w, "the figures that outlast retention", w.count(`SELECT count(*) FROM duetime.limit_figures`), 0)
+	jobstest.Jump(t, w.pool, 32*24*time.Hour)
+	w.ok(runner.RunDue(w.ctx))
+	want(w, "the limits that outlast retention", w.count(`SELECT count(*) FROM (SELECT gate FROM duetime.limit_figures UNION SELECT name FROM duetime.gate) AS kept`), 1)
+	jobstest.Advance(t, w.pool, runner, 70*24*time.Hour)
+	w.await("parked", jobs.Succeeded)
 }
 
 func TestABacklogUnderOneKeyIsStoredOutOfTheClaimsWay(t *testing.T) {

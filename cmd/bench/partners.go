@@ -17,6 +17,7 @@ func (b *bench) partners() {
 	b.gatedBursts()
 	b.oneKey()
 	b.changedEndpoint()
+	b.gatesBehindSnapshot()
 }
 
 // shaped is a server whose tasks say where they go, and what else they have, through a function.
@@ -140,4 +141,27 @@ func (b *bench) changedEndpoint() {
 	old.close()
 	row("A changed endpoint, under 100,000 callbacks on two nodes", "in force within 1 s", slowest <= time.Second,
 		"the last callback to the old URL came %s after the request, at worst of five", show(slowest))
+}
+
+// gatesBehindSnapshot has one limit, and one serial, let many tasks through while no dead row can be removed.
+func (b *bench) gatesBehindSnapshot() {
+	for _, gate := range []struct {
+		work, members string
+		count         int
+	}{
+		{"Behind an open snapshot, 50,000 callbacks under one limit of 100", `, "limit": {"key": "k", "concurrency": 100}`, 50_000},
+		{"… and 5,000 in one serial", `, "serial": "s"`, 5000},
+	} {
+		s, r, count := b.duetime(), listen(), b.n(gate.count)
+		release := b.holdSnapshot(s.database)
+		s.send("POST /v1/queues/webhook/pause", "")
+		s.with("", gate.members).schedule(r.url+"/", 0, count, ahead(0))
+		s.send("POST /v1/queues/webhook/resume", "")
+		arrivals := slices.Sorted(slices.Values(b.lateness(r, slices.Repeat([]time.Time{time.Now()}, count))))
+		tenth := count / 10
+		note(gate.work, "the first tenth at %.0f/s, and the last at %.0f/s", samples(arrivals[:tenth]).peerRate(), samples(arrivals[count-tenth:]).peerRate())
+		release()
+		r.close()
+		s.stop()
+	}
 }

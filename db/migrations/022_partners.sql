@@ -20,24 +20,33 @@ CREATE UNIQUE INDEX task_in_serial ON duetime.river_job
 CREATE INDEX task_in_line ON duetime.river_job (gate, queue, kind, endpoint, priority, scheduled_at, id)
     WHERE gate IS NOT NULL AND finalized_at IS NULL;
 
--- What a limit or an endpoint has let start. There is a row only while that matters.
+-- One of the lines in task_in_line, and a place in it before which no task is parked.
+CREATE TYPE duetime.line AS (queue text, kind text, endpoint text, priority integer, due_at timestamptz, id bigint);
+
+-- What a limit or an endpoint has let start, and where tasks wait for it. db/sql/lines.sql explains the numbers.
 CREATE TABLE duetime.gate (
-    name       text COLLATE "C" PRIMARY KEY,
-    holders    bigint[] NOT NULL, -- tasks that may still be running
-    started_at timestamptz,       -- the last start, as its rate counts it
-    called_for timestamptz        -- a call is waiting for this instant
-) WITH (fillfactor = 50);
+    name       text COLLATE "C" NOT NULL,
+    number     bigint NOT NULL,
+    holders    bigint[],       -- tasks that may still be running
+    lines      duetime.line[],
+    started_at timestamptz,    -- the last start, as its rate counts it; of number 0, when the gate was last known to be in use
+    called_for timestamptz,    -- a call is waiting for this instant
+    PRIMARY KEY (name, number)
+);
+CREATE INDEX gate_by_age ON duetime.gate (started_at) WHERE number = 0;
 
 CREATE TYPE duetime.gate_state AS (
-    name text, next bigint, room integer, holders bigint[], spacing interval, free_at timestamptz, started_at timestamptz, called_for timestamptz);
+    name text, next bigint, room integer, spacing interval, free_at timestamptz,
+    number bigint, holders bigint[], lines duetime.line[], started_at timestamptz, called_for timestamptz);
 
--- A request to look at a gate's line. Rows are only added and deleted, so nobody waits to write one.
+-- A request to look at a gate. Rows are only added and deleted, so nobody waits to write one.
 CREATE TABLE duetime.gate_call (
     gate     text COLLATE "C" NOT NULL,
     queue    text NOT NULL, -- whose claims answer it; empty for the duty alone
     executor text NOT NULL,
     at       timestamptz NOT NULL,
-    wide     boolean NOT NULL
+    wide     boolean NOT NULL,
+    parked   duetime.line   -- where the caller has parked a task, if it has
 );
 CREATE INDEX gate_call_by_queue ON duetime.gate_call (queue, at);
 CREATE INDEX gate_call_by_time ON duetime.gate_call (at);
@@ -697,7 +706,9 @@ BEGIN
     )
     SELECT count(*), min(scheduled_at), max(scheduled_at) INTO moved, earliest, latest FROM changed;
     PERFORM duetime.check_due(field, earliest, at), duetime.check_due(field, latest, at);
-    PERFORM duetime.trim_changes(id) FROM unnest(ids) AS id;
+    IF random() < 0.05 THEN
+        PERFORM duetime.trim_changes(id) FROM unnest(ids) AS id;
+    END IF;
     RETURN moved;
 END $$;
 
@@ -1230,30 +1241,6 @@ LANGUAGE sql STABLE BEGIN ATOMIC
     FROM duetime.river_job WHERE serial = name COLLATE "C" AND finalized_at IS NULL;
 END;
 
-CREATE OR REPLACE FUNCTION duetime.lines_at(gate_name text, OUT queue text, OUT kind text, OUT endpoint text, OUT priority smallint) RETURNS SETOF record
-LANGUAGE plpgsql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp
-SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $$
-BEGIN
-    SELECT j.queue, j.kind, j.endpoint, j.priority INTO queue, kind, endpoint, priority FROM duetime.river_job j
-    WHERE j.gate = gate_name COLLATE "C" AND j.finalized_at IS NULL ORDER BY j.queue, j.kind, j.endpoint, j.priority LIMIT 1;
-    WHILE FOUND LOOP
-        RETURN NEXT;
-        -- With priority + 1 and >=, the scan starts past this line. With > it would read through it.
-        SELECT j.queue, j.kind, j.endpoint, j.priority INTO queue, kind, endpoint, priority FROM duetime.river_job j
-        WHERE j.gate = gate_name COLLATE "C" AND j.finalized_at IS NULL
-          AND (j.queue, j.kind, j.endpoint, j.priority) >= (lines_at.queue, lines_at.kind, lines_at.endpoint COLLATE "C", lines_at.priority + 1)
-        ORDER BY j.queue, j.kind, j.endpoint, j.priority LIMIT 1;
-    END LOOP;
-END $$;
-
-CREATE OR REPLACE FUNCTION duetime.in_line(gate_name text, queue_name text, executor text, endpoint_name text, rank integer)
-RETURNS TABLE (due timestamptz, id bigint, parked boolean, written_by xid8)
-LANGUAGE sql STABLE BEGIN ATOMIC
-    SELECT scheduled_at, id, state = 'pending', written_by FROM duetime.river_job
-    WHERE gate = gate_name COLLATE "C" AND finalized_at IS NULL
-      AND queue = queue_name AND kind = executor AND endpoint = endpoint_name COLLATE "C" AND priority = rank;
-END;
-
 CREATE OR REPLACE FUNCTION duetime.figures_of(gate_name text) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $$
@@ -1293,8 +1280,9 @@ BEGIN
     END IF;
 
     figures := duetime.figures_of(gate_name);
-    SELECT ARRAY(SELECT id FROM duetime.river_job WHERE id = ANY (holders) AND (state = 'running') IS TRUE), started_at, called_for
-    INTO g.holders, g.started_at, g.called_for FROM duetime.gate WHERE name = gate_name COLLATE "C";
+    SELECT number, ARRAY(SELECT id FROM duetime.river_job WHERE id = ANY (holders) AND (state = 'running') IS TRUE), lines, started_at, called_for
+    INTO g.number, g.holders, g.lines, g.started_at, g.called_for FROM duetime.stored_gate(gate_name);
+    g.lines := coalesce(g.lines, '{}');
     g.holders := coalesce(g.holders, '{}');
     g.room := greatest(coalesce((figures ->> 'concurrency')::integer, 2147483647) - cardinality(g.holders), 0);
 
@@ -1308,26 +1296,6 @@ BEGIN
         g.room := least(g.room, greatest(floor(date_part('epoch', at - g.free_at) / date_part('epoch', g.spacing)) + 1, 0));
     END IF;
     RETURN g;
-END $$;
-
-CREATE OR REPLACE FUNCTION duetime.save_gate(g duetime.gate_state) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    INSERT INTO duetime.gate VALUES (g.name, g.holders, g.started_at, g.called_for)
-    ON CONFLICT (name) DO UPDATE SET holders = excluded.holders, started_at = excluded.started_at, called_for = excluded.called_for;
-END $$;
-
-CREATE OR REPLACE FUNCTION duetime.forget_figures(before timestamptz, at timestamptz, max_rows integer) RETURNS integer
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $$
-DECLARE
-    old tid[] := ARRAY(SELECT ctid FROM duetime.limit_figures WHERE noted_at < before ORDER BY noted_at LIMIT max_rows FOR UPDATE SKIP LOCKED);
-BEGIN
-    UPDATE duetime.limit_figures f SET noted_at = at
-    WHERE ctid = ANY (old) AND NOT EXISTS (SELECT FROM duetime.limit_figures WHERE gate = f.gate AND number > f.number OFFSET 0)
-      AND (EXISTS (SELECT FROM duetime.gate WHERE name = f.gate OFFSET 0) OR EXISTS (SELECT FROM duetime.lines_at(f.gate)));
-    DELETE FROM duetime.limit_figures WHERE ctid = ANY (old);
-    RETURN cardinality(old);
 END $$;
 
 CREATE OR REPLACE FUNCTION duetime.annotated(metadata jsonb, state duetime.river_job_state, gate text, due timestamptz, inherited jsonb) RETURNS jsonb
@@ -1354,7 +1322,9 @@ CREATE OR REPLACE FUNCTION duetime.record_change(task bigint, at timestamptz, ac
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     INSERT INTO duetime.task_change (task_id, at, actor, action, old, new) VALUES (task, at, actor, action, old, new);
-    PERFORM duetime.trim_changes(task);
+    IF random() < 0.05 THEN
+        PERFORM duetime.trim_changes(task);
+    END IF;
 END $$;
 
 CREATE OR REPLACE FUNCTION duetime.editable_parts(job duetime.river_job) RETURNS TABLE (name text, stored text, shown jsonb)
@@ -1403,7 +1373,8 @@ BEGIN
             WHEN count(*) < 500 AND (count(*) > 0 OR NOT job.metadata ? 'modified_at' OR job.state = 'cancelled') THEN
                 coalesce((array_agg(c.old ORDER BY c.number) FILTER (WHERE c.action IN ('moved', 'run')))[1], duetime.shown_instant(job.due_at)) END
         FROM duetime.task_change c WHERE c.task_id = task;
-        RETURN QUERY SELECT c.at, c.actor, c.action, c.old, c.new FROM duetime.task_change c WHERE c.task_id = task ORDER BY c.number;
+        RETURN QUERY SELECT c.at, c.actor, c.action, c.old, c.new
+        FROM (SELECT * FROM duetime.task_change WHERE task_id = task ORDER BY number DESC LIMIT 500) AS c ORDER BY c.number;
         RETURN QUERY SELECT * FROM duetime.final_cancel(job);
     END LOOP;
 END $$;
@@ -1411,46 +1382,131 @@ END $$;
 CREATE OR REPLACE FUNCTION duetime.key_if(task_key text, task bigint) RETURNS text
 LANGUAGE sql VOLATILE RETURN CASE WHEN task IS NULL THEN task_key WHEN (duetime.lock_task(task_key)).id = task THEN task_key END;
 
+CREATE OR REPLACE FUNCTION duetime.stored_gate(gate_name text) RETURNS SETOF duetime.gate
+LANGUAGE sql STABLE BEGIN ATOMIC
+    SELECT name, number, holders, lines, started_at, called_for FROM duetime.gate WHERE name = gate_name COLLATE "C" ORDER BY number DESC LIMIT 1;
+END;
+
+CREATE OR REPLACE FUNCTION duetime.save_gate(g duetime.gate_state) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+BEGIN
+    IF g.number IS NULL THEN
+        INSERT INTO duetime.gate (name, number, started_at) VALUES (g.name, 0, duetime.clock());
+    ELSE
+        DELETE FROM duetime.gate WHERE name = g.name COLLATE "C" AND number = g.number;
+    END IF;
+    INSERT INTO duetime.gate VALUES (g.name, coalesce(g.number, 0) + 1, g.holders, g.lines, g.started_at, g.called_for);
+END $$;
+
+CREATE OR REPLACE FUNCTION duetime.tidy_lines(lines duetime.line[]) RETURNS duetime.line[]
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = on AS $$
+BEGIN
+    RETURN ARRAY(SELECT DISTINCT ON (queue, kind, endpoint, priority) l::duetime.line FROM unnest(lines) AS l
+                 ORDER BY queue, kind, endpoint, priority, due_at, id);
+END $$;
+
+CREATE OR REPLACE FUNCTION duetime.in_line(gate_name text, line duetime.line) RETURNS TABLE (due timestamptz, id bigint, parked boolean, written_by xid8)
+LANGUAGE sql STABLE BEGIN ATOMIC
+    SELECT j.scheduled_at, j.id, j.state = 'pending', j.written_by FROM duetime.river_job j
+    WHERE j.gate = gate_name COLLATE "C" AND j.finalized_at IS NULL
+      AND j.queue = (line).queue AND j.kind = (line).kind AND j.endpoint = (line).endpoint COLLATE "C" AND j.priority = (line).priority
+      AND (j.scheduled_at, j.id) >= ((line).due_at, (line).id);
+END;
+
+CREATE OR REPLACE FUNCTION duetime.first_in_line(gate_name text, line duetime.line, max_tasks integer) RETURNS TABLE (due timestamptz, id bigint, parked boolean)
+LANGUAGE plpgsql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $$
+BEGIN
+    RETURN QUERY SELECT l.due, l.id, l.parked FROM duetime.in_line(gate_name, line) AS l ORDER BY l.due, l.id LIMIT max_tasks;
+END $$;
+
+CREATE OR REPLACE FUNCTION duetime.read_lines(gate_name text, INOUT lines duetime.line[], max_tasks integer, at timestamptz, OUT parked bigint[])
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = on AS $$
+BEGIN
+    SELECT coalesce(array_agg((l.queue, l.kind, l.endpoint, l.priority, t.due, t.id)::duetime.line) FILTER (WHERE t.n = 1), '{}'),
+           coalesce(array_agg(t.id ORDER BY t.due > at, l.priority, t.due, t.id) FILTER (WHERE t.is_parked), '{}')
+    INTO lines, parked
+    FROM unnest(lines) AS l, duetime.first_in_line(gate_name, l::duetime.line, max_tasks) WITH ORDINALITY AS t (due, id, is_parked, n);
+END $$;
+
+CREATE OR REPLACE FUNCTION duetime.forget_gates(before timestamptz, at timestamptz, max_rows integer) RETURNS integer
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $$
+DECLARE
+    names     text[] := ARRAY(SELECT name FROM duetime.gate WHERE number = 0 AND started_at < before AND duetime.lock_gate(name)
+                              ORDER BY started_at LIMIT least(max_rows, duetime.gate_step()));
+    gate_name text;
+    g         duetime.gate_state;
+    old       tid[];
+BEGIN
+    FOREACH gate_name IN ARRAY names LOOP
+        g := duetime.read_gate(gate_name, at);
+        IF g.started_at >= before OR cardinality(g.holders) + cardinality((duetime.read_lines(g.name, g.lines, 1, at)).lines) > 0 THEN
+            UPDATE duetime.gate SET started_at = at WHERE name = gate_name COLLATE "C" AND number = 0;
+        ELSE
+            DELETE FROM duetime.gate WHERE name = gate_name COLLATE "C";
+        END IF;
+    END LOOP;
+    IF cardinality(names) = duetime.gate_step() THEN
+        RETURN max_rows; -- There are more.
+    END IF;
+
+    old := ARRAY(SELECT ctid FROM duetime.limit_figures WHERE noted_at < before ORDER BY noted_at LIMIT max_rows FOR UPDATE SKIP LOCKED);
+    UPDATE duetime.limit_figures f SET noted_at = at
+    WHERE ctid = ANY (old) AND NOT EXISTS (SELECT FROM duetime.limit_figures WHERE gate = f.gate AND number > f.number OFFSET 0)
+      AND EXISTS (SELECT FROM duetime.gate WHERE name = f.gate AND number = 0 OFFSET 0);
+    DELETE FROM duetime.limit_figures WHERE ctid = ANY (old);
+    RETURN greatest(cardinality(names), cardinality(old));
+END $$;
+
 CREATE OR REPLACE FUNCTION duetime.if_limited(endpoint_name text) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN (SELECT name FROM duetime.endpoint WHERE name = endpoint_name COLLATE "C" AND limited);
 END $$;
 
-CREATE OR REPLACE FUNCTION duetime.line_up(task bigint, metadata jsonb, queue_name text, executor text, rank integer, due_at timestamptz, at timestamptz,
+CREATE OR REPLACE FUNCTION duetime.line_up(task bigint, metadata jsonb, queue_name text, executor text, rank integer, own_due timestamptz, at timestamptz,
     OUT gate text, OUT parked boolean)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $$
 DECLARE
-    endpoint  text := coalesce(metadata ->> 'endpoint', '');
-    gate_name text;
-    before    record; -- the task just before it
-    room      integer;
+    recently     constant timestamptz := at - interval '100 milliseconds';
+    own_endpoint text := coalesce(metadata ->> 'endpoint', '');
+    gate_name    text;
+    before       record; -- the task just before it
+    room         integer;
+    g            duetime.gate_state;
+    line         duetime.line;
 BEGIN
     parked := false;
-    FOREACH gate_name IN ARRAY duetime.gates_of(metadata, CASE WHEN endpoint <> '' THEN duetime.if_limited(endpoint) END) LOOP
+    FOREACH gate_name IN ARRAY duetime.gates_of(metadata, CASE WHEN own_endpoint <> '' THEN duetime.if_limited(own_endpoint) END) LOOP
         IF duetime.serial_of(gate_name) IS NOT NULL THEN
             SELECT s.parked_at = gate_name AS parked, s.written_by INTO before FROM duetime.in_serial(metadata ->> 'serial') AS s
-            WHERE s.due <= due_at AND s.id IS DISTINCT FROM task ORDER BY s.due DESC, s.rank DESC LIMIT 1;
+            WHERE s.due <= own_due AND s.id IS DISTINCT FROM task ORDER BY s.due DESC, s.rank DESC LIMIT 1;
             parked := FOUND;
         ELSE
             gate := coalesce(gate, gate_name);
-            SELECT l.parked, l.written_by INTO before FROM duetime.in_line(gate_name, queue_name, executor, endpoint, rank) AS l
-            WHERE l.due <= due_at AND l.id IS DISTINCT FROM task ORDER BY l.due DESC, l.id DESC LIMIT 1;
-            parked := before.parked IS TRUE;
-            IF NOT parked THEN
-                room := least((duetime.read_gate(gate_name, at)).room, duetime.gate_step());
-                parked := room = (SELECT count(*) FROM (
-                    SELECT FROM duetime.in_line(gate_name, queue_name, executor, endpoint, rank) AS l
-                    WHERE l.due <= due_at AND l.id IS DISTINCT FROM task ORDER BY l.due DESC, l.id DESC LIMIT room) AS ahead);
+            g := duetime.read_gate(gate_name, at);
+            -- It looks back as far as tasks are known to wait, and no further into the dead entries, unless it is dated back itself.
+            line := (queue_name, executor, own_endpoint, rank, CASE WHEN own_due < recently THEN '-infinity' ELSE least(recently, (
+                SELECT l.due_at FROM unnest(g.lines) AS l WHERE (l.queue, l.kind, l.endpoint, l.priority) = (queue_name, executor, own_endpoint, rank))) END, 0);
+            SELECT l.parked, l.written_by INTO before FROM duetime.in_line(gate_name, line) AS l
+            WHERE l.due <= own_due AND l.id IS DISTINCT FROM task ORDER BY l.due DESC, l.id DESC LIMIT 1;
+            IF before.written_by = pg_current_xact_id() THEN -- A batch counts all of its own, however long it takes.
+                line.due_at := least(line.due_at, transaction_timestamp());
             END IF;
+            room := least(g.room, duetime.gate_step());
+            parked := CASE WHEN room = 0 OR before.parked THEN true WHEN NOT FOUND THEN false ELSE room = (SELECT count(*) FROM (
+                SELECT FROM duetime.in_line(gate_name, line) AS l
+                WHERE l.due <= own_due AND l.id IS DISTINCT FROM task ORDER BY l.due DESC, l.id DESC LIMIT room) AS ahead) END;
+            line.due_at := own_due;
         END IF;
 
         IF parked THEN
             gate := gate_name;
             -- One call serves all that a transaction parks in a line.
             IF (before.parked AND before.written_by = pg_current_xact_id()) IS NOT TRUE THEN
-                PERFORM duetime.call_gate(gate, queue_name, executor, at, announced => due_at < at + interval '3 seconds');
+                PERFORM duetime.call_gate(gate, queue_name, executor, at, parked => line, announced => own_due < at + interval '3 seconds');
             END IF;
             RETURN;
         END IF;
@@ -1496,7 +1552,7 @@ DECLARE
 BEGIN
     <<tasks>>
     FOR task IN
-        SELECT j.ctid, j.id, j.priority, j.scheduled_at, j.queue, j.kind, j.lane, j.gate, j.metadata -> 'limit' AS figures,
+        SELECT j.ctid, j.id, j.priority, j.scheduled_at, j.queue, j.kind, j.endpoint, j.lane, j.gate, j.metadata -> 'limit' AS figures,
                duetime.gates_of(j.metadata, e.name) AS gates, duetime.expired(j.metadata, j.due_at, at) AS expired
         FROM duetime.river_job j LEFT JOIN LATERAL (SELECT name FROM duetime.endpoint WHERE name = j.endpoint AND limited OFFSET 0) AS e ON true
         WHERE j.ctid = ANY (versions) AND (j.gated OR e.name IS NOT NULL) ORDER BY j.priority, j.scheduled_at, j.id
@@ -1527,6 +1583,9 @@ BEGIN
         IF closed IS NOT NULL THEN
             parked := parked || task.ctid;
             parked_at := parked_at || closed;
+            g := states[i];
+            g.lines := g.lines || (task.queue, task.kind, task.endpoint, task.priority, task.scheduled_at, task.id)::duetime.line;
+            states[i] := g;
             parked_lanes := coalesce(parked_lanes, '{}') || array_remove(ARRAY[task.lane], NULL);
             -- It leaves a later gate's line without having used the room that it was woken for.
             IF task.gate <> ALL (task.gates[:array_position(task.gates, closed)] || recalled) THEN
@@ -1559,10 +1618,13 @@ BEGIN
         CONTINUE WHEN duetime.serial_of(g.name) IS NOT NULL;
         i := array_position(names, g.name);
         -- No task's end tells of the room that a rate makes, or of more than one step has woken tasks for.
-        IF g.free_at > at AND g.free_at IS DISTINCT FROM g.called_for
-           OR used[i] AND (g.free_at <= at OR g.room + cardinality(g.holders) > duetime.gate_step()) THEN
+        IF cardinality(g.lines) > 0 AND (g.free_at > at AND g.free_at IS DISTINCT FROM g.called_for
+           OR used[i] AND (g.free_at <= at OR g.room + cardinality(g.holders) > duetime.gate_step())) THEN
             g.called_for := greatest(g.free_at, at);
             PERFORM duetime.call_gate(g.name, task.queue, executors[i], g.called_for);
+        END IF;
+        IF g.name = ANY (parked_at) THEN
+            g.lines := duetime.tidy_lines(g.lines);
         END IF;
         PERFORM duetime.save_gate(g);
     END LOOP;
@@ -1680,7 +1742,8 @@ BEGIN
              ORDER BY finalized_at LIMIT 1) AS old;
     IF first IS NULL AND (EXISTS (SELECT FROM duetime.retention WHERE retain > finished OR retain_failed > failed)
                        OR EXISTS (SELECT FROM duetime.node WHERE died_at < now() - interval '1 hour')
-                       OR least((SELECT min(a.at) FROM duetime.audit a), (SELECT min(noted_at) FROM duetime.limit_figures))
+                       OR least((SELECT min(a.at) FROM duetime.audit a), interval '24 hours' + least(
+                                (SELECT min(noted_at) FROM duetime.limit_figures), (SELECT min(started_at) FROM duetime.gate WHERE number = 0)))
                           < at - duetime.record_period(retain, retain_failed)) THEN
         first := at;
     END IF;
@@ -1708,7 +1771,7 @@ BEGIN
     DELETE FROM duetime.audit WHERE number = ANY (ARRAY(
         SELECT a.number FROM duetime.audit a WHERE a.at < before ORDER BY a.at LIMIT max_rows FOR UPDATE SKIP LOCKED));
     GET DIAGNOSTICS entries = ROW_COUNT;
-    RETURN greatest(deleted, entries, duetime.forget_figures(before, at, max_rows));
+    RETURN greatest(deleted, entries, duetime.forget_gates(before - interval '24 hours', at, max_rows));
 END $$;
 
 CREATE OR REPLACE FUNCTION duetime.forget_tasks() RETURNS trigger
@@ -1893,7 +1956,7 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION duetime.call_gate(gate_name text, own_queue text, own_executor text, at timestamptz,
-    wide boolean DEFAULT false, announced boolean DEFAULT true) RETURNS void
+    parked duetime.line DEFAULT NULL, wide boolean DEFAULT false, announced boolean DEFAULT true) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $$
 DECLARE
@@ -1909,13 +1972,15 @@ BEGIN
             executors[1] := line.kind;
         END IF;
     ELSE
-        FOR line IN SELECT DISTINCT queue, kind FROM duetime.lines_at(gate_name) WHERE (queue, kind) <> (own_queue, own_executor) LOOP
+        FOR line IN
+            SELECT DISTINCT l.queue, l.kind FROM duetime.stored_gate(gate_name) AS g, unnest(g.lines) AS l WHERE (l.queue, l.kind) <> (own_queue, own_executor)
+        LOOP
             queues := queues || line.queue;
             executors := executors || line.kind;
         END LOOP;
     END IF;
     FOR i IN 1..cardinality(queues) LOOP
-        INSERT INTO duetime.gate_call VALUES (gate_name, queues[i], executors[i], at, wide);
+        INSERT INTO duetime.gate_call VALUES (gate_name, queues[i], executors[i], at, wide, parked);
         IF announced THEN
             PERFORM duetime.announce_soon(queues[i], executors[i], at);
         END IF;
@@ -1938,7 +2003,8 @@ BEGIN
     FOREACH gate_name IN ARRAY duetime.gates_of(OLD.metadata, OLD.endpoint) LOOP
         -- The end of a parked task makes no room where it was parked.
         CONTINUE WHEN OLD.state = 'pending' AND OLD.gate = gate_name AND NEW.finalized_at IS NOT NULL;
-        PERFORM duetime.call_gate(gate_name, NEW.queue, NEW.kind, duetime.clock());
+        PERFORM duetime.call_gate(gate_name, NEW.queue, NEW.kind, duetime.clock(), CASE WHEN NEW.state = 'pending' AND NEW.gate = gate_name
+            THEN (NEW.queue, NEW.kind, NEW.endpoint, NEW.priority, NEW.scheduled_at, NEW.id)::duetime.line END);
     END LOOP;
     RETURN NULL;
 END $$;
@@ -1946,26 +2012,6 @@ END $$;
 CREATE OR REPLACE TRIGGER tell_gates AFTER UPDATE OF scheduled_at, finalized_at, queue ON duetime.river_job FOR EACH ROW
     WHEN (OLD.gated)
     EXECUTE FUNCTION duetime.tell_gates();
-
-CREATE OR REPLACE FUNCTION duetime.first_parked(g duetime.gate_state, wide boolean, at timestamptz) RETURNS bigint[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
-BEGIN
-    RETURN ARRAY(
-        SELECT first.id FROM duetime.lines_at(g.name) AS line, LATERAL (
-            SELECT * FROM duetime.first_in_line(g.name, line.queue, line.kind, line.endpoint, line.priority,
-                                                least(g.room, duetime.gate_step()) * CASE WHEN wide THEN 2 ELSE 1 END)) AS first
-        WHERE first.parked ORDER BY first.due > at, line.priority, first.due, first.id);
-END $$;
-
-CREATE OR REPLACE FUNCTION duetime.first_in_line(gate_name text, queue_name text, executor text, endpoint_name text, rank integer, max_tasks integer)
-RETURNS TABLE (due timestamptz, id bigint, parked boolean)
-LANGUAGE plpgsql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp
-SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $$
-BEGIN
-    RETURN QUERY SELECT l.due, l.id, l.parked FROM duetime.in_line(gate_name, queue_name, executor, endpoint_name, rank) AS l
-    ORDER BY l.due, l.id LIMIT max_tasks;
-END $$;
 
 CREATE OR REPLACE FUNCTION duetime.answer_calls(queue_name text, since timestamptz, at timestamptz, OUT answered integer, OUT woken duetime.place[])
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
@@ -1975,6 +2021,9 @@ DECLARE
     call    record;
     task    record;
     g       duetime.gate_state;
+    read    record;
+    stored  duetime.gate_state;
+    step    integer;
     first   bigint[];
     names   text[];
     wanted  bigint[];
@@ -1987,8 +2036,9 @@ BEGIN
             DELETE FROM duetime.gate_call WHERE ctid = ANY (ARRAY(
                 SELECT ctid FROM duetime.gate_call c
                 WHERE c.queue = queue_name AND c.at BETWEEN since AND answer_calls.at AND duetime.lock_gate(c.gate) LIMIT duetime.gate_step()))
-            RETURNING gate, executor, wide)
-        SELECT gate, min(executor) AS executor, bool_or(wide) AS wide, count(*) AS calls FROM taken GROUP BY gate
+            RETURNING gate, executor, wide, parked)
+        SELECT gate, min(executor) AS executor, bool_or(wide) AS wide, count(*) AS calls, array_agg(parked) FILTER (WHERE parked IS NOT NULL) AS lines
+        FROM taken GROUP BY gate
     LOOP
         answered := answered + call.calls;
         names := names || call.gate;
@@ -1996,15 +2046,26 @@ BEGIN
         IF duetime.serial_of(g.name) IS NOT NULL THEN
             first := array_remove(ARRAY[g.next], NULL);
         ELSE
-            first := CASE WHEN g.room > 0 THEN duetime.first_parked(g, call.wide, at) ELSE '{}' END;
-            IF NOT call.wide AND cardinality(first) > least(g.room, duetime.gate_step()) THEN
-                first := first[:least(g.room, duetime.gate_step())];
+            stored := g;
+            step := least(g.room, duetime.gate_step());
+            first := '{}';
+            IF call.lines IS NOT NULL THEN
+                g.lines := duetime.tidy_lines(g.lines || call.lines);
+            END IF;
+            IF step > 0 AND cardinality(g.lines) > 0 THEN
+                read := duetime.read_lines(g.name, g.lines, step * CASE WHEN call.wide THEN 2 ELSE 1 END, at);
+                g.lines := read.lines;
+                first := read.parked;
+            END IF;
+            IF NOT call.wide AND cardinality(first) > step THEN
+                first := first[:step];
                 PERFORM duetime.call_gate(g.name, queue_name, call.executor, later, wide => true);
-            ELSIF g.free_at > at AND g.free_at IS DISTINCT FROM g.called_for THEN
+            ELSIF g.free_at > at AND g.free_at IS DISTINCT FROM g.called_for AND cardinality(g.lines) > 0 THEN
                 g.called_for := g.free_at;
-                PERFORM duetime.call_gate(g.name, queue_name, call.executor, g.free_at), duetime.save_gate(g);
-            ELSIF cardinality(first) + cardinality(g.holders) = 0 AND (g.free_at > at) IS NOT TRUE THEN
-                DELETE FROM duetime.gate WHERE name = g.name COLLATE "C" AND NOT EXISTS (SELECT FROM duetime.lines_at(g.name));
+                PERFORM duetime.call_gate(g.name, queue_name, call.executor, g.free_at);
+            END IF;
+            IF (g.lines, g.called_for) IS DISTINCT FROM (stored.lines, stored.called_for) THEN
+                PERFORM duetime.save_gate(g);
             END IF;
         END IF;
         wanted := wanted || first;

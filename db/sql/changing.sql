@@ -78,7 +78,9 @@ BEGIN
     )
     SELECT count(*), min(scheduled_at), max(scheduled_at) INTO moved, earliest, latest FROM changed;
     PERFORM duetime.check_due(field, earliest, at), duetime.check_due(field, latest, at);
-    PERFORM duetime.trim_changes(id) FROM unnest(ids) AS id;
+    IF random() < 0.05 THEN
+        PERFORM duetime.trim_changes(id) FROM unnest(ids) AS id;
+    END IF;
     RETURN moved;
 END $$;
 

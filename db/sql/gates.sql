@@ -55,33 +55,6 @@ LANGUAGE sql STABLE BEGIN ATOMIC
     FROM duetime.river_job WHERE serial = name COLLATE "C" AND finalized_at IS NULL;
 END;
 
--- The lines at a limit or an endpoint, at one probe of task_in_line for each. Tasks that
--- differ in any of these stand apart, so that those which nobody takes hold up no others.
-CREATE FUNCTION duetime.lines_at(gate_name text, OUT queue text, OUT kind text, OUT endpoint text, OUT priority smallint) RETURNS SETOF record
-LANGUAGE plpgsql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp
-SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $$
-BEGIN
-    SELECT j.queue, j.kind, j.endpoint, j.priority INTO queue, kind, endpoint, priority FROM duetime.river_job j
-    WHERE j.gate = gate_name COLLATE "C" AND j.finalized_at IS NULL ORDER BY j.queue, j.kind, j.endpoint, j.priority LIMIT 1;
-    WHILE FOUND LOOP
-        RETURN NEXT;
-        -- With priority + 1 and >=, the scan starts past this line. With > it would read through it.
-        SELECT j.queue, j.kind, j.endpoint, j.priority INTO queue, kind, endpoint, priority FROM duetime.river_job j
-        WHERE j.gate = gate_name COLLATE "C" AND j.finalized_at IS NULL
-          AND (j.queue, j.kind, j.endpoint, j.priority) >= (lines_at.queue, lines_at.kind, lines_at.endpoint COLLATE "C", lines_at.priority + 1)
-        ORDER BY j.queue, j.kind, j.endpoint, j.priority LIMIT 1;
-    END LOOP;
-END $$;
-
--- The tasks of one line, parked or awake. Sorted by due and id, they are read from task_in_line.
-CREATE FUNCTION duetime.in_line(gate_name text, queue_name text, executor text, endpoint_name text, rank integer)
-RETURNS TABLE (due timestamptz, id bigint, parked boolean, written_by xid8)
-LANGUAGE sql STABLE BEGIN ATOMIC
-    SELECT scheduled_at, id, state = 'pending', written_by FROM duetime.river_job
-    WHERE gate = gate_name COLLATE "C" AND finalized_at IS NULL
-      AND queue = queue_name AND kind = executor AND endpoint = endpoint_name COLLATE "C" AND priority = rank;
-END;
-
 -- The figures of a limit or an endpoint: {"concurrency", "rate"}.
 CREATE FUNCTION duetime.figures_of(gate_name text) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
@@ -129,8 +102,9 @@ BEGIN
     END IF;
 
     figures := duetime.figures_of(gate_name);
-    SELECT ARRAY(SELECT id FROM duetime.river_job WHERE id = ANY (holders) AND (state = 'running') IS TRUE), started_at, called_for
-    INTO g.holders, g.started_at, g.called_for FROM duetime.gate WHERE name = gate_name COLLATE "C";
+    SELECT number, ARRAY(SELECT id FROM duetime.river_job WHERE id = ANY (holders) AND (state = 'running') IS TRUE), lines, started_at, called_for
+    INTO g.number, g.holders, g.lines, g.started_at, g.called_for FROM duetime.stored_gate(gate_name);
+    g.lines := coalesce(g.lines, '{}');
     g.holders := coalesce(g.holders, '{}');
     g.room := greatest(coalesce((figures ->> 'concurrency')::integer, 2147483647) - cardinality(g.holders), 0);
 
@@ -144,29 +118,6 @@ BEGIN
         g.room := least(g.room, greatest(floor(date_part('epoch', at - g.free_at) / date_part('epoch', g.spacing)) + 1, 0));
     END IF;
     RETURN g;
-END $$;
-
--- The caller holds the gate's lock. Above read committed this fails if the row has
--- changed since the snapshot, and so no stale view can let too many start.
-CREATE FUNCTION duetime.save_gate(g duetime.gate_state) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    INSERT INTO duetime.gate VALUES (g.name, g.holders, g.started_at, g.called_for)
-    ON CONFLICT (name) DO UPDATE SET holders = excluded.holders, started_at = excluded.started_at, called_for = excluded.called_for;
-END $$;
-
--- Deletes up to max_rows figures that were noted before an instant, but for the newest of a limit that is in use.
-CREATE FUNCTION duetime.forget_figures(before timestamptz, at timestamptz, max_rows integer) RETURNS integer
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $$
-DECLARE
-    old tid[] := ARRAY(SELECT ctid FROM duetime.limit_figures WHERE noted_at < before ORDER BY noted_at LIMIT max_rows FOR UPDATE SKIP LOCKED);
-BEGIN
-    UPDATE duetime.limit_figures f SET noted_at = at
-    WHERE ctid = ANY (old) AND NOT EXISTS (SELECT FROM duetime.limit_figures WHERE gate = f.gate AND number > f.number OFFSET 0)
-      AND (EXISTS (SELECT FROM duetime.gate WHERE name = f.gate OFFSET 0) OR EXISTS (SELECT FROM duetime.lines_at(f.gate)));
-    DELETE FROM duetime.limit_figures WHERE ctid = ANY (old);
-    RETURN cardinality(old);
 END $$;
 
 -- A task's metadata, with what a node needs to know of its gates and its endpoint.

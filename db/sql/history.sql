@@ -6,6 +6,7 @@ CREATE FUNCTION duetime.shown_instant(at timestamptz) RETURNS jsonb
 LANGUAGE sql STABLE RETURN to_jsonb(to_char(at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.MS"Z"'));
 
 -- Keeps a task's newest 500 changes, which is as many as can be read. The caller has the task locked.
+-- It is called for one change in twenty, so that the others do not pay for the count.
 CREATE FUNCTION duetime.trim_changes(task bigint) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $$
@@ -18,7 +19,9 @@ CREATE FUNCTION duetime.record_change(task bigint, at timestamptz, actor text, a
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     INSERT INTO duetime.task_change (task_id, at, actor, action, old, new) VALUES (task, at, actor, action, old, new);
-    PERFORM duetime.trim_changes(task);
+    IF random() < 0.05 THEN
+        PERFORM duetime.trim_changes(task);
+    END IF;
 END $$;
 
 -- The parts of a task that can be edited: each as it is stored, and as its history may show it.
@@ -71,7 +74,8 @@ BEGIN
             WHEN count(*) < 500 AND (count(*) > 0 OR NOT job.metadata ? 'modified_at' OR job.state = 'cancelled') THEN
                 coalesce((array_agg(c.old ORDER BY c.number) FILTER (WHERE c.action IN ('moved', 'run')))[1], duetime.shown_instant(job.due_at)) END
         FROM duetime.task_change c WHERE c.task_id = task;
-        RETURN QUERY SELECT c.at, c.actor, c.action, c.old, c.new FROM duetime.task_change c WHERE c.task_id = task ORDER BY c.number;
+        RETURN QUERY SELECT c.at, c.actor, c.action, c.old, c.new
+        FROM (SELECT * FROM duetime.task_change WHERE task_id = task ORDER BY number DESC LIMIT 500) AS c ORDER BY c.number;
         RETURN QUERY SELECT * FROM duetime.final_cancel(job);
     END LOOP;
 END $$;

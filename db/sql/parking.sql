@@ -12,40 +12,48 @@ END $$;
 -- This is a guess, made without a lock. It spares the claims from parking a whole
 -- backlog at the instant when that falls due. A wrong guess is put right by the
 -- claim, or by the call that is left here.
-CREATE FUNCTION duetime.line_up(task bigint, metadata jsonb, queue_name text, executor text, rank integer, due_at timestamptz, at timestamptz,
+CREATE FUNCTION duetime.line_up(task bigint, metadata jsonb, queue_name text, executor text, rank integer, own_due timestamptz, at timestamptz,
     OUT gate text, OUT parked boolean)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $$
 DECLARE
-    endpoint  text := coalesce(metadata ->> 'endpoint', '');
-    gate_name text;
-    before    record; -- the task just before it
-    room      integer;
+    recently     constant timestamptz := at - interval '100 milliseconds';
+    own_endpoint text := coalesce(metadata ->> 'endpoint', '');
+    gate_name    text;
+    before       record; -- the task just before it
+    room         integer;
+    g            duetime.gate_state;
+    line         duetime.line;
 BEGIN
     parked := false;
-    FOREACH gate_name IN ARRAY duetime.gates_of(metadata, CASE WHEN endpoint <> '' THEN duetime.if_limited(endpoint) END) LOOP
+    FOREACH gate_name IN ARRAY duetime.gates_of(metadata, CASE WHEN own_endpoint <> '' THEN duetime.if_limited(own_endpoint) END) LOOP
         IF duetime.serial_of(gate_name) IS NOT NULL THEN
             SELECT s.parked_at = gate_name AS parked, s.written_by INTO before FROM duetime.in_serial(metadata ->> 'serial') AS s
-            WHERE s.due <= due_at AND s.id IS DISTINCT FROM task ORDER BY s.due DESC, s.rank DESC LIMIT 1;
+            WHERE s.due <= own_due AND s.id IS DISTINCT FROM task ORDER BY s.due DESC, s.rank DESC LIMIT 1;
             parked := FOUND;
         ELSE
             gate := coalesce(gate, gate_name);
-            SELECT l.parked, l.written_by INTO before FROM duetime.in_line(gate_name, queue_name, executor, endpoint, rank) AS l
-            WHERE l.due <= due_at AND l.id IS DISTINCT FROM task ORDER BY l.due DESC, l.id DESC LIMIT 1;
-            parked := before.parked IS TRUE;
-            IF NOT parked THEN
-                room := least((duetime.read_gate(gate_name, at)).room, duetime.gate_step());
-                parked := room = (SELECT count(*) FROM (
-                    SELECT FROM duetime.in_line(gate_name, queue_name, executor, endpoint, rank) AS l
-                    WHERE l.due <= due_at AND l.id IS DISTINCT FROM task ORDER BY l.due DESC, l.id DESC LIMIT room) AS ahead);
+            g := duetime.read_gate(gate_name, at);
+            -- It looks back as far as tasks are known to wait, and no further into the dead entries, unless it is dated back itself.
+            line := (queue_name, executor, own_endpoint, rank, CASE WHEN own_due < recently THEN '-infinity' ELSE least(recently, (
+                SELECT l.due_at FROM unnest(g.lines) AS l WHERE (l.queue, l.kind, l.endpoint, l.priority) = (queue_name, executor, own_endpoint, rank))) END, 0);
+            SELECT l.parked, l.written_by INTO before FROM duetime.in_line(gate_name, line) AS l
+            WHERE l.due <= own_due AND l.id IS DISTINCT FROM task ORDER BY l.due DESC, l.id DESC LIMIT 1;
+            IF before.written_by = pg_current_xact_id() THEN -- A batch counts all of its own, however long it takes.
+                line.due_at := least(line.due_at, transaction_timestamp());
             END IF;
+            room := least(g.room, duetime.gate_step());
+            parked := CASE WHEN room = 0 OR before.parked THEN true WHEN NOT FOUND THEN false ELSE room = (SELECT count(*) FROM (
+                SELECT FROM duetime.in_line(gate_name, line) AS l
+                WHERE l.due <= own_due AND l.id IS DISTINCT FROM task ORDER BY l.due DESC, l.id DESC LIMIT room) AS ahead) END;
+            line.due_at := own_due;
         END IF;
 
         IF parked THEN
             gate := gate_name;
             -- One call serves all that a transaction parks in a line.
             IF (before.parked AND before.written_by = pg_current_xact_id()) IS NOT TRUE THEN
-                PERFORM duetime.call_gate(gate, queue_name, executor, at, announced => due_at < at + interval '3 seconds');
+                PERFORM duetime.call_gate(gate, queue_name, executor, at, parked => line, announced => own_due < at + interval '3 seconds');
             END IF;
             RETURN;
         END IF;
@@ -98,7 +106,7 @@ DECLARE
 BEGIN
     <<tasks>>
     FOR task IN
-        SELECT j.ctid, j.id, j.priority, j.scheduled_at, j.queue, j.kind, j.lane, j.gate, j.metadata -> 'limit' AS figures,
+        SELECT j.ctid, j.id, j.priority, j.scheduled_at, j.queue, j.kind, j.endpoint, j.lane, j.gate, j.metadata -> 'limit' AS figures,
                duetime.gates_of(j.metadata, e.name) AS gates, duetime.expired(j.metadata, j.due_at, at) AS expired
         FROM duetime.river_job j LEFT JOIN LATERAL (SELECT name FROM duetime.endpoint WHERE name = j.endpoint AND limited OFFSET 0) AS e ON true
         WHERE j.ctid = ANY (versions) AND (j.gated OR e.name IS NOT NULL) ORDER BY j.priority, j.scheduled_at, j.id
@@ -129,6 +137,9 @@ BEGIN
         IF closed IS NOT NULL THEN
             parked := parked || task.ctid;
             parked_at := parked_at || closed;
+            g := states[i];
+            g.lines := g.lines || (task.queue, task.kind, task.endpoint, task.priority, task.scheduled_at, task.id)::duetime.line;
+            states[i] := g;
             parked_lanes := coalesce(parked_lanes, '{}') || array_remove(ARRAY[task.lane], NULL);
             -- It leaves a later gate's line without having used the room that it was woken for.
             IF task.gate <> ALL (task.gates[:array_position(task.gates, closed)] || recalled) THEN
@@ -161,10 +172,13 @@ BEGIN
         CONTINUE WHEN duetime.serial_of(g.name) IS NOT NULL;
         i := array_position(names, g.name);
         -- No task's end tells of the room that a rate makes, or of more than one step has woken tasks for.
-        IF g.free_at > at AND g.free_at IS DISTINCT FROM g.called_for
-           OR used[i] AND (g.free_at <= at OR g.room + cardinality(g.holders) > duetime.gate_step()) THEN
+        IF cardinality(g.lines) > 0 AND (g.free_at > at AND g.free_at IS DISTINCT FROM g.called_for
+           OR used[i] AND (g.free_at <= at OR g.room + cardinality(g.holders) > duetime.gate_step())) THEN
             g.called_for := greatest(g.free_at, at);
             PERFORM duetime.call_gate(g.name, task.queue, executors[i], g.called_for);
+        END IF;
+        IF g.name = ANY (parked_at) THEN
+            g.lines := duetime.tidy_lines(g.lines);
         END IF;
         PERFORM duetime.save_gate(g);
     END LOOP;

@@ -16,7 +16,7 @@ LANGUAGE sql STABLE ROWS 3 SET search_path = pg_catalog, pg_temp AS $$
     FROM unnest('{completed,cancelled,discarded}'::duetime.river_job_state[]) AS final LEFT JOIN duetime.retention AS longest ON true
 $$;
 
--- The audit trail and the figures of idle limits are kept for as long as failed tasks are.
+-- The audit trail is kept for as long as failed tasks are. An idle limit is kept a day longer, which is the slowest rate's spacing.
 CREATE FUNCTION duetime.record_period(retain interval, retain_failed interval) RETURNS interval
 LANGUAGE sql STABLE RETURN (SELECT period FROM duetime.retention_periods(retain, retain_failed) WHERE state = 'discarded');
 
@@ -33,7 +33,8 @@ BEGIN
              ORDER BY finalized_at LIMIT 1) AS old;
     IF first IS NULL AND (EXISTS (SELECT FROM duetime.retention WHERE retain > finished OR retain_failed > failed)
                        OR EXISTS (SELECT FROM duetime.node WHERE died_at < now() - interval '1 hour')
-                       OR least((SELECT min(a.at) FROM duetime.audit a), (SELECT min(noted_at) FROM duetime.limit_figures))
+                       OR least((SELECT min(a.at) FROM duetime.audit a), interval '24 hours' + least(
+                                (SELECT min(noted_at) FROM duetime.limit_figures), (SELECT min(started_at) FROM duetime.gate WHERE number = 0)))
                           < at - duetime.record_period(retain, retain_failed)) THEN
         first := at;
     END IF;
@@ -63,7 +64,7 @@ BEGIN
     DELETE FROM duetime.audit WHERE number = ANY (ARRAY(
         SELECT a.number FROM duetime.audit a WHERE a.at < before ORDER BY a.at LIMIT max_rows FOR UPDATE SKIP LOCKED));
     GET DIAGNOSTICS entries = ROW_COUNT;
-    RETURN greatest(deleted, entries, duetime.forget_figures(before, at, max_rows));
+    RETURN greatest(deleted, entries, duetime.forget_gates(before - interval '24 hours', at, max_rows));
 END $$;
 
 -- Deletes what belongs to deleted tasks. A foreign key would do so too, but its check would lock the task.

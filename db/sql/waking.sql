@@ -3,7 +3,7 @@
 -- Asks for a look at a gate at an instant. The call goes to each queue that has tasks in
 -- line there, and to the caller's own, since a task may be parked before this commits.
 CREATE FUNCTION duetime.call_gate(gate_name text, own_queue text, own_executor text, at timestamptz,
-    wide boolean DEFAULT false, announced boolean DEFAULT true) RETURNS void
+    parked duetime.line DEFAULT NULL, wide boolean DEFAULT false, announced boolean DEFAULT true) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $$
 DECLARE
@@ -19,13 +19,15 @@ BEGIN
             executors[1] := line.kind;
         END IF;
     ELSE
-        FOR line IN SELECT DISTINCT queue, kind FROM duetime.lines_at(gate_name) WHERE (queue, kind) <> (own_queue, own_executor) LOOP
+        FOR line IN
+            SELECT DISTINCT l.queue, l.kind FROM duetime.stored_gate(gate_name) AS g, unnest(g.lines) AS l WHERE (l.queue, l.kind) <> (own_queue, own_executor)
+        LOOP
             queues := queues || line.queue;
             executors := executors || line.kind;
         END LOOP;
     END IF;
     FOR i IN 1..cardinality(queues) LOOP
-        INSERT INTO duetime.gate_call VALUES (gate_name, queues[i], executors[i], at, wide);
+        INSERT INTO duetime.gate_call VALUES (gate_name, queues[i], executors[i], at, wide, parked);
         IF announced THEN
             PERFORM duetime.announce_soon(queues[i], executors[i], at);
         END IF;
@@ -50,7 +52,8 @@ BEGIN
     FOREACH gate_name IN ARRAY duetime.gates_of(OLD.metadata, OLD.endpoint) LOOP
         -- The end of a parked task makes no room where it was parked.
         CONTINUE WHEN OLD.state = 'pending' AND OLD.gate = gate_name AND NEW.finalized_at IS NOT NULL;
-        PERFORM duetime.call_gate(gate_name, NEW.queue, NEW.kind, duetime.clock());
+        PERFORM duetime.call_gate(gate_name, NEW.queue, NEW.kind, duetime.clock(), CASE WHEN NEW.state = 'pending' AND NEW.gate = gate_name
+            THEN (NEW.queue, NEW.kind, NEW.endpoint, NEW.priority, NEW.scheduled_at, NEW.id)::duetime.line END);
     END LOOP;
     RETURN NULL;
 END $$;
@@ -60,36 +63,13 @@ CREATE TRIGGER tell_gates AFTER UPDATE OF scheduled_at, finalized_at, queue ON d
     WHEN (OLD.gated)
     EXECUTE FUNCTION duetime.tell_gates();
 
--- The parked tasks for which a gate has room, the most urgent first. Of a limit or an endpoint
--- those are among the first of each line, where an awake task keeps its place until it starts.
--- wide looks twice as far, past tasks that callers have locked.
-CREATE FUNCTION duetime.first_parked(g duetime.gate_state, wide boolean, at timestamptz) RETURNS bigint[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
-BEGIN
-    RETURN ARRAY(
-        SELECT first.id FROM duetime.lines_at(g.name) AS line, LATERAL (
-            SELECT * FROM duetime.first_in_line(g.name, line.queue, line.kind, line.endpoint, line.priority,
-                                                least(g.room, duetime.gate_step()) * CASE WHEN wide THEN 2 ELSE 1 END)) AS first
-        WHERE first.parked ORDER BY first.due > at, line.priority, first.due, first.id);
-END $$;
-
--- It is a function of its own so that it can be denied a sort.
-CREATE FUNCTION duetime.first_in_line(gate_name text, queue_name text, executor text, endpoint_name text, rank integer, max_tasks integer)
-RETURNS TABLE (due timestamptz, id bigint, parked boolean)
-LANGUAGE plpgsql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp
-SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $$
-BEGIN
-    RETURN QUERY SELECT l.due, l.id, l.parked FROM duetime.in_line(gate_name, queue_name, executor, endpoint_name, rank) AS l
-    ORDER BY l.due, l.id LIMIT max_tasks;
-END $$;
-
 -- Answers some of the calls that were made to a queue for instants from since to at, and counts them.
 -- woken has the places of that queue's tasks which it has woken.
 --
 -- It wakes the most urgent tasks, as many as there is room for. If others were as
 -- near the front of their own lines, or were locked, it leaves a wide call for
--- 100 ms later. That wakes them all, if the room has not been used by then.
+-- 100 ms later. If the room has not been used by then, that wakes them all, and
+-- looks twice as far, past tasks that callers have locked.
 CREATE FUNCTION duetime.answer_calls(queue_name text, since timestamptz, at timestamptz, OUT answered integer, OUT woken duetime.place[])
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
@@ -98,6 +78,9 @@ DECLARE
     call    record;
     task    record;
     g       duetime.gate_state;
+    read    record;
+    stored  duetime.gate_state;
+    step    integer;
     first   bigint[];
     names   text[];
     wanted  bigint[];
@@ -110,8 +93,9 @@ BEGIN
             DELETE FROM duetime.gate_call WHERE ctid = ANY (ARRAY(
                 SELECT ctid FROM duetime.gate_call c
                 WHERE c.queue = queue_name AND c.at BETWEEN since AND answer_calls.at AND duetime.lock_gate(c.gate) LIMIT duetime.gate_step()))
-            RETURNING gate, executor, wide)
-        SELECT gate, min(executor) AS executor, bool_or(wide) AS wide, count(*) AS calls FROM taken GROUP BY gate
+            RETURNING gate, executor, wide, parked)
+        SELECT gate, min(executor) AS executor, bool_or(wide) AS wide, count(*) AS calls, array_agg(parked) FILTER (WHERE parked IS NOT NULL) AS lines
+        FROM taken GROUP BY gate
     LOOP
         answered := answered + call.calls;
         names := names || call.gate;
@@ -119,15 +103,26 @@ BEGIN
         IF duetime.serial_of(g.name) IS NOT NULL THEN
             first := array_remove(ARRAY[g.next], NULL);
         ELSE
-            first := CASE WHEN g.room > 0 THEN duetime.first_parked(g, call.wide, at) ELSE '{}' END;
-            IF NOT call.wide AND cardinality(first) > least(g.room, duetime.gate_step()) THEN
-                first := first[:least(g.room, duetime.gate_step())];
+            stored := g;
+            step := least(g.room, duetime.gate_step());
+            first := '{}';
+            IF call.lines IS NOT NULL THEN
+                g.lines := duetime.tidy_lines(g.lines || call.lines);
+            END IF;
+            IF step > 0 AND cardinality(g.lines) > 0 THEN
+                read := duetime.read_lines(g.name, g.lines, step * CASE WHEN call.wide THEN 2 ELSE 1 END, at);
+                g.lines := read.lines;
+                first := read.parked;
+            END IF;
+            IF NOT call.wide AND cardinality(first) > step THEN
+                first := first[:step];
                 PERFORM duetime.call_gate(g.name, queue_name, call.executor, later, wide => true);
-            ELSIF g.free_at > at AND g.free_at IS DISTINCT FROM g.called_for THEN
+            ELSIF g.free_at > at AND g.free_at IS DISTINCT FROM g.called_for AND cardinality(g.lines) > 0 THEN
                 g.called_for := g.free_at;
-                PERFORM duetime.call_gate(g.name, queue_name, call.executor, g.free_at), duetime.save_gate(g);
-            ELSIF cardinality(first) + cardinality(g.holders) = 0 AND (g.free_at > at) IS NOT TRUE THEN
-                DELETE FROM duetime.gate WHERE name = g.name COLLATE "C" AND NOT EXISTS (SELECT FROM duetime.lines_at(g.name));
+                PERFORM duetime.call_gate(g.name, queue_name, call.executor, g.free_at);
+            END IF;
+            IF (g.lines, g.called_for) IS DISTINCT FROM (stored.lines, stored.called_for) THEN
+                PERFORM duetime.save_gate(g);
             END IF;
         END IF;
         wanted := wanted || first;
