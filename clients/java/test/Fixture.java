@@ -25,7 +25,7 @@ import org.springframework.jdbc.core.JdbcTemplate;
 
 /**
  * Gives each test a pool, an executor and a table of its own. The Go test in the folder above starts the
- * server, and names a role that has only the manual's grants.
+ * server, makes the endpoint "partner", and names a role that has only the manual's grants.
  */
 abstract class Fixture {
     private static final long PATIENCE_SECONDS = 60;

@@ -74,6 +74,27 @@ class SchedulingTest extends Fixture {
     }
 
     @Test
+    void rulesOrderAndLimitsReachTheTask() throws Exception {
+        schedule(Task.toEndpoint(key(1), "partner", "/paid?order=7", "{}").at(LATER)
+            .successStatus(200, 201).successBody("success").successJson("{\"error\": null}")
+            .retryDelays(Duration.ofSeconds(15), Duration.ofMinutes(3)).serial("order:7").limit("merchant:7", 2, 0.5));
+        assertShows("/v1/tasks/" + key(1), "'endpoint':'partner'", "'path':'/paid?order=7'",
+            "'success':{'status':[200,201],'body':'success','json':{'error':null}}", "'retry':{'delays':['15s','3m']}",
+            "'serial':'order:7'", "'limit':{'key':'merchant:7','concurrency':2,'rate':0.5}");
+    }
+
+    @Test
+    void aDebouncedTaskMovesUpToItsLongestWait() throws Exception {
+        try (Connection connection = pool.getConnection()) {
+            Task task = task(1).onConflict(Task.OnConflict.DEBOUNCE).maxWait(Duration.ofHours(2));
+            Scheduled first = Duetime.schedule(connection, task.in(Duration.ofHours(1)));
+            Scheduled again = Duetime.schedule(connection, task.in(Duration.ofDays(1)));
+            assertEquals(first.id(), again.id());
+            assertEquals(first.dueAt().plus(Duration.ofHours(1)), again.dueAt());
+        }
+    }
+
+    @Test
     void aRefusalNamesItsCause() throws Exception {
         SQLException bad = assertThrows(SQLException.class, () -> schedule(task(1).priority(9)));
         assertEquals("22023", bad.getSQLState());

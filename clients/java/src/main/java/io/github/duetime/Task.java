@@ -12,6 +12,7 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.Objects;
+import java.util.stream.Collectors;
 
 /**
  * A task to give to {@link Duetime#schedule}. Each method sets an option and returns this task.
@@ -27,7 +28,9 @@ public final class Task {
         /** This task takes the other's place. */
         REPLACE,
         /** As KEEP, and a task that has finished keeps its key too. */
-        ONCE
+        ONCE,
+        /** A task that has never started takes this one's content and time. See {@link #maxWait}. */
+        DEBOUNCE
     }
 
     /** How the tasks that this one waits for must end. */
@@ -39,9 +42,14 @@ public final class Task {
     static final String SQL = "SELECT * FROM duetime.schedule(key => ?::text, executor => ?::text, url => ?::text, payload => ?::text,"
         + " run_at => ?::timestamptz, delay => ?::interval, group_name => ?::text, queue => ?::text, priority => ?::bigint,"
         + " on_conflict => ?::text, max_attempts => ?::bigint,"
-        + " retry => nullif(jsonb_strip_nulls(jsonb_build_object('backoff', ?::text, 'delay', ?::text, 'max_delay', ?::text)), '{}'),"
+        + " retry => nullif(jsonb_strip_nulls(jsonb_build_object('backoff', ?::text, 'delay', ?::text, 'max_delay', ?::text, 'delays', ?::text[])), '{}'),"
         + " timeout => ?::interval, expires_after => ?::interval, after => ?::text[], \"when\" => ?::text,"
-        + " method => ?::text, headers => jsonb_object(?::text[], ?::text[]), body => ?::text, async => ?::boolean, register => ?::boolean)";
+        + " method => ?::text, headers => jsonb_object(?::text[], ?::text[]), body => ?::text, async => ?::boolean, register => ?::boolean,"
+        + " endpoint => ?::text, path => ?::text,"
+        + " success => nullif(jsonb_strip_nulls(jsonb_build_object('status', ?::integer[], 'body', ?::text))"
+        + " || coalesce(nullif(jsonb_build_object('json', ?::jsonb), '{\"json\": null}'), '{}'), '{}'),"
+        + " serial => ?::text, max_wait => ?::interval,"
+        + " \"limit\" => nullif(jsonb_strip_nulls(jsonb_build_object('key', ?::text, 'concurrency', ?::integer, 'rate', ?::float8)), '{}'))";
 
     private final String key;
     private final String executor;
@@ -58,6 +66,7 @@ public final class Task {
     private Backoff backoff;
     private Duration retryDelay;
     private Duration maxRetryDelay;
+    private List<String> retryDelays;
     private Duration timeout;
     private Duration expiresAfter;
     private List<String> after;
@@ -65,6 +74,16 @@ public final class Task {
     private String method;
     private String body;
     private Boolean async;
+    private String endpoint;
+    private String path;
+    private Integer[] successStatus;
+    private String successBody;
+    private String successJson;
+    private String serial;
+    private Duration maxWait;
+    private String limitKey;
+    private Integer concurrency;
+    private Double rate;
 
     private Task(String key, String executor, String url, String payload) {
         this.key = key;
@@ -80,6 +99,14 @@ public final class Task {
     /** Returns a callback, due at once: a node sends the JSON, which may be null, to the URL. */
     public static Task callback(String key, String url, String json) {
         return new Task(key, null, Objects.requireNonNull(url, "url"), json);
+    }
+
+    /** Returns a callback to a named endpoint, due at once. The path follows the endpoint's URL, and may be null. */
+    public static Task toEndpoint(String key, String endpoint, String path, String json) {
+        Task task = new Task(key, null, null, json);
+        task.endpoint = Objects.requireNonNull(endpoint, "endpoint");
+        task.path = path;
+        return task;
     }
 
     public Task at(Instant runAt) {
@@ -132,6 +159,32 @@ public final class Task {
         return this;
     }
 
+    /** Sets the waits between attempts, in order. Unless {@link #maxAttempts} says otherwise, each is used once. */
+    public Task retryDelays(Duration... delays) {
+        this.retryDelays = Arrays.stream(delays).map(Duration::toString).collect(Collectors.toList());
+        return this;
+    }
+
+    /** Runs the tasks that have this name one at a time, in the order of their due times. */
+    public Task serial(String serial) {
+        this.serial = serial;
+        return this;
+    }
+
+    /** Sets how many tasks with this key run at once, and how many start in a second. Either figure may be null. */
+    public Task limit(String key, Integer concurrency, Double rate) {
+        this.limitKey = Objects.requireNonNull(key, "key");
+        this.concurrency = concurrency;
+        this.rate = rate;
+        return this;
+    }
+
+    /** Under {@link OnConflict#DEBOUNCE}, has the task run within this time of the first request. */
+    public Task maxWait(Duration maxWait) {
+        this.maxWait = maxWait;
+        return this;
+    }
+
     /** Limits one attempt, however often its lease is renewed. */
     public Task timeout(Duration timeout) {
         this.timeout = timeout;
@@ -175,6 +228,24 @@ public final class Task {
         return this;
     }
 
+    /** Lets a callback succeed only with one of these statuses. */
+    public Task successStatus(int... statuses) {
+        this.successStatus = Arrays.stream(statuses).boxed().toArray(Integer[]::new);
+        return this;
+    }
+
+    /** Lets a callback succeed only if the reply, trimmed, is this text. */
+    public Task successBody(String body) {
+        this.successBody = body;
+        return this;
+    }
+
+    /** Lets a callback succeed only if the reply has the members of this JSON object. */
+    public Task successJson(String json) {
+        this.successJson = json;
+        return this;
+    }
+
     /** Fills in {@link #SQL}. */
     void bind(PreparedStatement statement) throws SQLException {
         Connection connection = statement.getConnection();
@@ -193,6 +264,7 @@ public final class Task {
         statement.setString(++i, word(backoff));
         statement.setString(++i, Sql.interval(retryDelay));
         statement.setString(++i, Sql.interval(maxRetryDelay));
+        statement.setArray(++i, Sql.texts(connection, retryDelays));
         statement.setString(++i, Sql.interval(timeout));
         statement.setString(++i, Sql.interval(expiresAfter));
         statement.setArray(++i, Sql.texts(connection, after));
@@ -203,6 +275,16 @@ public final class Task {
         statement.setString(++i, body);
         statement.setObject(++i, async, Types.BOOLEAN);
         statement.setBoolean(++i, executor != null);
+        statement.setString(++i, endpoint);
+        statement.setString(++i, path);
+        statement.setArray(++i, successStatus == null ? null : connection.createArrayOf("integer", successStatus));
+        statement.setString(++i, successBody);
+        statement.setString(++i, successJson);
+        statement.setString(++i, serial);
+        statement.setString(++i, Sql.interval(maxWait));
+        statement.setString(++i, limitKey);
+        statement.setObject(++i, concurrency, Types.INTEGER);
+        statement.setObject(++i, rate, Types.DOUBLE);
     }
 
     private static String word(Enum<?> value) {
