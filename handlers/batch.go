@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/duetime/duetime/app/request"
@@ -58,10 +59,14 @@ func (b *batchRequest) decodeTasks(decoder *json.Decoder) error {
 	if err := expect(decoder, '['); err != nil {
 		return err
 	}
+	const fewTasks = 64
 	b.Tasks = []request.Task{}
 	for i := 0; decoder.More(); i++ {
 		if i == jobs.MaxBatch {
 			return &jobs.Error{Kind: jobs.ErrTooLarge, Code: "too_large", Field: "tasks", Detail: fmt.Sprintf("are more than the limit of %d", jobs.MaxBatch)}
+		}
+		if i == fewTasks {
+			b.Tasks = slices.Grow(b.Tasks, jobs.MaxBatch-i) // A task is large, and growing by steps would copy each several times.
 		}
 		b.Tasks = append(b.Tasks, request.Task{})
 		if err := decodeValue(decoder, &b.Tasks[i]); err != nil {

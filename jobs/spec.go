@@ -169,10 +169,14 @@ func (c Conflict) apply(s *Spec) { s.OnConflict = c }
 
 // With returns the spec with options applied.
 func (s Spec) With(options ...Option) Spec {
-	for _, o := range options {
-		o.apply(&s)
+	if len(options) == 0 {
+		return s // which spares it the heap
 	}
-	return s
+	changed := s
+	for _, o := range options {
+		o.apply(&changed)
+	}
+	return changed
 }
 
 // Key names the task.

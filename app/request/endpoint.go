@@ -44,7 +44,7 @@ func (s Success) rule() *kind.Success {
 	if s.Status == nil && s.Body == nil && s.JSON == nil {
 		return nil
 	}
-	return (*kind.Success)(&s)
+	return new(kind.Success(s))
 }
 
 // Parse returns the endpoint for [webhook.PutEndpoint].

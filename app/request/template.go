@@ -72,7 +72,7 @@ func (t Template) path() *string {
 	if t.Path == "" {
 		return nil
 	}
-	return &t.Path
+	return new(t.Path)
 }
 
 // TemplateOf is the inverse of [Template.Spec], with every secret hidden. It

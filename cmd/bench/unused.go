@@ -29,29 +29,42 @@ func (b *bench) unused() {
 	}
 	report("20,000 plain callbacks due at once, beside a build without these features", bursts)
 
-	servers := [2]*duetime{b.serve(programs[0], b.database()), b.serve(programs[1], b.database())}
 	due := ahead(time.Hour)
-	for _, request := range []struct {
+	requests := []struct {
 		work         string
 		calls, tasks int
 		do           func(s *duetime, id int)
+		rates        [2][]float64 // the median of each turn
 	}{
-		{"… scheduling one", 5000, 1, func(s *duetime, id int) { s.schedule("http://127.0.0.1/", id, 1, due) }},
-		{"… moving one", 5000, 1, func(s *duetime, id int) { s.move(id, due.Add(time.Hour)) }},
-		{"… cancelling one", 5000, 1, func(s *duetime, id int) { check(s.try(fmt.Sprint("DELETE /v1/tasks/", id), "")) }},
-		{"… scheduling in batches", 50, jobs.MaxBatch, func(s *duetime, id int) {
+		{work: "… scheduling one", calls: 1000, tasks: 1, do: func(s *duetime, id int) { s.schedule("http://127.0.0.1/", id, 1, due) }},
+		{work: "… moving one", calls: 1000, tasks: 1, do: func(s *duetime, id int) { s.move(id, due.Add(time.Hour)) }},
+		{work: "… cancelling one", calls: 1000, tasks: 1, do: func(s *duetime, id int) { check(s.try(fmt.Sprint("DELETE /v1/tasks/", id), "")) }},
+		{work: "… scheduling in batches", calls: 20, tasks: jobs.MaxBatch, do: func(s *duetime, id int) {
 			s.with("batch", "").schedule("http://127.0.0.1/", id*jobs.MaxBatch, jobs.MaxBatch, due)
 		}},
-	} {
-		var rates [2][]float64
-		for id := range b.n(request.calls) {
-			for _, i := range [2]int{id % 2, 1 - id%2} {
-				rates[i] = append(rates[i], float64(request.tasks)/timed(func() { request.do(servers[i], id) }).Seconds())
+	}
+	// Two processes of one program can differ by several percent for as long as they live, so each turn has new ones.
+	for turn := range 11 {
+		var servers [2]*duetime
+		for _, i := range [2]int{turn % 2, 1 - turn%2} {
+			servers[i] = b.serve(programs[i], b.database())
+		}
+		for r, request := range requests {
+			var rates [2][]float64
+			for id := range b.n(request.calls) {
+				for _, i := range [2]int{id % 2, 1 - id%2} {
+					rates[i] = append(rates[i], float64(request.tasks)/timed(func() { request.do(servers[i], id) }).Seconds())
+				}
+			}
+			for i := range rates {
+				requests[r].rates[i] = append(requests[r].rates[i], median(rates[i]))
 			}
 		}
-		report(request.work, rates)
+		for _, s := range servers {
+			s.stop()
+		}
 	}
-	for _, s := range servers {
-		s.stop()
+	for _, request := range requests {
+		report(request.work, request.rates)
 	}
 }

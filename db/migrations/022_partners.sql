@@ -2029,6 +2029,7 @@ DECLARE
     wanted  bigint[];
     wanting text[]; -- the gate of each
     awake   bigint[] := '{}';
+    told    duetime.line; -- what was announced last
 BEGIN
     answered := 0;
     FOR call IN
@@ -2082,7 +2083,10 @@ BEGIN
             RETURNING id, queue, kind, priority, scheduled_at
         LOOP
             awake := awake || task.id;
-            PERFORM duetime.announce_soon(task.queue, task.kind, task.scheduled_at);
+            IF (task.queue, task.kind, greatest(task.scheduled_at, at)) IS DISTINCT FROM (told.queue, told.kind, told.due_at) THEN
+                told := (task.queue, task.kind, '', 0, greatest(task.scheduled_at, at), 0);
+                PERFORM duetime.announce_soon(task.queue, task.kind, task.scheduled_at);
+            END IF;
             IF task.queue = queue_name THEN
                 woken := woken || (task.priority, task.scheduled_at, task.id, false)::duetime.place;
             END IF;

@@ -55,8 +55,12 @@ func NewLadder(waits []Micros) Ladder {
 }
 
 // Waits is the inverse of [NewLadder].
-func (l Ladder) Waits() (waits []Micros) {
-	_ = json.Unmarshal([]byte(l), &waits) // Only the empty Ladder fails.
+func (l Ladder) Waits() []Micros {
+	if l == "" {
+		return nil
+	}
+	var waits []Micros
+	_ = json.Unmarshal([]byte(l), &waits) // NewLadder has written it.
 	return waits
 }
 
