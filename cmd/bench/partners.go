@@ -53,20 +53,21 @@ func (b *bench) gatedBursts() {
 	ways := []struct {
 		work   string
 		target float64
+		lead   time.Duration // in which to schedule them
 		shape  func(*duetime) system
 	}{
-		{"", 0, func(s *duetime) system { return s }},
-		{"20,000 callbacks due at once, through an endpoint", 0.9, func(s *duetime) system { return throughEndpoint(s, "") }},
-		{"… over 2,000 serials", 0.5, func(s *duetime) system {
+		{"", 0, 4 * time.Second, func(s *duetime) system { return s }},
+		{"20,000 callbacks due at once, through an endpoint", 0.9, 4 * time.Second, func(s *duetime) system { return throughEndpoint(s, "") }},
+		{"… over 2,000 serials", 0.5, 18 * time.Second, func(s *duetime) system {
 			return shaped{s, func(url string, id int) string { return fmt.Sprintf(`"url": %q, "serial": "s%d"`, url, id%b.n(2000)) }}
 		}},
-		{"… through an endpoint with a concurrency of 200", 0, func(s *duetime) system { return throughEndpoint(s, `, "concurrency": 200`) }},
+		{"… through an endpoint with a concurrency of 200", 0, 18 * time.Second, func(s *duetime) system { return throughEndpoint(s, `, "concurrency": 200`) }},
 	}
 	rates := make([][]float64, len(ways))
 	for range 5 {
 		for i, way := range ways {
 			s := b.duetime()
-			rates[i] = append(rates[i], b.callbackBurst(way.shape(s), 12*time.Second).rate())
+			rates[i] = append(rates[i], b.callbackBurst(way.shape(s), way.lead).rate())
 			s.stop()
 		}
 	}
