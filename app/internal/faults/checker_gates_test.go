@@ -13,20 +13,31 @@ const limitConcurrency, endpointConcurrency = 2, 20
 // A span is the time for which the database had an attempt running, or a task from its first start to its end.
 type span struct{ From, To time.Time }
 
+// noteClaims has the database keep when each task of a serial is claimed. The history of attempts would not do:
+// it leaves out one that is put off before it runs, as when its endpoint cannot be read, and that has taken the turn all the same.
+func (c *cluster) noteClaims() {
+	c.exec(`
+		CREATE TABLE claim (task bigint, at timestamptz);
+		CREATE INDEX ON claim (task);
+		CREATE FUNCTION note_claim() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO public.claim VALUES (NEW.id, NEW.attempted_at); RETURN NULL; END';
+		CREATE TRIGGER note_claim AFTER UPDATE OF attempted_at ON duetime.river_job FOR EACH ROW WHEN (NEW.metadata ? 'serial') EXECUTE FUNCTION note_claim()`)
+}
+
 // checkGates returns the breaches of order and of limits.
 func (w *workload) checkGates() (breaches []string) {
 	attempts, whole := map[string][]span{}, map[string]span{}
 	groups := map[string][]span{} // the attempts of each limit and endpoint
 	var (
-		key, endpoint string
-		attempt       span
-		ended         time.Time
+		key, endpoint  string
+		attempt        span
+		claimed, ended time.Time
 	)
 	rows, _ := w.pool.Query(w.ctx, `
-		SELECT key, j.endpoint, started_at, finished_at, finalized_at FROM duetime.attempt JOIN duetime.river_job j ON id = task_id ORDER BY started_at`)
-	_, err := pgx.ForEachRow(rows, []any{&key, &endpoint, &attempt.From, &attempt.To, &ended}, func() error {
+		SELECT key, j.endpoint, started_at, finished_at, coalesce((SELECT min(at) FROM claim WHERE task = id), started_at), finalized_at
+		FROM duetime.attempt JOIN duetime.river_job j ON id = task_id ORDER BY started_at`)
+	_, err := pgx.ForEachRow(rows, []any{&key, &endpoint, &attempt.From, &attempt.To, &claimed, &ended}, func() error {
 		attempts[key] = append(attempts[key], attempt)
-		if whole[key] = (span{attempts[key][0].From, ended}); endpoint != "" {
+		if whole[key] = (span{claimed, ended}); endpoint != "" {
 			groups[endpoint] = append(groups[endpoint], attempt)
 		}
 		return nil
@@ -74,7 +85,7 @@ func judgeSerial(records []record, whole map[string]span) (breaches []string) {
 			}
 			// A claim judges a moment before the start that it records.
 			if asAsked(b) && a.moveTo.IsZero() && b.due.Before(a.due) && b.acknowledged.Add(claimTime).Before(first.From) {
-				breaches = append(breaches, fmt.Sprintf("%s: it started out of turn, before %s", a.key, b.key))
+				breaches = append(breaches, fmt.Sprintf("%s: it started out of turn, %s after %s was acknowledged", a.key, first.From.Sub(b.acknowledged), b.key))
 			}
 		}
 	}

@@ -38,6 +38,7 @@ type workload struct {
 }
 
 func (n *nemesis) newWorkload(tasks int) *workload {
+	n.noteClaims()
 	first := n.seats[0].node.Load()
 	for sku := range products {
 		n.must(first, fmt.Sprint("PUT /v1/products/", sku), `{"stock": %d, "price_cents": 1}`, initialStock)
