@@ -1,0 +1,90 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+// check runs each body, and compares its result or its failure with what follows it.
+func check(t *testing.T, matches func(got, want string) bool, cases ...[2]string) *trial {
+	t.Helper()
+	bodies := make([]string, len(cases))
+	for i, c := range cases {
+		bodies[i] = c[0]
+	}
+	tr := newTrial(t, byPayload(bodies...))
+	tr.call = func(context.Context, string) error { return errors.New("refused") }
+	for i, c := range cases {
+		outcome, err := tr.run(t.Context(), strconv.Itoa(i))
+		if got := string(outcome.Result) + outcome.Failure; err != nil || !matches(got, c[1]) {
+			t.Errorf("%s\n got %.300s, %v\nwant %s", c[0], got, err, c[1])
+		}
+	}
+	return tr
+}
+
+func same(got, want string) bool { return got == want }
+
+func TestTheGlobalsFollowTheirStandards(t *testing.T) {
+	const hex = `const hex = (b) => new Uint8Array(b).toHex(), bytes = (s) => new TextEncoder().encode(s);`
+	check(t, same,
+		[2]string{`const u = new URL("../b c?x=1#h", "https://ann:pw@例え.jp:443/a/z/"); return [u, u.origin, u.searchParams.get("x")]`,
+			`["https://ann:pw@xn--r8jz45g.jp/a/b%20c?x=1#h","https://xn--r8jz45g.jp","1"]`},
+		[2]string{`const u = new URL("http://h/?a=1"); u.searchParams.append("订 单", "a&b+"); u.pathname = "p"; return u`, `"http://h/p?a=1&%E8%AE%A2+%E5%8D%95=a%26b%2B"`},
+		[2]string{`const u = new URL("http://h/?a=1"); u.search = "b=2"; return [...u.searchParams, URL.canParse("no")]`, `[["b","2"],false]`},
+		[2]string{`const p = new URLSearchParams("?b=%zz+1&a=%E5%8D%95&b=2&c"); p.set("b", p.get("b")); p.sort(); return [...p, p.size]`, `[["a","单"],["b","%zz 1"],["c",""],3]`},
+		[2]string{`return String(new URLSearchParams({a: "~*'", b: 1}))`, `"a=%7E*%27&b=1"`},
+		[2]string{`return [btoa("\xff\0a"), atob("/wCA") === "\xff\0\x80", atob(" YQ")]`, `["/wBh",true,"a"]`},
+		[2]string{hex + `return [hex(bytes("é\0😀\ud800")), new TextDecoder().decode(bytes("单\0😀")), new TextDecoder("gbk").decode(Uint8Array.fromHex("b5a5"))]`,
+			`["c3a900f09f9880efbfbd","单\u0000😀","单"]`},
+		[2]string{hex + `return [hex(await crypto.subtle.digest("MD5", bytes("abc"))), hex(await crypto.subtle.digest({name: "sha-1"}, bytes("abc")))]`,
+			`["900150983cd24fb0d6963f7d28e17f72","a9993e364706816aba3e25717850c26c9cd0d89d"]`},
+		[2]string{hex + `const key = await crypto.subtle.importKey("raw", bytes("Jefe"), {name: "HMAC", hash: "SHA-256"}, false, ["sign"]), data = bytes("what do ya want for nothing?");` +
+			`const mac = await crypto.subtle.sign("HMAC", key, data); return [hex(mac), await crypto.subtle.verify("HMAC", key, mac, data), await crypto.subtle.verify("HMAC", key, mac.slice(0, 4), data)]`,
+			`["5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843",true,false]`}, // RFC 4231, case 2
+		[2]string{`const id = crypto.randomUUID(); return /^[\da-f]{8}-[\da-f]{4}-4[\da-f]{3}-[89ab][\da-f]{3}-[\da-f]{12}$/.test(id) && id !== crypto.randomUUID()`, `true`},
+		[2]string{`const seen = []; setTimeout(() => seen.push("a"), 1); clearTimeout(setTimeout(() => seen.push("never"))); queueMicrotask(() => seen.push("first"));` +
+			`await new Promise((done) => { const id = setInterval(() => seen.push("b") === 4 && done(clearInterval(id)), 20) }); return seen`, `["first","a","b","b"]`},
+		[2]string{`const h = new Headers([["B", " 1"], ["b", "2"]]); h.set("A", "3"); return [...h]`, `[["a","3"],["b","1, 2"]]`},
+		[2]string{`return [2n ** 70n, new Date(0).getTimezoneOffset()]`, `[1180591620717411303424,0]`},
+	)
+}
+
+func TestCodeHasNothingOfTheMachineOrOfAnotherRun(t *testing.T) {
+	const leave = `const found = [globalThis.left, [].left]; globalThis.left = Array.prototype.left = 1; return found`
+	check(t, same,
+		[2]string{`return ["process", "require", "std", "os", "host", "print", "scriptArgs", "Deno"].filter((name) => name in globalThis)`, `[]`},
+		[2]string{`return await import(task.key ?? "os").then(() => "loaded", () => "refused")`, `"refused"`},
+		[2]string{leave, `[null,null]`}, [2]string{leave, `[null,null]`},
+	)
+}
+
+func TestEachFailureSaysWhatItIs(t *testing.T) {
+	check(t, strings.Contains,
+		[2]string{`const all = []; for (;;) all.push(new Uint8Array(1 << 20))`, "out of memory: an attempt may use 64 MiB"},
+		[2]string{`const big = new Uint8Array(62 << 20); for (let list = big; ; ) list = {list}`, "out of memory: an attempt may use 64 MiB"},
+		[2]string{`(function f() { f() })()`, "stack overflow"},
+		[2]string{`JSON.parse("[".repeat(3e6))`, "stack overflow"},
+		[2]string{`await new Promise(() => {})`, "nothing is left to settle"},
+		[2]string{`return "x".repeat(70000)`, "result: is over the limit of 64 KiB"},
+		[2]string{`const a = {}; a.a = a; return a`, "circular"},
+		[2]string{`throw {code: 7}`, `{"code":7}`},
+		[2]string{`await new Promise(() => setTimeout(() => { throw new Error("in a timer") }))`, "line 10: Error: in a timer"},
+		[2]string{`await c.sql("SELECT " + 1)`, "line 11: TypeError: sql is a tag"},
+		[2]string{"await c.sql`SELECT ${task.absent}`", "value 1 is undefined"},
+		[2]string{"await c.sql`SELECT 1`", "line 13: Error: refused"},
+		[2]string{"c.schedule({}); return 1", "line 14: Error: refused"}, // which nothing has awaited
+		[2]string{`await fetch("http://h", {method: "POST", body: {}})`, "use JSON.stringify"},
+		[2]string{`await fetch("http://h")`, "line 16: TypeError: refused"},
+	)
+}
+
+func TestConsoleShowsValuesAsText(t *testing.T) {
+	tr := check(t, same, [2]string{`console.warn("%s of %d%%", "half", 50, {a: [1n], m: new Map([[1, 2]])}, new TypeError("x"), null, undefined)`, ""})
+	if want := `half of 50% {"a":[1],"m":{"1":2}} TypeError: x null undefined`; tr.lines[0] != want {
+		t.Errorf("got %q, want %q", tr.lines[0], want)
+	}
+}
