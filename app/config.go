@@ -60,6 +60,8 @@ type Config struct {
 	WebhookCA        string   `name:"webhook-ca" env:"DUETIME_WEBHOOK_CA" group:"Callbacks" placeholder:"FILE" help:"PEM authorities to trust, besides the system's."`
 	WebhookHostLimit int      `env:"DUETIME_WEBHOOK_HOST_LIMIT" group:"Callbacks" placeholder:"256" help:"Callbacks in flight from this node to one host."`
 
+	FunctionsDatabaseURL string `name:"functions-database-url" env:"DUETIME_FUNCTIONS_DATABASE_URL" group:"Functions" placeholder:"URL" help:"The role that functions' sql runs as, in the same database. The private one needs none."`
+
 	SMTPURL     string        `name:"smtp-url" env:"DUETIME_SMTP_URL" group:"Mail and alerts" placeholder:"URL" help:"Turns the email executor on: smtp://user:password@host:587 or smtps://…, perhaps with ?ca=FILE or ?auth=plain."`
 	MailFrom    string        `env:"DUETIME_MAIL_FROM" group:"Mail and alerts" placeholder:"ADDRESS" help:"The sender of all mail."`
 	AlertURL    string        `name:"alert-url" env:"DUETIME_ALERT_URL" group:"Mail and alerts" placeholder:"URL" help:"Is called when tasks fail for good, a queue falls behind or a node dies."`

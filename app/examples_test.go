@@ -4,10 +4,13 @@ import (
 	"bufio"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/functions"
 )
 
 const examples = "../docs/examples"
@@ -102,5 +105,11 @@ func TestTheExamplesAreWellTyped(t *testing.T) {
 		dir := nodeProject(t, examples, "typescript@5.8.3", "@types/node@22.15.3", "@types/pg@8.15.4")
 		runProgram(t, dir, nil, "node", "node_modules/.bin/tsc", "--strict", "--skipLibCheck", "--checkJs", "--noEmit",
 			"--target", "es2022", "--module", "nodenext", "schedule.mjs", "worker.mjs", "receiver.mjs")
+		manual, err := os.ReadFile("../docs/functions.md")
+		ok(t, err)
+		ok(t, os.WriteFile(filepath.Join(dir, "close-order.ts"), regexp.MustCompile(`(?s)<<'EOF'(.*?)EOF`).FindSubmatch(manual)[1], 0o600))
+		ok(t, os.WriteFile(filepath.Join(dir, "duetime.d.ts"), []byte(functions.Types), 0o600))
+		runProgram(t, dir, nil, "node", "node_modules/.bin/tsc", "--strict", "--noEmit", "--target", "es2022", "--lib", "es2023,webworker",
+			"--typeRoots", "none", "--module", "es2022", "duetime.d.ts", "close-order.ts")
 	})
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/duetime/duetime/app/internal/tracing"
 	"github.com/duetime/duetime/app/tokens"
+	"github.com/duetime/duetime/internal/functions/engine"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/webhook"
 )
@@ -23,6 +24,7 @@ type Server struct {
 	listenPool *pgxpool.Pool // nil unless LISTEN has a URL of its own
 	runner     *jobs.Runner
 	tokens     *tokens.Store
+	functions  *engine.Engine
 	reports    webhook.Reports
 	tracer     *tracing.Tracer // nil while tracing is off
 	generated  string          // the admin token, if this start made it

@@ -81,6 +81,9 @@ func (s *Server) newRunner(ctx context.Context) (*jobs.Runner, error) {
 		return nil, err
 	}
 
+	if err := s.addFunctions(ctx, runner); err != nil {
+		return nil, err
+	}
 	if !c.NoOrders {
 		orders.Handle(runner)
 	}
@@ -117,7 +120,7 @@ func (s *Server) newRoutes(runner *jobs.Runner) (http.Handler, error) {
 	}
 	api := handlers.New(handlers.Config{
 		Pool: s.db.pool, Tokens: s.tokens, Rules: rules, Shop: shop, Keyring: c.keyring,
-		WebhookSecrets: c.WebhookSecret, Reports: s.reports, Stopping: s.stopping, Logger: c.Logger,
+		WebhookSecrets: c.WebhookSecret, Reports: s.reports, Stopping: s.stopping, Functions: s.functions, Logger: c.Logger,
 		Listen: cmp.Or(s.listenPool, s.db.plain), NoListen: c.DatabaseListenURL == "off",
 	})
 	if s.tracer != nil {
@@ -128,7 +131,7 @@ func (s *Server) newRoutes(runner *jobs.Runner) (http.Handler, error) {
 	}
 
 	pages, err := web.New(web.Config{
-		Pool: s.db.pool, Tokens: s.tokens, Rules: rules, Shop: shop, Keyring: c.keyring, PublicURL: c.PublicURL, Logger: c.Logger,
+		Pool: s.db.pool, Tokens: s.tokens, Rules: rules, Shop: shop, Keyring: c.keyring, PublicURL: c.PublicURL, Functions: s.functions, Logger: c.Logger,
 	})
 	if err != nil {
 		return nil, err

@@ -53,16 +53,7 @@ func endpointOf(e webhook.EndpointInfo) endpoint {
 	return shown
 }
 
-type endpointName struct {
-	Name string `path:"name"`
-}
-
-type namedEndpoint struct {
-	Name string `path:"name"`
-	jsonBody[request.Endpoint]
-}
-
-func (a *api) putEndpoint(ctx context.Context, in *namedEndpoint) (*reply[endpoint], error) {
+func (a *api) putEndpoint(ctx context.Context, in *named[request.Endpoint]) (*reply[endpoint], error) {
 	parsed, err := in.JSON.Parse(in.Name)
 	if err != nil {
 		return nil, err
@@ -71,14 +62,14 @@ func (a *api) putEndpoint(ctx context.Context, in *namedEndpoint) (*reply[endpoi
 	return createdOr(created, endpointOf(info)), err
 }
 
-func (a *api) getEndpoint(ctx context.Context, in *endpointName) (*reply[endpoint], error) {
+func (a *api) getEndpoint(ctx context.Context, in *pathName) (*reply[endpoint], error) {
 	info, err := webhook.GetEndpoint(ctx, a.Pool, in.Name)
 	return ok(endpointOf(info)), err
 }
 
 // onEndpoint is the handler that calls do with the path's name.
-func (a *api) onEndpoint(do func(context.Context, webhook.Beginner, string) (webhook.EndpointInfo, error)) func(context.Context, *endpointName) (*reply[endpoint], error) {
-	return func(ctx context.Context, in *endpointName) (*reply[endpoint], error) {
+func (a *api) onEndpoint(do func(context.Context, webhook.Beginner, string) (webhook.EndpointInfo, error)) func(context.Context, *pathName) (*reply[endpoint], error) {
+	return func(ctx context.Context, in *pathName) (*reply[endpoint], error) {
 		info, err := do(ctx, a.Pool, in.Name)
 		return ok(endpointOf(info)), err
 	}

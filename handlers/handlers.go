@@ -21,6 +21,7 @@ import (
 	"github.com/duetime/duetime/app/orders"
 	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
+	"github.com/duetime/duetime/internal/functions/engine"
 	"github.com/duetime/duetime/internal/pull"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/tasklog"
@@ -43,6 +44,8 @@ type Config struct {
 	// Listen and NoListen are as in [jobs.Config], for the workers that wait for tasks.
 	Listen   *pgxpool.Pool
 	NoListen bool
+	// Functions makes the test runs of functions. Only package app can set it.
+	Functions *engine.Engine
 	// Stopping is closed when the server begins to stop, which ends streams and waits.
 	Stopping <-chan struct{}
 	// Logger defaults to [slog.Default].
@@ -64,6 +67,8 @@ func (a *api) routes() {
 	a.batchRoutes()
 	a.bulkRoutes()
 	a.endpointRoutes()
+	a.functionRoutes()
+	a.secretRoutes()
 	a.auditRoutes()
 	a.workerRoutes()
 	a.reportRoutes()

@@ -10,7 +10,7 @@ import (
 )
 
 func (a *api) auditRoutes() {
-	route(a, operation{route: "GET /v1/audit", id: "listAudit", summary: "List who changed schedules, queues, endpoints, tokens and tasks in bulk",
+	route(a, operation{route: "GET /v1/audit", id: "listAudit", summary: "List who changed anything but a single task",
 		scope: tokens.Admin, clusterWide: true}, a.listAudit)
 }
 

@@ -9,12 +9,9 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"reflect"
-	"slices"
-	"strconv"
-	"strings"
 	"unicode/utf8"
 
+	"github.com/duetime/duetime/internal/strict"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -27,6 +24,17 @@ const defaultMaxBody = 1 << 20
 type jsonBody[T any] struct{ JSON T }
 
 func (b *jsonBody[T]) body() any { return &b.JSON }
+
+// pathName is the input of a route that has only a name in its path, and named that of one with a body too.
+type (
+	pathName struct {
+		Name string `path:"name"`
+	}
+	named[T any] struct {
+		Name string `path:"name"`
+		jsonBody[T]
+	}
+)
 
 type bodied interface{ body() any }
 
@@ -51,7 +59,7 @@ func checkQuery(text string) error {
 	}
 	query, err := url.ParseQuery(text)
 	if err != nil {
-		return malformed("the query is not percent-encoded: " + err.Error())
+		return strict.Malformed("the query is not percent-encoded: " + err.Error())
 	}
 	for name, values := range query {
 		if len(values) > 1 {
@@ -70,25 +78,19 @@ func decodeBody(r *http.Request, limit int64, into any) error {
 	if len(bytes.TrimSpace(text)) == 0 {
 		text = []byte("{}")
 	}
-	decoder := strictDecoder(text)
+	decoder := strict.NewDecoder(text)
 	if body, ok := into.(selfDecoding); ok {
 		err = body.decode(decoder)
 	} else {
-		err = decodeValue(decoder, into)
+		err = strict.Decode(decoder, into)
 	}
 	if err != nil {
 		return err
 	}
 	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return malformed("the body goes on after its JSON object")
+		return strict.Malformed("the body goes on after its JSON object")
 	}
 	return nil
-}
-
-func strictDecoder(text []byte) *json.Decoder {
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.DisallowUnknownFields()
-	return decoder
 }
 
 func readBody(r *http.Request, limit int64) ([]byte, error) {
@@ -96,58 +98,14 @@ func readBody(r *http.Request, limit int64) ([]byte, error) {
 	if r.Body != nil && r.ContentLength <= limit {
 		var err error
 		if text, err = io.ReadAll(io.LimitReader(r.Body, limit+1)); err != nil {
-			return nil, malformed("the body was cut short, or came too slowly")
+			return nil, strict.Malformed("the body was cut short, or came too slowly")
 		}
 	}
 	switch {
 	case max(r.ContentLength, int64(len(text))) > limit:
 		return nil, &jobs.Error{Kind: jobs.ErrTooLarge, Code: "too_large", Detail: fmt.Sprintf("the body is over the limit of %d MiB", limit>>20)}
 	case !utf8.Valid(text):
-		return nil, malformed("the body is not UTF-8")
+		return nil, strict.Malformed("the body is not UTF-8")
 	}
 	return bytes.TrimPrefix(text, []byte("\uFEFF")), nil
 }
-
-// decodeValue decodes the next value, and restates an error in the API's terms.
-func decodeValue(decoder *json.Decoder, into any) error {
-	err := decoder.Decode(into)
-	if err == nil {
-		return nil
-	}
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		// The path has the Go names of embedded structs among the JSON ones.
-		path := slices.DeleteFunc(strings.Split(mismatch.Field, "."), func(name string) bool { return name >= "A" && name < "a" })
-		if len(path) == 0 || path[0] == "" {
-			return malformed("expected a JSON object, and found " + mismatch.Value)
-		}
-		return jobs.Invalid(strings.Join(path, "."), "must be %s, not %.80s", jsonType(mismatch.Type), mismatch.Value)
-	}
-	// encoding/json has no type for this error.
-	if quoted, ok := strings.CutPrefix(err.Error(), "json: unknown field "); ok {
-		name, _ := strconv.Unquote(quoted)
-		return unknownField(name)
-	}
-	return malformed("the body is not JSON: " + err.Error())
-}
-
-func unknownField(name string) error {
-	return &jobs.Error{Kind: jobs.ErrInvalid, Code: "unknown_field", Field: fmt.Sprintf("%.80s", name), Detail: "is not a field of this request"}
-}
-
-func jsonType(t reflect.Type) string {
-	switch t.Kind() {
-	case reflect.String:
-		return "text"
-	case reflect.Bool:
-		return "true or false"
-	case reflect.Slice:
-		return "a list"
-	case reflect.Struct, reflect.Map:
-		return "an object"
-	case reflect.Float64:
-		return "a number"
-	}
-	return "a whole number"
-}
-
-func malformed(detail string) error { return newProblem(http.StatusBadRequest, "malformed", detail) }

@@ -13,6 +13,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humagin"
 
 	"github.com/duetime/duetime/app/tokens"
+	"github.com/duetime/duetime/internal/functions/engine"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/tasklog"
 )
@@ -64,12 +65,12 @@ func (a *api) followLog(ctx context.Context, in *logQuery) (*huma.StreamResponse
 	return &huma.StreamResponse{Body: func(c huma.Context) { a.streamLog(ctx, humagin.Unwrap(c).Writer, task, in.LastEventID) }}, err
 }
 
-// streamLog just stops at an error: the client resumes, and is then told the cause.
-func (a *api) streamLog(ctx context.Context, w http.ResponseWriter, task jobs.Info, after int64) {
+// openEvents starts a reply of server-sent events, and returns the function that sends some.
+func openEvents(w http.ResponseWriter) (send func(events []byte) error) {
 	w.Header().Set("Content-Type", eventStream)
 	w.Header().Set("X-Accel-Buffering", "no") // or nginx holds the events back
 	control := http.NewResponseController(w)
-	send := func(events []byte) error {
+	return func(events []byte) error {
 		if len(events) == 0 {
 			events = []byte(":\n\n") // A comment, which keeps proxies from closing a quiet stream.
 		}
@@ -79,6 +80,11 @@ func (a *api) streamLog(ctx context.Context, w http.ResponseWriter, task jobs.In
 		}
 		return control.Flush()
 	}
+}
+
+// streamLog just stops at an error: the client resumes, and is then told the cause.
+func (a *api) streamLog(ctx context.Context, w http.ResponseWriter, task jobs.Info, after int64) {
+	send := openEvents(w)
 	if send(nil) != nil {
 		return
 	}
@@ -107,7 +113,7 @@ func writeLog(w io.Writer, log tasklog.Log) {
 }
 
 // writeEvent relies on JSON's having no line break, which would let a log line forge an event.
-func writeEvent[T logEvent | droppedEvent | tasklog.Progress | endEvent](w io.Writer, name string, data T) {
+func writeEvent[T logEvent | droppedEvent | tasklog.Progress | endEvent | engine.TestEnd](w io.Writer, name string, data T) {
 	text, _ := json.Marshal(data) // None of these can fail.
 	fmt.Fprintf(w, "event: %s\ndata: %s\n\n", name, text)
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/duetime/duetime/app/request"
+	"github.com/duetime/duetime/internal/sandbox"
+	"github.com/duetime/duetime/internal/strict"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -23,6 +25,8 @@ type problem struct {
 	Code   string `json:"code" doc:"Stable, for programs."`
 	Detail string `json:"detail" doc:"The cause, for people."`
 	Field  string `json:"field,omitempty" doc:"The field at fault."`
+	Line   int    `json:"line,omitempty" doc:"Of a mistake in a function's source, from 1."`
+	Column int    `json:"column,omitempty"`
 }
 
 func newProblem(status int, code, detail string) *problem {
@@ -69,11 +73,17 @@ func (a *api) problemOf(ctx context.Context, route string, err error) *problem {
 	if p, ok := errors.AsType[*problem](err); ok {
 		return p
 	}
+	if detail, ok := errors.AsType[strict.Malformed](err); ok {
+		return newProblem(http.StatusBadRequest, "malformed", string(detail))
+	}
 	status := request.Status(err)
 	switch refusal, refused := errors.AsType[*jobs.Error](err); {
 	case refused:
 		p := newProblem(status, refusal.Code, refusal.Error())
 		p.Field = refusal.Field
+		if mistake, ok := errors.AsType[*sandbox.SyntaxError](err); ok {
+			p.Line, p.Column = mistake.Line, mistake.Column
+		}
 		return p
 	case status == http.StatusUnauthorized:
 		return newProblem(status, "unauthorized", err.Error()+": send a valid one as Authorization: Bearer")

@@ -71,12 +71,13 @@ type attempt struct {
 	Error      *string      `json:"error"`
 	Status     *int         `json:"status" doc:"The receiver's HTTP status."`
 	Reply      *string      `json:"reply" doc:"The first 4 KiB of the receiver's reply."`
+	Version    int          `json:"version,omitempty" doc:"Of the function that it ran."`
 }
 
 func attemptOf(a jobs.Attempt) attempt {
 	shown := attempt{
 		Number: a.Number, Node: a.Node, DueAt: instantOf(a.DueAt), StartedAt: instantOf(a.StartedAt), FinishedAt: instantOrNull(a.FinishedAt),
-		LatenessMS: milliseconds(a.Lateness()), Outcome: a.Outcome, Error: orNull(a.Error), Status: orNull(a.Status), Reply: orNull(a.Reply),
+		LatenessMS: milliseconds(a.Lateness()), Outcome: a.Outcome, Error: orNull(a.Error), Status: orNull(a.Status), Reply: orNull(a.Reply), Version: a.Version,
 	}
 	if !a.FinishedAt.IsZero() {
 		shown.DurationMS = new(milliseconds(a.FinishedAt.Sub(a.StartedAt)))

@@ -88,7 +88,7 @@ func (s Spec) stored(ctx context.Context) (store.Spec, error) {
 	options := s.Options().stored
 	return store.Spec{
 		Due: s.Due.stored(), Executor: s.Executor, Queue: cmp.Or(s.Queue, s.Executor), Priority: s.Priority,
-		Args: args, Envelope: envelope, Node: s.Node, OnConflict: string(s.OnConflict), Unregistered: s.Unregistered,
+		Args: args, Envelope: envelope, Node: s.Node, OnConflict: string(s.OnConflict), Unregistered: s.Unregistered, Functions: s.Executor != "webhook",
 		Metadata: store.Metadata{
 			Options: options, Format: max(options.Format(), s.format()), Endpoint: s.Endpoint, MaxWait: store.ToMicros(s.MaxWait),
 			After: s.After, When: string(s.When), Shard: s.Shard.Index, Shards: s.Shard.Count,

@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/duetime/duetime/internal/ending"
 	"github.com/duetime/duetime/jobs/internal/node"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
@@ -92,11 +93,23 @@ func (e Executor[T]) handle(r *Runner, executor node.Executor, limits []Limits, 
 			executor.Batch = cmp.Or(l.BatchSize, executor.Batch)
 		}
 	}
-	executor.Run = func(ctx context.Context, tx pgx.Tx, rows []*store.Task) error {
+	executor.Run = wrap(r, work)
+	r.register(executor)
+}
+
+// HandleFunctions has the runner run the tasks of every stored function with work. It is
+// for package app, which has the engine that they need. Other programs have no use for it.
+func (r *Runner) HandleFunctions(work func(ctx context.Context, t Task[json.RawMessage]) error) {
+	r.runFunction = wrap(r, func(ctx context.Context, _ pgx.Tx, tasks []Task[json.RawMessage]) error { return work(ctx, tasks[0]) })
+}
+
+// wrap returns work as a node calls it: with its tasks decoded, and inside the runner's middleware.
+func wrap[T any](r *Runner, work func(context.Context, pgx.Tx, []Task[T]) error) node.Run {
+	return func(ctx context.Context, tx pgx.Tx, rows []*store.Task) error {
 		infos, tasks := make([]Info, len(rows)), make([]Task[T], len(rows))
 		for i, row := range rows {
 			var err error
-			if tasks[i], err = e.decode(ctx, row); err != nil {
+			if tasks[i], err = decode[T](ctx, row); err != nil {
 				return err
 			}
 			infos[i] = tasks[i].Info
@@ -104,7 +117,6 @@ func (e Executor[T]) handle(r *Runner, executor node.Executor, limits []Limits, 
 		ctx = context.WithValue(ctx, ownTasksKey{}, rows)
 		return r.around(ctx, infos, 0, func(ctx context.Context) error { return work(ctx, tx, tasks) })
 	}
-	r.register(executor)
 }
 
 type ownTasksKey struct{}
@@ -118,9 +130,9 @@ func ownTasks(ctx context.Context) []*store.Task {
 // missingKeyWait is how often a task whose encryption key is missing is tried.
 const missingKeyWait = 5 * time.Second
 
-func (e Executor[T]) decode(ctx context.Context, row *store.Task) (t Task[T], err error) {
+func decode[T any](ctx context.Context, row *store.Task) (t Task[T], err error) {
 	if t.Info, err = describe(ctx, row); err != nil {
-		return t, &node.EndingError{Ending: store.Unready, Wait: missingKeyWait, Cause: fmt.Errorf("waiting: the task is %w", err)}
+		return t, &ending.Error{Kind: ending.Unready, Wait: missingKeyWait, Cause: fmt.Errorf("waiting: the task is %w", err)}
 	}
 	if len(t.RawPayload) == 0 {
 		return t, nil
@@ -130,7 +142,7 @@ func (e Executor[T]) decode(ctx context.Context, row *store.Task) (t Task[T], er
 		return t, nil
 	}
 	if err := json.Unmarshal(t.RawPayload, &t.Payload); err != nil {
-		return t, Fatal(fmt.Errorf("the payload does not fit executor %s: %w", e.name, err))
+		return t, Fatal(fmt.Errorf("the payload does not fit executor %s: %w", t.Executor, err))
 	}
 	return t, nil
 }

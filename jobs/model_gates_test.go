@@ -9,6 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/duetime/duetime/internal/ending"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
@@ -120,8 +121,8 @@ func (m *gatesModel) runNow(t *rapid.T) {
 
 func (m *gatesModel) finish(t *rapid.T) {
 	task := m.draw(t, jobs.Running)
-	ending := rapid.SampledFrom([]store.Ending{store.Succeeded, store.Failed, store.Fatal, store.Interrupted, store.Postponed}).Draw(t, "ending")
-	_, err := store.Finish(m.ctx, m.pool, []store.Outcome{{Fence: task.fence, Ending: ending}})
+	how := rapid.SampledFrom([]ending.Kind{ending.Succeeded, ending.Failed, ending.Fatal, ending.Interrupted, ending.Postponed}).Draw(t, "ending")
+	_, err := store.Finish(m.ctx, m.pool, []store.Outcome{{Fence: task.fence, Ending: how}})
 	expect(t, err, true)
 	ended := m.get(task.key) // TestTasksFollowTheStateMachine holds this to the contract.
 	task.state, task.runAt = ended.State, ended.RunAt

@@ -9,6 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/duetime/duetime/internal/ending"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
@@ -149,36 +150,36 @@ func (m *model) finish(t *rapid.T) {
 		t.Skip("nothing has been claimed")
 	}
 	claim := &m.claims[len(m.claims)-1-rapid.IntRange(0, len(m.claims)-1).Draw(t, "age")]
-	ending := rapid.SampledFrom([]store.Ending{
-		store.Lost, store.Failed, store.Postponed, store.Interrupted, store.Fatal, store.Succeeded}).Draw(t, "ending")
-	finished, err := store.Finish(m.ctx, m.pool, []store.Outcome{{Fence: claim.fence, Ending: ending}})
+	how := rapid.SampledFrom([]ending.Kind{
+		ending.Lost, ending.Failed, ending.Postponed, ending.Interrupted, ending.Fatal, ending.Succeeded}).Draw(t, "ending")
+	finished, err := store.Finish(m.ctx, m.pool, []store.Outcome{{Fence: claim.fence, Ending: how}})
 	if err != nil || finished[claim.fence].Written != claim.live {
 		t.Fatalf("written is %v (%v) for an attempt of which live is %v", finished[claim.fence], err, claim.live)
 	}
 	if claim.live {
 		claim.live = false
-		claim.task.end(ending)
+		claim.task.end(how)
 	}
 }
 
-func (task *modelTask) end(ending store.Ending) {
-	switch ending {
-	case store.Lost:
+func (task *modelTask) end(how ending.Kind) {
+	switch how {
+	case ending.Lost:
 		task.lost++
-	case store.Postponed:
+	case ending.Postponed:
 		task.lost = 0
 		task.attempts--
-	case store.Failed, store.Fatal:
+	case ending.Failed, ending.Fatal:
 		task.lost = 0
 		task.retries--
 	}
-	task.state, task.due = jobs.Pending, ending != store.Failed
+	task.state, task.due = jobs.Pending, how != ending.Failed
 	switch {
-	case ending == store.Succeeded:
+	case how == ending.Succeeded:
 		task.state = jobs.Succeeded
-	case task.stopping, ending == store.Postponed && task.replaced:
+	case task.stopping, how == ending.Postponed && task.replaced:
 		task.state = jobs.Cancelled
-	case ending == store.Fatal, task.lost == 5, ending == store.Failed && (task.retries < 0 || task.replaced):
+	case how == ending.Fatal, task.lost == 5, how == ending.Failed && (task.retries < 0 || task.replaced):
 		task.state = jobs.Failed
 	}
 	task.stopping = false

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/duetime/duetime/internal/ending"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
@@ -16,17 +17,17 @@ func (r *Runner) Observe(f func(Info, Attempt)) { r.observers = append(r.observe
 func (r *Runner) observe(ctx context.Context, logger *slog.Logger, id string, t *store.Task, o store.Outcome, took time.Duration) {
 	outcome, level := Outcome(o.Ending), slog.LevelWarn
 	switch o.Ending {
-	case store.Detached:
+	case ending.Detached:
 		return
-	case store.Fatal:
+	case ending.Fatal:
 		outcome = OutcomeFailed
-	case store.Unready:
+	case ending.Unready:
 		outcome = OutcomePostponed
-	case store.Succeeded, store.Postponed:
+	case ending.Succeeded, ending.Postponed:
 		level = slog.LevelDebug
 	}
 	attempt := Attempt{
-		Number: t.Attempts, Node: id, Outcome: outcome, Error: o.Error, Status: o.Status,
+		Number: t.Attempts, Node: id, Outcome: outcome, Error: o.Error, Status: o.Status, Version: o.Version,
 		DueAt: t.RunAt.UTC(), StartedAt: o.StartedAt, FinishedAt: o.StartedAt.Add(took),
 	}
 	if level == slog.LevelWarn && !r.failures.admit(failureKind{logger, t.Executor, t.Lane, outcome}, t.Key, o.Error) {

@@ -8,17 +8,18 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/duetime/duetime/internal/ending"
 	"github.com/duetime/duetime/internal/purpose"
 	"github.com/duetime/duetime/jobs/internal/node"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
 // Fatal is an executor's error that fails the task for good.
-func Fatal(err error) error { return &node.EndingError{Ending: store.Fatal, Cause: err} }
+func Fatal(err error) error { return &ending.Error{Kind: ending.Fatal, Cause: err} }
 
 // RetryAfter is a failed attempt whose retry comes no sooner than wait, up to the task's [Retry.MaxDelay].
 func RetryAfter(wait time.Duration, err error) error {
-	return &node.EndingError{Ending: store.Failed, Wait: wait, Cause: err}
+	return &ending.Error{Kind: ending.Failed, Wait: wait, Cause: err}
 }
 
 // Later is an executor's answer that runs the task again when it is due, and uses no attempt.
@@ -26,13 +27,13 @@ func Later(due Due) error {
 	if err := due.validate(); err != nil {
 		return fmt.Errorf("run later: %w", err)
 	}
-	return &node.EndingError{Ending: store.Postponed, Wait: due.delay, Until: due.stored().RunAt}
+	return &ending.Error{Kind: ending.Postponed, Wait: due.delay, Until: due.stored().RunAt}
 }
 
 // Detach is an executor's answer that leaves the task running with no node: its
 // work goes on elsewhere, and must be heard from through [Report]. Silence for
 // longer than the task's timeout is a failed attempt.
-func Detach() error { return &node.EndingError{Ending: store.Detached} }
+func Detach() error { return &ending.Error{Kind: ending.Detached} }
 
 // Except is a batch executor's answer that commits the transaction, with the
 // tasks of these ids ending as if each had returned its error. The executor
@@ -60,8 +61,8 @@ const maxReply = 4 << 10
 // RecordReply keeps what the other side answered, up to 4 KiB, in the history
 // of the attempt that ctx belongs to. It is for executors given to [Executor.Handle].
 func RecordReply(ctx context.Context, status int, reply string) {
-	if place, ok := node.ReplyOf(ctx); ok {
-		place.Status, place.Text = status, sealReply(ctx, place.Key, reply)
+	if note, ok := ending.NoteOf(ctx); ok {
+		note.Status, note.Reply = status, sealReply(ctx, note.Key, reply)
 	}
 }
 

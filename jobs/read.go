@@ -70,6 +70,8 @@ type Attempt struct {
 	// Status and Reply are what the executor gave to [RecordReply].
 	Status int
 	Reply  string
+	// Version is that of the function which it ran, and 0 for any other executor.
+	Version int
 }
 
 // Lateness is how long after its due time the attempt started.
@@ -95,7 +97,7 @@ func (r Ref) Attempts(ctx context.Context, db DB) ([]Attempt, error) {
 		attempts[i] = Attempt{
 			Number: row.Number, Node: row.Node, Outcome: Outcome(row.Outcome), Error: row.Error, Status: row.Status,
 			DueAt: row.DueAt.UTC(), StartedAt: row.StartedAt.UTC(), FinishedAt: orZero(row.FinishedAt),
-			Reply: openReply(ctx, r.Key, row.Reply),
+			Reply: openReply(ctx, r.Key, row.Reply), Version: row.Version,
 		}
 	}
 	return attempts, nil

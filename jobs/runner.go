@@ -60,15 +60,16 @@ type Middleware func(ctx context.Context, tasks []Info, next func(context.Contex
 
 // Runner is one node of the cluster. Set it up, then call [Runner.Run].
 type Runner struct {
-	pool       *pgxpool.Pool
-	config     Config
-	executors  []node.Executor
-	added      []string // queues
-	duties     []node.Duty
-	middleware []Middleware
-	observers  []func(Info, Attempt)
-	failures   failureLog
-	running    atomic.Pointer[node.Node]
+	pool        *pgxpool.Pool
+	config      Config
+	executors   []node.Executor
+	runFunction node.Run
+	added       []string // queues
+	duties      []node.Duty
+	middleware  []Middleware
+	observers   []func(Info, Attempt)
+	failures    failureLog
+	running     atomic.Pointer[node.Node]
 }
 
 // NewRunner returns a runner for pool's database. It takes no connection from
@@ -188,8 +189,8 @@ func (r *Runner) start(ctx context.Context) (*node.Node, error) {
 		ID: id, Version: c.Version, Pool: r.pool, Logger: logger, Executors: r.executors, Queues: queues, Duties: r.duties,
 		Poll: time.Second, LaneLimit: cmp.Or(c.LaneLimit, 256), Lease: cmp.Or(c.Lease, 6*time.Second), Grace: cmp.Or(c.Grace, 25*time.Second),
 		Share: cmp.Or(c.Share, 0.5), Bytes: min(cmp.Or(c.PayloadBudget, 128<<20), math.MaxInt32),
-		MadeQueues: !c.NoQueues && len(c.Queues) == 0,
-		Observe:    func(t *store.Task, o store.Outcome, took time.Duration) { r.observe(ctx, logger, id, t, o, took) },
+		RunFunction: r.runFunction, MadeQueues: !c.NoQueues && len(c.Queues) == 0,
+		Observe: func(t *store.Task, o store.Outcome, took time.Duration) { r.observe(ctx, logger, id, t, o, took) },
 	}
 	if !c.NoListen {
 		config.ListenPool = cmp.Or(c.Listen, r.pool)

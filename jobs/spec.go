@@ -88,10 +88,10 @@ type Limit struct {
 }
 
 func (l Limit) validate() error {
-	switch {
-	case l == Limit{}:
+	switch l {
+	case Limit{}:
 		return nil
-	case l == Limit{Key: l.Key}:
+	case Limit{Key: l.Key}:
 		return Invalid("limit", "needs concurrency, rate or both")
 	}
 	return cmp.Or(CheckKey("limit.key", l.Key), checkRange("limit.concurrency", l.Concurrency, maxConcurrency), checkRate("limit.rate", l.Rate))

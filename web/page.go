@@ -8,9 +8,11 @@ import (
 	"net/url"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
+	"github.com/duetime/duetime/internal/functions"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -69,6 +71,11 @@ func (v *visit) field(name string) string {
 	return strings.TrimSpace(strings.ReplaceAll(v.FormValue(name), "\r\n", "\n"))
 }
 
+// names reads a list that was typed with commas or spaces. A Chinese keyboard types the other two commas.
+func names(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(",，、", r) })
+}
+
 func (v *visit) may(need tokens.Need) bool { return v.token.Allow(need) == nil }
 
 // page adds a route for callers who meet the need.
@@ -123,30 +130,38 @@ func (s *site) answer(v *visit, handle handler) {
 }
 
 func (v *visit) readForm() error {
-	v.Body = http.MaxBytesReader(v.w, v.Body, maxForm)
+	limit, tooMuch := int64(maxForm), v.t("The form is too large: a payload may have 256 KiB.")
+	if strings.HasPrefix(v.URL.Path, "/function") {
+		limit, tooMuch = 4*functions.MaxSource, v.t("The form is too large: a source may have 4 MiB.")
+	}
+	v.Body = http.MaxBytesReader(v.w, v.Body, limit)
 	err := v.ParseForm()
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return &jobs.Error{Kind: jobs.ErrTooLarge, Detail: v.t("The form is too large: a payload may have 256 KiB.")}
+		return &jobs.Error{Kind: jobs.ErrTooLarge, Detail: tooMuch}
 	} else if err != nil {
 		return jobs.Invalid("", "%v", err)
 	}
 	return nil
 }
 
-// refuse shows a refusal. Any other error is only logged, since it may name the database's address.
 func (s *site) refuse(v *visit, err error) {
-	if !refused(err) {
-		if !errors.Is(err, context.Canceled) {
-			s.Logger.Warn("console page failed", "route", v.Pattern, "error", err)
-		}
-		detail := v.t("The server failed: its log has the cause.")
-		if request.Status(err) == http.StatusServiceUnavailable {
-			v.w.Header().Set("Retry-After", "1")
-			detail = v.t("The database did not answer. Try again; the server's log has the cause.")
-		}
-		err = &jobs.Error{Kind: err, Detail: detail}
+	s.render(v, view{template: "problem", Title: v.t("That did not work"), Problem: s.shown(v, err)})
+}
+
+// shown returns a refusal as it is. Any other error is only logged, since it may name the database's address.
+func (s *site) shown(v *visit, err error) error {
+	if refused(err) {
+		return err
 	}
-	s.render(v, view{template: "problem", Title: v.t("That did not work"), Problem: err})
+	if !errors.Is(err, context.Canceled) {
+		s.Logger.Warn("console page failed", "route", v.Pattern, "error", err)
+	}
+	detail := v.t("The server failed: its log has the cause.")
+	if request.Status(err) == http.StatusServiceUnavailable {
+		v.w.Header().Set("Retry-After", "1")
+		detail = v.t("The database did not answer. Try again; the server's log has the cause.")
+	}
+	return &jobs.Error{Kind: err, Detail: detail}
 }
 
 // refused reports whether the request was at fault.

@@ -35,7 +35,7 @@ func (s *site) load() error {
 		s.templates[strings.TrimSuffix(path.Base(name), ".html")] = page
 	}
 	digest := sha256.New()
-	for _, name := range []string{"static/console.css", "static/console.js", "static/icons.svg"} {
+	for _, name := range []string{"static/console.css", "static/console.js", "static/function.js", "static/codemirror.js", "static/icons.svg"} {
 		content, err := files.ReadFile(name)
 		if err != nil {
 			return err

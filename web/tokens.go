@@ -1,9 +1,6 @@
 package web
 
 import (
-	"strings"
-	"unicode"
-
 	"github.com/duetime/duetime/app/tokens"
 )
 
@@ -37,9 +34,8 @@ func (s *site) changeTokens(v *visit) (view, error) {
 		return view{}, err
 	}
 	spec := tokens.Spec{Name: v.field("name"), Scope: tokens.Scope(v.field("scope")), KeyPrefix: v.field("key_prefix")}
-	if names := v.field("queues"); names != "" {
-		// A Chinese keyboard types the other two commas.
-		spec.Queues = strings.FieldsFunc(names, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(",，、", r) })
+	if queues := v.field("queues"); queues != "" {
+		spec.Queues = names(queues)
 	}
 	issued, err := s.Tokens.Issue(ctx, spec)
 	return tokenPage(v, tokenList{append(list, issued.Token), &issued}), err

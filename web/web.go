@@ -17,6 +17,7 @@ import (
 	"github.com/duetime/duetime/app/orders"
 	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
+	"github.com/duetime/duetime/internal/functions/engine"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -32,6 +33,8 @@ type Config struct {
 	// PublicURL is where a browser reaches the console, if not at the root:
 	// https://ops.example/duetime, or just the path. Requests must arrive with that path stripped.
 	PublicURL string
+	// Functions makes the test runs of functions. Only package app can set it.
+	Functions *engine.Engine
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 }
@@ -74,6 +77,7 @@ func New(config Config) (http.Handler, error) {
 	s.listRoutes()
 	s.taskRoutes()
 	s.scheduleRoutes()
+	s.functionRoutes()
 	s.orderRoutes()
 	s.tokenRoutes()
 	s.mux.HandleFunc("GET /static/{file}", serveStatic)

@@ -69,6 +69,6 @@ func (m Mend) edit(ctx context.Context, rules Rules) func(jobs.Info) (jobs.Conte
 	}
 	return func(task jobs.Info) (jobs.Content, error) {
 		content, err := kindOf(task.Executor, task.Key).Edit(task, change)
-		return content, cmp.Or(err, rules.Allow(ctx, "executor", asRequested(task.Executor)))
+		return withToken(ctx, task.Executor, content), cmp.Or(err, rules.Allow(ctx, "executor", asRequested(task.Executor)))
 	}
 }

@@ -1,10 +1,12 @@
 package request
 
 import (
+	"context"
 	"encoding/json"
 
 	"github.com/duetime/duetime/app/internal/alerts"
 	"github.com/duetime/duetime/app/orders"
+	"github.com/duetime/duetime/internal/binding"
 	"github.com/duetime/duetime/internal/kind"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/email"
@@ -53,4 +55,12 @@ func ResultOf(task jobs.Info) json.RawMessage {
 		return nil
 	}
 	return task.Result
+}
+
+// withToken has the task of a function carry the caller's token, if that has limits for the function to keep.
+func withToken(ctx context.Context, executor string, content jobs.Content) jobs.Content {
+	if envelope := binding.FunctionsFrom(ctx).Envelope(executor); envelope != nil {
+		content.Envelope = envelope
+	}
+	return content
 }

@@ -3,9 +3,12 @@ package request
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/duetime/duetime/internal/binding"
 	"github.com/duetime/duetime/internal/kind"
+	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/when"
 )
 
@@ -28,7 +31,8 @@ func (r Rules) ZoneOf(name string) (*time.Location, error) {
 
 // Allow refuses an executor or a queue that is not open to the context's caller, as a reserved one is not to a confined caller.
 func (r Rules) Allow(ctx context.Context, field, name string) error {
-	if slices.Contains(r.Reserved, name) {
+	closedFunction := binding.FunctionsFrom(ctx).Has(name) && !strings.HasPrefix(name, binding.NamePrefix(jobs.CallerFrom(ctx).KeyPrefix))
+	if closedFunction || slices.Contains(r.Reserved, name) {
 		if err := (kind.Reserved{}).Allow(ctx, field, name); err != nil {
 			return err
 		}

@@ -60,6 +60,7 @@ func (t Template) Spec(ctx context.Context, rules Rules) (jobs.Spec, error) {
 		Payload: t.Payload, URL: t.URL, Method: t.Method, Headers: t.Headers, Body: t.Body, Async: t.Async, Signer: tokens.From(ctx).Signer(),
 		Endpoint: t.Endpoint, Path: t.path(), Success: t.Success.rule(),
 	})
+	spec.Content = withToken(ctx, spec.Executor, spec.Content)
 	spec.Priority, errs[3] = count("priority", t.Priority)
 	spec.Retry, errs[4] = t.Retry.parse()
 	spec.Timeout, errs[5] = t.Timeout.Positive("timeout")

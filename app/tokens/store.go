@@ -24,7 +24,8 @@ var ErrUnknown = errors.New("the token is missing, unknown, expired or revoked")
 
 const (
 	adminName = "admin"
-	columns   = `id, name, scope, key_prefix, created_at, created_by, queues, expires_at`
+	columns   = `id, name, scope, key_prefix, created_at, created_by, queues, expires_at,
+		ARRAY(SELECT f.name FROM duetime.function f WHERE key_prefix <> '' OR queues IS NOT NULL)`
 )
 
 // Store keeps the tokens. Only their hashes are stored.
@@ -99,6 +100,12 @@ func (s *Store) Revoke(ctx context.Context, name string) (Token, error) {
 	return token, wrap("revoke token "+name, err)
 }
 
+// ByID returns a token, revoked or not, for work that goes on within its limits.
+func (s *Store) ByID(ctx context.Context, id int64) (Token, error) {
+	token, err := s.one(ctx, `SELECT `+columns+` FROM duetime.token WHERE id = $1`, id)
+	return token, wrap(fmt.Sprint("read token ", id), err)
+}
+
 // SigningSecret returns the secret of a [Token.Signer], revoked or not.
 func (s *Store) SigningSecret(ctx context.Context, signer string) (secret string, err error) {
 	secret, err = session.One(ctx, s.pool, pgx.RowTo[string], `SELECT signing_secret FROM duetime.token WHERE id = $1::text::bigint`, signer)
@@ -110,10 +117,10 @@ func (s *Store) one(ctx context.Context, query string, args ...any) (Token, erro
 }
 
 func scanToken(row pgx.CollectableRow) (t Token, err error) {
-	var queues []string
+	var queues, functions []string
 	var expires sql.NullTime
-	err = row.Scan(&t.ID, &t.Name, &t.Scope, &t.KeyPrefix, &t.CreatedAt, &t.CreatedBy, &queues, &expires)
-	t.queues, t.ExpiresAt = binding.To(queues), expires.Time
+	err = row.Scan(&t.ID, &t.Name, &t.Scope, &t.KeyPrefix, &t.CreatedAt, &t.CreatedBy, &queues, &expires, &functions)
+	t.queues, t.functions, t.ExpiresAt = binding.To(queues), binding.FunctionsOf(t.ID, functions), expires.Time
 	return t, err
 }
 

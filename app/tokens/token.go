@@ -37,7 +37,8 @@ type Token struct {
 	CreatedBy string
 	ExpiresAt time.Time // zero if it never does
 
-	queues binding.Queues
+	queues    binding.Queues
+	functions binding.Functions
 }
 
 // Queues returns the only queues to which the token may give work, or nil if it is not bound.
@@ -75,7 +76,7 @@ type tokenKey struct{}
 
 // With returns a context in which calls are made by t, and held to its prefix and its queues.
 func With(ctx context.Context, t Token) context.Context {
-	ctx = binding.With(ctx, t.queues)
+	ctx = binding.WithFunctions(binding.With(ctx, t.queues), t.functions)
 	return context.WithValue(jobs.WithCaller(ctx, jobs.Caller{Name: t.Name, KeyPrefix: t.KeyPrefix}), tokenKey{}, t)
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/duetime/duetime/app"
 	"github.com/duetime/duetime/cmd/duetime/internal/demo"
 	"github.com/duetime/duetime/db/local"
+	"github.com/duetime/duetime/internal/functions/engine"
 )
 
 type demoCommand struct {
@@ -19,15 +20,21 @@ type demoCommand struct {
 }
 
 func (c demoCommand) Run(ctx context.Context) (err error) {
-	fmt.Print("Three orders and a callback, on a throwaway PostgreSQL:\n\n")
+	fmt.Print("Three orders, a callback and a function, on a throwaway PostgreSQL:\n\n")
 	postgres, err := local.StartTemp(ctx, "fsync=on", "synchronous_commit=on") // so that its lateness is true to life
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, postgres.Stop()) }()
 
+	role, err := engine.MakeRole(ctx, postgres.URL())
+	if err != nil {
+		return err
+	}
 	token := cmp.Or(os.Getenv("DUETIME_TOKEN"), "demo_"+rand.Text())
-	server, err := app.Start(ctx, app.Config{Database: app.Database{DatabaseURL: postgres.URL()}, Listen: c.Listen, Token: token, LogLevel: "warn"})
+	server, err := app.Start(ctx, app.Config{
+		Database: app.Database{DatabaseURL: postgres.URL()}, FunctionsDatabaseURL: role, Listen: c.Listen, Token: token, LogLevel: "warn",
+	})
 	if err != nil {
 		return err
 	}

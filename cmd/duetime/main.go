@@ -25,7 +25,7 @@ import (
 var version string
 
 type commands struct {
-	Demo    demoCommand    `cmd:"" help:"Watch orders and a callback run, on a throwaway database."`
+	Demo    demoCommand    `cmd:"" help:"Watch orders, a callback and a function run, on a throwaway database."`
 	Serve   serveCommand   `cmd:"" help:"Migrate, then run the API, the console and the workers."`
 	Migrate migrateCommand `cmd:"" help:"Apply migrations and exit."`
 
@@ -33,7 +33,9 @@ type commands struct {
 	Schedule scheduleCommands `cmd:"" help:"Declare and control recurring work."`
 	Queue    queueCommands    `cmd:"" help:"See, pause and limit queues."`
 	Endpoint endpointCommands `cmd:"" help:"Declare, pause and watch named receivers."`
-	Audit    auditCommands    `cmd:"" help:"List who changed schedules, queues, endpoints, tokens and tasks in bulk."`
+	Function functionCommands `cmd:"" help:"Deploy, run and roll back jobs in JavaScript or TypeScript."`
+	Secret   secretCommands   `cmd:"" help:"Set the secrets that functions use."`
+	Audit    auditCommands    `cmd:"" help:"List who changed anything but a single task."`
 	Token    tokenCommands    `cmd:"" help:"Create and revoke tokens."`
 
 	Doctor     doctorCommand     `cmd:"" help:"Check the database and the cluster."`

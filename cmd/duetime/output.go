@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -56,7 +57,7 @@ func cell(value json.RawMessage) string {
 func newColumns() *tabwriter.Writer { return tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0) }
 
 // printFields prints the fields that an object has values for, in the server's order.
-func printFields(object json.RawMessage) error {
+func printFields(object json.RawMessage, except ...string) error {
 	out, fields := newColumns(), json.NewDecoder(bytes.NewReader(object))
 	if _, err := fields.Token(); err != nil {
 		return err
@@ -67,7 +68,7 @@ func printFields(object json.RawMessage) error {
 		if err := cmp.Or(err, fields.Decode(&value)); err != nil {
 			return err
 		}
-		if text := cell(value); text != "" {
+		if text := cell(value); text != "" && !slices.Contains(except, fmt.Sprint(name)) {
 			fmt.Fprintf(out, "%s\t%s\n", printable(fmt.Sprint(name)), text)
 		}
 	}
@@ -126,4 +127,23 @@ func printTable[T any](asJSON bool, items []T, fields ...string) error {
 		}
 	}
 	return nil
+}
+
+// describeEvent puts an event of a log's stream into words.
+func describeEvent(event string, data json.RawMessage) (string, error) {
+	var e struct {
+		At, Level, Text, Message, State string
+		Lines                           int
+		Percent                         float64
+	}
+	err := json.Unmarshal(data, &e)
+	switch event {
+	case "dropped":
+		return fmt.Sprintf("(%d lines were not kept)", e.Lines), err
+	case "progress":
+		return fmt.Sprintf("%.0f%% %s", e.Percent, e.Message), err
+	case "end":
+		return "ended " + e.State, err
+	}
+	return fmt.Sprintf("%s %-5s %s", e.At, e.Level, e.Text), err
 }

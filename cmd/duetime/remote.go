@@ -32,7 +32,7 @@ type remote struct {
 }
 
 func (f remoteFlags) AfterApply(command *kong.Context) error {
-	if err := refuseEmptyValues(command); err != nil {
+	if err := refuseEmptyValues(command); err != nil || command.Command() == "function types" { // which needs no server
 		return err
 	}
 	here := app.LocalURL(cmp.Or(os.Getenv("DUETIME_LISTEN"), app.DefaultListen), os.Getenv("DUETIME_TLS_CERT") != "")
@@ -74,8 +74,17 @@ func dataDir(given string) (string, error) {
 	return local.DefaultDir()
 }
 
-// show makes a call and prints its reply.
-func (r *remote) show(ctx context.Context, method, path string, body []byte) error {
+// read makes a call and decodes its reply.
+func (r *remote) read(ctx context.Context, method, path string, body []byte, into any) error {
+	reply, err := r.Call(ctx, method, path, body)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(reply, into)
+}
+
+// show makes a call and prints its reply. A table leaves out the fields that are too long for it.
+func (r *remote) show(ctx context.Context, method, path string, body []byte, tooLong ...string) error {
 	reply, err := r.Call(ctx, method, path, body)
 	if err != nil {
 		return err
@@ -83,7 +92,7 @@ func (r *remote) show(ctx context.Context, method, path string, body []byte) err
 	if r.json {
 		return printJSON(reply)
 	}
-	return printFields(reply)
+	return printFields(reply, tooLong...)
 }
 
 // list prints the given fields of a list's items: all of the items if limit is 0.

@@ -54,25 +54,13 @@ func (c taskLog) Run(ctx context.Context, r *remote) error {
 		if r.json {
 			return printJSON(withField(data, "event", encode(event)))
 		}
-		var e struct {
-			At, Level, Text, Message, State string
-			Lines                           int
-			Percent                         float64
+		text, err := describeEvent(event, data)
+		if err == nil && event == "log" {
+			fmt.Println(printable(text))
+		} else if err == nil {
+			notef("%s", text)
 		}
-		if err := json.Unmarshal(data, &e); err != nil {
-			return err
-		}
-		switch event {
-		case "log":
-			fmt.Println(printable(fmt.Sprintf("%s %-5s %s", e.At, e.Level, e.Text)))
-		case "dropped":
-			notef("(%d lines were not kept)", e.Lines)
-		case "progress":
-			notef("%.0f%% %s", e.Percent, e.Message)
-		case "end":
-			notef("ended %s", e.State)
-		}
-		return nil
+		return err
 	})
 }
 

@@ -2,7 +2,7 @@
 -- with each task as a "spec":
 --
 --   {"executor", "queue", "priority", "args", "metadata", "envelope", "node",
---    "run_at" or "delay_us", "on_conflict", "unregistered"}
+--    "run_at" or "delay_us", "on_conflict", "unregistered", "functions"}
 
 CREATE FUNCTION duetime.due_of(spec jsonb, at timestamptz) RETURNS timestamptz
 LANGUAGE sql STABLE RETURN coalesce((spec ->> 'run_at')::timestamptz, at + duetime.microseconds((spec -> 'delay_us')::float8), at);

@@ -21,9 +21,10 @@ BEGIN
     IF spec ? 'unregistered' THEN
         RETURN;
     END IF;
-    IF NOT EXISTS (SELECT FROM duetime.executor WHERE name = spec ->> 'executor') THEN
+    IF NOT EXISTS (SELECT FROM duetime.executor WHERE name = spec ->> 'executor')
+       AND NOT (spec ? 'functions' AND duetime.is_function(spec ->> 'executor')) THEN
         PERFORM duetime.refuse('unknown_executor', place || 'executor', format('no node or worker has registered %s; the known executors are %s',
-            spec -> 'executor', (SELECT string_agg(name, ', ' ORDER BY name) FROM duetime.executor)));
+            spec -> 'executor', (SELECT string_agg(name, ', ' ORDER BY name) FROM duetime.executors())));
     END IF;
     IF NOT EXISTS (SELECT FROM duetime.river_queue WHERE name = spec ->> 'queue') THEN
         PERFORM duetime.refuse_queue(place || 'queue', spec ->> 'queue');

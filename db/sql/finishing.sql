@@ -46,9 +46,9 @@ BEGIN
                 ELSE 'retryable'
             END::duetime.river_job_state AS next_state
         FROM jsonb_to_recordset(outcomes) AS o (id bigint, started_at timestamptz, outcome text, error text,
-                                                wait_us float8, until timestamptz, status integer, reply text, result text),
+                                                wait_us float8, until timestamptz, status integer, reply text, result text, version integer),
         LATERAL (
-            SELECT ctid AS version, attempt, max_attempts, lost, kind, scheduled_at AS was_due, attempted_by[1] AS ran_on,
+            SELECT ctid AS row_version, attempt, max_attempts, lost, kind, scheduled_at AS was_due, attempted_by[1] AS ran_on,
                    metadata ? 'cancel_attempted_at' AS asked_to_stop, unique_key IS NULL AS replaced
             FROM duetime.river_job
             WHERE id = o.id AND duetime.owns(state, attempted_at, o.started_at)
@@ -77,12 +77,12 @@ BEGIN
                                 j.lost + 1, CASE WHEN j.taken_at = j.attempted_at THEN 'workers' ELSE 'nodes' END, o.error)
                 ELSE o.error END)
         FROM owned o
-        WHERE j.ctid = o.version
+        WHERE j.ctid = o.row_version
         RETURNING o.*, j.endpoint, CASE WHEN j.gated THEN at WHEN o.next_state IN ('scheduled', 'retryable') THEN j.scheduled_at END AS due_again
     ), history AS (
-        INSERT INTO duetime.attempt (task_id, started_at, due_at, finished_at, number, executor, node, outcome, task_state, error, status, reply, endpoint)
+        INSERT INTO duetime.attempt (task_id, started_at, due_at, finished_at, number, executor, node, outcome, task_state, error, status, reply, endpoint, version)
         SELECT id, started_at, was_due, at, attempt, kind, ran_on,
-               CASE outcome WHEN 'fatal' THEN 'failed' ELSE outcome END, next_state, error, status, reply, nullif(endpoint, '')
+               CASE outcome WHEN 'fatal' THEN 'failed' ELSE outcome END, next_state, error, status, reply, nullif(endpoint, ''), version
         FROM changed WHERE outcome NOT IN ('detached', 'unready')
         ON CONFLICT DO NOTHING
     )

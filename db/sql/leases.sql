@@ -10,8 +10,10 @@
 --   late_report  a report has become overdue within the last period of a lease
 --   clock        the time by which tasks fall due
 --   made_queues  the queues that have been made at run time
+--   functions    each stored function's name, concurrency and timeout_us
 CREATE FUNCTION duetime.heartbeat(given jsonb,
-    OUT alive boolean, OUT stopping bigint[], OUT last_death timestamptz, OUT late_report boolean, OUT clock timestamptz, OUT made_queues text[])
+    OUT alive boolean, OUT stopping bigint[], OUT last_death timestamptz, OUT late_report boolean, OUT clock timestamptz, OUT made_queues text[],
+    OUT functions jsonb)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $$
 #variable_conflict use_column
@@ -22,7 +24,8 @@ BEGIN
     -- A heartbeat that a crash loses is sent again in a second.
     SET LOCAL synchronous_commit = off;
 
-    UPDATE duetime.node SET heartbeat_at = at, expires_at = expires, running = (given -> 'running')::integer, queues = given -> 'queues'
+    UPDATE duetime.node SET heartbeat_at = at, expires_at = expires, running = (given -> 'running')::integer, queues = given -> 'queues',
+                            executors = ARRAY(SELECT jsonb_array_elements_text(given -> 'executors'))
     WHERE id = given ->> 'id' AND died_at IS NULL;
     alive := FOUND;
     IF NOT alive THEN
@@ -47,8 +50,12 @@ BEGIN
                      WHERE id = held::bigint AND (state = 'running' AND metadata ? 'cancel_attempted_at') IS TRUE OFFSET 0) AS j),
            (SELECT max(expires_at) FROM duetime.node WHERE expires_at < at AND coalesce(died_at, at) > at - interval '10 minutes'),
            EXISTS (SELECT FROM duetime.reports_due(clock - (expires - at), clock)),
-           ARRAY(SELECT name FROM duetime.made_queue q WHERE NOT deleted AND NOT EXISTS (SELECT FROM duetime.executor WHERE name = q.name))
-    INTO stopping, last_death, late_report, made_queues;
+           ARRAY(SELECT name FROM duetime.made_queue q WHERE NOT deleted AND NOT EXISTS (SELECT FROM duetime.executor WHERE name = q.name)
+                 AND NOT duetime.is_function(name)),
+           (SELECT coalesce(jsonb_agg(jsonb_build_object('name', name, 'concurrency', v.concurrency, 'timeout_us', v.timeout_us) ORDER BY name), '[]')
+            FROM duetime.function f, LATERAL (
+                SELECT concurrency, timeout_us FROM duetime.function_version WHERE name = f.name AND version = f.version OFFSET 0) AS v)
+    INTO stopping, last_death, late_report, made_queues, functions;
 END $$;
 
 -- The nulls of task_running. It is folded into its callers, and ordered so that no other index serves it.

@@ -64,7 +64,7 @@ BEGIN
         PERFORM duetime.register_pulled(executor);
     END IF;
     added := duetime.add_task(jsonb_strip_nulls(jsonb_build_object(
-        'executor', executor, 'queue', coalesce(queue, executor), 'priority', priority, 'on_conflict', on_conflict,
+        'executor', executor, 'queue', coalesce(queue, executor), 'priority', priority, 'on_conflict', on_conflict, 'functions', true,
         'run_at', duetime.instant(run_at), 'delay_us', duetime.duration_us('delay', delay, 0),
         'args', jsonb_build_object('key', key, 'group', group_name, 'payload', callback.payload, 'lane', callback.lane),
         'envelope', callback.envelope, 'metadata', metadata)));

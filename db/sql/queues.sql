@@ -26,7 +26,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF NOT EXISTS (SELECT FROM duetime.river_queue WHERE name = queue_name) THEN
         RETURN 'unknown';
-    ELSIF EXISTS (SELECT FROM duetime.executor WHERE name = queue_name) THEN
+    ELSIF EXISTS (SELECT FROM duetime.executors() WHERE name = queue_name) THEN
         RETURN 'executor';
     ELSIF EXISTS (SELECT FROM duetime.node, jsonb_array_elements(queues) AS worked
                   WHERE died_at IS NULL AND expires_at > now() AND worked ->> 'name' = queue_name AND NOT worked ? 'made') THEN

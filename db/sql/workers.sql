@@ -4,7 +4,7 @@
 CREATE FUNCTION duetime.register_pulled(executor_name text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF NOT EXISTS (SELECT FROM duetime.executor WHERE name = executor_name) THEN
+    IF NOT EXISTS (SELECT FROM duetime.executor WHERE name = executor_name) AND NOT duetime.is_function(executor_name) THEN
         PERFORM duetime.check_executor_name('executor', executor_name);
         INSERT INTO duetime.executor (name, pulled) VALUES (executor_name, true) ON CONFLICT DO NOTHING;
         INSERT INTO duetime.river_queue (name) VALUES (executor_name) ON CONFLICT DO NOTHING;
@@ -15,7 +15,7 @@ END $$;
 CREATE FUNCTION duetime.admit_taker(executor_name text, may_register boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    CASE (SELECT pulled FROM duetime.executor WHERE name = executor_name)
+    CASE coalesce((SELECT pulled FROM duetime.executor WHERE name = executor_name), CASE WHEN duetime.is_function(executor_name) THEN false END)
     WHEN true THEN
         NULL;
     WHEN false THEN

@@ -16,6 +16,9 @@ const (
 	controlChannel = "duetime.river_control" // River's own: River UI speaks on it too
 )
 
+// Heartbeat is sent on [DutyChannel] to have each node renew its lease at once, and so hear of a changed function.
+const Heartbeat = "duetime heartbeat"
+
 // Notices are what is done about each kind of notification. Duty and Stop may be nil.
 type Notices struct {
 	// Due is given the name of a queue, or of an executor whose tasks workers take.

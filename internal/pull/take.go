@@ -80,12 +80,9 @@ func takerOf(ctx context.Context, executor string) taker {
 	return taker{executor, jobs.CallerFrom(ctx).KeyPrefix, binding.From(ctx)}
 }
 
-var notInNames = regexp.MustCompile(`[^a-z0-9_-]+`)
-
 // mayRegister reports whether the executor's name is under the caller's prefix.
-// A name has fewer characters than a key, so "Shop:" stands for "shop-".
 func (t taker) mayRegister() bool {
-	return t.queues.Allows(t.executor) && strings.HasPrefix(t.executor, notInNames.ReplaceAllString(strings.ToLower(t.keyPrefix), "-"))
+	return t.queues.Allows(t.executor) && strings.HasPrefix(t.executor, binding.NamePrefix(t.keyPrefix))
 }
 
 // take starts the tasks that are due now.

@@ -19,3 +19,6 @@ func Result(id int64) string { return "result " + strconv.FormatInt(id, 10) }
 
 // Endpoint is the purpose of an endpoint's URL and credentials.
 func Endpoint(name string) string { return "endpoint " + name }
+
+// Secret is the purpose of the value of a secret that functions use.
+func Secret(name string) string { return "secret " + name }

@@ -96,7 +96,7 @@ func checkRegistered(ctx context.Context, db jobs.DB, task jobs.Spec) error {
 		return &jobs.Error{Kind: jobs.ErrInvalid, Code: "unknown_" + field, Field: field,
 			Detail: fmt.Sprintf("no node has registered %q; the known %ss are %s", name, field, known)}, err
 	}, `
-		SELECT 'executor', $1::text, string_agg(name, ', ' ORDER BY name) FROM duetime.executor HAVING bool_and(name <> $1)
+		SELECT 'executor', $1::text, string_agg(name, ', ' ORDER BY name) FROM duetime.executors() HAVING bool_and(name <> $1)
 		UNION ALL
 		SELECT 'queue', $2::text, string_agg(name, ', ' ORDER BY name) FROM duetime.river_queue HAVING bool_and(name <> $2)
 		ORDER BY 1`, task.Executor, cmp.Or(task.Queue, task.Executor))

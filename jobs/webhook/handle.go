@@ -6,11 +6,10 @@ import (
 	"crypto/x509"
 	"encoding/json"
 	"fmt"
-	"strings"
 	"time"
 
+	"github.com/duetime/duetime/internal/egress"
 	"github.com/duetime/duetime/jobs"
-	"github.com/duetime/duetime/jobs/webhook/internal/egress"
 )
 
 // Config says how callbacks are sent. Only Secrets is required. Proxies are
@@ -43,7 +42,7 @@ func Handle(runner *jobs.Runner, config Config) error {
 	if err != nil {
 		return err
 	}
-	policy, err := config.policy()
+	policy, err := egress.Configured(config.Allow, config.Deny)
 	if err != nil {
 		return fmt.Errorf("callbacks' %w", err)
 	}
@@ -58,17 +57,4 @@ func Handle(runner *jobs.Runner, config Config) error {
 	send := func(ctx context.Context, t jobs.Task[json.RawMessage]) error { return s.send(ctx, &t.Info) }
 	jobs.Define[json.RawMessage](Name).Handle(runner, send, limits)
 	return nil
-}
-
-func (c Config) policy() (egress.Policy, error) {
-	var deny []string
-	builtIn := egress.DefaultDeny()
-	for _, entry := range c.Deny {
-		if strings.TrimSpace(entry) == "none" {
-			builtIn = nil
-		} else {
-			deny = append(deny, entry)
-		}
-	}
-	return egress.NewPolicy(c.Allow, append(deny, builtIn...))
 }

@@ -16,10 +16,10 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/duetime/duetime/internal/ending"
 	"github.com/duetime/duetime/internal/session"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/internal/node"
-	"github.com/duetime/duetime/jobs/internal/store"
 )
 
 // unreadyWait is how soon a task is tried again whose endpoint cannot be read or opened. That uses no attempt.
@@ -59,7 +59,7 @@ func (rs *receivers) of(ctx context.Context, task *jobs.Info) (*receiver, error)
 	defer last.mu.Unlock()
 	if last.at.Before(task.StartedAt) {
 		if err := rs.read(ctx, task.Endpoint, last); err != nil {
-			return nil, &node.EndingError{Ending: store.Unready, Wait: unreadyWait, Cause: fmt.Errorf("waiting: endpoint %q %w", task.Endpoint, err)}
+			return nil, &ending.Error{Kind: ending.Unready, Wait: unreadyWait, Cause: fmt.Errorf("waiting: endpoint %q %w", task.Endpoint, err)}
 		}
 	}
 	if last.receiver == nil {

@@ -2,10 +2,10 @@ package webhook
 
 import (
 	"crypto/hmac"
-	"crypto/sha256"
 	"fmt"
 	"time"
 
+	"github.com/duetime/duetime/internal/ticket"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -18,18 +18,11 @@ type Reports struct {
 	Key []byte
 }
 
-func (r Reports) ticket(id, startedAt int64) string {
-	attempt := fmt.Appendf(nil, "%d-%d-", id, startedAt)
-	mac := hmac.New(sha256.New, r.Key)
-	mac.Write(attempt)
-	return fmt.Sprintf("%s%x", attempt, mac.Sum(nil))
-}
-
 // Open returns an empty report on the attempt that a ticket names.
-func (r Reports) Open(ticket string) (jobs.Report, error) {
+func (r Reports) Open(text string) (jobs.Report, error) {
 	var id, startedAt int64
-	_, err := fmt.Sscanf(ticket, "%d-%d-", &id, &startedAt)
-	if err != nil || len(r.Key) == 0 || !hmac.Equal([]byte(ticket), []byte(r.ticket(id, startedAt))) {
+	_, err := fmt.Sscanf(text, "%d-%d-", &id, &startedAt)
+	if err != nil || len(r.Key) == 0 || !hmac.Equal([]byte(text), []byte(ticket.Sign(r.Key, id, startedAt))) {
 		return jobs.Report{}, &jobs.Error{Kind: jobs.ErrForbidden, Code: "bad_ticket", Detail: "this is not the ticket of a task that was taken, or the URL of a Duetime-Report header"}
 	}
 	return jobs.Report{ID: id, StartedAt: time.UnixMicro(startedAt).UTC()}, nil

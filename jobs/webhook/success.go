@@ -80,7 +80,7 @@ func (s *Success) brokenBy(body []byte, whole bool) string {
 		return "success.json cannot hold: the body was cut short, or is over 64 KiB"
 	case s.Body != nil && string(body) != strings.TrimSpace(*s.Body):
 		return fmt.Sprintf("success.body asks for %.200q", *s.Body)
-	case s.JSON != nil && !(json.Valid(body) && contains(body, s.JSON)):
+	case s.JSON != nil && (!json.Valid(body) || !contains(body, s.JSON)):
 		return fmt.Sprintf("success.json asks for %.200s", s.JSON)
 	}
 	return ""

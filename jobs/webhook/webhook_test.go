@@ -10,6 +10,8 @@ import (
 
 	"go.opentelemetry.io/otel/propagation"
 
+	"github.com/duetime/duetime/internal/egress"
+	"github.com/duetime/duetime/internal/ticket"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -42,7 +44,7 @@ func TestACallbackCarriesItsShardAndTrace(t *testing.T) {
 
 func TestTheBuiltInDenyListHoldsUntilItIsLifted(t *testing.T) {
 	for deny, refused := range map[string]bool{"": true, "10.0.0.0/8": true, "none": false} {
-		policy, err := Config{Deny: strings.Fields(deny)}.policy()
+		policy, err := egress.Configured(nil, strings.Fields(deny))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -54,11 +56,11 @@ func TestTheBuiltInDenyListHoldsUntilItIsLifted(t *testing.T) {
 
 func TestATicketOpensOnlyItsOwnAttempt(t *testing.T) {
 	reports, startedAt := Reports{Key: []byte("key")}, time.UnixMicro(1_800_000_000_000_001).UTC()
-	ticket := reports.ticket(12, startedAt.UnixMicro())
-	if report, err := reports.Open(ticket); err != nil || report.ID != 12 || !report.StartedAt.Equal(startedAt) {
+	issued := ticket.Sign(reports.Key, 12, startedAt.UnixMicro())
+	if report, err := reports.Open(issued); err != nil || report.ID != 12 || !report.StartedAt.Equal(startedAt) {
 		t.Errorf("got %+v and %v", report, err)
 	}
-	for _, other := range []string{"", "1" + ticket, Reports{Key: []byte("other")}.ticket(12, startedAt.UnixMicro())} {
+	for _, other := range []string{"", "1" + issued, ticket.Sign([]byte("other"), 12, startedAt.UnixMicro())} {
 		if _, err := reports.Open(other); !errors.Is(err, jobs.ErrForbidden) {
 			t.Errorf("%q gave %v", other, err)
 		}

@@ -37,6 +37,7 @@ func TestTheReleaseRunsBeforeBesideAndAfterThisBuild(t *testing.T) {
 		{"the release never meets a token that it would free from its queues", boundTokensCase()},
 		{"the release leaves workers' tasks to them", workersCase()},
 		{"the release acts on no endpoint, rule, ladder, serial, limit or expiry", gatesCase()},
+		{"the release neither runs nor schedules a function", functionsCase()},
 		{"the grant of the SQL functions suffices", sqlFunctionsCase()},
 		{"a user's view and function keep working", dependentObjectsCase()},
 		{"the grant of all tables covers new ones", allTablesCase()},

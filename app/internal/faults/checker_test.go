@@ -67,6 +67,8 @@ func (w *workload) check() (breaches []string) {
 		const attempts = `SELECT count(*) FROM duetime.attempt WHERE node = $1 AND outcome = $2`
 		w.Logf("workers in %s: %d attempts succeeded, %d lost", worker, w.count(attempts, worker, "succeeded"), w.count(attempts, worker, "lost"))
 	}
+	const inJS = `SELECT count(*) FROM duetime.attempt WHERE executor = $1 AND (outcome = 'succeeded') = $2`
+	w.Logf("functions: %d attempts succeeded, %d did not", w.count(inJS, countInJS, true), w.count(inJS, countInJS, false))
 	return breaches
 }
 

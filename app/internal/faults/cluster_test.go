@@ -73,7 +73,7 @@ func newLoneCluster(t *testing.T) *cluster {
 			t.Logf("the end of the nodes' log:\n%s", text[max(0, len(text)-6000):])
 		}
 	})
-	c.exec(counterTable)
+	c.exec(counterTable + ";" + functionsRole)
 	return c
 }
 

@@ -100,7 +100,7 @@ func newNemesis(t *testing.T) *nemesis {
 		s.program = programs[i]
 		s.proxy = n.toxic()
 		// A short lease, so that more of the faults outlast it.
-		s.env = []string{"DATABASE_URL=" + n.via(s.proxy.Listen), "DUETIME_DATA_DIR=" + n.dir, "DUETIME_LEASE=3s", "DUETIME_GRACE=1s"}
+		s.env = []string{"DATABASE_URL=" + n.via(s.proxy.Listen), "DUETIME_DATA_DIR=" + n.dir, "DUETIME_LEASE=3s", "DUETIME_GRACE=1s", n.asFunctions(n.via(s.proxy.Listen))}
 		n.ok(n.replace(s))
 		n.ok(n.replaceWorker(s))
 		t.Cleanup(func() {

@@ -114,11 +114,11 @@ func (c *cluster) pgbouncer() string {
 	c.Cleanup(func() { _ = os.RemoveAll(dir) })
 	config := filepath.Join(dir, "pgbouncer.ini")
 	users := filepath.Join(dir, "users.txt")
-	c.ok(os.WriteFile(users, fmt.Appendf(nil, "%q %q\n", database.User, database.Password), 0o600))
+	c.ok(os.WriteFile(users, fmt.Appendf(nil, "%q %q\n\"functions\" \"functions\"\n", database.User, database.Password), 0o600))
 	c.ok(os.WriteFile(config, fmt.Appendf(nil,
-		"[databases]\n* = host=%s port=%d user=%s password=%s\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = %s\n"+
+		"[databases]\n* = host=%s port=%d\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = %s\n"+
 			"unix_socket_dir =\nauth_type = scram-sha-256\nauth_file = %s\npool_mode = transaction\ndefault_pool_size = 6\n",
-		database.Host, database.Port, database.User, database.Password, port, users), 0o600))
+		database.Host, database.Port, port, users), 0o600))
 
 	command := exec.CommandContext(c.ctx, program, "--quiet", config)
 	command.Stderr = c.log

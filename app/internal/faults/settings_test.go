@@ -31,9 +31,10 @@ func TestEverythingWorksUnderUnusualDefaults(t *testing.T) {
 				for _, setting := range append(unusualDefaults, `default_transaction_isolation = '`+isolation+`'`) {
 					c.exec(`ALTER DATABASE postgres SET ` + setting)
 				}
-				var env []string
+				env := []string{c.asFunctions(c.postgres.URL())}
 				if way != "directly" {
-					env = []string{"DATABASE_URL=" + c.via(c.pgbouncer()) + "&default_query_exec_mode=exec", "DUETIME_DATABASE_LISTEN_URL=" + c.postgres.URL()}
+					pooled := c.via(c.pgbouncer())
+					env = []string{"DATABASE_URL=" + pooled + "&default_query_exec_mode=exec", "DUETIME_DATABASE_LISTEN_URL=" + c.postgres.URL(), c.asFunctions(pooled)}
 				}
 				nodes := []*node{c.start(env...), c.start(env...)} // The first migrates, too.
 				c.sellOut(nodes)
@@ -79,9 +80,13 @@ func (c *cluster) useEveryFeature(n *node) {
 	c.must(n, "DELETE /v1/groups/none", "")
 	c.must(n, "POST /v1/tokens", `{"name": "账单", "scope": "read"}`)
 
+	c.putCounter(n)
+	c.must(n, "PUT /v1/secrets/KEY", `{"value": "密"}`)
+	c.must(n, "POST /v1/tasks", `{"key": "函数", "executor": %q, "payload": {}}`, countInJS)
+
 	c.useGates(n)
 	c.await("cancelled", jobs.Cancelled)
-	for _, key := range []string{"好", "moved", "child"} {
+	for _, key := range []string{"好", "moved", "child", "函数"} {
 		c.await(key, jobs.Succeeded)
 	}
 	if reply := c.wantHistory("好", "failed succeeded")[0].Reply; reply != failureReply {
@@ -92,7 +97,7 @@ func (c *cluster) useEveryFeature(n *node) {
 	})
 	c.until("attempts have been counted", func() bool { return c.count(`SELECT count(*) FROM duetime.stats`) > 0 })
 	for _, path := range strings.Fields(`/v1/tasks?state=succeeded /v1/tasks/moved/attempts /v1/tasks/moved/log /v1/queues /v1/nodes /v1/orders
-		/v1/products/茶 /v1/schedules /v1/stats /v1/tokens /v1/endpoints /v1/audit /v1/tasks/moved/history /v1/tasks?error=500&retrying=false /metrics /readyz / /tasks /task?key=moved /schedules /orders /riverui/api/jobs?state=completed`) {
+		/v1/products/茶 /v1/schedules /v1/stats /v1/tokens /v1/endpoints /v1/functions /v1/secrets /v1/audit /v1/tasks/moved/history /v1/tasks?error=500&retrying=false /metrics /readyz / /tasks /task?key=moved /schedules /orders /riverui/api/jobs?state=completed`) {
 		c.must(n, "GET "+path, "")
 	}
 	log, err := os.ReadFile(c.log.Name())

@@ -45,6 +45,7 @@ func (n *nemesis) newWorkload(tasks int) *workload {
 	}
 	n.must(first, "PUT /v1/schedules/tick", `{"every": "1s", "misfire": "all", "overlap": "allow", "shards": 2, "task": {"executor": "count"}}`)
 	n.must(first, "PUT /v1/endpoints/partner", `{"url": %q, "concurrency": %d}`, n.URL, endpointConcurrency)
+	n.putCounter(first)
 	n.must(first, "POST /v1/executors/"+pulled+"/take", "")
 	return &workload{nemesis: n, records: make([]record, tasks)}
 }
@@ -109,7 +110,7 @@ func awaitRace(random *rand.Rand, due time.Time) {
 // client places an order, or schedules a task, and perhaps one that waits for it. Then it may change its mind.
 func (w *workload) client(random *rand.Rand, name string, records []record) {
 	r := &records[0]
-	r.kind = []string{"order", "webhook", "count", "count-together", pulled}[random.IntN(5)]
+	r.kind = []string{"order", "webhook", "count", "count-together", pulled, countInJS}[random.IntN(6)]
 	if r.kind == "order" {
 		*r = record{kind: r.kind, order: name, key: "order:" + name + ":cancel-unpaid"}
 		r.due = soon(random)

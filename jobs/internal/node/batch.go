@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/duetime/duetime/internal/ending"
 	"github.com/duetime/duetime/internal/session"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
@@ -92,11 +93,11 @@ func (w *worker) try(batch []*attempt) (ends []ended, again []*attempt) {
 	case tx.Conn().IsClosed() && (ctx.Err() == nil || tx.committing):
 		// Whether it committed is unknown. If it did, the fence refuses this outcome.
 		end()
-		ending, cause := store.Interrupted, store.ErrorText("its transaction lost the database: "+err.Error())
+		kind, cause := ending.Interrupted, store.ErrorText("its transaction lost the database: "+err.Error())
 		if tx.brokeAlone() {
-			ending = store.Lost // Only this connection broke, so the task may be the cause.
+			kind = ending.Lost // Only this connection broke, so the task may be the cause.
 		}
-		return all(func(a *attempt) store.Outcome { return store.Outcome{Fence: a.fence, Ending: ending, Error: cause} }), nil
+		return all(func(a *attempt) store.Outcome { return store.Outcome{Fence: a.fence, Ending: kind, Error: cause} }), nil
 	case shared:
 		return nil, batch
 	case tx.committing && session.LostRace(err):
@@ -105,7 +106,7 @@ func (w *worker) try(batch []*attempt) (ends []ended, again []*attempt) {
 		return all(func(a *attempt) store.Outcome { return interrupted(a.fence, cause) }), nil
 	}
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.Code == lockNotAvailable && w.Batch > 0 {
-		err = &EndingError{Ending: store.Unready, Wait: lockedTaskWait, Cause: fmt.Errorf("waiting for a lock: %w", err)}
+		err = &ending.Error{Kind: ending.Unready, Wait: lockedTaskWait, Cause: fmt.Errorf("waiting for a lock: %w", err)}
 	}
 	return all(func(a *attempt) store.Outcome { return w.judge(ctx, a, err) }), nil
 }

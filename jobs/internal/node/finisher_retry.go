@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/duetime/duetime/db"
+	"github.com/duetime/duetime/internal/ending"
 	"github.com/duetime/duetime/internal/loop"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
@@ -104,11 +105,11 @@ func simplify(o store.Outcome, failures int, err error) (_ store.Outcome, ok boo
 	}
 	plainer := store.Outcome{Fence: o.Fence, Ending: o.Ending, Error: fmt.Sprintf("its outcome could not be stored in full: %+q", pgErr.Message)}
 	switch {
-	case o.Ending == store.Succeeded:
+	case o.Ending == ending.Succeeded:
 	case failures == 0:
 		plainer.Wait, plainer.Until = o.Wait, o.Until
 	default:
-		plainer.Ending = store.Fatal
+		plainer.Ending = ending.Fatal
 	}
 	return plainer, plainer != o
 }

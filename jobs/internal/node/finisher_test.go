@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/ending"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/internal/node"
 	"github.com/duetime/duetime/jobs/internal/store"
@@ -85,8 +86,8 @@ func TestOutcomeThatCannotBeStoredAsItIsBecomesAPlainerOne(t *testing.T) {
 		if task.Key == "policy" {
 			return errors.New("broken")
 		}
-		reply, _ := node.ReplyOf(ctx)
-		reply.Text = "\x00"
+		note, _ := ending.NoteOf(ctx)
+		note.Reply = "\x00"
 		return nil
 	}, nil)
 	for key, state := range map[string]jobs.State{"reply": jobs.Succeeded, "policy": jobs.Failed} {

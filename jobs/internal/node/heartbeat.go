@@ -23,10 +23,12 @@ type heartbeat struct {
 	onRenewal func(store.Renewal)
 	// onRecovery is called when a renewal follows one that failed.
 	onRecovery func()
+	// wake asks for a renewal at once, since its answer has changed.
+	wake chan struct{}
 }
 
 func (h *heartbeat) run(ctx context.Context) {
-	for loop.Sleep(ctx, h.lease.beatInterval(), nil) {
+	for loop.Sleep(ctx, h.lease.beatInterval(), h.wake) {
 		switch err := h.runOnce(ctx); {
 		case err == nil || ctx.Err() != nil || !h.outages.failed():
 		case db.Unavailable(err):

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/duetime/duetime/internal/ending"
 	"github.com/duetime/duetime/internal/loop"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
@@ -203,5 +204,5 @@ func (s *inFlight) abandon(cause error) []store.Outcome {
 }
 
 func interrupted(fence store.Fence, cause error) store.Outcome {
-	return store.Outcome{Fence: fence, Ending: store.Interrupted, Error: store.ErrorText(cause.Error())}
+	return store.Outcome{Fence: fence, Ending: ending.Interrupted, Error: store.ErrorText(cause.Error())}
 }

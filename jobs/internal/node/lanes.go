@@ -49,6 +49,20 @@ type lanes struct {
 
 func newLanes(limits store.Limits) *lanes { return &lanes{limits: limits, room: make(map[string]int)} }
 
+// refit sets the limits of a share. With forget it drops the marks, which may lie past the tasks of an executor that the node has gained.
+func (l *lanes) refit(share, shareBytes int, forget bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for lane := range l.room {
+		if store.IsShare(lane) {
+			l.room[lane] += share - l.limits.Share
+		}
+	}
+	if l.limits.Share, l.limits.ShareBytes, l.first = share, shareBytes, nil; forget {
+		l.marks = nil
+	}
+}
+
 // prepare fits a claim, at the database's now, to the lanes. It must be followed by record.
 func (l *lanes) prepare(c *store.Claim, now time.Time) {
 	l.mu.Lock()

@@ -9,7 +9,7 @@
 // rescuing the attempt, and notes [outages]. Its answers wake the [reconciler]
 // and the [rescuer]. A listener passes notifications on, the [orphanCloser] frees
 // the locks of broken connections, the [queueFollower] adds the queues that are
-// made at run time, and a [dutyLoop] does each [Duty].
+// made at run time, the [workerSet] adds the functions, and a [dutyLoop] does each [Duty].
 //
 // No part knows the [Node]. Each is given what it needs, in the wiring files.
 package node
@@ -29,7 +29,7 @@ import (
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
-// Config describes a node. Every field but MadeQueues and ListenPool is required.
+// Config describes a node. Every field but RunFunction, MadeQueues and ListenPool is required.
 type Config struct {
 	ID        string
 	Version   string
@@ -47,6 +47,8 @@ type Config struct {
 	// notification was lost. It must be less than the 3 s within which the database announces tasks.
 	Poll time.Duration
 
+	// RunFunction, if set, is the code of every stored function.
+	RunFunction Run
 	// MadeQueues has the node also work the queues that are made at run time, if it works any.
 	MadeQueues bool
 	// ListenPool is a model for the connection that hears notifications. Without it the node only polls.
@@ -72,7 +74,7 @@ type Node struct {
 	rescuer    *rescuer
 	reconciler *reconciler
 	orphans    *orphanCloser
-	workers    map[string]*worker
+	workers    *workerSet
 	queues     *queueSet
 	follower   *queueFollower
 	duties     map[string]*dutyLoop
@@ -105,7 +107,7 @@ func (n *Node) start(ctx context.Context) error {
 		return err
 	}
 	// An executor's own queue is known even if this node leaves it to others.
-	executors := n.description.Executors
+	executors := n.workers.roster().names
 	if err := store.Register(ctx, n.control, executors, slices.Concat(executors, n.config.Queues)); err != nil {
 		return err
 	}
@@ -115,7 +117,7 @@ func (n *Node) start(ctx context.Context) error {
 
 	loops := []func(context.Context){n.finisher.run, n.heartbeat.run, n.rescuer.run, n.reconciler.run, n.orphans.run}
 	if len(n.config.Queues) > 0 {
-		if err := n.river.Start(ctx, n.control, n.heartbeat.describe(), n.config.Logger, n.claim); err != nil {
+		if err := n.river.Start(ctx, n.control, n.config.ID, n.queues.sizes(), n.config.Logger, n.claim); err != nil {
 			return err
 		}
 		if n.config.MadeQueues {
@@ -189,7 +191,7 @@ func (n *Node) release() {
 	if n.lease != nil {
 		n.lease.stop()
 	}
-	for _, w := range n.workers {
+	for _, w := range n.workers.fixed {
 		if w.Transactional {
 			w.transactions.abandon()
 		}

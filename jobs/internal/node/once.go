@@ -46,6 +46,6 @@ func (n *Node) busy(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	first, err := store.FirstDue(ctx, n.control, n.alarm.queues(), n.description.Executors)
+	first, err := store.FirstDue(ctx, n.control, n.alarm.queues(), n.workers.roster().names)
 	return running || first != nil && !first.After(now), err
 }

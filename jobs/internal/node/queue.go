@@ -20,27 +20,66 @@ const (
 	lastRecheck  = 250 * time.Millisecond
 
 	maxClaim = 1000
+
+	// sharedConcurrency is that of a queue that is not an executor's own.
+	sharedConcurrency = 100
 )
 
 // queue claims one queue's due tasks. River calls claim from one goroutine at a time.
 type queue struct {
-	description store.NodeQueue
+	base  store.Claim // names the node and the queue
+	made  bool        // at run time
+	share float64     // of it, for the tasks of one share
 
-	base     store.Claim // names the node, the queue and the executors
-	batch    int         // tasks to one of River's slots
 	pool     *pgxpool.Pool
 	logger   *slog.Logger
 	lease    *lease
 	inFlight *inFlight
 	alarm    *alarm
 	lanes    *lanes
-	workers  map[string]*worker // by executor
+	workers  *workerSet
+	slots    slots
 	// onFailure is told of a claim that failed, and so may have started tasks that nobody holds.
 	onFailure func()
 
+	roster   *roster // of the last claim
 	patience patience
 	recheck  time.Duration
 	failing  bool // the last claim failed, and not for an outage
+}
+
+// capacity returns how many slots the queue has under a roster, and how many tasks go to a slot.
+func (q *queue) capacity(r *roster) (concurrency, batch int) {
+	if owner, ok := r.workers[q.base.Queue]; ok {
+		return owner.Concurrency, cmp.Or(owner.Batch, 1)
+	}
+	return sharedConcurrency, 1
+}
+
+// size returns how many of River's workers it needs. Unless it is a fixed executor's, it may be or become a function's.
+func (q *queue) size() int {
+	if owner, fixed := q.workers.fixed[q.base.Queue]; fixed {
+		return owner.Concurrency
+	}
+	return maxConcurrency
+}
+
+func (q *queue) describe() store.NodeQueue {
+	concurrency, _ := q.capacity(q.workers.roster())
+	return store.NodeQueue{Name: q.base.Queue, Concurrency: concurrency, Made: q.made}
+}
+
+// adopt has the next claim use the node's present executors, and returns the queue's capacity.
+func (q *queue) adopt() (concurrency, batch int) {
+	r := q.workers.roster()
+	concurrency, batch = q.capacity(r)
+	if r != q.roster {
+		share := func(whole int) int { return max(int(q.share*float64(whole)), 1) }
+		grown := slices.ContainsFunc(r.names, func(name string) bool { return !slices.Contains(q.base.Executors, name) })
+		q.lanes.refit(share(concurrency)*batch, share(q.lanes.limits.Bytes), grown)
+		q.roster, q.base.Executors = r, r.names
+	}
+	return concurrency, batch
 }
 
 // claim takes due tasks for so many free slots, and sets the alarm for the next.
@@ -48,13 +87,23 @@ func (q *queue) claim(ctx context.Context, slots int) []store.Work {
 	if q.lease.lapsed() {
 		return nil // The next look-ahead rings again.
 	}
+	concurrency, batch := q.adopt()
+	if q.size() != concurrency { // Otherwise River's own count does.
+		free, wait := q.slots.free(concurrency)
+		if wait > 0 {
+			q.alarm.setIn(q.base.Queue, wait)
+		}
+		if slots = min(slots, free); slots == 0 {
+			return nil
+		}
+	}
 	pending, ok := q.inFlight.beginClaim()
 	if !ok {
 		return nil
 	}
 	q.alarm.setOwed(q.base.Queue, false)
 	request := q.base
-	request.Limit, request.TakePoison = min(slots*q.batch, maxClaim), pending.takesPoison
+	request.Limit, request.TakePoison = min(slots*batch, maxClaim), pending.takesPoison
 	q.lanes.prepare(&request, q.alarm.now())
 
 	var claimed store.Claimed
@@ -116,7 +165,7 @@ func (q *queue) group(ctx context.Context, attempts []*attempt) []store.Work {
 	leaveLanes := q.leaveLanes
 	for _, a := range attempts {
 		a.leaveLanes = leaveLanes
-		if last := len(batches) - 1; last >= 0 && q.workers[a.task.Executor].joins(batches[last], a) {
+		if last := len(batches) - 1; last >= 0 && q.roster.workers[a.task.Executor].joins(batches[last], a) {
 			batches[last] = append(batches[last], a)
 		} else {
 			batches = append(batches, []*attempt{a})
@@ -124,9 +173,15 @@ func (q *queue) group(ctx context.Context, attempts []*attempt) []store.Work {
 	}
 	work := make([]store.Work, len(batches))
 	for i, batch := range batches {
-		leader := batch[0].task
-		work[i] = store.Work{Task: leader, Run: func() { q.workers[leader.Executor].work(ctx, batch) }}
+		w := q.roster.workers[batch[0].task.Executor]
+		work[i] = store.Work{Task: batch[0].task, Run: func() {
+			w.work(ctx, batch)
+			if q.slots.release() {
+				q.alarm.setIn(q.base.Queue, 0)
+			}
+		}}
 	}
+	q.slots.take(len(work))
 	return work
 }
 

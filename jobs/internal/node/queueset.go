@@ -26,7 +26,7 @@ func (s *queueSet) get(name string) (*queue, bool) {
 func (s *queueSet) add(q *queue) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.byName[q.description.Name] = q
+	s.byName[q.base.Queue] = q
 }
 
 func (s *queueSet) remove(name string) {
@@ -41,8 +41,19 @@ func (s *queueSet) describe() []store.NodeQueue {
 	defer s.mu.RUnlock()
 	descriptions := make([]store.NodeQueue, 0, len(s.byName))
 	for _, q := range s.byName {
-		descriptions = append(descriptions, q.description)
+		descriptions = append(descriptions, q.describe())
 	}
 	slices.SortFunc(descriptions, func(a, b store.NodeQueue) int { return cmp.Compare(a.Name, b.Name) })
 	return descriptions
+}
+
+// sizes returns how many of River's workers each queue needs.
+func (s *queueSet) sizes() map[string]int {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	sizes := make(map[string]int, len(s.byName))
+	for name, q := range s.byName {
+		sizes[name] = q.size()
+	}
+	return sizes
 }

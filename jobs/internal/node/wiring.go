@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -50,10 +49,7 @@ func (n *Node) openPools(ctx context.Context) error {
 // wire makes the parts, and connects them. It starts none, so all exist before any runs.
 func (n *Node) wire() {
 	config := n.config
-	n.description = store.Lease{
-		ID: config.ID, Version: config.Version, Format: db.Format(), Period: store.ToMicros(config.Lease),
-		Executors: []string{},
-	}
+	n.description = store.Lease{ID: config.ID, Version: config.Version, Format: db.Format(), Period: store.ToMicros(config.Lease)}
 	n.river = store.NewRiver()
 	n.queues = newQueueSet()
 	n.alarm = newAlarm(n.control, config.Queues, config.Poll, n.onDue, n.river.Wake)
@@ -84,10 +80,10 @@ func (n *Node) wireLease() {
 	}
 
 	n.heartbeat = &heartbeat{
-		db: n.pools["heartbeat"], logger: logger, lease: n.lease, outages: n.outages,
+		db: n.pools["heartbeat"], logger: logger, lease: n.lease, outages: n.outages, wake: make(chan struct{}, 1),
 		describe: func() store.Lease {
 			description := n.description
-			description.Queues = n.queues.describe()
+			description.Executors, description.Queues = n.workers.roster().names, n.queues.describe()
 			description.Held = n.inFlight.tasks()
 			description.Running = len(description.Held)
 			return description
@@ -106,25 +102,33 @@ func (n *Node) wireLease() {
 			}
 			loop.Signal(n.reconciler.wake)
 			n.rescuer.hear(renewal)
-			n.follower.hear(renewal.MadeQueues)
+			n.follow(renewal)
 		},
 	}
 }
 
 func (n *Node) wireWorkers() {
-	n.workers = make(map[string]*worker)
+	n.workers = &workerSet{fixed: make(map[string]*worker), logger: n.config.Logger}
 	for _, e := range n.config.Executors {
-		w := &worker{Executor: e, lease: n.lease, inFlight: n.inFlight, finisher: n.finisher, onWritten: n.onWritten}
-		if e.Transactional {
-			w.transactions = &transactions{
-				pool: n.pools["work:"+e.Name], tagPrefix: store.SessionTag(n.config.ID), batched: e.Batch > 0,
-				lease: n.lease, outages: n.outages, onOrphan: n.orphans.add,
-			}
-		}
-		n.workers[e.Name] = w
-		n.description.Executors = append(n.description.Executors, e.Name)
+		n.workers.fixed[e.Name] = n.newWorker(e)
 	}
-	slices.Sort(n.description.Executors)
+	if run := n.config.RunFunction; run != nil {
+		n.workers.newWorker = func(f store.Function) *worker {
+			return n.newWorker(Executor{Name: f.Name, Concurrency: f.Concurrency, Timeout: f.Timeout.Duration(), Run: run})
+		}
+	}
+	n.workers.hear(nil)
+}
+
+func (n *Node) newWorker(e Executor) *worker {
+	w := &worker{Executor: e, lease: n.lease, inFlight: n.inFlight, finisher: n.finisher, onWritten: n.onWritten}
+	if e.Transactional {
+		w.transactions = &transactions{
+			pool: n.pools["work:"+e.Name], tagPrefix: store.SessionTag(n.config.ID), batched: e.Batch > 0,
+			lease: n.lease, outages: n.outages, onOrphan: n.orphans.add,
+		}
+	}
+	return w
 }
 
 func (n *Node) newListener() *listen.Listener {
@@ -144,5 +148,7 @@ func (n *Node) onWritten(task *store.Task, outcome store.Outcome, receipt store.
 func (n *Node) wakeDuty(name string) {
 	if d, ok := n.duties[name]; ok {
 		loop.Signal(d.wake)
+	} else if name == listen.Heartbeat {
+		loop.Signal(n.heartbeat.wake)
 	}
 }

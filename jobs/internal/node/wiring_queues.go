@@ -1,15 +1,12 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"time"
 
+	"github.com/duetime/duetime/internal/loop"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
-
-// sharedConcurrency is that of a queue that is not an executor's own.
-const sharedConcurrency = 100
 
 func (n *Node) wireQueues() {
 	for _, name := range n.config.Queues {
@@ -21,24 +18,33 @@ func (n *Node) wireQueues() {
 }
 
 func (n *Node) newQueue(name string) *queue {
-	concurrency, batch := sharedConcurrency, 1
-	if owner, ok := n.workers[name]; ok {
-		concurrency, batch = owner.Concurrency, cmp.Or(owner.Batch, 1)
-	}
-	share := func(whole int) int { return max(int(n.config.Share*float64(whole)), 1) }
-	limits := store.Limits{Lane: n.config.LaneLimit, Share: share(concurrency) * batch, Bytes: n.config.Bytes, ShareBytes: share(n.config.Bytes)}
 	return &queue{
-		description: store.NodeQueue{Name: name, Concurrency: concurrency},
-		base:        store.Claim{Node: n.config.ID, Queue: name, Executors: n.description.Executors, Format: n.description.Format}, batch: batch,
+		base: store.Claim{Node: n.config.ID, Queue: name, Format: n.description.Format},
 		pool: n.control, logger: n.config.Logger, lease: n.lease, inFlight: n.inFlight, alarm: n.alarm, workers: n.workers,
-		lanes: newLanes(limits), patience: patience{outages: n.outages}, onFailure: n.reconciler.sweep.hurry,
+		lanes: newLanes(store.Limits{Lane: n.config.LaneLimit, Bytes: n.config.Bytes}), share: n.config.Share,
+		patience: patience{outages: n.outages}, onFailure: n.reconciler.sweep.hurry,
 	}
+}
+
+// follow takes from a heartbeat's answer the functions and the queues that there now are.
+func (n *Node) follow(renewal store.Renewal) {
+	if n.workers.hear(renewal.Functions) {
+		for _, name := range n.alarm.queues() {
+			n.alarm.setIn(name, 0) // Any may hold tasks that it has had to pass over.
+		}
+		loop.Signal(n.heartbeat.wake) // so that the cluster knows what the node can run
+	}
+	made := renewal.MadeQueues
+	for _, f := range n.workers.roster().functions {
+		made = append(made, f.Name)
+	}
+	n.follower.hear(made)
 }
 
 func (n *Node) startMadeQueue(name string) error {
 	q := n.newQueue(name)
-	q.description.Made = true
-	if err := n.river.AddQueue(q.description); err != nil {
+	q.made = true
+	if err := n.river.AddQueue(name, q.size()); err != nil {
 		return err
 	}
 	n.queues.add(q)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/duetime/duetime/internal/ending"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
@@ -66,23 +67,23 @@ func (w *worker) work(ctx context.Context, batch []*attempt) {
 // endsUnrun returns the outcome of an attempt that is not to run, because it is too late or its task cannot be read.
 func endsUnrun(a *attempt) (store.Outcome, bool) {
 	if err := a.task.Unreadable; err != nil {
-		return store.Outcome{Fence: a.fence, Ending: store.Fatal, Error: store.ErrorText(err.Error())}, true
+		return store.Outcome{Fence: a.fence, Ending: ending.Fatal, Error: store.ErrorText(err.Error())}, true
 	}
 	limit, late := a.task.Metadata.ExpiresAfter.Duration(), a.fence.StartedAt.Sub(a.task.DueAt)
 	if limit == 0 || late <= limit {
 		return store.Outcome{}, false
 	}
 	cause := fmt.Sprintf("expired: it would have started %s late, and expires after %s", late.Round(time.Millisecond), limit)
-	return store.Outcome{Fence: a.fence, Ending: store.Expired, Error: cause}, true
+	return store.Outcome{Fence: a.fence, Ending: ending.Expired, Error: cause}, true
 }
 
 func (w *worker) runPlain(a *attempt) ended {
-	reply := Reply{Key: a.task.Key}
-	ctx, cancel := w.limit(context.WithValue(a.ctx, replyKey{}, &reply), a)
+	note := ending.Note{Key: a.task.Key}
+	ctx, cancel := w.limit(ending.WithNote(a.ctx, &note), a)
 	defer cancel()
 	outcome := w.judge(ctx, a, w.call(ctx, nil, []*attempt{a}))
-	outcome.Status, outcome.Reply = reply.Status, reply.Text
-	return ended{attempt: a, outcome: outcome}
+	outcome.Status, outcome.Reply, outcome.Version = note.Status, note.Reply, note.Version
+	return ended{attempt: a, outcome: outcome, receipt: store.Receipt{Written: note.Committed, NextDue: note.NextDue}}
 }
 
 // conclude has the outcomes written, and lets go of their attempts.
@@ -141,9 +142,9 @@ func protect(f func() error) (err error) {
 func (w *worker) judge(ctx context.Context, a *attempt, err error) store.Outcome {
 	outcome := OutcomeOf(a.fence, err)
 	switch cause := context.Cause(ctx); {
-	case outcome.Ending == store.Succeeded:
+	case outcome.Ending == ending.Succeeded:
 		outcome.Result = a.task.Result
-	case outcome.Ending == store.Detached:
+	case outcome.Ending == ending.Detached:
 		outcome.Wait = store.ToMicros(w.timeout(a))
 	case outcome.Error == "":
 	case errors.Is(cause, errInterrupted):

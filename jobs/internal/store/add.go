@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/ticket"
 )
 
 // Spec is a task to add.
@@ -21,10 +22,15 @@ type Spec struct {
 	Node         string   `json:"node,omitempty"`
 	OnConflict   string   `json:"on_conflict,omitempty"`
 	Unregistered bool     `json:"unregistered,omitempty"`
+	// Functions says that the caller knows of functions, and so has held a token to those that it may run.
+	Functions bool `json:"functions,omitempty"`
 }
 
 // Add adds one task.
 func Add(ctx context.Context, db DB, spec Spec) (Result, error) {
+	if bearer, ok := db.(ticket.Bearer); ok {
+		return session.One(ctx, db, scanResult, `SELECT r.verdict, `+taskColumns+` FROM duetime.function_add($1, $2)`+expandJob, encode(spec), bearer.Ticket)
+	}
 	return session.One(ctx, db, scanResult, `SELECT r.verdict, `+taskColumns+` FROM duetime.add_task($1)`+expandJob, encode(spec))
 }
 

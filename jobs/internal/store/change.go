@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/ticket"
 )
 
 // A Verdict is how the database judged a write.
@@ -73,6 +74,9 @@ func Update(ctx context.Context, db DB, ref Ref, change Change, actor string) (R
 
 // Cancel cancels a pending task or asks a running one to stop, and returns it as it then is.
 func Cancel(ctx context.Context, db DB, ref Ref, actor string) (*Task, error) {
+	if bearer, ok := db.(ticket.Bearer); ok {
+		return session.One(ctx, db, scanTask, `SELECT `+taskColumns+` FROM duetime.function_cancel($1, $2, $3) j`, ref.Key, actor, bearer.Ticket)
+	}
 	return session.One(ctx, db, scanTask, `SELECT `+taskColumns+` FROM duetime.cancel_task(`+addressed+`, nullif($3, '')) j`, ref.Key, ref.ID, actor)
 }
 

@@ -119,5 +119,5 @@ func Nodes(ctx context.Context, db DB) ([]Node, error) {
 
 // Executors returns the names of all executors ever registered.
 func Executors(ctx context.Context, db DB) ([]string, error) {
-	return session.All(ctx, db, pgx.RowTo[string], `SELECT name FROM duetime.executor ORDER BY name`)
+	return session.All(ctx, db, pgx.RowTo[string], `SELECT name FROM duetime.executors() ORDER BY name`)
 }

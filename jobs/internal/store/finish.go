@@ -7,23 +7,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/duetime/duetime/internal/ending"
 	"github.com/duetime/duetime/internal/session"
-)
-
-// An Ending is how an attempt ended. duetime.finish says what each one does to the task.
-type Ending string
-
-// The endings.
-const (
-	Succeeded   Ending = "succeeded"
-	Failed      Ending = "failed"
-	Fatal       Ending = "fatal"
-	Expired     Ending = "expired"
-	Postponed   Ending = "postponed"
-	Unready     Ending = "unready"
-	Interrupted Ending = "interrupted"
-	Lost        Ending = "lost"
-	Detached    Ending = "detached"
 )
 
 // Fence names one attempt for ever: a task, and the instant at which it was claimed.
@@ -38,13 +23,14 @@ func NewFence(id int64, startedAt time.Time) Fence { return Fence{id, startedAt.
 // Outcome is the end of one attempt.
 type Outcome struct {
 	Fence
-	Ending Ending    `json:"outcome,omitempty"`
-	Error  string    `json:"error,omitempty"`
-	Wait   Micros    `json:"wait_us,omitempty"`
-	Until  time.Time `json:"until,omitzero"`
-	Status int       `json:"status,omitempty"`
-	Reply  string    `json:"reply,omitempty"`
-	Result string    `json:"result,omitempty"`
+	Ending  ending.Kind `json:"outcome,omitempty"`
+	Error   string      `json:"error,omitempty"`
+	Wait    Micros      `json:"wait_us,omitempty"`
+	Until   time.Time   `json:"until,omitzero"`
+	Status  int         `json:"status,omitempty"`
+	Reply   string      `json:"reply,omitempty"`
+	Result  string      `json:"result,omitempty"`
+	Version int         `json:"version,omitempty"` // of the function that ran
 }
 
 // ErrorText returns text in a form that PostgreSQL can store, cut to 8 KiB.

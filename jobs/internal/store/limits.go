@@ -1,6 +1,9 @@
 package store
 
-import "iter"
+import (
+	"iter"
+	"strings"
+)
 
 // Limits are how much of each sort of lane a node runs at once in a queue. duetime.lanes lists the sorts.
 type Limits struct {
@@ -27,3 +30,6 @@ func (l Limits) Loads(t *Task) iter.Seq[Load] {
 			(!large || share == "" || yield(Load{"bytes\t" + share, t.LargeSize, l.ShareBytes}))
 	}
 }
+
+// IsShare reports whether a lane is the one that counts a share's tasks.
+func IsShare(lane string) bool { return strings.HasPrefix(lane, "share\t") }

@@ -40,8 +40,8 @@ func NewRiver() *River {
 	return &River{wakes: make(chan *riverdriver.Notification, 1000), stop: func(context.Context) error { return nil }}
 }
 
-// Start starts working a node's queues. claim is called whenever a queue has been woken and has free slots.
-func (r *River) Start(ctx context.Context, pool *pgxpool.Pool, lease Lease, logger *slog.Logger, claim func(queue string, slots int) []Work) error {
+// Start starts working a node's queues, each with so many slots. claim is called whenever a queue has been woken and has free slots.
+func (r *River) Start(ctx context.Context, pool *pgxpool.Pool, id string, sizes map[string]int, logger *slog.Logger, claim func(queue string, slots int) []Work) error {
 	r.claim = claim
 	workers := river.NewWorkers()
 	river.AddWorker(workers, river.WorkFunc(func(context.Context, *river.Job[claimed]) error { return nil }))
@@ -53,12 +53,12 @@ func (r *River) Start(ctx context.Context, pool *pgxpool.Pool, lease Lease, logg
 		return nil
 	})
 	queues := make(map[string]river.QueueConfig)
-	for _, q := range lease.Queues {
-		queues[q.Name] = river.QueueConfig{MaxWorkers: q.Concurrency}
+	for name, size := range sizes {
+		queues[name] = river.QueueConfig{MaxWorkers: size}
 	}
 
 	client, err := river.NewClient(driver{riverpgxv5.New(pool), r}, &river.Config{
-		ID:                     lease.ID,
+		ID:                     id,
 		Schema:                 db.Schema,
 		Queues:                 queues,
 		Workers:                workers,
@@ -81,8 +81,8 @@ func (r *River) Start(ctx context.Context, pool *pgxpool.Pool, lease Lease, logg
 }
 
 // AddQueue starts working one more queue.
-func (r *River) AddQueue(q NodeQueue) error {
-	return r.queues.Add(q.Name, river.QueueConfig{MaxWorkers: q.Concurrency})
+func (r *River) AddQueue(name string, size int) error {
+	return r.queues.Add(name, river.QueueConfig{MaxWorkers: size})
 }
 
 // RemoveQueue stops working a queue, and waits for its running tasks.

@@ -120,19 +120,23 @@ type Attempt struct {
 	DueAt      time.Time
 	StartedAt  time.Time
 	FinishedAt *time.Time
+	Version    int
 }
 
-// Attempts returns a task's latest attempts, oldest first, with the one that is running.
+// Attempts returns a task's latest attempts, oldest first, with the one that is running. An
+// attempt whose node has not said which version of a function it ran has the one that was current at its start.
 func Attempts(ctx context.Context, db DB, id int64, limit int) ([]Attempt, error) {
 	scan := func(row pgx.CollectableRow) (a Attempt, err error) {
-		err = row.Scan(&a.Number, &a.Node, &a.Outcome, &a.Error, &a.Status, &a.Reply, &a.DueAt, &a.StartedAt, &a.FinishedAt)
+		err = row.Scan(&a.Number, &a.Node, &a.Outcome, &a.Error, &a.Status, &a.Reply, &a.DueAt, &a.StartedAt, &a.FinishedAt, &a.Version)
 		return a, err
 	}
 	return session.All(ctx, db, scan, `
-		(SELECT number, node, outcome, coalesce(error, ''), coalesce(status, 0), coalesce(reply, ''), due_at, started_at, finished_at
-		 FROM duetime.attempt WHERE task_id = $1 ORDER BY started_at DESC LIMIT $2)
-		UNION ALL
-		SELECT attempt, attempted_by[1], 'running', '', 0, '', scheduled_at, attempted_at, NULL
-		FROM duetime.river_job WHERE id = $1 AND (state = 'running') IS TRUE
+		SELECT number, node, outcome, coalesce(error, ''), coalesce(status, 0), coalesce(reply, ''), due_at, started_at, finished_at, coalesce(
+		    version, (SELECT max(v.version) FROM duetime.function_version v WHERE v.name = executor COLLATE "C" AND v.created_at <= started_at), 0)
+		FROM ((SELECT number, node, outcome, error, status, reply, due_at, started_at, finished_at, version, executor
+		       FROM duetime.attempt WHERE task_id = $1 ORDER BY started_at DESC LIMIT $2)
+		      UNION ALL
+		      SELECT attempt, attempted_by[1], 'running', NULL, NULL, NULL, scheduled_at, attempted_at, NULL, NULL, kind
+		      FROM duetime.river_job WHERE id = $1 AND (state = 'running') IS TRUE) AS a
 		ORDER BY started_at`, pgx.QueryExecModeExec, id, limit)
 }

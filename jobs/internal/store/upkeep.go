@@ -36,12 +36,20 @@ type Renewal struct {
 	LateReport bool
 	Clock      time.Time
 	MadeQueues []string
+	Functions  []Function
+}
+
+// Function is what a node's queues need to know of a stored function.
+type Function struct {
+	Name        string `json:"name"`
+	Concurrency int    `json:"concurrency"`
+	Timeout     Micros `json:"timeout_us"`
 }
 
 // Renew takes or renews the lease.
 func (l Lease) Renew(ctx context.Context, db DB) (Renewal, error) {
 	return session.One(ctx, db, pgx.RowToStructByPos[Renewal], `
-		SELECT alive, stopping, last_death, late_report, clock, made_queues FROM duetime.heartbeat($1)`, encode(l))
+		SELECT alive, stopping, last_death, late_report, clock, made_queues, functions FROM duetime.heartbeat($1)`, encode(l))
 }
 
 // RunningOn returns the attempts that the database has running on a node: those of some tasks, or with nil all.

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"io"
 	"net/http"
 	"strings"
 	"time"
@@ -28,6 +29,20 @@ func (c *Client) Follow(ctx context.Context, path string, each func(event string
 		case <-time.After(time.Second):
 		}
 	}
+}
+
+// Stream posts a request whose reply is such events. It cannot be resumed.
+func (c *Client) Stream(ctx context.Context, path string, body []byte, each func(event string, data json.RawMessage) error) error {
+	stream, err := c.open(ctx, http.MethodPost, path, body, http.Header{"Content-Type": {"application/json"}})
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	ended, err := readEvents(bufio.NewReader(stream), new(string), each)
+	if !ended {
+		return unanswered(ctx, io.ErrUnexpectedEOF)
+	}
+	return err
 }
 
 // readEvents moves last only past events that came whole.

@@ -1,4 +1,4 @@
-// Package demo drives orders and a callback through a server's HTTP API, and tells what happened.
+// Package demo drives orders, a callback and a function through a server's HTTP API, and tells what happened.
 package demo
 
 import (
@@ -18,7 +18,18 @@ import (
 	"github.com/duetime/duetime/jobs"
 )
 
-const callbackKey = "coupon:42"
+const (
+	callbackKey = "coupon:42"
+	functionKey = "points:ann"
+
+	functionSource = "export default async function (task, { sql }) {\n" +
+		"  const { customer, points } = task.payload;\n" +
+		"  await sql`CREATE TABLE IF NOT EXISTS reward (customer text, points integer)`;\n" +
+		"  await sql`INSERT INTO reward VALUES (${customer}, ${points})`;\n" +
+		"  const [total] = await sql`SELECT sum(points) AS points FROM reward WHERE customer = ${customer}`;\n" +
+		"  return total;\n" +
+		"}\n"
+)
 
 // A script is one run of the demo. After an error it does nothing more.
 type script struct {
@@ -62,6 +73,9 @@ func Run(ctx context.Context, out io.Writer, url, token string) error {
 	s.note(time.Now(), "order C", "deadline extended from 2 s to 3 s")
 	s.call("POST /v1/tasks", `{"key": %q, "url": %q, "payload": {"id": 42}, "delay": "2s"}`, callbackKey, receiver.URL)
 	s.note(time.Now(), callbackKey, "callback scheduled, due in 2 s")
+	s.call("PUT /v1/functions/give-points", `{"source": %q}`, functionSource)
+	s.call("POST /v1/tasks", `{"key": %q, "executor": "give-points", "payload": {"customer": "ann", "points": 50}, "delay": "2s"}`, functionKey)
+	s.note(time.Now(), functionKey, "function give-points saved, and its task due in 2 s")
 
 	s.await("order:A:cancel-unpaid")
 	s.noteStock()
@@ -69,6 +83,9 @@ func Run(ctx context.Context, out io.Writer, url, token string) error {
 	if called := s.await(callbackKey); s.err == nil {
 		s.note(called.StartedAt, callbackKey, "received "+<-received+called.lateness())
 	}
+	ran := s.await(functionKey)
+	result := get[struct{ Result json.RawMessage }](s, "/v1/tasks/"+functionKey).Result
+	s.note(ran.StartedAt, functionKey, "wrote a row, and returned "+string(result)+ran.lateness())
 	extended := s.await("order:C:cancel-unpaid")
 	s.noteStock()
 

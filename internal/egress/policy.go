@@ -1,4 +1,4 @@
-// Package egress decides where callbacks may go, and holds an HTTP transport to
+// Package egress decides where callbacks and functions' requests may go, and holds an HTTP transport to
 // that decision.
 package egress
 
@@ -52,6 +52,15 @@ func NewPolicy(allow, deny []string) (Policy, error) {
 		return Policy{}, fmt.Errorf("deny list: %w", err)
 	}
 	return Policy{allow: allowed, deny: denied}, nil
+}
+
+// Configured is [NewPolicy] with [DefaultDeny] too, unless deny has the word "none".
+func Configured(allow, deny []string) (Policy, error) {
+	given := slices.DeleteFunc(slices.Clone(deny), func(entry string) bool { return strings.TrimSpace(entry) == "none" })
+	if len(given) == len(deny) {
+		given = append(given, DefaultDeny()...)
+	}
+	return NewPolicy(allow, given)
 }
 
 // Check returns an error that wraps [ErrRefused] unless addr may be dialled.

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+
+	"github.com/duetime/duetime/app/request"
+	"github.com/duetime/duetime/cmd/duetime/internal/bundle"
+	"github.com/duetime/duetime/jobs"
+)
+
+type functionRun struct {
+	functionName
+	Payload string   `placeholder:"JSON" help:"The task's payload."`
+	Test    bool     `help:"Make no task, and roll back its writes. Its requests are real."`
+	File    string   `help:"With --test: run this file in place of the saved version."`
+	Secret  []string `placeholder:"NAME" help:"With --test: a secret that its code is given. May be repeated."`
+}
+
+func (functionRun) Help() string {
+	return "The task has one attempt. The log goes to standard error, and the result to standard output.\n\n" +
+		examples(`duetime function run close-order --payload '{"id": 42}'`, "duetime function run close-order --test --file close-order.ts")
+}
+
+// runEnd is the end of a task, or of a test run.
+type runEnd struct {
+	State, Outcome, Error, Wait string
+	LastError                   string `json:"last_error"`
+	Result                      json.RawMessage
+}
+
+func (c functionRun) Run(ctx context.Context, r *remote) error {
+	run := c.asTask
+	if c.Test {
+		run = c.asTest
+	} else if c.File != "" || c.Secret != nil {
+		return usagef("--file and --secret need --test")
+	}
+	if err := checkPayload(c.Payload); err != nil {
+		return err
+	}
+	end, err := run(ctx, r)
+	switch {
+	case err != nil:
+		return err
+	case end.Wait != "":
+		notef("It asks to run again in %s.", end.Wait)
+	case cmp.Or(end.State, end.Outcome) != string(jobs.Succeeded):
+		return errors.New(cmp.Or(end.Error, end.LastError))
+	case end.Result != nil:
+		return printJSON(end.Result)
+	}
+	return nil
+}
+
+func (c functionRun) asTask(ctx context.Context, r *remote) (end runEnd, err error) {
+	if _, err := r.Call(ctx, http.MethodGet, c.path(), nil); err != nil {
+		return end, err // or any executor's name would do
+	}
+	var task taskKey
+	asked := request.Template{Executor: c.Name, Retry: request.Retry{MaxAttempts: new(1)}}
+	if err := r.read(ctx, http.MethodPost, "/v1/tasks", withField(encode(asked), "payload", []byte(c.Payload)), &task); err != nil {
+		return end, err
+	}
+	notef("task %s", task.Key)
+	if err := r.Follow(ctx, task.path("/log"), noteEvent); err != nil {
+		return end, err
+	}
+	return end, r.read(ctx, http.MethodGet, task.path(""), nil, &end)
+}
+
+func (c functionRun) asTest(ctx context.Context, r *remote) (end runEnd, err error) {
+	asked := request.Function{Secrets: c.Secret}
+	if c.File != "" {
+		if asked.Source, err = bundle.Read(c.File); err != nil {
+			return end, usageError{err}
+		}
+	}
+	notef("A test run: its requests are real, and its writes are rolled back.")
+	err = r.Stream(ctx, c.path()+"/test", withField(encode(asked), "payload", []byte(c.Payload)), func(event string, data json.RawMessage) error {
+		if event == "end" {
+			return json.Unmarshal(data, &end)
+		}
+		return noteEvent(event, data)
+	})
+	return end, err
+}
+
+// noteEvent tells the person of all but a log's end.
+func noteEvent(event string, data json.RawMessage) error {
+	text, err := describeEvent(event, data)
+	if err == nil && event != "end" {
+		notef("%s", text)
+	}
+	return err
+}

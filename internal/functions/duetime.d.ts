@@ -1,0 +1,95 @@
+// The types of a duetime function. Save this file beside yours as duetime.d.ts, and write
+//
+//   export default async function (task: duetime.Task<{ id: number }>, { sql }: duetime.Context) { … }
+//
+// For fetch, URL, crypto and the other globals, use TypeScript's "webworker" library. The manual says which parts of them there are.
+
+declare namespace duetime {
+  /** A length of time, such as "90s", "1h30m" or "7d". */
+  type Duration = string;
+
+  interface Task<Payload = unknown> {
+    key: string;
+    /** Null if the task has none. An integer that a number cannot hold is a bigint. */
+    payload: Payload;
+    /** From 1. */
+    attempt: number;
+    /** When this attempt was due, in RFC 3339. */
+    due_at: string;
+    /** Its part of a sharded schedule, from 0. */
+    shard: { index: number; count: number } | null;
+  }
+
+  /** A statement's rows, and how many it has returned or changed. */
+  type Rows<Row> = Row[] & { readonly count: number };
+
+  /** A parameter. An object is sent as JSON, and an array as JSON or as an array, whichever the statement needs. */
+  type Value = string | number | bigint | boolean | null | Date | Uint8Array | object;
+
+  /** The fields of POST /v1/tasks. */
+  interface NewTask {
+    key?: string;
+    executor?: string;
+    url?: string;
+    endpoint?: string;
+    path?: string;
+    method?: "POST" | "PUT" | "PATCH" | "DELETE" | "GET";
+    headers?: Record<string, string>;
+    payload?: unknown;
+    body?: string;
+    async?: boolean;
+    success?: { status?: number[]; body?: string; json?: object };
+    run_at?: string | number | Date;
+    delay?: Duration;
+    timezone?: string;
+    group?: string;
+    queue?: string;
+    priority?: 1 | 2 | 3 | 4;
+    retry?: { max_attempts?: number; backoff?: "exponential" | "fixed"; delay?: Duration; max_delay?: Duration; delays?: Duration[] };
+    timeout?: Duration;
+    expires_after?: Duration;
+    serial?: string;
+    limit?: { key: string; concurrency?: number; rate?: number };
+    on_conflict?: "keep" | "error" | "replace" | "once" | "debounce";
+    max_wait?: Duration;
+    after?: string[];
+    when?: "succeeded" | "failed" | "finished";
+  }
+
+  /** The task that holds the key. It is not created if another held that already. */
+  interface Scheduled {
+    id: number;
+    key: string;
+    created: boolean;
+    state: "pending" | "running" | "succeeded" | "failed" | "cancelled";
+    run_at: string;
+  }
+
+  /** sql, schedule and cancel share one transaction, which commits with the task's completion. */
+  interface Context {
+    /** Runs one statement. Each value is a parameter. */
+    sql<Row = Record<string, unknown>>(strings: TemplateStringsArray, ...values: Value[]): Promise<Rows<Row>>;
+    schedule(task: NewTask): Promise<Scheduled>;
+    /** True means that the task will never start. */
+    cancel(key: string): Promise<boolean>;
+    /** Those that the function names. */
+    secrets: Record<string, string>;
+    progress(percent: number, message?: string): void;
+    /** Throw it to fail the task for good. */
+    fatal(message: string): Error;
+    /** Throw it to fail the attempt, with a retry no sooner than this. */
+    retryAfter(wait: Duration, message: string): Error;
+    /** Throw or return it to run again after this, with no attempt used. The transaction rolls back. */
+    later(wait: Duration): Error;
+  }
+}
+
+interface Uint8Array {
+  toBase64(): string;
+  toHex(): string;
+}
+
+interface Uint8ArrayConstructor {
+  fromBase64(text: string): Uint8Array;
+  fromHex(text: string): Uint8Array;
+}

@@ -1,0 +1,25 @@
+// Package ticket writes the tickets of db/sql/tickets.sql, each of which names one attempt.
+package ticket
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"fmt"
+
+	"github.com/duetime/duetime/internal/session"
+)
+
+// Sign returns the ticket of the attempt at a task that started at an instant, in Unix microseconds.
+func Sign(key []byte, task, startedAt int64) string {
+	attempt := fmt.Appendf(nil, "%d-%d-", task, startedAt)
+	mac := hmac.New(sha256.New, key)
+	mac.Write(attempt)
+	return fmt.Sprintf("%s%x", attempt, mac.Sum(nil))
+}
+
+// Bearer is the transaction of a function's attempt. Its role has no rights on
+// duetime's tables, so adding and cancelling a task in it show the attempt's ticket.
+type Bearer struct {
+	session.DB
+	Ticket string
+}
