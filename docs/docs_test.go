@@ -140,9 +140,9 @@ func newModule(t *testing.T) string {
 	return dir
 }
 
-func TestLibraryLinksNeitherGinNorTheConsole(t *testing.T) {
+func TestLibraryLinksNoServerConsoleOrEngine(t *testing.T) {
 	linked := run(t, "..", nil, "go", "list", "-deps", "./jobs", "./jobs/webhook", "./jobs/schedule")
-	if heavy := regexp.MustCompile(`.*(gin-gonic|riverui|huma|duetime/web\b).*`).FindString(linked); heavy != "" {
+	if heavy := regexp.MustCompile(`.*(gin-gonic|riverui|huma|quickjs|esbuild|duetime/web\b).*`).FindString(linked); heavy != "" {
 		t.Errorf("the library links %s", heavy)
 	}
 }

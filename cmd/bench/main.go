@@ -35,6 +35,7 @@ var parts = []struct {
 	{"workers", (*bench).workers},
 	{"partners", (*bench).partners},
 	{"unused", (*bench).unused},
+	{"functions", (*bench).functions},
 	{"large", (*bench).large},
 	{"storm", (*bench).storm},
 	{"tenant", (*bench).tenant},

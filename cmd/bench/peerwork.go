@@ -47,9 +47,16 @@ func servePeer(ctx context.Context, name string) {
 	}
 }
 
-// do calls back, or cancels an order in a transaction that ends with also.
+// do calls back, or else marks a row or cancels an order, in a transaction that ends with also.
 func (w peerWork) do(ctx context.Context, url string, id int, also func(pgx.Tx) error) error {
-	if url != cancelOrder {
+	if url == markRow {
+		return pgx.BeginFunc(ctx, w.pool, func(tx pgx.Tx) error {
+			if _, err := tx.Exec(ctx, markSQL, id); err != nil {
+				return err
+			}
+			return also(tx)
+		})
+	} else if url != cancelOrder {
 		reply, err := w.client.Post(url, "application/json", bytes.NewReader(must(json.Marshal(message{id}))))
 		if err != nil {
 			return err

@@ -22,7 +22,11 @@ func (s *duetime) percentOfCore(period time.Duration) (server, database float64)
 
 // megabytes reads one of the server's figures for memory: VmRSS for what is resident, or VmHWM for its peak.
 func (s *duetime) megabytes(figure string) float64 {
-	status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", s.process.Process.Pid)))
+	return megabytesOf(strconv.Itoa(s.process.Process.Pid), figure)
+}
+
+func megabytesOf(pid, figure string) float64 {
+	status := must(os.ReadFile("/proc/" + pid + "/status"))
 	return must(strconv.ParseFloat(string(regexp.MustCompile(figure + `:\s*(\d+)`).FindSubmatch(status)[1]), 64)) / 1024
 }
 
