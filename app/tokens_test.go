@@ -51,7 +51,8 @@ func TestEveryRouteHoldsItsCallerToScopeAndPrefix(t *testing.T) {
 		for method := range methods {
 			route := strings.ToUpper(method) + " " + regexp.MustCompile(`\{\w+\}`).ReplaceAllString(path, "x")
 			reads := method == "get"
-			adminOnly := noun == "tokens" || noun == "webhook-secret" || noun == "audit" || (noun == "queues" || noun == "endpoints") && !reads
+			adminOnly := noun == "tokens" || noun == "webhook-secret" || noun == "audit" || noun == "secrets" ||
+				slices.Contains([]string{"queues", "endpoints", "functions"}, noun) && !reads
 			clusterWide := adminOnly || slices.Contains([]string{"queues", "nodes", "stats", "orders", "products"}, noun)
 			// All prefixes share a group or an executor, and reach only their own tasks in it.
 			foreignKey := strings.Contains(path, "{") && noun != "groups" && noun != "executors" && (reads || method == "delete" || method == "post")
