@@ -128,7 +128,7 @@ func TestSwallowedListenConnectionIsReplaced(t *testing.T) {
 func TestEverythingWorksThroughTransactionPooling(t *testing.T) {
 	c := newCluster(t)
 	pooled := c.via(c.pgbouncer()) + "&default_query_exec_mode=exec"
-	n := c.start("DATABASE_URL="+pooled, "DUETIME_DATABASE_LISTEN_URL=off") // It migrates, too.
+	n := c.start("DATABASE_URL="+pooled, "DUETIME_DATABASE_LISTEN_URL=off", c.asFunctions(pooled)) // It migrates, too.
 
 	c.callback(n, "at-once", "")
 	c.within("lateness through PgBouncer", c.lateness("at-once"), 2*time.Second)

@@ -38,7 +38,7 @@ func failOver(t *testing.T, silently bool) {
 	n := &nemesis{cluster: c, busy: 10}
 	either := c.via(primary+","+replica.Addr()) + "&target_session_attrs=read-write"
 	for i := range n.seats {
-		n.seats[i].node.Store(c.start("DATABASE_URL=" + either))
+		n.seats[i].node.Store(c.start("DATABASE_URL="+either, c.asFunctions(either)))
 	}
 	c.startWorker(goWorker(either + "&connect_timeout=1"))
 
