@@ -25,6 +25,8 @@ type Set struct {
 	Edit func(Info) (Content, error)
 	// Summary says what Edit does, for the audit trail. It must hold no secret.
 	Summary string
+	// Run also does [ActionRun] to the tasks, in the same transaction. The count is then of those that are run.
+	Run bool
 }
 
 func (s Set) check(ctx context.Context) error {
@@ -84,10 +86,15 @@ func (s Set) update(ctx context.Context, db DB, filter store.Filter, dryRun bool
 		}
 		count += len(edits)
 	}
-	if dryRun {
+	if dryRun && s.Run {
+		return store.RunAll.Count(ctx, db, filter)
+	} else if dryRun {
 		return count, nil
 	}
-	return count, store.AuditEdits(ctx, db, filter, summary, count, actor)
+	if err := store.AuditEdits(ctx, db, filter, summary, count, actor); err != nil || !s.Run {
+		return count, err
+	}
+	return store.RunTasks(ctx, db, ids, filter, actor) // The edits may have taken them out of the filter.
 }
 
 func (s Set) edits(ctx context.Context, db DB, ids []int64) (edits []store.Edit, err error) {

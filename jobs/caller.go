@@ -39,10 +39,11 @@ func (c Caller) Allow(field, key string) error {
 		Detail: fmt.Sprintf("%q does not start with %q, to which this caller is confined", key, c.KeyPrefix)})
 }
 
-// AllowNames refuses a task whose serial, limit or endpoint is outside the caller's prefix.
+// AllowNames refuses a task whose serial, limit, endpoint or calendar is outside the caller's prefix.
 // [Add] checks for itself; this is for work that becomes a task later.
 func (c Caller) AllowNames(task Spec) error {
-	return cmp.Or(ifSet(c.Allow, "serial", task.Serial), ifSet(c.Allow, "limit.key", task.Limit.Key), ifSet(c.Allow, "endpoint", task.Endpoint))
+	return cmp.Or(ifSet(c.Allow, "serial", task.Serial), ifSet(c.Allow, "limit.key", task.Limit.Key), ifSet(c.Allow, "endpoint", task.Endpoint),
+		ifSet(c.Allow, "calendar", task.Calendar))
 }
 
 // allowAll refuses a confined caller something that affects everyone's tasks.

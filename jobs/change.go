@@ -75,7 +75,7 @@ func (r Ref) Update(ctx context.Context, db DB, change Change) (Info, error) {
 func (c Change) stored() (store.Change, error) {
 	switch {
 	case c.Due != nil && c.Shift != 0:
-		return store.Change{}, Invalid("shift", "cannot be given together with run_at or delay")
+		return store.Change{}, Invalid("shift", "cannot be given together with run_at, delay or working_days")
 	case c.Run && (c.Due != nil || c.Shift != 0):
 		return store.Change{}, Invalid("run_at", "cannot be given to a task that is to run now")
 	case c.Due != nil:
@@ -140,7 +140,8 @@ func (r Ref) explain(ctx context.Context, db DB, err error, do string) error {
 }
 
 // RunNow makes a pending task due now, or runs a failed one again. If that
-// has used up its attempts, it gets one more. Either still waits for its turn, if it has a serial or a limit.
+// has used up its attempts, it gets one more. Either still waits for its turn, if it has a serial or a limit,
+// and for open time, if it has a calendar.
 func RunNow(ctx context.Context, db DB, key string) (Info, error) {
 	return Update(ctx, db, key, Change{Run: true})
 }

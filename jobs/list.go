@@ -25,6 +25,7 @@ type Filter struct {
 	// Host is that of a callback's URL. Without a port it matches every port.
 	Host     string
 	Endpoint string
+	Calendar string
 	// Error is text in the task's last error, in either case.
 	Error string
 	// Retrying selects the pending tasks that wait to try again, or all others.
@@ -38,7 +39,7 @@ func (f Filter) stored(ctx context.Context) (*store.Filter, error) {
 		checkChoice("state", f.State, Pending, Running, Succeeded, Failed, Cancelled),
 		ifSet(checkName, "executor", f.Executor), ifSet(checkName, "queue", f.Queue),
 		ifSet(CheckKey, "group", f.Group), ifSet(CheckKey, "key_prefix", f.KeyPrefix),
-		ifSet(checkHost, "host", f.Host), ifSet(CheckKey, "endpoint", f.Endpoint), ifSet(CheckKey, "error", f.Error),
+		ifSet(checkHost, "host", f.Host), ifSet(CheckKey, "endpoint", f.Endpoint), ifSet(CheckKey, "calendar", f.Calendar), ifSet(CheckKey, "error", f.Error),
 	)
 	confined := CallerFrom(ctx).KeyPrefix
 	if strings.HasPrefix(confined, f.KeyPrefix) {
@@ -50,7 +51,7 @@ func (f Filter) stored(ctx context.Context) (*store.Filter, error) {
 	return &store.Filter{
 		State: string(f.State), Executor: f.Executor, Queue: f.Queue, Group: f.Group,
 		KeyPrefix: f.KeyPrefix, DueAfter: f.DueAfter, DueBefore: f.DueBefore,
-		Search: store.Search{Host: strings.ToLower(strings.TrimSpace(f.Host)), Endpoint: f.Endpoint, Error: f.Error, Retrying: f.Retrying},
+		Search: store.Search{Host: strings.ToLower(strings.TrimSpace(f.Host)), Endpoint: f.Endpoint, Calendar: f.Calendar, Error: f.Error, Retrying: f.Retrying},
 	}, nil
 }
 

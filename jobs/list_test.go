@@ -65,6 +65,12 @@ func TestPagesOfAListHoldEveryTaskOfItsFilterInOrder(t *testing.T) {
 		rows, _ := w.pool.Query(w.ctx, `SELECT id FROM duetime.river_job WHERE $1::timestamptz IS NOT NULL AND `+condition+` ORDER BY scheduled_at, id`, hourAgo)
 		wanted, err := pgx.CollectRows(rows, pgx.RowTo[int64])
 		w.ok(err)
+		count, more, err := jobs.Count(w.ctx, w.pool, filter)
+		w.ok(err)
+		// Only a count among more than MaxSurvey tasks of a prefix or a group may stop short.
+		mayStop := filter.KeyPrefix == "usual:" || filter.KeyPrefix == "usual:1" || filter.Group == "usual" && filter.KeyPrefix == ""
+		want(w, fmt.Sprintf("%s: the count %d, with more %t, fits the %d stored", condition, count, more, len(wanted)),
+			count == min(len(wanted), jobs.MaxSurvey) && more == (len(wanted) > jobs.MaxSurvey) || mayStop && more && count <= len(wanted), true)
 		for _, descending := range []bool{false, true} {
 			var listed []int64
 			for page := (jobs.Page{Limit: jobs.MaxPage, Descending: descending}); ; {

@@ -6,7 +6,7 @@ import (
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
-// Options are a task's retry policy, timeout, expiry, serial and limit as one value, which can
+// Options are a task's retry policy, timeout, expiry, serial, limit and calendar as one value, which can
 // be compared and kept as JSON. [Spec.Options] and [Info.Options] return it. It
 // is itself an [Option], which gives another task all of the same settings:
 //

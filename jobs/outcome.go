@@ -22,10 +22,12 @@ func RetryAfter(wait time.Duration, err error) error {
 	return &ending.Error{Kind: ending.Failed, Wait: wait, Cause: err}
 }
 
-// Later is an executor's answer that runs the task again when it is due, and uses no attempt.
+// Later is an executor's answer that runs the task again when it is due, and uses no attempt. It does not take [WorkingDays].
 func Later(due Due) error {
 	if err := due.validate(); err != nil {
 		return fmt.Errorf("run later: %w", err)
+	} else if due.kind == dueWorkingDays {
+		return fmt.Errorf("run later: %w", Invalid("working_days", "cannot be counted here: give At or After"))
 	}
 	return &ending.Error{Kind: ending.Postponed, Wait: due.delay, Until: due.stored().RunAt}
 }

@@ -81,7 +81,7 @@ func NewRunner(pool *pgxpool.Pool, config Config) *Runner {
 		config.Version = cmp.Or(config.Version, build.Main.Version)
 	}
 	retention := node.Retention(config.Retain, config.RetainFailed)
-	return &Runner{pool: pool, config: config, duties: []node.Duty{retention, node.Dependants(), node.Gates()}}
+	return &Runner{pool: pool, config: config, duties: []node.Duty{retention, node.Dependants(), node.Gates(), node.Calendars()}}
 }
 
 func (r *Runner) register(executor node.Executor) {

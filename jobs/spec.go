@@ -30,6 +30,9 @@ type Spec struct {
 	// next, whatever its priority, and the rest wait until it has ended, through its retries.
 	Serial string
 	Limit  Limit
+	// Calendar names the calendar, of package calendar, in whose open time every attempt starts.
+	// Due is stored as its next open instant, and ExpiresAfter counts only open time.
+	Calendar string
 
 	OnConflict Conflict
 	// MaxWait is how long after its first request [Debounce] may put a task off. By default that is for ever.
@@ -56,6 +59,7 @@ func (s Spec) Options() Options {
 		ExpiresAfter: store.ToMicros(s.ExpiresAfter),
 		Serial:       s.Serial,
 		Limit:        store.Limit(s.Limit),
+		Calendar:     s.Calendar,
 	}}
 }
 
@@ -65,6 +69,7 @@ func (o Options) apply(s *Spec) {
 	s.ExpiresAfter = o.stored.ExpiresAfter.Duration()
 	s.Serial = o.stored.Serial
 	s.Limit = Limit(o.stored.Limit)
+	s.Calendar = o.stored.Calendar
 }
 
 func (s Spec) checkOptions() error {
@@ -74,6 +79,7 @@ func (s Spec) checkOptions() error {
 		checkDuration("expires_after", s.ExpiresAfter),
 		ifSet(CheckKey, "serial", s.Serial),
 		s.Limit.validate(),
+		ifSet(CheckKey, "calendar", s.Calendar),
 	)
 }
 
@@ -101,6 +107,7 @@ func (l Limit) validate() error {
 type Due struct {
 	at    time.Time
 	delay time.Duration
+	days  int
 	kind  dueKind
 }
 
@@ -110,6 +117,7 @@ const (
 	dueNow dueKind = iota
 	dueAt
 	dueAfter
+	dueWorkingDays
 )
 
 // At is due at an instant; a past one is due at once.
@@ -118,8 +126,15 @@ func At(t time.Time) Due { return Due{at: t, kind: dueAt} }
 // After is due a while after the call, by the database's clock.
 func After(d time.Duration) Due { return Due{delay: d, kind: dueAfter} }
 
+// WorkingDays is due at the present time of day on the nth open day after today,
+// by the task's [Spec.Calendar]. If that is outside its hours, it is due at the next opening.
+func WorkingDays(n int) Due { return Due{days: n, kind: dueWorkingDays} }
+
 func (d Due) stored() store.Due {
-	if d.kind == dueAt {
+	switch d.kind {
+	case dueWorkingDays:
+		return store.Due{WorkingDays: new(d.days)}
+	case dueAt:
 		// Rounded up to the database's resolution, so that it is never early.
 		return store.Due{RunAt: d.at.Add(time.Microsecond - 1).Truncate(time.Microsecond).UTC()}
 	}
@@ -199,6 +214,9 @@ func ExpiresAfter(d time.Duration) Option { return option(func(s *Spec) { s.Expi
 
 // Serial has the task run in order with the others of that name, one at a time.
 func Serial(name string) Option { return option(func(s *Spec) { s.Serial = name }) }
+
+// Calendar has every attempt start in the open time of the calendar of that name.
+func Calendar(name string) Option { return option(func(s *Spec) { s.Calendar = name }) }
 
 // MaxWait bounds how long [Debounce] may put the task off.
 func MaxWait(d time.Duration) Option { return option(func(s *Spec) { s.MaxWait = d }) }

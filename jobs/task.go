@@ -87,6 +87,7 @@ type Info struct {
 	ExpiresAfter time.Duration
 	Serial       string
 	Limit        Limit
+	Calendar     string
 	After        []string
 	When         When
 	Shard        Shard
@@ -104,13 +105,13 @@ type Info struct {
 
 // Options returns the options that the task was given.
 func (i Info) Options() Options {
-	return Spec{Retry: i.Retry, Timeout: i.Timeout, ExpiresAfter: i.ExpiresAfter, Serial: i.Serial, Limit: i.Limit}.Options()
+	return Spec{Retry: i.Retry, Timeout: i.Timeout, ExpiresAfter: i.ExpiresAfter, Serial: i.Serial, Limit: i.Limit, Calendar: i.Calendar}.Options()
 }
 
 func (i *Info) setOptions(stored store.Options) {
 	var s Spec
 	Options{stored}.apply(&s)
-	i.Retry, i.Timeout, i.ExpiresAfter, i.Serial, i.Limit = s.Retry, s.Timeout, s.ExpiresAfter, s.Serial, s.Limit
+	i.Retry, i.Timeout, i.ExpiresAfter, i.Serial, i.Limit, i.Calendar = s.Retry, s.Timeout, s.ExpiresAfter, s.Serial, s.Limit, s.Calendar
 }
 
 // Shard is a task's share of a job that is split in Count parts. Count is 0 for a whole job.

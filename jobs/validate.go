@@ -27,6 +27,7 @@ const (
 	maxDelays       = 100
 	maxConcurrency  = 10_000
 	maxDependencies = 1000
+	maxWorkingDays  = 1000
 	maxDuration     = 3653 * 24 * time.Hour
 )
 
@@ -117,6 +118,8 @@ func (s Spec) Validate() error {
 	switch {
 	case s.MaxWait != 0 && s.OnConflict != Debounce:
 		return Invalid("max_wait", "needs on_conflict debounce")
+	case s.Due.kind == dueWorkingDays && s.Calendar == "":
+		return Invalid("working_days", "needs calendar, whose open days it counts")
 	case s.When != "" && len(s.After) == 0:
 		return Invalid("when", "needs after, the keys of the tasks to wait for")
 	case len(s.After) > maxDependencies:
@@ -135,12 +138,15 @@ func (d Due) validate() error {
 	if year := d.at.UTC().Year(); d.kind == dueAt && (year < 1970 || year > 9000) {
 		return Invalid("run_at", "the year %d is taken for a mistake", year)
 	}
+	if d.days < 0 || d.days > maxWorkingDays {
+		return Invalid("working_days", "must be 0 to %d, and is %d", maxWorkingDays, d.days)
+	}
 	return checkDuration("delay", d.delay)
 }
 
 func (c Content) checkContent() error {
 	return cmp.Or(checkJSON("payload", c.RawPayload, MaxPayload), checkJSON("envelope", c.Envelope, maxEnvelope),
-		ifSet(CheckKey, "endpoint", c.Endpoint), ifSet(CheckKey, "lane", c.Lane), checkRange("format", c.Format, store.FormatOfGates))
+		ifSet(CheckKey, "endpoint", c.Endpoint), ifSet(CheckKey, "lane", c.Lane), checkRange("format", c.Format, store.FormatOfCalendars))
 }
 
 func checkJSON(field string, text []byte, limit int) error {

@@ -2,7 +2,7 @@
 -- with each task as a "spec":
 --
 --   {"executor", "queue", "priority", "args", "metadata", "envelope", "node",
---    "run_at" or "delay_us", "on_conflict", "unregistered", "functions"}
+--    "run_at" or "delay_us" or "working_days", "on_conflict", "unregistered", "functions"}
 
 CREATE FUNCTION duetime.due_of(spec jsonb, at timestamptz) RETURNS timestamptz
 LANGUAGE sql STABLE RETURN coalesce((spec ->> 'run_at')::timestamptz, at + duetime.microseconds((spec -> 'delay_us')::float8), at);
@@ -15,14 +15,14 @@ LANGUAGE sql STABLE RETURN coalesce((spec ->> 'run_at')::timestamptz, at + dueti
 CREATE FUNCTION duetime.new_task(spec jsonb, at timestamptz)
 RETURNS TABLE (kind text, queue text, priority smallint, args jsonb, key text, task_group text, lane text, metadata jsonb, envelope text,
                size integer, node text, max_attempts integer, state duetime.river_job_state, created_at timestamptz,
-               scheduled_at timestamptz, due_at timestamptz, unique_key bytea, unique_states bit(8), format smallint, endpoint text)
+               scheduled_at timestamptz, due_at timestamptz, unique_key bytea, unique_states bit(8), format smallint, endpoint text, calendar text)
 LANGUAGE sql STABLE AS $$
     SELECT spec ->> 'executor', spec ->> 'queue', coalesce((spec -> 'priority')::smallint, 1::smallint),
            s.args, s.key, s.args ->> 'group', s.args ->> 'lane', s.metadata, spec ->> 'envelope',
            duetime.content_size(s.args, spec ->> 'envelope'), spec ->> 'node', duetime.max_attempts(s.metadata),
            CASE WHEN s.metadata ? 'after' OR spec ? 'held' THEN 'pending' ELSE 'scheduled' END::duetime.river_job_state,
            at, s.due, s.due, sha256(convert_to(s.key, 'UTF8')), B'11110101',
-           (s.metadata -> 'format')::smallint, coalesce(s.metadata ->> 'endpoint', '')
+           (s.metadata -> 'format')::smallint, coalesce(s.metadata ->> 'endpoint', ''), s.metadata ->> 'calendar'
     FROM (SELECT spec -> 'args' AS args, spec -> 'metadata' AS metadata, spec -> 'args' ->> 'key' AS key, duetime.due_of(spec, at) AS due
           OFFSET 0) AS s -- so that each is worked out once
     WHERE spec ->> 'on_conflict' IS DISTINCT FROM 'once' OR duetime.task_id(s.key) IS NULL
@@ -59,6 +59,9 @@ BEGIN
     IF NOT spec ? 'unregistered' OR NOT duetime.plausible((spec ->> 'run_at')::timestamptz, at) THEN
         PERFORM duetime.check_task(spec, place, at);
     END IF;
+    IF spec -> 'metadata' ? 'calendar' THEN
+        spec := duetime.on_calendar(spec, place, at);
+    END IF;
     IF spec -> 'metadata' ? 'after' THEN
         parents := duetime.lock_parents(spec -> 'metadata' -> 'after', place);
     END IF;
@@ -76,6 +79,9 @@ BEGIN
             PERFORM duetime.take_key(job.id, true, spec) WHERE job.unique_key IS NOT NULL;
             spec := jsonb_strip_nulls(jsonb_set(spec, '{metadata,follows}', coalesce(to_jsonb(predecessor), 'null')) || jsonb_build_object(
                 'run_at', duetime.instant(duetime.debounced_due(spec, at, at)), 'held', predecessor));
+            IF spec -> 'metadata' ? 'calendar' THEN
+                spec := duetime.on_calendar(spec, place, at); -- max_wait may have brought it into closed time.
+            END IF;
         END IF;
         IF spec -> 'metadata' ? 'format' THEN
             serial_name := NULL;
@@ -89,7 +95,7 @@ BEGIN
         END IF;
 
         INSERT INTO duetime.river_job (kind, queue, priority, args, key, task_group, lane, metadata, envelope,
-            size, node, max_attempts, state, created_at, scheduled_at, due_at, unique_key, unique_states, format, endpoint, serial, gate, gated)
+            size, node, max_attempts, state, created_at, scheduled_at, due_at, unique_key, unique_states, format, endpoint, calendar, serial, gate, gated)
         SELECT *, serial_name, gate_name, coalesce(serial_name, gate_name) IS NOT NULL FROM duetime.new_task(spec, at)
         ON CONFLICT (unique_key)
             WHERE unique_key IS NOT NULL AND unique_states IS NOT NULL AND duetime.river_job_state_in_bitmask(unique_states, state)
@@ -173,11 +179,15 @@ BEGIN
               GROUP BY (s ->> 'executor') COLLATE "C", (s ->> 'queue') COLLATE "C",
                        s ? 'unregistered', duetime.plausible((s ->> 'run_at')::timestamptz, at)
               ORDER BY 1) AS unlike;
+        IF batch @? '$[*].metadata.calendar' THEN
+            specs := ARRAY(SELECT CASE WHEN s -> 'metadata' ? 'calendar' THEN duetime.on_calendar(s, format('tasks[%s].', i - 1), at) ELSE s END
+                           FROM unnest(specs) WITH ORDINALITY AS given (s, i));
+        END IF;
 
         -- Keys go in sorted, so two batches cannot deadlock over them.
         RETURN QUERY
         INSERT INTO duetime.river_job AS j (id, kind, queue, priority, args, key, task_group, lane, metadata, envelope,
-            size, node, max_attempts, state, created_at, scheduled_at, due_at, unique_key, unique_states, format, endpoint)
+            size, node, max_attempts, state, created_at, scheduled_at, due_at, unique_key, unique_states, format, endpoint, calendar)
         SELECT given.id, task.* FROM unnest(ids, specs) AS given (id, s), duetime.new_task(given.s, at) AS task
         ORDER BY task.key COLLATE "C", given.id
         ON CONFLICT (unique_key)

@@ -133,18 +133,19 @@ END $$;
 -- left_sealed marks one that a take over SQL has found to be encrypted.
 CREATE FUNCTION duetime.tasks_at(queue_name text, places duetime.place[], until timestamptz)
 RETURNS TABLE (place duetime.place, version tid, written_by xid8, kind text, node text, lost smallint, lane text, share text, large_size integer,
-               key text, left_sealed boolean, format smallint)
+               key text, left_sealed boolean, format smallint, calendar text, serial text)
 LANGUAGE sql STABLE BEGIN ATOMIC
     SELECT (j.priority, j.scheduled_at, j.id, p.onward)::duetime.place, j.ctid, j.written_by, j.kind, j.node, j.lost,
            j.lane, j.metadata ->> 'share', duetime.large_size(j.size, j.args), j.key,
-           (j.errors[cardinality(j.errors)] ->> 'error' = duetime.sealed_cause()) IS TRUE AND duetime.sealed(j.args ->> 'payload'), j.format
+           (j.errors[cardinality(j.errors)] ->> 'error' = duetime.sealed_cause()) IS TRUE AND duetime.sealed(j.args ->> 'payload'), j.format,
+           j.calendar, j.serial
     FROM unnest(places) AS p, LATERAL (
-        SELECT ctid, priority, scheduled_at, id, written_by, kind, node, lost, lane, metadata, size, args, key, errors, format FROM duetime.river_job
+        SELECT ctid, priority, scheduled_at, id, written_by, kind, node, lost, lane, metadata, size, args, key, errors, format, calendar, serial FROM duetime.river_job
         WHERE NOT p.onward AND id = p.id AND ( -- by way of the primary key
             state IN ('available', 'scheduled', 'retryable') AND queue = queue_name AND priority = p.priority
             AND scheduled_at = p.due_at AND scheduled_at <= until) IS TRUE
         UNION ALL (
-        SELECT ctid, priority, scheduled_at, id, written_by, kind, node, lost, lane, metadata, size, args, key, errors, format FROM duetime.river_job
+        SELECT ctid, priority, scheduled_at, id, written_by, kind, node, lost, lane, metadata, size, args, key, errors, format, calendar, serial FROM duetime.river_job
         WHERE p.onward AND state IN ('available', 'scheduled', 'retryable') AND queue = queue_name AND priority = p.priority
           AND (scheduled_at, id) >= (p.due_at, p.id) AND scheduled_at <= until
         ORDER BY scheduled_at, id)) AS j;

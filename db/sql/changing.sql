@@ -66,12 +66,15 @@ DECLARE
 BEGIN
     WITH recorded AS (
         INSERT INTO duetime.task_change (task_id, at, actor, action, old, new)
-        SELECT id, at, actor, 'moved', duetime.shown_instant(scheduled_at), duetime.shown_instant(coalesce(run_at, scheduled_at + shift))
+        SELECT id, at, actor, 'moved', duetime.shown_instant(scheduled_at), duetime.shown_instant(CASE
+            WHEN calendar IS NULL OR NOT duetime.plausible(coalesce(run_at, scheduled_at + shift), at) THEN coalesce(run_at, scheduled_at + shift)
+            ELSE duetime.start_time('', calendar, coalesce(run_at, scheduled_at + shift), NULL) END)
         FROM duetime.river_job WHERE id = ANY (ids) AND finalized_at IS NULL AND state <> 'running'
     ), changed AS (
         UPDATE duetime.river_job SET
             scheduled_at = coalesce(run_at, scheduled_at + shift),
             due_at = coalesce(run_at, scheduled_at + shift),
+            has_turn = has_turn AND attempted_at IS NOT NULL, -- It had that only to keep its place through a closure.
             metadata = duetime.modified(metadata, actor, at)
         WHERE id = ANY (ids) AND finalized_at IS NULL AND state <> 'running'
         RETURNING scheduled_at
@@ -86,7 +89,7 @@ END $$;
 
 -- Changes a pending task. change is
 --
---   {"run_at" or "delay_us" or "shift_us", "content": {"id", "modified_at", …}, "run"}
+--   {"run_at" or "delay_us" or "working_days" or "shift_us", "content": {"id", "modified_at", …}, "run"}
 --
 -- Content is edited by the caller from an earlier read. With run, the task may also be
 -- a failed one, and is then run. The verdict is "changed", "refused" if the task's
@@ -111,7 +114,9 @@ BEGIN
             PERFORM duetime.edit_task(job, content, actor);
         END IF;
         PERFORM duetime.run_tasks(ARRAY[job.id], actor) WHERE change ? 'run';
-        IF change ?| ARRAY['run_at', 'delay_us', 'shift_us'] THEN
+        IF change ? 'working_days' THEN
+            PERFORM duetime.move_tasks(ARRAY[job.id], duetime.start_time('', job.calendar, duetime.clock(), (change -> 'working_days')::integer), NULL, actor);
+        ELSIF change ?| ARRAY['run_at', 'delay_us', 'shift_us'] THEN
             PERFORM duetime.move_tasks(ARRAY[job.id],
                 coalesce((change ->> 'run_at')::timestamptz, duetime.clock() + duetime.microseconds((change -> 'delay_us')::float8)),
                 duetime.microseconds((change -> 'shift_us')::float8), actor);

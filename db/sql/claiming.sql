@@ -54,6 +54,8 @@ END $$;
 --      in use, and limits for the others, by sort. One claim takes one poison task
 --      at most, and 8 MiB of large tasks, which bounds the time that its reply takes.
 --   4. Those that have gates pass them, or are parked.
+--   5. Those whose calendars are closed are deferred. If more tasks are due behind
+--      them, the choice is instead made again, with those calendars passed_over.
 --
 -- It returns the chosen rows' versions, the bookmark for the next claim with these
 -- executors and at least these full lanes, and what is left:
@@ -62,7 +64,7 @@ END $$;
 --   more      claim again at once
 --   passed    due tasks were passed over, such as one that a caller has locked
 --   refused   there was no allowance, so nothing was looked at
---   parked    the lanes of the tasks that were parked, or null if none was
+--   parked    the lanes of the tasks that were parked, or null if none was parked or deferred
 --
 -- For example, with max_tasks 4 and a limit of 2, let a1 a2 a3 b1 b2 be due, the
 -- letter being the lane. The first claim locks a1 a2 a3 b1, chooses a1 a2 b1, and
@@ -70,7 +72,7 @@ END $$;
 -- the full_lanes, which chooses b2. When a1 or a2 has ended, a3 is claimed from the first bookmark.
 CREATE FUNCTION duetime.choose_tasks(node_id text, queue_name text, executors text[], max_tasks integer,
     limits integer[], room jsonb, full_lanes text[], take_poison boolean, INOUT seen text, INOUT places duetime.place[],
-    key_prefix text DEFAULT '', opens_sealed boolean DEFAULT true, known_format integer DEFAULT 15,
+    key_prefix text DEFAULT '', opens_sealed boolean DEFAULT true, known_format integer DEFAULT 15, passed_over text[] DEFAULT '{}',
     OUT versions tid[], OUT at timestamptz, OUT next_due timestamptz, OUT more boolean, OUT passed boolean, OUT refused boolean, OUT parked text[])
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $$
@@ -83,6 +85,8 @@ DECLARE
     answer   record;
     busy     boolean := false; -- more is left of the gates' work than one step does
     judged   record;
+    closed   text[]; -- calendars
+    deferred tid[];
 BEGIN
     at := duetime.clock();
     allowed := duetime.allowance(node_id, queue_name, at, max_tasks);
@@ -105,11 +109,12 @@ BEGIN
 
     -- PostgreSQL works out a WITH query only as far as it is read, so the index is read once, to one task past the last lock.
     WITH due AS MATERIALIZED (
-        SELECT row_number() OVER (ROWS UNBOUNDED PRECEDING) AS n, place, version, written_by, node, lost, lane, share, large_size, format
+        SELECT row_number() OVER (ROWS UNBOUNDED PRECEDING) AS n, place, version, written_by, node, lost, lane, share, large_size, format, calendar
         FROM duetime.tasks_at(queue_name, places, at)
         WHERE (kind = ANY (executors)) IS TRUE -- not by way of an index on kind
           AND (key_prefix = '' OR starts_with(key, key_prefix)) AND (opens_sealed OR NOT left_sealed) AND (format IS NULL OR format <= known_format)
           AND (cardinality(full_lanes) = 0 OR NOT duetime.lanes(lane, share, large_size) && full_lanes)
+          AND (calendar IS NULL OR serial IS NOT NULL OR calendar <> ALL (passed_over))
     ), locked AS MATERIALIZED (
         SELECT due.* FROM due, LATERAL (
             SELECT FROM duetime.river_job
@@ -120,7 +125,7 @@ BEGIN
           AND (node IS NULL OR node = node_id OR (place).due_at < at - interval '1 second')
         LIMIT allowed.tasks
     ), chosen AS MATERIALIZED (
-        SELECT n, version, format FROM locked WHERE n NOT IN (
+        SELECT n, version, format, calendar FROM locked WHERE n NOT IN (
             SELECT n FROM (
                 SELECT n, sum(l.weight) OVER (PARTITION BY l.name COLLATE "C" ORDER BY n ROWS UNBOUNDED PRECEDING) - l.weight
                           < least(coalesce((room -> l.name)::integer, l.most), 8 << 20) AS fits
@@ -132,6 +137,7 @@ BEGIN
         SELECT count(*) AS locks, CASE WHEN count(*) = allowed.tasks THEN max(n) + 1 END AS n FROM locked
     )
     SELECT ARRAY(SELECT version FROM chosen) AS versions, stop.locks, EXISTS (SELECT FROM chosen WHERE format IS NOT NULL) AS may_be_gated,
+           EXISTS (SELECT FROM chosen WHERE calendar IS NOT NULL) AS may_be_closed,
            (SELECT place FROM due WHERE stop.n IS NOT NULL AND n = stop.n LIMIT 1) AS next,
            ARRAY(SELECT ((place).priority, (place).due_at, (place).id, false)::duetime.place
                  FROM (SELECT * FROM due LIMIT stop.n - 1) AS read WHERE n NOT IN (SELECT n FROM chosen)) AS unchosen
@@ -139,13 +145,32 @@ BEGIN
     versions := result.versions;
     next := result.next;
     more := next IS NOT NULL OR result.locks > cardinality(versions) OR busy;
+    IF cardinality(passed_over) > 0 THEN
+        PERFORM duetime.note_backlog(passed_over, at);
+    END IF;
+    IF result.may_be_closed THEN
+        closed := duetime.closed_calendars(versions, at);
+        IF next IS NOT NULL AND NOT closed <@ passed_over AND cardinality(passed_over) < 8 THEN -- which bounds the depth
+            SELECT * INTO seen, places, versions, at, next_due, more, passed, refused, parked FROM duetime.choose_tasks(node_id, queue_name, executors,
+                max_tasks, limits, room, full_lanes, take_poison, seen, places, key_prefix, opens_sealed, known_format, passed_over || closed);
+            more := more OR busy;
+            RETURN;
+        END IF;
+    END IF;
     IF result.may_be_gated THEN
-        judged := duetime.pass_gates(versions, at);
+        judged := duetime.pass_gates(versions, at, closed);
         parked := judged.parked_lanes;
         IF judged.withheld IS NOT NULL THEN
             versions := ARRAY(SELECT v FROM unnest(versions) AS v WHERE v <> ALL (judged.withheld));
             result.unchosen := result.unchosen || judged.undecided;
             more := more OR judged.undecided IS NOT NULL AND (cardinality(versions) > 0 OR parked IS NOT NULL);
+        END IF;
+    END IF;
+    IF result.may_be_closed THEN
+        deferred := duetime.defer_closed(versions, closed, at);
+        IF deferred IS NOT NULL THEN
+            versions := ARRAY(SELECT v FROM unnest(versions) AS v WHERE v <> ALL (deferred));
+            parked := coalesce(parked, '{}');
         END IF;
     END IF;
 

@@ -52,6 +52,9 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     INSERT INTO duetime.parent_end (parent_id, before_child, state) VALUES (NEW.id, nextval('duetime.river_job_id_seq'), NEW.state);
     PERFORM duetime.notify('duetime.duty', 'dependants');
+    IF starts_with(NEW.task_group, 'schedule:') THEN
+        PERFORM duetime.notify('duetime.duty', 'child schedules');
+    END IF;
     RETURN NULL;
 END $$;
 

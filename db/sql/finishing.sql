@@ -41,6 +41,8 @@ BEGIN
                 -- A task that has lost its key cannot be cancelled by it, so it must not linger.
                 WHEN o.outcome = 'failed' AND (j.attempt >= j.max_attempts OR j.replaced) THEN 'discarded'
                 WHEN o.outcome = 'postponed' AND j.replaced THEN 'cancelled'
+                WHEN j.scheduled AND o.outcome IN ('failed', 'postponed') AND duetime.outlives_schedule(o.id)
+                    THEN CASE o.outcome WHEN 'failed' THEN 'discarded' ELSE 'cancelled' END
                 WHEN o.outcome = 'lost' AND j.lost + 1 >= 5 THEN 'discarded'
                 WHEN o.outcome IN ('postponed', 'unready') THEN 'scheduled'
                 ELSE 'retryable'
@@ -49,7 +51,7 @@ BEGIN
                                                 wait_us float8, until timestamptz, status integer, reply text, result text, version integer),
         LATERAL (
             SELECT ctid AS row_version, attempt, max_attempts, lost, kind, scheduled_at AS was_due, attempted_by[1] AS ran_on,
-                   metadata ? 'cancel_attempted_at' AS asked_to_stop, unique_key IS NULL AS replaced
+                   metadata ? 'cancel_attempted_at' AS asked_to_stop, unique_key IS NULL AS replaced, starts_with(task_group, 'schedule:') AS scheduled
             FROM duetime.river_job
             WHERE id = o.id AND duetime.owns(state, attempted_at, o.started_at)
             FOR NO KEY UPDATE SKIP LOCKED) AS j
@@ -71,7 +73,8 @@ BEGIN
             report_by = CASE o.outcome WHEN 'detached' THEN at + duetime.microseconds(o.wait_us) END,
             errors = duetime.with_error(j.errors, j.attempt, at, CASE
                 WHEN o.next_state = 'cancelled' AND o.asked_to_stop THEN 'cancelled while it was running' || coalesce(': ' || o.error, '')
-                WHEN o.next_state = 'cancelled' THEN 'replaced by a newer task with its key'
+                WHEN o.next_state = 'cancelled' AND o.replaced THEN 'replaced by a newer task with its key'
+                WHEN o.next_state = 'cancelled' THEN 'its schedule was deleted'
                 WHEN o.next_state = 'discarded' AND o.outcome = 'lost'
                     THEN format('%s attempts in a row were lost, so it may be what kills the %s; the last: %s',
                                 j.lost + 1, CASE WHEN j.taken_at = j.attempted_at THEN 'workers' ELSE 'nodes' END, o.error)

@@ -7,8 +7,10 @@ DECLARE
     added integer := cardinality(given);
     total bigint;
 BEGIN
-    INSERT INTO duetime.task_log AS log SELECT id, dropped + added, new_progress FROM duetime.river_job WHERE id = task
-    ON CONFLICT (task_id) DO UPDATE SET lines = log.lines + excluded.lines, progress = coalesce(excluded.progress, log.progress)
+    INSERT INTO duetime.task_log AS log (task_id, lines, progress, progress_of)
+    SELECT id, dropped + added, new_progress, attempted_at FROM duetime.river_job WHERE id = task
+    ON CONFLICT (task_id) DO UPDATE SET lines = log.lines + excluded.lines, progress = coalesce(excluded.progress, log.progress),
+        progress_of = CASE WHEN excluded.progress IS NULL THEN log.progress_of ELSE excluded.progress_of END
     RETURNING lines INTO total;
     IF FOUND THEN
         INSERT INTO duetime.task_log_line SELECT task, total - added + n, line FROM unnest(given) WITH ORDINALITY AS g (line, n);
@@ -34,6 +36,10 @@ BEGIN
         FROM unnest(lines) AS line OFFSET excess),
         CASE WHEN percent IS NOT NULL THEN json_build_object('percent', percent)::text END, 1000);
 END $$;
+
+-- A task's stored progress, or '' if it has none or a later attempt has started since.
+CREATE FUNCTION duetime.current_progress(progress text, progress_of timestamptz, attempted_at timestamptz) RETURNS text
+LANGUAGE sql IMMUTABLE RETURN CASE WHEN progress IS NULL OR progress_of < attempted_at THEN '' ELSE progress END;
 
 -- Whether a task has ended, or is gone.
 CREATE FUNCTION duetime.task_ended(task bigint) RETURNS boolean LANGUAGE sql STABLE RETURN

@@ -80,13 +80,14 @@ BEGIN
     END LOOP;
 END $$;
 
--- Judges some tasks that a claim has locked and is about to start, and parks those that a gate refuses. It returns
+-- Judges some tasks that a claim has locked and is about to start, and parks those that a gate refuses.
+-- One whose calendar is closed will not start, so it meets only its serial, where it may have to keep its place. It returns
 --
 --   withheld      the versions that are not to start
 --   undecided     those among them whose gate another claim has locked; they stay awake
 --   parked_lanes  the lanes of the others, or null if there are none
 --   passed_at     an instant after every end that has let one of them through, or null if none has a gate
-CREATE FUNCTION duetime.pass_gates(versions tid[], at timestamptz,
+CREATE FUNCTION duetime.pass_gates(versions tid[], at timestamptz, closed_calendars text[],
     OUT withheld tid[], OUT undecided duetime.place[], OUT parked_lanes text[], OUT passed_at timestamptz)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
@@ -107,7 +108,8 @@ BEGIN
     <<tasks>>
     FOR task IN
         SELECT j.ctid, j.id, j.priority, j.scheduled_at, j.queue, j.kind, j.endpoint, j.lane, j.gate, j.metadata -> 'limit' AS figures,
-               duetime.gates_of(j.metadata, e.name) AS gates, duetime.expired(j.metadata, j.due_at, at) AS expired
+               CASE WHEN j.calendar = ANY (closed_calendars) THEN duetime.gates_of(j.metadata - 'limit', NULL) ELSE duetime.gates_of(j.metadata, e.name) END AS gates,
+               duetime.expired(j.metadata, j.due_at, at) AS expired
         FROM duetime.river_job j LEFT JOIN LATERAL (SELECT name FROM duetime.endpoint WHERE name = j.endpoint AND limited OFFSET 0) AS e ON true
         WHERE j.ctid = ANY (versions) AND (j.gated OR e.name IS NOT NULL) ORDER BY j.priority, j.scheduled_at, j.id
     LOOP

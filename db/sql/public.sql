@@ -21,6 +21,7 @@ CREATE FUNCTION duetime.schedule(key text DEFAULT gen_random_uuid()::text, run_a
     after text[] DEFAULT NULL, "when" text DEFAULT NULL, register boolean DEFAULT NULL,
     endpoint text DEFAULT NULL, path text DEFAULT NULL, success jsonb DEFAULT NULL,
     serial text DEFAULT NULL, "limit" jsonb DEFAULT NULL, max_wait interval DEFAULT NULL,
+    calendar text DEFAULT NULL, working_days bigint DEFAULT NULL,
     OUT id bigint, OUT created boolean, OUT state text, OUT due_at timestamptz)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET extra_float_digits = 1 AS $$
 DECLARE
@@ -36,7 +37,7 @@ BEGIN
         PERFORM duetime.refuse('invalid_value', 'endpoint', 'cannot be given together with url or executor');
     ELSIF (executor = 'webhook') <> (coalesce(url, endpoint) IS NOT NULL) THEN
         PERFORM duetime.refuse('invalid_value', 'url', 'give either url or endpoint, for a callback, or executor');
-    ELSIF run_at IS NULL AND delay IS NULL THEN
+    ELSIF run_at IS NULL AND delay IS NULL AND working_days IS NULL THEN
         PERFORM duetime.refuse('invalid_value', 'run_at', 'is null; leave it out for a task that is due at once');
     ELSIF priority NOT BETWEEN 1 AND 4 THEN
         PERFORM duetime.refuse('invalid_value', 'priority', 'must be 1 (first) to 4');
@@ -48,6 +49,12 @@ BEGIN
     run_at := nullif(run_at, '4713-01-01 00:00:00+00 BC');
     IF run_at IS NOT NULL AND delay IS NOT NULL THEN
         PERFORM duetime.refuse('invalid_value', 'run_at', 'cannot be given together with delay');
+    ELSIF working_days IS NOT NULL AND (run_at IS NOT NULL OR delay IS NOT NULL) THEN
+        PERFORM duetime.refuse('invalid_value', 'working_days', 'cannot be given together with run_at or delay');
+    ELSIF working_days NOT BETWEEN 0 AND 1000 THEN
+        PERFORM duetime.refuse('invalid_value', 'working_days', 'must be 0 to 1000');
+    ELSIF working_days IS NOT NULL AND calendar IS NULL THEN
+        PERFORM duetime.refuse('invalid_value', 'working_days', 'needs calendar, whose open days it counts');
     END IF;
 
     callback := duetime.callback(url, endpoint, path, method, headers, json_text, body, async, success);
@@ -60,12 +67,16 @@ BEGIN
         PERFORM duetime.check_name('serial', serial) WHERE serial IS NOT NULL;
         metadata := metadata || jsonb_build_object('format', 22, 'endpoint', endpoint, 'serial', serial, 'limit', duetime.checked_limit("limit"));
     END IF;
+    IF calendar IS NOT NULL THEN
+        PERFORM duetime.check_name('calendar', calendar);
+        metadata := metadata || jsonb_build_object('format', 24, 'calendar', calendar);
+    END IF;
     IF register THEN
         PERFORM duetime.register_pulled(executor);
     END IF;
     added := duetime.add_task(jsonb_strip_nulls(jsonb_build_object(
         'executor', executor, 'queue', coalesce(queue, executor), 'priority', priority, 'on_conflict', on_conflict, 'functions', true,
-        'run_at', duetime.instant(run_at), 'delay_us', duetime.duration_us('delay', delay, 0),
+        'run_at', duetime.instant(run_at), 'delay_us', duetime.duration_us('delay', delay, 0), 'working_days', working_days,
         'args', jsonb_build_object('key', key, 'group', group_name, 'payload', callback.payload, 'lane', callback.lane),
         'envelope', callback.envelope, 'metadata', metadata)));
     IF added.verdict = 'key_held' THEN

@@ -83,7 +83,7 @@ BEGIN
         SELECT id INTO poison FROM duetime.river_job WHERE id = poison AND (state = 'running' AND attempted_by[1] = worker_name) IS TRUE;
     END IF;
     FOR mark IN SELECT * FROM duetime.queues_to_read(taker) LOOP
-        -- More rounds fill the places of tasks that were screened out or parked.
+        -- More rounds fill the places of tasks that were screened out, parked or deferred.
         FOR round IN 1..100 LOOP
             chosen := duetime.choose_tasks(NULL, mark.queue, ARRAY[taker.executor], max_tasks, array_fill(2147483647, ARRAY[4]), NULL, '{}',
                                            poison IS NULL, mark.seen, mark.places, taker.key_prefix, taker.opens_sealed, 32767);

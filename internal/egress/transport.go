@@ -1,9 +1,11 @@
 package egress
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -98,17 +100,21 @@ func (t *Transport) checkedProxy(req *http.Request) (*url.URL, error) {
 	if req.URL.Scheme == "http" && req.Host != "" && req.Host != req.URL.Host {
 		return nil, fmt.Errorf("%w: behind a proxy, the Host header must match the URL", ErrRefused)
 	}
-	addrs, err := resolve(req.Context(), req.URL.Hostname())
-	if err != nil {
+	if err := t.policy.CheckHost(req.Context(), req.URL.Hostname()); errors.Is(err, ErrRefused) {
+		return nil, err
+	} else if err != nil {
 		return nil, fmt.Errorf("checking the target before handing it to the proxy: %w", err)
 	}
-	// The proxy may pick any of them.
-	for _, addr := range addrs {
-		if err := t.policy.Check(addr); err != nil {
-			return nil, err
-		}
-	}
 	return t.proxyFor(req.URL)
+}
+
+// CheckHost is [Policy.Check] for every address that a name has now, since a dial may pick any of them.
+func (p Policy) CheckHost(ctx context.Context, host string) error {
+	addrs, err := resolve(ctx, host)
+	for _, addr := range addrs {
+		err = cmp.Or(err, p.Check(addr))
+	}
+	return err
 }
 
 func resolve(ctx context.Context, host string) ([]netip.Addr, error) {

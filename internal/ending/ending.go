@@ -44,7 +44,10 @@ func (e *Error) Failed() bool { return e.Kind != Postponed && e.Kind != Detached
 
 // Note is what an executor leaves beside its error.
 type Note struct {
-	Key string // of the task; the node sets it
+	// The node sets these: the task's key, whether it is suspected of being a poison task, and the node's own record of outages.
+	Key     string
+	Suspect bool
+	Outages Outages
 
 	// Status and Reply are what the attempt heard from outside, and Version is that of the function which it ran.
 	Status  int
@@ -54,6 +57,12 @@ type Note struct {
 	// Committed means that the executor has written its success itself, behind the fence. NextDue is what duetime.finish then said.
 	Committed bool
 	NextDue   *time.Time
+}
+
+// Outages is what a node knows of its way to the database.
+type Outages interface {
+	// UntilRecovery returns a context that ends when the database next returns from an outage.
+	UntilRecovery() context.Context
 }
 
 type noteKey struct{}

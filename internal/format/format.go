@@ -26,6 +26,8 @@ const (
 	TokenExpiry Format = 22
 	// Gates is endpoints, success rules, retry ladders, serials and limits.
 	Gates Format = 22
+	// Firings is schedules that are manual, or have children, a calendar or shards by instance.
+	Firings Format = 25
 )
 
 // Require refuses a request's field, with [jobs.ErrConflict], while a node of an older format holds a lease.

@@ -41,6 +41,7 @@ declare namespace duetime {
     success?: { status?: number[]; body?: string; json?: object };
     run_at?: string | number | Date;
     delay?: Duration;
+    working_days?: number;
     timezone?: string;
     group?: string;
     queue?: string;
@@ -50,6 +51,7 @@ declare namespace duetime {
     expires_after?: Duration;
     serial?: string;
     limit?: { key: string; concurrency?: number; rate?: number };
+    calendar?: string;
     on_conflict?: "keep" | "error" | "replace" | "once" | "debounce";
     max_wait?: Duration;
     after?: string[];

@@ -22,6 +22,11 @@ var libraries = strings.Fields(`postgresql HikariCP slf4j-api slf4j-nop
 	junit-jupiter-api junit-jupiter-engine junit-jupiter-params junit-platform-commons junit-platform-console junit-platform-engine
 	junit-platform-launcher junit-platform-reporting opentest4j apiguardian-api picocli univocity-parsers`)
 
+// Jar returns the path at which a library should be.
+func Jar(name string) string {
+	return filepath.Join(cmp.Or(os.Getenv("DUETIME_TEST_JARS"), "/usr/share/java"), name+".jar")
+}
+
 // Classes is a class path that has been built.
 type Classes struct{ path string }
 
@@ -32,7 +37,7 @@ func Build(ctx context.Context, checkout, dir string, patterns ...string) (Class
 	}
 	path := []string{dir}
 	for _, name := range libraries {
-		jar := filepath.Join(cmp.Or(os.Getenv("DUETIME_TEST_JARS"), "/usr/share/java"), name+".jar")
+		jar := Jar(name)
 		if _, err := os.Stat(jar); err != nil {
 			return Classes{}, fmt.Errorf("%w: %w", ErrMissing, err)
 		}

@@ -22,3 +22,6 @@ func Endpoint(name string) string { return "endpoint " + name }
 
 // Secret is the purpose of the value of a secret that functions use.
 func Secret(name string) string { return "secret " + name }
+
+// Callback is the purpose of the message in an xxl-job executor's callback.
+func Callback(logID int64) string { return "callback " + strconv.FormatInt(logID, 10) }

@@ -41,17 +41,41 @@ func rememberHost(config *pgxpool.Config) {
 	}
 }
 
-// tryFirst moves a host to the front. It may be listed twice, with TLS and without, and those keep their order.
-func tryFirst(config *pgconn.Config, first host) {
-	var front, back []*pgconn.FallbackConfig
-	for _, target := range targetsOf(config) {
-		if (host{target.Host, target.Port}) == first {
-			front = append(front, target)
-		} else {
-			back = append(back, target)
+// Scout tries a pool's other hosts, for when the one in use has stopped answering. If one of them
+// suits, the pool and all that share its model go there first, and do not wait out the silent one.
+func Scout(ctx context.Context, pool *pgxpool.Pool) {
+	config := pool.Config()
+	conn := &config.ConnConfig.Config
+	if conn.ValidateConnect == nil || config.BeforeConnect(ctx, config.ConnConfig) != nil {
+		return
+	}
+	if _, others := split(conn, host{conn.Host, conn.Port}); len(others) > 0 {
+		setTargets(conn, others)
+		if found, err := pgconn.ConnectConfig(ctx, conn); err == nil {
+			_ = found.Close(ctx) // It has been remembered.
 		}
 	}
-	all := slices.Concat(front, back)
+}
+
+// tryFirst moves a host to the front.
+func tryFirst(config *pgconn.Config, first host) {
+	front, back := split(config, first)
+	setTargets(config, slices.Concat(front, back))
+}
+
+// split returns a host's targets, and all others. It may be listed twice, with TLS and without, and those keep their order.
+func split(config *pgconn.Config, h host) (own, others []*pgconn.FallbackConfig) {
+	for _, target := range targetsOf(config) {
+		if (host{target.Host, target.Port}) == h {
+			own = append(own, target)
+		} else {
+			others = append(others, target)
+		}
+	}
+	return own, others
+}
+
+func setTargets(config *pgconn.Config, all []*pgconn.FallbackConfig) {
 	config.Host, config.Port, config.TLSConfig, config.Fallbacks = all[0].Host, all[0].Port, all[0].TLSConfig, all[1:]
 }
 

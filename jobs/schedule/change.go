@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -11,8 +12,8 @@ import (
 	"github.com/duetime/duetime/jobs"
 )
 
-// Delete deletes a schedule, and returns it as it was. Its pending tasks are
-// cancelled, and those that are running finish.
+// Delete deletes a schedule, and returns it as it was. Its pending tasks are cancelled.
+// An attempt that is running goes on, but is not retried. One that is another's child is refused.
 func Delete(ctx context.Context, db Beginner, name string) (info Info, err error) {
 	err = session.Transact(ctx, db, func(tx pgx.Tx) error {
 		r, err := one(ctx, tx, "delete", `DELETE FROM duetime.schedule WHERE name = $1 AND duetime.act_as($2) RETURNING `+columns,
@@ -20,8 +21,17 @@ func Delete(ctx context.Context, db Beginner, name string) (info Info, err error
 		if err != nil {
 			return err
 		}
-		// A statement of its own, which sees a firing that the first had to wait for.
+		if err := checkNoParent(ctx, tx, name); err != nil {
+			return err
+		}
+		// A statement of its own, which sees a firing that the first had to wait for. With the
+		// lock, an attempt either has failed and is cancelled below, or ends once the schedule is gone.
 		pending := Runs(name)
+		err = session.Exec(ctx, tx, `SELECT FROM duetime.river_job WHERE task_group = $1 AND starts_with(key, $2) IS TRUE AND finalized_at IS NULL
+			ORDER BY id + 0 FOR NO KEY UPDATE`, pending.Group, pending.KeyPrefix)
+		if err != nil {
+			return fmt.Errorf("lock the tasks of schedule %q: %w", name, err)
+		}
 		info, pending.State = r.info(ctx), jobs.Pending
 		_, err = jobs.Bulk{Filter: pending, Action: jobs.ActionCancel}.Apply(ctx, tx)
 		return err
@@ -40,7 +50,8 @@ func Pause(ctx context.Context, db jobs.DB, name string) (Info, error) {
 	return r.info(ctx), nil
 }
 
-// Resume undoes [Pause]. The schedule goes on in its old phase, and does not make up for the pause.
+// Resume undoes [Pause]. The schedule goes on in its old phase, and does not
+// make up for the pause, whose firings are recorded as skipped.
 func Resume(ctx context.Context, db jobs.DB, name string) (Info, error) {
 	for {
 		r, err := get(ctx, db, name)
@@ -56,69 +67,31 @@ func Resume(ctx context.Context, db jobs.DB, name string) (Info, error) {
 		if err != nil {
 			return Info{}, err
 		}
-		instants, err := r.rule.series(r.anchor)
+		instants, err := r.series()
 		if err != nil {
 			return Info{}, err
 		}
+		p := newPlan(r, instants, now)
 		if !r.nextAt.IsZero() {
-			r.nextAt = instants.from(later(r.nextAt, now.Truncate(time.Millisecond)))
+			p.skipUntil(now.Truncate(time.Millisecond), WasPaused)
 		}
-		r, err = one(ctx, db, "resume", `
+		_, err = one(ctx, db, "resume", `
 			UPDATE duetime.schedule SET paused = false, revision = revision + 1, next_at = $3,
 				look_at = CASE WHEN look_at IS NOT NULL THEN $4::timestamptz END, modified_at = $4, modified_by = $5
-			WHERE name = $1 AND revision = $2 RETURNING `+columns, name, r.revision, orNull(r.nextAt), now, jobs.CallerFrom(ctx).Name)
+			WHERE name = $1 AND revision = $2 RETURNING `+plannersColumns, name, r.revision, orNull(p.nextAt), now, jobs.CallerFrom(ctx).Name)
 		if missed(err) {
 			continue // Another caller came between.
 		} else if err != nil {
 			return Info{}, err
 		}
-		return r.info(ctx), jobs.Nudge(ctx, db, dutyName)
+		if err := cmp.Or(recordSkips(ctx, db, p.skips), jobs.Nudge(ctx, db, dutyName)); err != nil {
+			return Info{}, err
+		}
+		return Get(ctx, db, name)
 	}
 }
 
 // Beginner is a *pgxpool.Pool, a *pgx.Conn or a pgx.Tx.
 type Beginner interface {
 	Begin(ctx context.Context) (pgx.Tx, error)
-}
-
-// RunNow fires a schedule once more, even a paused or ended one, and returns
-// the tasks. The phase stays, except that AfterEach counts from this run's end.
-// Where [OverlapSkip] would drop the firing, it waits its turn.
-func RunNow(ctx context.Context, db Beginner, name string) (tasks []jobs.Scheduled, err error) {
-	err = session.Transact(ctx, db, func(tx pgx.Tx) error {
-		// Read after the lock is held, or the runs of a firing that it waited for would be invisible.
-		if _, err := one(ctx, tx, "run", `SELECT `+columns+` FROM duetime.schedule WHERE name = $1 FOR NO KEY UPDATE`, name); err != nil {
-			return err
-		}
-		r, err := get(ctx, tx, name)
-		if err != nil {
-			return err
-		}
-		now, err := jobs.Now(ctx, tx)
-		if err != nil {
-			return err
-		}
-		t, err := r.open(ctx)
-		if err != nil {
-			return &jobs.Error{Kind: jobs.ErrConflict, Code: "schedule_sealed", Detail: fmt.Sprintf("cannot run schedule %q: %v", name, err)}
-		}
-		if err := r.info(ctx).allowQueues(ctx); err != nil {
-			return err
-		}
-		nodes, err := jobs.Nodes(ctx, tx)
-		if err != nil {
-			return err
-		}
-		p := newPlan(r, now)
-		p.fireByHand()
-		p.build(t, nodes)
-		if tasks, err = carryOut(ctx, tx, []plan{p}); err != nil {
-			return err
-		}
-		if err := session.Exec(ctx, tx, `SELECT duetime.record_audit($1, 'run', $2)`, jobs.CallerFrom(ctx).Name, "schedule:"+name); err != nil {
-			return fmt.Errorf("record the run of schedule %q: %w", name, err)
-		}
-		return jobs.Nudge(ctx, tx, dutyName)
-	})
-	return tasks, err
 }

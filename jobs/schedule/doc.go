@@ -15,4 +15,5 @@
 // sweep@2027-01-01T19:00:00.000Z; a shard's ends in :0, :1 and so on, and that
 // of [Spec.Then] in :then. So a caller's key prefix confines its schedules too.
 // [Runs] selects a schedule's tasks. Nothing that happens to them ends it.
+// [Firings] lists what has become of each firing, the skipped ones too.
 package schedule

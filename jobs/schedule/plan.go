@@ -1,7 +1,6 @@
 package schedule
 
 import (
-	"slices"
 	"time"
 
 	"github.com/duetime/duetime/jobs"
@@ -24,17 +23,20 @@ const (
 // database: its row is changed to what is to be stored, and keeps only the unfinished runs.
 type plan struct {
 	row
-	now     time.Time
-	lastEnd time.Time // of the runs that have finished
+	instants series
+	now      time.Time
+	lastEnd  time.Time // of the runs that have finished
+
 	firings []firing
+	skips   []skip
 	cancel  []run
-	tasks   []jobs.Spec
+	givenUp []int64
 }
 
 func (r run) unfinished() bool { return r.FinishedAt.IsZero() }
 
-func newPlan(r row, now time.Time) plan {
-	p := plan{row: r, now: now, lastEnd: r.lastAt}
+func newPlan(r row, instants series, now time.Time) plan {
+	p := plan{row: r, instants: instants, now: now, lastEnd: r.lastAt}
 	p.runs, p.failure = nil, ""
 	for _, run := range r.runs {
 		if p.lastEnd = later(p.lastEnd, run.FinishedAt); run.unfinished() {
@@ -44,102 +46,116 @@ func newPlan(r row, now time.Time) plan {
 	return p
 }
 
-// near reports whether it is time to make a firing for t.
-func (p *plan) near(t time.Time) bool { return !p.rule.over(t) && !t.After(p.now.Add(lead)) }
+func (p *plan) tasks() (specs []jobs.Spec) {
+	for _, f := range p.firings {
+		specs = append(specs, f.tasks...)
+	}
+	return specs
+}
+
+// soon reports whether it is time to make a firing that is due at t.
+func (p *plan) soon(t time.Time) bool { return !t.After(p.now.Add(lead)) }
+
+// near reports whether it is time to decide on the instant t.
+func (p *plan) near(t time.Time) bool { return !p.rule.over(t) && p.soon(t) }
 
 func (p *plan) missed(t time.Time) bool { return p.now.Sub(t) > misfireAfter }
 
-// awaitNext has the planner come back for nextAt, or ends the schedule.
-func (p *plan) awaitNext() {
-	if p.lookAt = p.nextAt.Add(-lead); p.rule.over(p.nextAt) {
-		p.lookAt = time.Time{}
+// lookAt is when the planner is to come for the instant next, or zero if that ends the schedule.
+func (r rule) lookAt(next time.Time) time.Time {
+	if r.over(next) {
+		return time.Time{}
 	}
+	return next.Add(-lead)
 }
 
-// decide chooses up to limit firings, and moves the schedule past them.
-func (p *plan) decide(instants series, limit int) {
+// decide takes up to limit steps, each of which moves the schedule past one instant or more.
+func (p *plan) decide(limit int) {
 	if p.rule.AfterEach > 0 {
 		p.decideAfterEach()
 		return
 	}
-	if p.near(p.nextAt) && p.missed(p.nextAt) {
-		p.misfire(instants)
-	}
-	for range limit {
-		if !p.near(p.nextAt) {
-			break
-		}
-		if again := p.offer(firing{instant: p.nextAt, due: p.nextAt}); !again.IsZero() {
-			p.lookAt = again
+	for ; limit > 0 && p.near(p.nextAt); limit-- {
+		if p.lookAt = p.step(); !p.lookAt.IsZero() {
 			return
 		}
-		p.nextAt = instants.after(p.nextAt)
 	}
-	p.awaitNext()
+	p.lookAt = p.rule.lookAt(p.nextAt)
 }
 
-func (p *plan) misfire(instants series) {
-	resume := p.now.Add(-misfireAfter)
-	switch p.rule.Misfire {
-	case MisfireAll:
-		resume = later(p.nextAt, p.now.Add(-maxCatchUp))
-	case MisfireOnce:
-		p.offer(firing{instant: p.nextAt, due: p.now})
-	}
-	p.nextAt = instants.from(resume)
-}
-
-// offer takes a firing or drops it, by the overlap policy. If that cannot be decided yet, it returns when to ask again.
-func (p *plan) offer(f firing) (again time.Time) {
-	overlap := p.rule.Overlap
-	// The last run was made after this instant, and so was not in its way: both are being made up for.
-	if p.rule.Misfire == MisfireAll && overlap != OverlapAllow && f.instant.Before(p.madeAt) {
-		overlap = OverlapQueue
-	}
-	switch busy := len(p.runs)+len(p.firings) > 0; {
-	case !busy || overlap == OverlapAllow:
-	case overlap == OverlapQueue && len(p.runs) >= maxBacklog:
-		return p.now.Add(time.Second)
-	case overlap == OverlapQueue:
-		f.queued = true
-	case f.instant.After(p.now):
-		return f.instant // The run may yet end in time.
-	case overlap == OverlapReplace:
-		p.replace()
+// step fires or skips nextAt. If that cannot be decided yet, it returns when to ask again.
+func (p *plan) step() (again time.Time) {
+	f := firing{instant: p.nextAt, due: p.instants.opening(p.nextAt)}
+	switch oldest := p.now.Add(-maxCatchUp); {
+	case f.due.After(f.instant) && !p.instants.waitsFor(f.due):
+		p.skipUntil(earlier(f.due, p.now.Add(lead+time.Microsecond)), WasClosed)
+	case !p.soon(f.due):
+		return f.due.Add(-lead)
+	case p.missed(f.due) && p.rule.Misfire != MisfireAll:
+		if f.due = p.now; p.rule.Misfire == MisfireOnce && p.offer(f).IsZero() {
+			p.nextAt = p.instants.after(p.nextAt)
+		}
+		p.skipMissed(p.now.Add(-misfireAfter))
+	case f.due.Before(oldest):
+		p.skipMissed(oldest)
 	default:
-		return time.Time{}
+		if again = p.offer(f); again.IsZero() {
+			p.nextAt = p.instants.after(p.nextAt)
+			p.skipUntil(f.due, WasClosed) // One that has waited for an opening stands for those after it.
+		}
 	}
-	p.fire(f)
-	return time.Time{}
+	return again
 }
-
-func (p *plan) replace() { p.cancel, p.runs, p.firings = append(p.cancel, p.runs...), nil, nil }
 
 func (p *plan) fire(f firing) {
 	p.firings, p.lastAt, p.madeAt = append(p.firings, f), f.due, p.now
 }
 
 func (p *plan) decideAfterEach() {
-	if len(p.runs) > 0 {
-		p.awaitEnd()
+	if len(p.runs) > 0 && !p.endFailingRun() {
 		return
 	}
 	if p.nextAt.IsZero() {
 		p.nextAt = later(p.lastEnd.Add(p.rule.AfterEach), p.anchor)
 	}
-	switch {
-	case !p.near(p.nextAt):
-		p.awaitNext()
-	case !p.missed(p.nextAt):
-		p.fire(firing{instant: p.nextAt, due: p.nextAt})
-		p.awaitEnd()
-	case p.rule.Misfire == MisfireSkip:
+	switch due := p.instants.opening(p.nextAt); {
+	case p.rule.over(p.nextAt):
+		p.lookAt = time.Time{}
+	case !p.soon(due):
+		p.lookAt = due.Add(-lead)
+	case p.missed(due) && p.rule.Misfire == MisfireSkip:
+		p.skipOne(due, Missed)
 		p.nextAt = p.now.Add(p.rule.AfterEach)
-		p.awaitNext()
+		p.lookAt = p.rule.lookAt(p.nextAt)
 	default:
-		p.fire(firing{instant: p.nextAt, due: p.now})
+		f := firing{instant: due, due: due, queued: len(p.runs) > 0}
+		if p.missed(due) {
+			f.due = p.now
+		}
+		p.fire(f)
 		p.awaitEnd()
 	}
+}
+
+// endFailingRun gives up a run that waits to retry one pause after its first failure, and
+// reports whether the next is then due. Otherwise it has the planner look at the run again.
+func (p *plan) endFailingRun() bool {
+	p.awaitEnd()
+	failed := p.firstFailure()
+	if failed.IsZero() {
+		return false
+	}
+	switch due := p.instants.opening(failed.Add(p.rule.AfterEach)); {
+	case p.rule.over(later(due, p.now)):
+	case due.After(p.now):
+		p.lookAt = earlier(p.lookAt, due)
+	case p.giveUpWaiting():
+		p.nextAt = p.now
+		return true
+	default:
+		p.lookAt = earlier(p.lookAt, p.now.Add(time.Second)) // The attempt that is running may fail too.
+	}
+	return false
 }
 
 // awaitEnd has the planner look at the run again, less often the longer it
@@ -149,45 +165,26 @@ func (p *plan) awaitEnd() {
 	p.nextAt, p.lookAt = time.Time{}, p.now.Add(wait)
 }
 
-func (p *plan) fireByHand() {
-	if p.rule.Overlap == OverlapReplace {
-		p.replace()
+// fireExtra makes a firing that is not one of the schedule's instants. One by
+// hand is never skipped. A child's goes by the overlap policy, and may have to be asked for again.
+func (p *plan) fireExtra(origin Origin) (again time.Time) {
+	// Keys have only milliseconds, and two firings must not share one.
+	f := firing{instant: later(p.now, p.madeAt.Add(time.Millisecond)), due: p.now, origin: origin}
+	if origin == ByParent {
+		again = p.offer(f)
+	} else {
+		if p.rule.Overlap == OverlapReplace {
+			p.replace()
+		}
+		p.giveUpWaiting()
+		f.queued = p.rule.Overlap != OverlapAllow
+		p.fire(f)
 	}
-	p.fire(firing{instant: p.now, due: p.now, manual: true, queued: p.rule.Overlap != OverlapAllow})
-	if p.rule.AfterEach > 0 && !p.lookAt.IsZero() {
+	if len(p.firings) == 0 {
+		return again
+	}
+	if p.madeAt = f.instant; p.rule.AfterEach > 0 && !p.lookAt.IsZero() {
 		p.awaitEnd()
 	}
-}
-
-// build turns the firings into tasks.
-func (p *plan) build(t template, nodes []jobs.Node) {
-	var ahead []string
-	for _, run := range p.runs {
-		ahead = append(ahead, run.Key)
-	}
-	for _, f := range p.firings {
-		var after []string
-		if f.queued {
-			after = inTheWay(ahead, p.rule.Shards)
-		}
-		tasks := t.tasks(p.name, f, p.rule.Shards, nodes, after)
-		p.tasks, ahead = append(p.tasks, tasks...), append(ahead, keysOf(tasks)...)
-	}
-	if p.rule.Overlap == OverlapAllow && p.rule.AfterEach == 0 && len(p.tasks) > 0 {
-		p.runs = nil // Nothing waits for them, and they might pile up.
-	}
-}
-
-// inTheWay picks what a queued firing waits for: the newest of the unfinished
-// tasks, which wait for the rest; and the oldest, in case those are cancelled.
-func inTheWay(unfinished []string, shards int) []string {
-	const slack = 8
-	if shards == PerNode {
-		shards = MaxShards
-	}
-	n := shards + slack
-	if len(unfinished) <= 2*n {
-		return slices.Clone(unfinished)
-	}
-	return slices.Concat(unfinished[:n], unfinished[len(unfinished)-n:])
+	return time.Time{}
 }

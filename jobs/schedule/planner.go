@@ -1,8 +1,8 @@
 package schedule
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -12,6 +12,7 @@ import (
 
 	"github.com/duetime/duetime/internal/session"
 	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/internal/store"
 	"github.com/duetime/duetime/jobs/internal/sweep"
 )
 
@@ -30,8 +31,16 @@ const (
 )
 
 // Plan has the runner fire schedules, whichever node or queue their tasks are
-// for. Every node may do so. While none is due it costs one statement a second.
-func Plan(runner *jobs.Runner) { runner.Duty(dutyName, new(planner).step) }
+// for. Every node may do so. While none is due it costs two statements a second.
+func Plan(runner *jobs.Runner) {
+	runner.Duty(dutyName, new(planner).step)
+	runner.Duty(store.ChildrenDuty, fireChildren)
+}
+
+// planning runs a planner's transaction. A frozen node must not keep its schedules, nor a task that a caller has locked hold it up.
+func planning(ctx context.Context, pool *pgxpool.Pool, plan func(pgx.Tx) error) error {
+	return session.Transact(ctx, pool, plan, "idle_in_transaction_session_timeout = '2s'", "lock_timeout = '100ms'")
+}
 
 // planner is the duty. Each firing leaves a dead entry at the start of the index on look_at.
 type planner struct{ mark sweep.Mark }
@@ -54,12 +63,11 @@ func (p *planner) step(ctx context.Context, pool *pgxpool.Pool) (time.Duration, 
 		return wait, nil
 	}
 
-	// A frozen node must not keep its schedules, nor a task that a caller has locked hold up the batch.
 	var planned int
-	err = session.Transact(ctx, pool, func(tx pgx.Tx) (err error) {
+	err = planning(ctx, pool, func(tx pgx.Tx) (err error) {
 		planned, err = fireDue(jobs.WithCaller(ctx, jobs.Caller{Name: "schedule"}), tx, *due, now.UTC())
 		return err
-	}, "idle_in_transaction_session_timeout = '2s'", "lock_timeout = '100ms'")
+	})
 	if err != nil {
 		return 0, fmt.Errorf("fire schedules: %w", err)
 	} else if planned > 0 {
@@ -85,6 +93,9 @@ func fireDue(ctx context.Context, tx pgx.Tx, first, now time.Time) (int, error) 
 	if err != nil || len(rows) == 0 {
 		return 0, err
 	}
+	if err := cmp.Or(addCalendars(ctx, tx, rows), markFailing(ctx, tx, rows)); err != nil {
+		return 0, err
+	}
 	var nodes []jobs.Node
 	if slices.ContainsFunc(rows, func(r row) bool { return r.rule.Shards != 0 }) {
 		if nodes, err = jobs.Nodes(ctx, tx); err != nil {
@@ -95,9 +106,13 @@ func fireDue(ctx context.Context, tx pgx.Tx, first, now time.Time) (int, error) 
 	// A task that waits makes its whole batch go in one by one, so such plans go apart.
 	var plain, waiting []plan
 	for tasks, bytes := 0, 0; len(rows) > 0 && tasks < batchTasks && bytes < batchBytes; rows = rows[1:] {
-		p := makePlan(ctx, rows[0], now, nodes)
-		tasks, bytes = tasks+len(p.tasks), bytes+len(p.tasks)*len(p.template)
-		if slices.ContainsFunc(p.tasks, func(s jobs.Spec) bool { return len(s.After) > 0 }) {
+		p, err := makePlan(ctx, tx, rows[0], now, nodes)
+		if err != nil {
+			return 0, err
+		}
+		specs := p.tasks()
+		tasks, bytes = tasks+len(specs), bytes+len(specs)*len(p.template)
+		if slices.ContainsFunc(specs, func(s jobs.Spec) bool { return len(s.After) > 0 }) {
 			waiting = append(waiting, p)
 		} else {
 			plain = append(plain, p)
@@ -120,121 +135,25 @@ func lockDue(ctx context.Context, tx pgx.Tx, first, now time.Time) ([]row, error
 		return nil, err
 	}
 	// A statement of its own: the one that locks may see a schedule that is newer than its view of the tasks.
-	return session.All(ctx, tx, scanRow, `SELECT `+columns+` FROM duetime.schedule WHERE name = ANY ($1) ORDER BY look_at`, names)
+	return session.All(ctx, tx, scanRow, `SELECT `+plannersColumns+` FROM duetime.schedule WHERE name = ANY ($1) ORDER BY look_at`, names)
 }
 
-func makePlan(ctx context.Context, r row, now time.Time, nodes []jobs.Node) plan {
-	p := newPlan(r, now)
-	instants, err := r.rule.series(r.anchor)
+// makePlan returns an error only if the database does. What is wrong with the schedule is the plan's failure.
+func makePlan(ctx context.Context, tx pgx.Tx, r row, now time.Time, nodes []jobs.Node) (plan, error) {
+	instants, err := r.series()
+	p := newPlan(r, instants, now)
 	if err != nil {
 		p.failure = err.Error()
-		return p
+		return p, nil
 	}
 	width := max(r.rule.Shards, len(nodes), 1)
-	p.decide(instants, max(min(maxFirings/width, batchBytes/(width*len(r.template)+1)), 1))
-	if len(p.firings) == 0 {
-		return p
+	if p.decide(max(min(maxFirings/width, batchBytes/(width*len(r.template)+1)), 1)); len(p.firings) == 0 {
+		return p, nil
 	}
 	t, err := r.open(ctx)
 	if err != nil {
 		p.failure = err.Error()
-		return p
+		return p, nil
 	}
-	p.build(t, nodes)
-	return p
-}
-
-// isolate carries out plans. If that fails it tries their halves apart, so that only the one at fault waits.
-func isolate(ctx context.Context, tx pgx.Tx, plans []plan) error {
-	if len(plans) == 0 {
-		return nil
-	}
-	attempt, err := tx.Begin(ctx)
-	if err != nil {
-		return err
-	}
-	_, failure := carryOut(ctx, attempt, plans)
-	if failure == nil {
-		return attempt.Commit(ctx)
-	}
-	if attempt.Rollback(ctx) != nil || len(plans) == 1 && plans[0].failure != "" {
-		return failure
-	}
-	if len(plans) == 1 {
-		plans[0].failure = failure.Error()
-		return isolate(ctx, tx, plans)
-	}
-	if err := isolate(ctx, tx, plans[:len(plans)/2]); err != nil {
-		return err
-	}
-	return isolate(ctx, tx, plans[len(plans)/2:])
-}
-
-// advance is a schedule's new position, as the statement in carryOut reads it.
-type advance struct {
-	Name   string    `json:"name"`
-	NextAt time.Time `json:"next_at,omitzero"`
-	LookAt time.Time `json:"look_at,omitzero"`
-	LastAt time.Time `json:"last_at,omitzero"`
-	MadeAt time.Time `json:"made_at,omitzero"`
-	Runs   []int64   `json:"runs"`
-	Error  string    `json:"error,omitempty"`
-}
-
-// carryOut adds the plans' tasks and moves their schedules on. A plan that has failed only records why.
-func carryOut(ctx context.Context, tx pgx.Tx, plans []plan) ([]jobs.Scheduled, error) {
-	added, err := addTasks(ctx, tx, plans)
-	if err != nil {
-		return nil, err
-	}
-	advances, rest := make([]advance, len(plans)), added
-	for i, p := range plans {
-		if p.failure != "" {
-			advances[i] = advance{Name: p.name, LookAt: p.now.Add(failureWait), Error: p.failure}
-			continue
-		}
-		runs := []int64{}
-		for _, run := range p.runs {
-			runs = append(runs, run.ID)
-		}
-		for _, task := range rest[:len(p.tasks)] {
-			runs = append(runs, task.ID)
-		}
-		rest = rest[len(p.tasks):]
-		advances[i] = advance{Name: p.name, NextAt: p.nextAt, LookAt: p.lookAt, LastAt: p.lastAt, MadeAt: p.madeAt, Runs: runs}
-	}
-	// Not prepared: a plan cached while there were few schedules would scan them all.
-	err = session.Exec(ctx, tx, `
-		UPDATE duetime.schedule s SET
-			look_at = a.look_at, error = a.error, next_at = CASE WHEN a.error IS NULL THEN a.next_at ELSE s.next_at END,
-			last_at = coalesce(a.last_at, s.last_at), made_at = coalesce(a.made_at, s.made_at), runs = coalesce(a.runs, s.runs)
-		FROM jsonb_to_recordset($1) AS a (name text, next_at timestamptz, look_at timestamptz, last_at timestamptz,
-		                                  made_at timestamptz, runs bigint[], error text)
-		WHERE s.name = a.name`, pgx.QueryExecModeExec, encode(advances))
-	return added, err
-}
-
-func addTasks(ctx context.Context, tx pgx.Tx, plans []plan) (added []jobs.Scheduled, err error) {
-	var specs []jobs.Spec
-	for _, p := range plans {
-		if p.failure != "" {
-			continue
-		}
-		// Newest first, so that none is released by the end of one that it waits for.
-		for _, run := range slices.Backward(p.cancel) {
-			_, err := jobs.Cancel(ctx, tx, run.Key)
-			if ended := errors.Is(err, jobs.ErrConflict) || missed(err); err != nil && !ended {
-				return nil, err
-			}
-		}
-		specs = append(specs, p.tasks...)
-	}
-	for batch := range slices.Chunk(specs, jobs.MaxBatch) {
-		tasks, err := jobs.AddMany(ctx, tx, batch)
-		if err != nil {
-			return nil, err
-		}
-		added = append(added, tasks...)
-	}
-	return added, nil
+	return p, p.build(ctx, tx, t, nodes)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/duetime/duetime/internal/format"
 	"github.com/duetime/duetime/internal/session"
 	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/calendar"
 )
 
 // Put creates a schedule or changes it, in db's transaction if it is one. The
@@ -23,6 +24,10 @@ func Put(ctx context.Context, db jobs.DB, spec Spec) (info Info, created bool, e
 	if err := spec.check(ctx, db); err != nil {
 		return Info{}, false, err
 	}
+	open, err := needCalendar(ctx, db, spec.Calendar)
+	if err != nil {
+		return Info{}, false, err
+	}
 	for {
 		now, err := jobs.Now(ctx, db)
 		if err != nil {
@@ -30,9 +35,9 @@ func Put(ctx context.Context, db jobs.DB, spec Spec) (info Info, created bool, e
 		}
 		r, err := get(ctx, db, spec.Name)
 		if created = missed(err); created {
-			r, err = insert(ctx, db, spec, now)
+			r, err = insert(ctx, db, spec, open, now)
 		} else if err == nil {
-			r, err = update(ctx, db, spec, r, now)
+			r, err = update(ctx, db, spec, open, r, now)
 		}
 		if missed(err) {
 			continue // Another caller came between.
@@ -55,6 +60,14 @@ func (s Spec) check(ctx context.Context, db jobs.DB) error {
 			return err
 		}
 	}
+	if field := s.rule().newField(); field != "" {
+		if err := format.Firings.Require(ctx, db, field); err != nil {
+			return err
+		}
+	}
+	if err := s.checkChildren(ctx, db); err != nil {
+		return err
+	}
 	if err := jobs.Within("task", checkNames(ctx, db, s.Task)); err != nil || s.Then == nil {
 		return err
 	}
@@ -64,6 +77,9 @@ func (s Spec) check(ctx context.Context, db jobs.DB) error {
 // checkNames refuses now what [jobs.Add] would refuse at each firing, or would if the firing were the caller's.
 func checkNames(ctx context.Context, db jobs.DB, task jobs.Spec) error {
 	if err := jobs.CallerFrom(ctx).AllowNames(task); err != nil {
+		return err
+	}
+	if _, err := needCalendar(ctx, db, task.Calendar); err != nil {
 		return err
 	}
 	if task.Endpoint != "" {
@@ -109,44 +125,46 @@ func checkRegistered(ctx context.Context, db jobs.DB, task jobs.Spec) error {
 	return nil
 }
 
-// first returns a rule's next instant, and refuses a rule that has none.
-func (r rule) first(anchor, now time.Time) (time.Time, error) {
-	instants, err := r.series(anchor)
+// first returns a rule's next instant, and refuses a rule that has none unless it is manual.
+func (r rule) first(anchor time.Time, open *calendar.Calendar, now time.Time) (time.Time, error) {
+	instants, err := r.series(anchor, open)
 	if err != nil {
 		return time.Time{}, err
 	}
 	next := instants.from(now.Truncate(time.Millisecond))
-	if r.over(next) {
+	if !r.Manual && len(instants.firings(next, 1)) == 0 {
 		return next, r.neverFires(next)
 	}
 	return next, nil
 }
 
-func insert(ctx context.Context, db jobs.DB, spec Spec, now time.Time) (row, error) {
+func insert(ctx context.Context, db jobs.DB, spec Spec, open *calendar.Calendar, now time.Time) (row, error) {
 	if err := checkNewCron(spec.Cron); err != nil {
 		return row{}, err
 	}
 	r, t := spec.rule(), spec.template(jobs.CallerFrom(ctx))
 	anchor := r.start(now)
-	next, err := r.first(anchor, now)
+	next, err := r.first(anchor, open, now)
 	if err != nil {
 		return row{}, err
 	}
 	return one(ctx, db, "create", `
-		INSERT INTO duetime.schedule (name, rule, template, anchor, paused, next_at, look_at, created_at, created_by, endpoints)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, ARRAY(SELECT json_array_elements_text($10))) ON CONFLICT DO NOTHING RETURNING `+columns,
-		spec.Name, encode(r), t.seal(ctx, spec.Name), anchor, spec.Paused, next, next.Add(-lead), now, jobs.CallerFrom(ctx).Name, t.endpoints())
+		INSERT INTO duetime.schedule (name, rule, template, anchor, paused, next_at, look_at, created_at, created_by, endpoints, calendars)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, ARRAY(SELECT json_array_elements_text($10)), ARRAY(SELECT json_array_elements_text($11)))
+		ON CONFLICT DO NOTHING RETURNING `+columns,
+		spec.Name, encode(r), t.seal(ctx, spec.Name, r), anchor, spec.Paused, orNull(next), orNull(r.lookAt(next)),
+		now, jobs.CallerFrom(ctx).Name, t.endpoints(), spec.calendars())
 }
 
 // update changes a schedule, if no caller has since old was read. It writes the
 // template even if that is the same, which seals it with the newest key.
-func update(ctx context.Context, db jobs.DB, spec Spec, old row, now time.Time) (row, error) {
+func update(ctx context.Context, db jobs.DB, spec Spec, open *calendar.Calendar, old row, now time.Time) (row, error) {
 	if err := checkNewCron(spec.Cron); err != nil && spec.Cron != old.rule.Cron {
 		return row{}, err
 	}
 	r, t := spec.rule(), spec.template(jobs.CallerFrom(ctx))
 	oldTemplate, err := old.open(ctx)
-	changed := err != nil || t != oldTemplate || r != old.rule
+	changed := err != nil || t != oldTemplate || encode(r) != encode(old.rule)
 
 	anchor, rephased := old.anchor, r.cadence != old.rule.cadence
 	if rephased {
@@ -154,16 +172,21 @@ func update(ctx context.Context, db jobs.DB, spec Spec, old row, now time.Time) 
 	}
 	var next time.Time // zero leaves it as the planner has it
 	if revived := old.lookAt.IsZero() && r.EndAt != old.rule.EndAt; rephased || revived {
-		if next, err = r.first(anchor, now); err != nil {
+		if next, err = r.first(anchor, open, now); err != nil {
+			return row{}, err
+		}
+	} else if r.Calendar != old.rule.Calendar || r.WhenClosed != old.rule.WhenClosed {
+		if _, err := r.first(anchor, open, now); err != nil {
 			return row{}, err
 		}
 	}
 	return one(ctx, db, "change", `
 		UPDATE duetime.schedule SET
-			rule = $3, template = $4, anchor = $5, revision = revision + 1, next_at = coalesce($6, next_at),
-			look_at = CASE WHEN $6::timestamptz IS NOT NULL OR $7 AND look_at IS NOT NULL THEN $8 ELSE look_at END,
-			error = CASE WHEN NOT $7 THEN error END, endpoints = ARRAY(SELECT json_array_elements_text($10)),
+			rule = $3, template = $4, anchor = $5, revision = revision + 1, next_at = CASE WHEN NOT $11 THEN coalesce($6, next_at) END,
+			look_at = CASE WHEN $11 THEN NULL WHEN $6::timestamptz IS NOT NULL OR $7 AND look_at IS NOT NULL THEN $8 ELSE look_at END,
+			error = CASE WHEN NOT $7 THEN error END, endpoints = ARRAY(SELECT json_array_elements_text($10)), calendars = ARRAY(SELECT json_array_elements_text($12)),
 			modified_at = CASE WHEN $7 THEN $8 ELSE modified_at END, modified_by = CASE WHEN $7 THEN $9 ELSE modified_by END
 		WHERE name = $1 AND revision = $2 RETURNING `+columns,
-		spec.Name, old.revision, encode(r), t.seal(ctx, spec.Name), anchor, orNull(next), changed, now, jobs.CallerFrom(ctx).Name, t.endpoints())
+		spec.Name, old.revision, encode(r), t.seal(ctx, spec.Name, r), anchor, orNull(next), changed, now, jobs.CallerFrom(ctx).Name,
+		t.endpoints(), r.Manual, spec.calendars())
 }

@@ -3,14 +3,16 @@ package schedule
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/duetime/duetime/internal/session"
 	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/internal/byname"
 )
 
 // Info is a schedule as it was when it was read. Its Spec has the defaults
@@ -21,7 +23,7 @@ type Info struct {
 	Sealed bool
 	// Running means that a task of its last firing is unfinished.
 	Running bool
-	// Ended means that it will not fire again.
+	// Ended means that it will not fire again. A manual schedule never ends.
 	Ended bool
 	// NextAt is zero while it is paused, once it has ended, and while AfterEach waits for a run to end.
 	NextAt time.Time
@@ -29,33 +31,60 @@ type Info struct {
 	LastAt time.Time
 	// Error is why it cannot fire at present. It is tried again every 5 s.
 	Error string
+	// Health sums up how it is doing. LastError is why its newest firing with an
+	// outcome has failed or is retrying, and is empty if that one succeeded.
+	Health    Health
+	LastError string
+	// Skipped counts the firings that it has ever skipped or missed: see [Firings].
+	Skipped int64
 
 	CreatedAt  time.Time
 	CreatedBy  string
 	ModifiedAt time.Time // zero if no caller has changed it
 	ModifiedBy string
 
-	anchor time.Time
+	instants series
+	next     time.Time // the instant behind NextAt, which differs if the calendar is closed then
+}
+
+// Health is whether a schedule is doing its work.
+type Health string
+
+// The first that applies is a schedule's health.
+const (
+	Stuck    Health = "stuck"    // it cannot fire: see [Info.Error]
+	Failing  Health = "failing"  // see [Info.LastError]
+	Skipping Health = "skipping" // since its last firing it has skipped one, and not on purpose
+	Healthy  Health = "ok"
+)
+
+func (r row) health() Health {
+	switch {
+	case r.failure != "":
+		return Stuck
+	case r.record.Failure != "":
+		return Failing
+	case slices.ContainsFunc(r.record.Skipping, Reason.IsTrouble):
+		return Skipping
+	}
+	return Healthy
 }
 
 // Upcoming returns up to count instants from NextAt on, taking the runs of AfterEach to last no time.
 func (i Info) Upcoming(count int) []time.Time {
-	r := i.rule()
-	instants, err := r.series(i.anchor)
-	if err != nil {
-		return []time.Time{}
-	}
-	return r.upcoming(instants, i.NextAt, min(count, maxTimes))
+	return i.instants.firings(i.next, min(count, maxTimes))
 }
 
 func (r row) info(ctx context.Context) Info {
 	info := Info{
-		Spec: r.rule.spec(), Running: slices.ContainsFunc(r.runs, run.unfinished), Ended: r.lookAt.IsZero(), LastAt: r.lastAt, Error: r.failure,
-		CreatedAt: r.createdAt, CreatedBy: r.createdBy, ModifiedAt: r.modifiedAt, ModifiedBy: r.modifiedBy, anchor: r.anchor,
+		Spec: r.rule.spec(), Running: slices.ContainsFunc(r.runs, run.unfinished), Ended: r.lookAt.IsZero() && !r.rule.Manual,
+		LastAt: r.lastAt, Error: r.failure, Health: r.health(), LastError: r.record.Failure, Skipped: r.record.Skipped,
+		CreatedAt: r.createdAt, CreatedBy: r.createdBy, ModifiedAt: r.modifiedAt, ModifiedBy: r.modifiedBy,
 	}
 	info.Name, info.Paused = r.name, r.paused
-	if !r.paused && !r.rule.over(r.nextAt) {
-		info.NextAt = r.nextAt
+	if instants, err := r.series(); err == nil && !r.paused {
+		info.instants, info.next = instants, r.nextAt
+		info.NextAt = cmp.Or(info.Upcoming(1)...)
 	}
 	t, err := r.open(ctx)
 	if info.Sealed = err != nil; !info.Sealed {
@@ -79,39 +108,50 @@ func Get(ctx context.Context, db jobs.DB, name string) (Info, error) {
 // List returns a page of the schedules whose names start with prefix, in order
 // of name, and the next page's cursor, which is empty at the end.
 func List(ctx context.Context, db jobs.DB, prefix string, page jobs.Page) (schedules []Info, next string, err error) {
-	past, err := base64.RawURLEncoding.DecodeString(page.Cursor)
-	switch {
-	case err != nil || len(past) > 0 && jobs.CheckKey("cursor", string(past)) != nil:
-		return nil, "", jobs.Invalid("cursor", "%.80q is not one that a list has returned", page.Cursor)
-	case page.Limit < 0 || page.Limit > jobs.MaxPage:
-		return nil, "", jobs.Invalid("limit", "must be 1 to %d, and is %d", jobs.MaxPage, page.Limit)
-	case prefix != "":
+	if prefix != "" {
 		if err := jobs.CheckKey("name_prefix", prefix); err != nil {
 			return nil, "", err
 		}
 	}
-	if confined := jobs.CallerFrom(ctx).KeyPrefix; strings.HasPrefix(confined, prefix) {
-		prefix = confined
-	} else if !strings.HasPrefix(prefix, confined) {
-		return nil, "", nil
+	prefix, reachable := within(ctx, prefix)
+	read := func(clauses string, args ...any) ([]row, error) {
+		if !reachable {
+			return nil, nil
+		}
+		rows, err := session.All(ctx, db, scanRow, `SELECT `+columns+` FROM duetime.schedule`+clauses, args...)
+		if err == nil {
+			err = addCalendars(ctx, db, rows)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("list schedules: %w", err)
+		}
+		return rows, nil
 	}
-
-	order := `name > $2 ORDER BY name`
-	if page.Descending {
-		order = `($2 = '' OR name < $2) ORDER BY name DESC`
-	}
-	limit := cmp.Or(page.Limit, 100)
-	rows, err := session.All(ctx, db, scanRow,
-		`SELECT `+columns+` FROM duetime.schedule WHERE starts_with(name, $1) AND `+order+` LIMIT $3`, prefix, string(past), limit+1)
-	if err != nil {
-		return nil, "", fmt.Errorf("list schedules: %w", err)
-	}
-	if len(rows) > limit {
-		rows = rows[:limit]
-		next = base64.RawURLEncoding.EncodeToString([]byte(rows[limit-1].name))
-	}
+	rows, next, err := byname.Page(prefix, page, read, func(r row) string { return r.name })
 	for _, r := range rows {
 		schedules = append(schedules, r.info(ctx))
 	}
-	return schedules, next, nil
+	return schedules, next, err
+}
+
+// Count returns how many schedules [List] has for a prefix.
+func Count(ctx context.Context, db jobs.DB, prefix string) (int, error) {
+	prefix, reachable := within(ctx, prefix)
+	if !reachable || prefix != "" && jobs.CheckKey("name_prefix", prefix) != nil {
+		return 0, nil
+	}
+	count, err := session.One(ctx, db, pgx.RowTo[int], `SELECT count(*) FROM duetime.schedule WHERE starts_with(name, $1)`, prefix)
+	if err != nil {
+		return 0, fmt.Errorf("count schedules: %w", err)
+	}
+	return count, nil
+}
+
+// within narrows a prefix to the caller's own, and reports whether the two have any name in common.
+func within(ctx context.Context, prefix string) (string, bool) {
+	confined := jobs.CallerFrom(ctx).KeyPrefix
+	if strings.HasPrefix(confined, prefix) {
+		return confined, true
+	}
+	return prefix, strings.HasPrefix(prefix, confined)
 }

@@ -1,18 +1,17 @@
 package schedule
 
 import (
-	"cmp"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/duetime/duetime/jobs"
 )
 
-// Spec declares a schedule. It needs a name, a task, and one of Cron, Every and AfterEach.
+// Spec declares a schedule. It needs a name, a task, and one of Cron, Every, AfterEach and Manual.
 type Spec struct {
 	// Name is as a task's key, of up to 200 bytes.
 	Name string
+	// Description is for people, and is up to 1,000 bytes.
+	Description string
 
 	// Cron is a Unix, Spring or Quartz expression. A local time that a clock change
 	// skips fires when the gap ends; one that it repeats fires the first time.
@@ -26,6 +25,8 @@ type Spec struct {
 	Every time.Duration
 	// AfterEach is a fixed pause from the end of one run, retries included, to the next. At least 100 ms.
 	AfterEach time.Duration
+	// Manual makes a schedule that fires only by [RunNow], or as another's child.
+	Manual bool
 
 	// StartAt, or InitialDelay after the declaration, is the start; by default, at
 	// once. Every and AfterEach fire then, and Cron no sooner. Nothing is made up for a past start.
@@ -34,9 +35,14 @@ type Spec struct {
 	// EndAt is the last instant at which it may fire.
 	EndAt time.Time
 
+	// Calendar names a calendar of package calendar. Nothing that the schedule makes starts
+	// while that is closed, except a run by hand. WhenClosed says what becomes of such a firing.
+	Calendar   string
+	WhenClosed WhenClosed
+
 	Misfire Misfire
 	Overlap Overlap
-	// Shards makes each firing that many tasks, up to [MaxShards], or [PerNode].
+	// Shards makes each firing that many tasks, up to [MaxShards], or [PerNode] or [PerInstance].
 	// They are spread over the nodes, and each is told its [jobs.Shard].
 	Shards int
 	// Paused creates the schedule paused. It means nothing for one that exists.
@@ -46,6 +52,12 @@ type Spec struct {
 	Task jobs.Spec
 	// Then, if set, follows each firing once all of its shards have ended as its When asks.
 	Then *jobs.Spec
+	// Children name other schedules. Each fires, even if it is paused, when all the
+	// shards of a firing of this one have succeeded. They must exist, and lead back to none.
+	Children []string
+	// AlertEmail is who the duetime server tells of this schedule's failures and
+	// skipped firings, besides its own alerts: addresses with commas between them.
+	AlertEmail string
 }
 
 // Dialect says whose rules a cron expression follows.
@@ -56,6 +68,15 @@ const (
 	Unix   Dialect = "unix"
 	Spring Dialect = "spring"
 	Quartz Dialect = "quartz"
+)
+
+// WhenClosed is what becomes of a firing at which the schedule's calendar is closed. AfterEach always waits for the opening.
+type WhenClosed string
+
+// The policies for closed time.
+const (
+	ClosedSkip WhenClosed = "skip" // the default
+	ClosedNext WhenClosed = "next" // one firing, at the next opening, stands for all that fell in the closed time
 )
 
 // Misfire is what becomes of firings that were missed by over a minute.
@@ -69,6 +90,10 @@ const (
 )
 
 // Overlap is what becomes of a firing while the last run is unfinished, which one that waits to retry is too.
+//
+// Under [OverlapSkip], such a run would silence its schedule for hours. So it fails
+// when the next firing is due, which for AfterEach is one pause after its first failure.
+// That is not done under [MisfireAll], nor if the task or its endpoint has a retry policy of its own.
 type Overlap string
 
 // The overlap policies.
@@ -82,6 +107,8 @@ const (
 const (
 	// PerNode is the [Spec.Shards] that makes one shard for each living node that can run the task.
 	PerNode = -1
+	// PerInstance makes one for each living executor of an xxl-job task's app, which is xxl-job's sharding broadcast.
+	PerInstance = -2
 	// MaxShards is the most tasks of one firing.
 	MaxShards = 256
 
@@ -89,75 +116,5 @@ const (
 	minPeriod = 100 * time.Millisecond
 	maxPeriod = 3653 * 24 * time.Hour
 	maxFiring = 16 << 20 // bytes of all its tasks' payloads
+	maxText   = 1000     // bytes of a description, or of addresses
 )
-
-func (s Spec) validate() error {
-	given := 0
-	for _, set := range []bool{s.Cron != "", s.Every != 0, s.AfterEach != 0} {
-		if set {
-			given++
-		}
-	}
-	switch {
-	case given != 1:
-		return jobs.Invalid("cron", "give exactly one of cron, every and after_each")
-	case s.Dialect != "" && s.Cron == "":
-		return jobs.Invalid("dialect", "means nothing without cron")
-	case !s.StartAt.IsZero() && s.InitialDelay != 0:
-		return jobs.Invalid("initial_delay", "cannot be given together with start_at")
-	case s.Shards < PerNode || s.Shards > MaxShards:
-		return jobs.Invalid("shards", "must be 1 to %d, and is %d", MaxShards, s.Shards)
-	case s.Shards*len(s.Task.RawPayload) > maxFiring:
-		return &jobs.Error{Kind: jobs.ErrTooLarge, Code: "too_large", Field: "shards",
-			Detail: fmt.Sprintf("%d copies of the payload are over the limit of %d MiB", s.Shards, maxFiring>>20)}
-	}
-	err := cmp.Or(
-		checkPeriod("every", s.Every, minPeriod), checkPeriod("after_each", s.AfterEach, minPeriod), checkPeriod("initial_delay", s.InitialDelay, 0),
-		checkYear("start_at", s.StartAt), checkYear("end_at", s.EndAt),
-		checkChoice("misfire", s.Misfire, MisfireOnce, MisfireSkip, MisfireAll),
-		checkChoice("overlap", s.Overlap, OverlapSkip, OverlapQueue, OverlapReplace, OverlapAllow),
-		jobs.Within("task", checkTask(s.Task, nil)),
-	)
-	if err == nil && s.Then != nil {
-		err = jobs.Within("then", checkTask(*s.Then, []string{"its shards"}))
-	}
-	return err
-}
-
-func checkPeriod(field string, d, least time.Duration) error {
-	if d != 0 && (d < least || d > maxPeriod) {
-		return jobs.Invalid(field, "%s is not between %s and ten years", d, least)
-	}
-	return nil
-}
-
-func checkYear(field string, t time.Time) error {
-	if year := t.UTC().Year(); !t.IsZero() && (year < 1970 || year > 2200) {
-		return jobs.Invalid(field, "the year %d is taken for a mistake", year)
-	}
-	return nil
-}
-
-func checkChoice[T ~string](field string, value T, choices ...T) error {
-	if value != "" && !slices.Contains(choices, value) {
-		return jobs.Invalid(field, "%.80q is not one of %q", value, choices)
-	}
-	return nil
-}
-
-// checkTask checks a template whose tasks will wait for after.
-func checkTask(task jobs.Spec, after []string) error {
-	for _, field := range []struct {
-		name string
-		set  bool
-	}{
-		{"key", task.Key != ""}, {"group", task.Group != ""}, {"run_at", task.Due != jobs.Due{}}, {"after", len(task.After) > 0},
-		{"on_conflict", task.OnConflict != ""}, {"node", task.Node != ""}, {"shard", task.Shard != jobs.Shard{}},
-	} {
-		if field.set {
-			return jobs.Invalid(field.name, "is set by the schedule, for each firing: leave it out")
-		}
-	}
-	task.After = after
-	return task.Validate()
-}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/duetime/duetime/internal/session"
 	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/calendar"
 )
 
 // row is a schedule as it is stored. The migration explains the columns.
@@ -25,29 +26,48 @@ type row struct {
 	nextAt, lookAt, lastAt, madeAt time.Time
 	runs                           []run
 	failure                        string
+	record                         record
+	calendar                       *calendar.Calendar // the rule's, if it has one and that exists
 	createdAt, modifiedAt          time.Time
 	createdBy, modifiedBy          string
 }
+
+func (r row) series() (series, error) { return r.rule.series(r.anchor, r.calendar) }
 
 // run is a task that a schedule has made.
 type run struct {
 	ID         int64     `json:"id"`
 	Key        string    `json:"key"`
 	FinishedAt time.Time `json:"finished_at"`
+
+	// These are set only for a run that may be given up: see markFailing.
+	firstFailure time.Time
+	waiting      bool // for its retry
 }
 
-// columns selects a row, in types that database/sql can scan too.
-const columns = `
-	name, rule::text, template, anchor, paused, revision, next_at, look_at, last_at, made_at,
-	duetime.schedule_runs(runs)::text, coalesce(error, ''), created_at, modified_at, created_by, modified_by`
+// record is how a schedule's firings have gone. duetime.schedule_record explains it.
+type record struct {
+	Failure  string   `json:"failure"`
+	Skipped  int64    `json:"skipped"`
+	Skipping []Reason `json:"skipping"`
+}
+
+// columns selects a row, in types that database/sql can scan too. plannersColumns leaves its record empty.
+const (
+	columns         = storedColumns + `, duetime.schedule_record(name, coalesce(made_at, created_at))::text`
+	plannersColumns = storedColumns + `, '{}'`
+	storedColumns   = `
+		name, rule::text, template, anchor, paused, revision, next_at, look_at, last_at, made_at,
+		duetime.schedule_runs(runs)::text, coalesce(error, ''), created_at, modified_at, created_by, modified_by`
+)
 
 func scanRow(from pgx.CollectableRow) (r row, err error) {
 	var (
-		rule, runs                       string
+		rule, runs, record               string
 		next, look, last, made, modified sql.NullTime
 	)
 	err = from.Scan(&r.name, &rule, &r.template, &r.anchor, &r.paused, &r.revision, &next, &look, &last, &made,
-		&runs, &r.failure, &r.createdAt, &modified, &r.createdBy, &r.modifiedBy)
+		&runs, &r.failure, &r.createdAt, &modified, &r.createdBy, &r.modifiedBy, &record)
 	if err != nil {
 		return r, err
 	}
@@ -56,7 +76,7 @@ func scanRow(from pgx.CollectableRow) (r row, err error) {
 	if err := json.Unmarshal([]byte(rule), &r.rule); err != nil {
 		r.rule.cadence = cadence{} // It then waits with an error, and stops no other.
 	}
-	return r, json.Unmarshal([]byte(runs), &r.runs)
+	return r, errors.Join(json.Unmarshal([]byte(runs), &r.runs), json.Unmarshal([]byte(record), &r.record))
 }
 
 // one runs a statement that returns the columns of the schedule named $1, if there is one.
@@ -71,11 +91,26 @@ func one(ctx context.Context, db jobs.DB, do, sql, name string, args ...any) (ro
 	if len(rows) == 0 {
 		return row{}, &jobs.Error{Kind: jobs.ErrNotFound, Code: "schedule_not_found", Detail: fmt.Sprintf("no schedule has the name %q", name)}
 	}
-	return rows[0], nil
+	err = addCalendars(ctx, db, rows)
+	return rows[0], err
 }
 
 func get(ctx context.Context, db jobs.DB, name string) (row, error) {
 	return one(ctx, db, "get", `SELECT `+columns+` FROM duetime.schedule WHERE name = $1`, name)
+}
+
+// lock returns a schedule that no planner can change until tx ends.
+func lock(ctx context.Context, tx pgx.Tx, do, name string) (row, error) {
+	const query = `SELECT ` + plannersColumns + ` FROM duetime.schedule WHERE name = $1`
+	if _, err := one(ctx, tx, do, query+` FOR NO KEY UPDATE`, name); err != nil {
+		return row{}, err
+	}
+	// Read after the lock is held, or the runs of a firing that it waited for would be invisible.
+	r, err := one(ctx, tx, do, query, name)
+	if err != nil {
+		return row{}, err
+	}
+	return r, markFailing(ctx, tx, []row{r})
 }
 
 // missed reports whether a statement found no row, as one does that has lost a race.

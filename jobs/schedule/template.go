@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/jobs"
-	"github.com/duetime/duetime/jobs/when"
 )
 
 // template is the stored format of the tasks that a firing makes.
@@ -107,14 +106,21 @@ func (t template) newField() string {
 }
 
 // endpoints returns those that the tasks use, as a JSON list.
-func (t template) endpoints() string {
-	return encode(slices.DeleteFunc([]string{t.Task.Endpoint, t.Then.Endpoint}, func(name string) bool { return name == "" }))
+func (t template) endpoints() string { return listOfNames(t.Task.Endpoint, t.Then.Endpoint) }
+
+// calendars returns those that the schedule and its tasks use, as a JSON list.
+func (s Spec) calendars() string {
+	return listOfNames(s.Calendar, s.Task.Calendar, cmp.Or(s.Then, new(jobs.Spec)).Calendar)
 }
 
-// seal puts a template that has a new field inside a list. The first release cannot read that, and so does not fire it.
-func (t template) seal(ctx context.Context, name string) string {
+func listOfNames(names ...string) string {
+	return encode(slices.DeleteFunc(names, func(name string) bool { return name == "" }))
+}
+
+// seal puts the template of a schedule that has a new field inside a list. The first release cannot read that, and so does not fire it.
+func (t template) seal(ctx context.Context, name string, r rule) string {
 	text := encode(t)
-	if t.newField() != "" {
+	if t.newField() != "" || r.newField() != "" {
 		text = "[" + text + "]"
 	}
 	return jobs.KeyringFrom(ctx).Seal([]byte(text), purpose(name))
@@ -129,67 +135,3 @@ func (r row) open(ctx context.Context) (t template, err error) {
 }
 
 func purpose(name string) string { return "schedule " + name }
-
-// Runs selects the tasks that a schedule has made, for [jobs.List] and [jobs.Bulk].
-func Runs(name string) jobs.Filter {
-	return jobs.Filter{Group: "schedule:" + name, KeyPrefix: name + "@"}
-}
-
-// A firing is one run that is to be made.
-type firing struct {
-	instant time.Time // names it
-	due     time.Time
-	manual  bool
-	queued  bool // behind the unfinished runs
-}
-
-// tasks returns the tasks of a firing, in an order in which they can be added.
-func (t template) tasks(name string, f firing, shards int, nodes []jobs.Node, after []string) []jobs.Spec {
-	runs := Runs(name)
-	key := runs.KeyPrefix + when.FormatInstant(f.instant)
-	if f.manual {
-		key += ":manual"
-	}
-	common := []jobs.Option{jobs.Group(runs.Group), jobs.At(f.due), jobs.Once}
-	whole := t.Task.spec().With(common...).With(jobs.Key(key))
-	if len(after) > 0 {
-		whole = whole.With(jobs.WaitFor(jobs.WhenFinished, after...))
-	}
-
-	specs := []jobs.Spec{whole}
-	if shards != 0 {
-		specs = shard(whole, shards, nodes)
-	}
-	if t.Then.Executor != "" {
-		specs = append(specs, t.Then.spec().With(common...).With(jobs.Key(key+":then"), jobs.WaitFor(t.Then.When, keysOf(specs)...)))
-	}
-	return specs
-}
-
-// shard deals a task out to the nodes that can run it. Each has only the first
-// right to its shards, so those of a dead node fail over.
-func shard(whole jobs.Spec, count int, nodes []jobs.Node) []jobs.Spec {
-	able := slices.DeleteFunc(slices.Clone(nodes), func(n jobs.Node) bool {
-		return !n.Alive || !slices.Contains(n.Executors, whole.Executor) || !slices.Contains(n.Queues, cmp.Or(whole.Queue, whole.Executor))
-	})
-	if count == PerNode {
-		count = min(max(len(able), 1), MaxShards)
-	}
-	specs := make([]jobs.Spec, count)
-	for i := range specs {
-		specs[i] = whole
-		specs[i].Key, specs[i].Shard = fmt.Sprintf("%s:%d", whole.Key, i), jobs.Shard{Index: i, Count: count}
-		if len(able) > 0 {
-			specs[i].Node = able[i%len(able)].ID
-		}
-	}
-	return specs
-}
-
-func keysOf(specs []jobs.Spec) []string {
-	keys := make([]string, len(specs))
-	for i, spec := range specs {
-		keys[i] = spec.Key
-	}
-	return keys
-}

@@ -39,13 +39,14 @@ type storedLine struct {
 // planner to. They are not prepared, or a plan made for small tables would outlive them.
 const (
 	changedLogs = `
-		SELECT p.i - 1, coalesce(log.version, ''), coalesce(log.lines, 0), coalesce(log.progress, ''), task.ended IS NOT FALSE,
+		SELECT p.i - 1, coalesce(log.version, ''), coalesce(log.lines, 0),
+		       duetime.current_progress(log.progress, log.progress_of, task.attempted_at), task.ended IS NOT FALSE,
 		       coalesce(CASE WHEN task.ended THEN duetime.task_state(task.state) END, '')
 		FROM unnest($1::bigint[], $2::text[]) WITH ORDINALITY AS p (task, version, i)
 		LEFT JOIN LATERAL (
-			SELECT finalized_at IS NOT NULL AS ended, state FROM duetime.river_job WHERE id = p.task OFFSET 0) AS task ON true
+			SELECT finalized_at IS NOT NULL AS ended, state, attempted_at FROM duetime.river_job WHERE id = p.task OFFSET 0) AS task ON true
 		LEFT JOIN LATERAL (
-			SELECT xmin::text AS version, lines, progress FROM duetime.task_log WHERE task_id = p.task OFFSET 0) AS log ON true
+			SELECT xmin::text AS version, lines, progress, progress_of FROM duetime.task_log WHERE task_id = p.task OFFSET 0) AS log ON true
 		WHERE task.ended IS NOT FALSE OR log.version <> p.version
 		ORDER BY p.i`
 	newLines = `

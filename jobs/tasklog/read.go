@@ -21,7 +21,7 @@ type Log struct {
 	// Dropped counts the lines between the cursor and Lines that are no longer kept.
 	Dropped int64
 	Lines   []Line
-	// Progress is the latest, or nil if the task has reported none.
+	// Progress is the latest, or nil if the task's last attempt has reported none.
 	Progress *Progress
 	// Ended means that the task has, so no more is to come.
 	Ended bool
@@ -47,7 +47,8 @@ func Read(ctx context.Context, db jobs.DB, task jobs.Info, after int64) (Log, er
 	}
 	// One statement, so one snapshot: a task that is seen to have ended is seen with its last line.
 	rows, err := session.All(ctx, db, scan, `
-		SELECT task.ended, coalesce(log.progress, ''), coalesce(l.number, 0), coalesce(l.line, '')
+		SELECT task.ended, duetime.current_progress(log.progress, log.progress_of, (SELECT attempted_at FROM duetime.river_job WHERE id = $1)),
+		       coalesce(l.number, 0), coalesce(l.line, '')
 		FROM duetime.task_ended($1) AS task (ended)
 		LEFT JOIN duetime.task_log log ON log.task_id = $1
 		LEFT JOIN duetime.task_log_line l ON l.task_id = $1 AND l.number > $2

@@ -1,10 +1,8 @@
 package webhook
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -13,6 +11,7 @@ import (
 
 	"github.com/duetime/duetime/internal/session"
 	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/internal/byname"
 )
 
 // EndpointInfo is an endpoint as it was when it was read. Its credentials are never read back: each is "REDACTED".
@@ -87,27 +86,16 @@ func GetEndpoint(ctx context.Context, db jobs.DB, name string) (EndpointInfo, er
 // Endpoints returns a page of the endpoints that the caller may use, in order of
 // name, and the next page's cursor, which is empty at the end.
 func Endpoints(ctx context.Context, db jobs.DB, page jobs.Page) (endpoints []EndpointInfo, next string, err error) {
-	past, err := base64.RawURLEncoding.DecodeString(page.Cursor)
-	switch {
-	case err != nil || len(past) > 0 && jobs.CheckKey("cursor", string(past)) != nil:
-		return nil, "", jobs.Invalid("cursor", "%.80q is not one that a list has returned", page.Cursor)
-	case page.Limit < 0 || page.Limit > jobs.MaxPage:
-		return nil, "", jobs.Invalid("limit", "must be 1 to %d, and is %d", jobs.MaxPage, page.Limit)
+	read := func(clauses string, args ...any) ([]EndpointInfo, error) {
+		found, err := readEndpoints(ctx, db, clauses, args...)
+		if err != nil {
+			return nil, fmt.Errorf("list endpoints: %w", err)
+		}
+		return found, nil
 	}
-	order, limit := `name > $2 ORDER BY name`, cmp.Or(page.Limit, 100)
-	if page.Descending {
-		order = `($2 = '' OR name < $2) ORDER BY name DESC`
-	}
-	endpoints, err = readEndpoints(ctx, db, ` WHERE starts_with(name, $1) AND `+order+` LIMIT $3`, jobs.CallerFrom(ctx).KeyPrefix, string(past), limit+1)
-	if err != nil {
-		return nil, "", fmt.Errorf("list endpoints: %w", err)
-	}
-	if len(endpoints) > limit {
-		endpoints = endpoints[:limit]
-		next = base64.RawURLEncoding.EncodeToString([]byte(endpoints[limit-1].Name))
-	}
+	endpoints, next, err = byname.Page(jobs.CallerFrom(ctx).KeyPrefix, page, read, func(e EndpointInfo) string { return e.Name })
 	for i := range endpoints {
 		endpoints[i].Endpoint = endpoints[i].redacted()
 	}
-	return endpoints, next, nil
+	return endpoints, next, err
 }

@@ -84,6 +84,16 @@ class SchedulingTest extends Fixture {
     }
 
     @Test
+    void workingDaysAreCountedOnTheTasksCalendar() throws Exception {
+        try (Connection connection = pool.getConnection()) {
+            Scheduled first = Duetime.schedule(connection, task(1).calendar("mondays").inWorkingDays(1));
+            Scheduled third = Duetime.schedule(connection, task(2).calendar("mondays").inWorkingDays(3));
+            assertEquals(14, Duration.between(first.dueAt(), third.dueAt()).toDays());
+            assertShows("/v1/tasks/" + key(1), "'calendar':'mondays'");
+        }
+    }
+
+    @Test
     void aDebouncedTaskMovesUpToItsLongestWait() throws Exception {
         try (Connection connection = pool.getConnection()) {
             Task task = task(1).onConflict(Task.OnConflict.DEBOUNCE).maxWait(Duration.ofHours(2));

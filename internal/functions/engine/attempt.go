@@ -60,7 +60,7 @@ func (a *attempt) run(ctx context.Context, children *sandbox.Pool) (json.RawMess
 		arguments.Task.Shard = new(shard(t.Shard))
 	}
 	outcome, err := children.Run(ctx, sandbox.Run{
-		Function: a.function.name, Program: v.program, Start: encode(arguments), Call: a.call,
+		Function: a.function.process, Program: v.program, Start: encode(arguments), Call: a.call,
 		Log: func(level slog.Level, text string) { a.log(level, v.mask.text(text)) },
 		Progress: func(percent float64, message string) {
 			a.progress(tasklog.Progress{Percent: min(max(percent, 0), 100), Message: v.mask.text(message)})

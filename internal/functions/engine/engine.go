@@ -75,6 +75,9 @@ func (e *Engine) Run(ctx context.Context, t jobs.Task[json.RawMessage]) error {
 	}
 	note, _ := ending.NoteOf(ctx)
 	note.Version = current.number
+	if note.Suspect {
+		f = e.apart(f.name)
+	}
 
 	logger := slog.New(tasklog.Handler(slog.DiscardHandler)) // What code logs is for its task, and not for the node's log.
 	a := &attempt{
@@ -83,6 +86,7 @@ func (e *Engine) Run(ctx context.Context, t jobs.Task[json.RawMessage]) error {
 		log:      func(level slog.Level, text string) { logger.Log(ctx, level, text) },
 		progress: func(p tasklog.Progress) { tasklog.SetProgress(ctx, p) },
 	}
+	a.tx.outages = note.Outages
 	defer a.tx.end()
 	result, err := a.run(ctx, &e.children)
 	if err == nil {

@@ -20,7 +20,8 @@ import (
 
 // A function is what the attempts of one share on a node.
 type function struct {
-	name string
+	name    string
+	process string // names the child that they run in
 	// These have a place for each connection and each large reply that it holds, so that it cannot take them all.
 	connections, largeReplies chan struct{}
 
@@ -30,7 +31,17 @@ type function struct {
 }
 
 func (e *Engine) newFunction(name string) *function {
-	return &function{name: name, connections: make(chan struct{}, e.database.share()), largeReplies: make(chan struct{}, maxLargeReplies)}
+	return &function{
+		name: name, process: name, connections: make(chan struct{}, e.database.share()), largeReplies: make(chan struct{}, maxLargeReplies),
+	}
+}
+
+// apart returns a function for one suspected task, of which a node runs one at a time. It shares no process
+// with its fellows and does not queue behind them, since two more lost attempts would fail it.
+func (e *Engine) apart(name string) *function {
+	f := e.newFunction(name)
+	f.process += " apart" // No function's name has a space.
+	return f
 }
 
 // A version is a function's code, with its secrets as they were at one time. It is replaced, and never changed.

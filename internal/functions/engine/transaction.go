@@ -31,10 +31,12 @@ type transaction struct {
 	database *database
 	function *function
 	ticket   string
+	outages  ending.Outages // nil in a test run, which is short
 
 	mu         sync.Mutex
 	conn       *pgxpool.Conn // nil until it has begun, and once it has ended
 	tend       *time.Timer
+	unwatch    func() bool
 	statements int
 	failure    error // that has aborted it
 	// trouble is the attempt's ending if the database has let it down.
@@ -124,7 +126,17 @@ func (t *transaction) tryBegin(ctx context.Context) error {
 		return err
 	}
 	t.conn, t.tend = conn, time.AfterFunc(t.database.lease/4, t.ping)
+	t.watch()
 	return nil
+}
+
+// watch cuts the connection when the database returns from an outage. It may be silent for good, and nothing else would end a statement on it.
+func (t *transaction) watch() {
+	recovery, socket := context.Background(), t.conn.Conn().PgConn().Conn()
+	if t.outages != nil {
+		recovery = t.outages.UntilRecovery()
+	}
+	t.unwatch = context.AfterFunc(recovery, func() { _ = socket.Close() })
 }
 
 // settings are those that the node's own statements need.
@@ -211,6 +223,7 @@ func (t *transaction) end() {
 
 func (t *transaction) release() {
 	t.tend.Stop()
+	t.unwatch()
 	t.conn.Release()
 	t.conn = nil
 	<-t.function.connections

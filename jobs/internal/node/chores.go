@@ -77,3 +77,13 @@ func Gates() Duty {
 	}
 	return Duty{store.GatesDuty, c.step}
 }
+
+// Calendars is the duty of moving the backlog of a calendar that has closed to its next opening.
+func Calendars() Duty {
+	const limit = 1000
+	c := &chore{look: store.FirstBacklog, interval: time.Second}
+	c.work = func(ctx context.Context, tx pgx.Tx, first time.Time) (bool, error) {
+		return store.DeferBacklogs(ctx, tx, first, limit)
+	}
+	return Duty{store.CalendarsDuty, c.step}
+}

@@ -52,7 +52,7 @@ func (d *dutyLoop) runOnce(ctx context.Context) (time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, dutyTimeout)
 	defer cancel()
 	// A step that hangs on a silent connection is given up when the heartbeat finds the database back.
-	defer context.AfterFunc(d.outages.untilRecovery(), cancel)()
+	defer context.AfterFunc(d.outages.UntilRecovery(), cancel)()
 	return d.Step(ctx, d.pool)
 }
 

@@ -3,16 +3,20 @@ package node
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/duetime/duetime/db"
 	"github.com/duetime/duetime/internal/loop"
+	"github.com/duetime/duetime/internal/session"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
 // heartbeat renews the node's lease in the database.
 type heartbeat struct {
-	db      store.DB
+	pool    *pgxpool.Pool
 	logger  *slog.Logger
 	lease   *lease
 	outages *outages
@@ -28,8 +32,14 @@ type heartbeat struct {
 }
 
 func (h *heartbeat) run(ctx context.Context) {
+	var scouts sync.WaitGroup
+	defer scouts.Wait()
 	for loop.Sleep(ctx, h.lease.beatInterval(), h.wake) {
-		switch err := h.runOnce(ctx); {
+		err := h.runOnce(ctx)
+		if db.Unavailable(err) {
+			scouts.Go(func() { session.Scout(ctx, h.pool) })
+		}
+		switch {
 		case err == nil || ctx.Err() != nil || !h.outages.failed():
 		case db.Unavailable(err):
 			h.logger.Warn("the database is away; outcomes are kept until it returns", "error", err)
@@ -43,7 +53,7 @@ func (h *heartbeat) runOnce(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, max(h.lease.period/3, 2*time.Second))
 	defer cancel()
 	sent := time.Now()
-	renewal, err := h.describe().Renew(ctx, h.db)
+	renewal, err := h.describe().Renew(ctx, h.pool)
 	if err != nil {
 		return err
 	}

@@ -37,7 +37,7 @@ func TestOutageOrFreezeEndsARunOfSteadyHeartbeats(t *testing.T) {
 				t.Errorf("%s: steady for %s, want %s", when, got, steady)
 			}
 		}
-		recovery := o.untilRecovery()
+		recovery := o.UntilRecovery()
 		beat(5)
 		want("at first", 4*time.Second)
 		time.Sleep(time.Minute)
@@ -49,7 +49,7 @@ func TestOutageOrFreezeEndsARunOfSteadyHeartbeats(t *testing.T) {
 			t.Error("an outage must begin once, with the first failure")
 		}
 		beat(1)
-		if want("after an outage", 0); recovery.Err() == nil || !o.noneSince(o.untilRecovery()) {
+		if want("after an outage", 0); recovery.Err() == nil || !o.noneSince(o.UntilRecovery()) {
 			t.Error("the recovery was not told")
 		}
 	})

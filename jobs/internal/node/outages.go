@@ -58,15 +58,15 @@ func (o *outages) steadyFor() time.Duration {
 	return time.Since(o.steadySince)
 }
 
-// untilRecovery returns a context that ends when the database next returns
+// UntilRecovery returns a context that ends when the database next returns
 // from an outage. A statement that is still waiting then is on a dead connection.
-func (o *outages) untilRecovery() context.Context {
+func (o *outages) UntilRecovery() context.Context {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.recovery
 }
 
-// noneSince reports whether there has been no outage since untilRecovery returned recovery.
+// noneSince reports whether there has been no outage since UntilRecovery returned recovery.
 func (o *outages) noneSince(recovery context.Context) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -31,7 +31,7 @@ func (p *patience) limit(ctx context.Context, statement func(context.Context) er
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	if p.doublings > 0 { // The last may have met a silent connection, and so may this.
-		defer context.AfterFunc(p.outages.untilRecovery(), cancel)()
+		defer context.AfterFunc(p.outages.UntilRecovery(), cancel)()
 	}
 	began := time.Now()
 	err := statement(ctx)

@@ -54,7 +54,7 @@ func (ts *transactions) begin(ctx context.Context) (*transaction, error) {
 	for {
 		tx, err := ts.tryBegin(ctx, sql)
 		if err == nil {
-			tx.tag, tx.untilRecovery = tag, ts.outages.untilRecovery()
+			tx.tag, tx.untilRecovery = tag, ts.outages.UntilRecovery()
 			return tx, nil
 		}
 		// Handing the task back at once would only have it claimed again.

@@ -24,7 +24,8 @@ func (n *Node) openPools(ctx context.Context) error {
 		"control": session.Own(like("control", min(len(n.config.Queues), 6)+2)),
 		// The heartbeat tells of an outage by failing. Given a new connection because
 		// another statement hangs on its old one, it could miss a whole failover.
-		"heartbeat": session.Own(like("heartbeat", 1)),
+		// It uses one at a time, but one that has gone silent keeps its place for seconds, which the lease cannot spare.
+		"heartbeat": session.Own(like("heartbeat", 2)),
 		// One each for the rescuer and the closer of orphans.
 		"rescue": session.Own(like("rescue", 2)),
 		"duties": like("duties", 3),
@@ -80,7 +81,7 @@ func (n *Node) wireLease() {
 	}
 
 	n.heartbeat = &heartbeat{
-		db: n.pools["heartbeat"], logger: logger, lease: n.lease, outages: n.outages, wake: make(chan struct{}, 1),
+		pool: n.pools["heartbeat"], logger: logger, lease: n.lease, outages: n.outages, wake: make(chan struct{}, 1),
 		describe: func() store.Lease {
 			description := n.description
 			description.Executors, description.Queues = n.workers.roster().names, n.queues.describe()
@@ -121,7 +122,7 @@ func (n *Node) wireWorkers() {
 }
 
 func (n *Node) newWorker(e Executor) *worker {
-	w := &worker{Executor: e, lease: n.lease, inFlight: n.inFlight, finisher: n.finisher, onWritten: n.onWritten}
+	w := &worker{Executor: e, lease: n.lease, outages: n.outages, inFlight: n.inFlight, finisher: n.finisher, onWritten: n.onWritten}
 	if e.Transactional {
 		w.transactions = &transactions{
 			pool: n.pools["work:"+e.Name], tagPrefix: store.SessionTag(n.config.ID), batched: e.Batch > 0,

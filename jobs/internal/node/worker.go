@@ -19,6 +19,7 @@ type worker struct {
 	Executor
 	transactions *transactions // nil unless the executor is transactional
 	lease        *lease
+	outages      *outages
 	inFlight     *inFlight
 	finisher     *finisher
 	// onWritten is told of each outcome that has been written, and of how long its attempt took.
@@ -78,10 +79,14 @@ func endsUnrun(a *attempt) (store.Outcome, bool) {
 }
 
 func (w *worker) runPlain(a *attempt) ended {
-	note := ending.Note{Key: a.task.Key}
+	note := ending.Note{Key: a.task.Key, Suspect: a.task.Poison, Outages: w.outages}
 	ctx, cancel := w.limit(ending.WithNote(a.ctx, &note), a)
 	defer cancel()
+	began := time.Now()
 	outcome := w.judge(ctx, a, w.call(ctx, nil, []*attempt{a}))
+	if outcome.Ending == ending.Lost && w.outages.steadyFor() < time.Since(began) {
+		outcome.Ending = ending.Interrupted // The outage is the likelier cause, so this does not make the task a suspect.
+	}
 	outcome.Status, outcome.Reply, outcome.Version = note.Status, note.Reply, note.Version
 	return ended{attempt: a, outcome: outcome, receipt: store.Receipt{Written: note.Committed, NextDue: note.NextDue}}
 }

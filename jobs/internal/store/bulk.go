@@ -113,3 +113,9 @@ func CheckQueue(ctx context.Context, db DB, field, name string) error {
 func AuditEdits(ctx context.Context, db DB, f Filter, all Summary, count int, actor string) error {
 	return session.Exec(ctx, db, `SELECT duetime.audit_bulk($1, $2, $3, $4, $5)`, actor, EditAll.name, encode(f), encode(all), count)
 }
+
+// RunTasks is [RunAll] for tasks that are locked.
+func RunTasks(ctx context.Context, db DB, ids []int64, f Filter, actor string) (int, error) {
+	return session.One(ctx, db, pgx.RowTo[int], `SELECT duetime.audit_bulk($1, $2, $3, '{}', duetime.run_tasks($4::bigint[], nullif($1, '')))`,
+		pgx.QueryExecModeExec, actor, RunAll.name, encode(f), ids)
+}

@@ -37,10 +37,11 @@ func scanResult(row pgx.CollectableRow) (r Result, err error) {
 	return r, err
 }
 
-// Due is an instant, or a delay from the database's clock. The zero value is now.
+// Due is an instant, or a delay or a number of working days from the database's clock. The zero value is now.
 type Due struct {
-	RunAt time.Time `json:"run_at,omitzero"`
-	Delay *Micros   `json:"delay_us,omitempty"`
+	RunAt       time.Time `json:"run_at,omitzero"`
+	Delay       *Micros   `json:"delay_us,omitempty"`
+	WorkingDays *int      `json:"working_days,omitempty"`
 }
 
 // Change is what Update does to a task.

@@ -42,6 +42,9 @@ func ReleaseDependants(ctx context.Context, db DB, since time.Time, limit int) (
 	return session.One(ctx, db, pgx.RowTo[bool], `SELECT duetime.release_settled($1, $2) > 0`, limit, since)
 }
 
+// ChildrenDuty is package schedule's duty of firing child schedules. duetime.settle_parent nudges it.
+const ChildrenDuty = "child schedules"
+
 // GatesDuty is the duty of answering the calls to gates that no claim has.
 const GatesDuty = "gates"
 
@@ -54,6 +57,20 @@ func FirstCall(ctx context.Context, db DB, since time.Time) (sweep.Finding, erro
 // AnswerCalls answers some calls from since on, and reports whether it did any. db must be at read committed.
 func AnswerCalls(ctx context.Context, db DB, since time.Time) (bool, error) {
 	return session.One(ctx, db, pgx.RowTo[bool], `SELECT duetime.answer_left_calls($1) > 0`, since)
+}
+
+// CalendarsDuty is the duty of deferring the backlogs of closed calendars, which claims pass over.
+const CalendarsDuty = "calendars"
+
+// FirstBacklog finds the first backlog that was noted from since on.
+func FirstBacklog(ctx context.Context, db DB, since time.Time) (sweep.Finding, error) {
+	return session.One(ctx, db, pgx.RowToStructByPos[sweep.Finding],
+		`SELECT duetime.clock(), min(due_by) FROM duetime.calendar_backlog WHERE due_by >= $1`, since)
+}
+
+// DeferBacklogs defers up to limit tasks of the backlogs noted from since on, and reports whether it did any. db must be at read committed.
+func DeferBacklogs(ctx context.Context, db DB, since time.Time, limit int) (bool, error) {
+	return session.One(ctx, db, pgx.RowTo[bool], `SELECT duetime.defer_backlogs($1, $2) > 0`, limit, since)
 }
 
 // Nudge has every node do a duty once the caller's transaction commits.

@@ -25,6 +25,7 @@ type Filter struct {
 type Search struct {
 	Host     string `json:"host,omitempty"` // in lower case
 	Endpoint string `json:"endpoint,omitempty"`
+	Calendar string `json:"calendar,omitempty"`
 	Error    string `json:"error,omitempty"`
 	Retrying *bool  `json:"retrying,omitempty"`
 }
@@ -104,6 +105,9 @@ func (q *query) search(s Search) (where string) {
 	}
 	if s.Endpoint != "" {
 		where += " AND endpoint = " + q.param(s.Endpoint)
+	}
+	if s.Calendar != "" {
+		where += fmt.Sprintf(" AND (calendar = %s) IS TRUE", q.param(s.Calendar))
 	}
 	if s.Error != "" {
 		where += fmt.Sprintf(" AND strpos(lower(errors[cardinality(errors)] ->> 'error'), lower(%s)) > 0", q.param(s.Error))

@@ -34,18 +34,38 @@ type Position struct {
 // A [Search] has to read the tasks one by one. If its page is not full at
 // searchBudget, List returns what it has found, and how far it has read.
 func List(ctx context.Context, db DB, f Filter, past Position, descending bool, limit int) (tasks []*Task, stopped *Position, err error) {
-	l := listing{db: db, filter: f, past: past, limit: limit, direction: "ASC", beyond: ">"}
+	l := listing{db: db, filter: f, past: past, limit: limit, direction: "ASC", beyond: ">", columns: taskColumns, scan: scanTask}
 	if descending {
 		l.direction, l.beyond = "DESC", "<"
 	}
-	var unordered []Filter
-	if f.Group != "" {
-		unordered = append(unordered, Filter{Group: f.Group})
+	return l.read(ctx)
+}
+
+// Survey is [List] from the latest due, for many tasks. It reads only each one's executor, lane, endpoint and the start of its last error.
+func Survey(ctx context.Context, db DB, f Filter, limit int) (tasks []*Task, stopped *Position, err error) {
+	return listing{
+		db: db, filter: f, limit: limit, direction: "DESC", beyond: "<",
+		columns: `kind, coalesce(lane, ''), endpoint, coalesce(left(errors[cardinality(errors)] ->> 'error', 500), '')`,
+		scan: func(row pgx.CollectableRow) (*Task, error) {
+			t := new(Task)
+			return t, row.Scan(&t.Executor, &t.Lane, &t.Metadata.Endpoint, &t.LastError)
+		},
+	}.read(ctx)
+}
+
+// unordered returns the filter's group and its key prefix, each as a filter of its own.
+func (l listing) unordered() (parts []Filter) {
+	if l.filter.Group != "" {
+		parts = append(parts, Filter{Group: l.filter.Group})
 	}
-	if f.KeyPrefix != "" {
-		unordered = append(unordered, Filter{KeyPrefix: f.KeyPrefix})
+	if l.filter.KeyPrefix != "" {
+		parts = append(parts, Filter{KeyPrefix: l.filter.KeyPrefix})
 	}
-	searching := f.Search != Search{}
+	return parts
+}
+
+func (l listing) read(ctx context.Context) (tasks []*Task, stopped *Position, err error) {
+	unordered, searching := l.unordered(), l.filter.Search != Search{}
 	if unordered == nil && !searching {
 		tasks, err = l.walk(ctx, nil)
 		return tasks, nil, err
@@ -64,7 +84,7 @@ func List(ctx context.Context, db DB, f Filter, past Position, descending bool, 
 		if err != nil {
 			return nil, nil, err
 		}
-		if tasks, err = l.walk(ctx, edge); err != nil || edge == nil || len(tasks) == limit {
+		if tasks, err = l.walk(ctx, edge); err != nil || edge == nil || len(tasks) == l.limit {
 			return tasks, nil, err
 		} else if searching && budget >= searchBudget {
 			return tasks, edge, nil
@@ -86,6 +106,8 @@ type listing struct {
 	past              Position
 	limit             int
 	direction, beyond string // which way the list goes, as a keyword and as an operator
+	columns           string
+	scan              pgx.RowToFunc[*Task]
 }
 
 func (l listing) order(first, second string) string {
@@ -102,9 +124,14 @@ func (l listing) count(ctx context.Context, part Filter, budget int) (int, error
 // sort reads all of a group's or a prefix's tasks, and returns the page.
 func (l listing) sort(ctx context.Context, part Filter) ([]*Task, error) {
 	q := newQuery()
+	return l.page(ctx, q, l.among(q, part))
+}
+
+// among is a FROM list, with its WHERE, of the listing's tasks among those of a group or a prefix.
+func (l listing) among(q *query, part Filter) string {
 	// OFFSET 0 keeps the other conditions, and so their indexes, out of the subquery.
-	return l.page(ctx, q, fmt.Sprintf("(%s OFFSET 0) AS found WHERE state = ANY (%s) AND %s AND %s",
-		indexed(q, part, "*"), stateArray(l.filter.states()), q.where(l.filter), l.after(q, l.past)))
+	return fmt.Sprintf("(%s OFFSET 0) AS found WHERE state = ANY (%s) AND %s AND %s",
+		indexed(q, part, "*"), stateArray(l.filter.states()), q.where(l.filter), l.after(q, l.past))
 }
 
 // indexed selects a group's or a prefix's tasks in the order of their index,
@@ -132,12 +159,17 @@ func (l listing) edge(ctx context.Context, budget int) (*Position, error) {
 // walk returns as much of the page as lies up to edge, or with no edge all of it.
 func (l listing) walk(ctx context.Context, edge *Position) ([]*Task, error) {
 	q := newQuery()
+	return l.page(ctx, q, l.ranges(q, l.upTo(q, edge), fmt.Sprintf("FETCH FIRST %d ROWS WITH TIES", l.limit)))
+}
+
+// upTo is the condition that a task of a range is in the listing, and not beyond edge.
+func (l listing) upTo(q *query, edge *Position) string {
 	// The planner cannot see through coalesce, and so neither counts on these conditions nor uses their indexes.
 	where := fmt.Sprintf("coalesce(%s, false)", q.where(Filter{Group: l.filter.Group, KeyPrefix: l.filter.KeyPrefix, Search: l.filter.Search}))
 	if edge != nil {
 		where += fmt.Sprintf(" AND (%s, %s) %s= (scheduled_at, id)", q.param(edge.RunAt), q.param(edge.ID), l.beyond)
 	}
-	return l.page(ctx, q, l.ranges(q, where, fmt.Sprintf("FETCH FIRST %d ROWS WITH TIES", l.limit)))
+	return where
 }
 
 // ranges is a FROM list of the positions in a part of each range that the filter's state, executor, queue and times leave.
@@ -164,7 +196,7 @@ func (l listing) after(q *query, p Position) string {
 
 // page returns the first tasks of a FROM list. It sorts their positions, which is quicker than sorting whole rows.
 func (l listing) page(ctx context.Context, q *query, from string) ([]*Task, error) {
-	return session.All(ctx, l.db, scanTask, fmt.Sprintf(
+	return session.All(ctx, l.db, l.scan, fmt.Sprintf(
 		"SELECT %s FROM duetime.river_job j WHERE id = ANY (ARRAY(SELECT id FROM %s %s LIMIT %d)) %[3]s",
-		taskColumns, from, l.order("scheduled_at", "id"), l.limit), q.args...)
+		l.columns, from, l.order("scheduled_at", "id"), l.limit), q.args...)
 }

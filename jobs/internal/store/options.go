@@ -5,6 +5,9 @@ import "encoding/json"
 // FormatOfGates is the first format that knows endpoints, success rules, retry ladders, serials, limits and debouncing.
 const FormatOfGates = 22
 
+// FormatOfCalendars is the first format that knows calendars.
+const FormatOfCalendars = 24
+
 // Options are the settings that a caller chooses for a task, in their stored
 // format. This is their one description: a job's [Metadata] embeds it, and a
 // schedule's template holds it whole.
@@ -17,11 +20,15 @@ type Options struct {
 	ExpiresAfter Micros `json:"expires_after_us,omitempty"`
 	Serial       string `json:"serial,omitempty"`
 	Limit        Limit  `json:"limit,omitzero"`
+	Calendar     string `json:"calendar,omitempty"`
 }
 
 // Format returns the first format that knows the options, or 0 if all do.
 func (o Options) Format() int {
-	if o.Retry.Delays != "" || o.Serial != "" || o.Limit != (Limit{}) {
+	switch {
+	case o.Calendar != "":
+		return FormatOfCalendars
+	case o.Retry.Delays != "" || o.Serial != "" || o.Limit != (Limit{}):
 		return FormatOfGates
 	}
 	return 0

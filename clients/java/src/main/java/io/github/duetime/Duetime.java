@@ -16,7 +16,7 @@ public final class Duetime {
     private Duetime() {}
 
     public static Scheduled schedule(Connection connection, Task task) throws SQLException {
-        return Sql.one(connection, Task.SQL, task::bind, Scheduled::new);
+        return Sql.one(connection, ScheduleCall.SQL, statement -> ScheduleCall.bind(statement, task), Scheduled::new);
     }
 
     /** Moves a pending task. False means that it is running, finished or unknown. */

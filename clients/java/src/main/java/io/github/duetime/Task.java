@@ -1,15 +1,10 @@
 package io.github.duetime;
 
-import java.sql.Connection;
-import java.sql.PreparedStatement;
-import java.sql.SQLException;
-import java.sql.Types;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.List;
-import java.util.Locale;
 import java.util.Map;
 import java.util.Objects;
 import java.util.stream.Collectors;
@@ -39,51 +34,42 @@ public final class Task {
     /** How the wait grows from one retry to the next. */
     public enum Backoff { EXPONENTIAL, FIXED }
 
-    static final String SQL = "SELECT * FROM duetime.schedule(key => ?::text, executor => ?::text, url => ?::text, payload => ?::text,"
-        + " run_at => ?::timestamptz, delay => ?::interval, group_name => ?::text, queue => ?::text, priority => ?::bigint,"
-        + " on_conflict => ?::text, max_attempts => ?::bigint,"
-        + " retry => nullif(jsonb_strip_nulls(jsonb_build_object('backoff', ?::text, 'delay', ?::text, 'max_delay', ?::text, 'delays', ?::text[])), '{}'),"
-        + " timeout => ?::interval, expires_after => ?::interval, after => ?::text[], \"when\" => ?::text,"
-        + " method => ?::text, headers => jsonb_object(?::text[], ?::text[]), body => ?::text, async => ?::boolean, register => ?::boolean,"
-        + " endpoint => ?::text, path => ?::text,"
-        + " success => nullif(jsonb_strip_nulls(jsonb_build_object('status', ?::integer[], 'body', ?::text))"
-        + " || coalesce(nullif(jsonb_build_object('json', ?::jsonb), '{\"json\": null}'), '{}'), '{}'),"
-        + " serial => ?::text, max_wait => ?::interval,"
-        + " \"limit\" => nullif(jsonb_strip_nulls(jsonb_build_object('key', ?::text, 'concurrency', ?::integer, 'rate', ?::float8)), '{}'))";
-
-    private final String key;
-    private final String executor;
-    private final String url;
-    private final String payload;
-    private final Map<String, String> headers = new LinkedHashMap<>();
-    private Instant runAt;
-    private Duration delay = Duration.ZERO;
-    private String group;
-    private String queue;
-    private Integer priority;
-    private OnConflict onConflict;
-    private Integer maxAttempts;
-    private Backoff backoff;
-    private Duration retryDelay;
-    private Duration maxRetryDelay;
-    private List<String> retryDelays;
-    private Duration timeout;
-    private Duration expiresAfter;
-    private List<String> after;
-    private When when;
-    private String method;
-    private String body;
-    private Boolean async;
-    private String endpoint;
-    private String path;
-    private Integer[] successStatus;
-    private String successBody;
-    private String successJson;
-    private String serial;
-    private Duration maxWait;
-    private String limitKey;
-    private Integer concurrency;
-    private Double rate;
+    // ScheduleCall sends these.
+    final String key;
+    final String executor;
+    final String url;
+    final String payload;
+    final Map<String, String> headers = new LinkedHashMap<>();
+    Instant runAt;
+    Duration delay = Duration.ZERO;
+    String group;
+    String queue;
+    Integer priority;
+    OnConflict onConflict;
+    Integer maxAttempts;
+    Backoff backoff;
+    Duration retryDelay;
+    Duration maxRetryDelay;
+    List<String> retryDelays;
+    Duration timeout;
+    Duration expiresAfter;
+    List<String> after;
+    When when;
+    String method;
+    String body;
+    Boolean async;
+    String endpoint;
+    String path;
+    Integer[] successStatus;
+    String successBody;
+    String successJson;
+    String serial;
+    Duration maxWait;
+    String calendar;
+    Integer workingDays;
+    String limitKey;
+    Integer concurrency;
+    Double rate;
 
     private Task(String key, String executor, String url, String payload) {
         this.key = key;
@@ -110,15 +96,29 @@ public final class Task {
     }
 
     public Task at(Instant runAt) {
-        this.runAt = Objects.requireNonNull(runAt, "runAt");
-        this.delay = null;
-        return this;
+        return due(Objects.requireNonNull(runAt, "runAt"), null, null);
     }
 
     /** Makes the task due after a delay, by the database's clock. */
     public Task in(Duration delay) {
-        this.delay = Objects.requireNonNull(delay, "delay");
-        this.runAt = null;
+        return due(null, Objects.requireNonNull(delay, "delay"), null);
+    }
+
+    /** Makes the task due at this time of day, so many of its {@link #calendar}'s open days after today. */
+    public Task inWorkingDays(int days) {
+        return due(null, null, days);
+    }
+
+    private Task due(Instant runAt, Duration delay, Integer workingDays) {
+        this.runAt = runAt;
+        this.delay = delay;
+        this.workingDays = workingDays;
+        return this;
+    }
+
+    /** Has every attempt start in the open time of the calendar of this name. */
+    public Task calendar(String calendar) {
+        this.calendar = calendar;
         return this;
     }
 
@@ -244,50 +244,5 @@ public final class Task {
     public Task successJson(String json) {
         this.successJson = json;
         return this;
-    }
-
-    /** Fills in {@link #SQL}. */
-    void bind(PreparedStatement statement) throws SQLException {
-        Connection connection = statement.getConnection();
-        int i = 0;
-        statement.setString(++i, key);
-        statement.setString(++i, executor);
-        statement.setString(++i, url);
-        statement.setString(++i, payload);
-        statement.setObject(++i, Sql.timestamp(runAt), Types.TIMESTAMP_WITH_TIMEZONE);
-        statement.setString(++i, Sql.interval(delay));
-        statement.setString(++i, group);
-        statement.setString(++i, queue);
-        statement.setObject(++i, priority, Types.BIGINT);
-        statement.setString(++i, word(onConflict));
-        statement.setObject(++i, maxAttempts, Types.BIGINT);
-        statement.setString(++i, word(backoff));
-        statement.setString(++i, Sql.interval(retryDelay));
-        statement.setString(++i, Sql.interval(maxRetryDelay));
-        statement.setArray(++i, Sql.texts(connection, retryDelays));
-        statement.setString(++i, Sql.interval(timeout));
-        statement.setString(++i, Sql.interval(expiresAfter));
-        statement.setArray(++i, Sql.texts(connection, after));
-        statement.setString(++i, word(when));
-        statement.setString(++i, method);
-        statement.setArray(++i, headers.isEmpty() ? null : Sql.texts(connection, headers.keySet()));
-        statement.setArray(++i, headers.isEmpty() ? null : Sql.texts(connection, headers.values()));
-        statement.setString(++i, body);
-        statement.setObject(++i, async, Types.BOOLEAN);
-        statement.setBoolean(++i, executor != null);
-        statement.setString(++i, endpoint);
-        statement.setString(++i, path);
-        statement.setArray(++i, successStatus == null ? null : connection.createArrayOf("integer", successStatus));
-        statement.setString(++i, successBody);
-        statement.setString(++i, successJson);
-        statement.setString(++i, serial);
-        statement.setString(++i, Sql.interval(maxWait));
-        statement.setString(++i, limitKey);
-        statement.setObject(++i, concurrency, Types.INTEGER);
-        statement.setObject(++i, rate, Types.DOUBLE);
-    }
-
-    private static String word(Enum<?> value) {
-        return value == null ? null : value.name().toLowerCase(Locale.ROOT);
     }
 }

@@ -1,0 +1,246 @@
+-- xxl-job's executors, and their runs.
+
+-- Where an app's executors are. If an app has listed addresses, those that have registered are not used.
+CREATE TABLE duetime.xxl_job_address (
+    app      text COLLATE "C" NOT NULL,
+    listed   boolean NOT NULL,
+    address  text COLLATE "C" NOT NULL,
+    heard_at timestamptz NOT NULL, -- when it last registered, or was listed
+    refusal  text,                 -- why runs may not go there
+    PRIMARY KEY (app, listed, address)
+);
+
+-- The source of script jobs. A payload only names one.
+CREATE TABLE duetime.xxl_job_script (
+    name        text COLLATE "C" PRIMARY KEY,
+    type        text NOT NULL,
+    source      text NOT NULL,
+    modified_at timestamptz NOT NULL, -- an executor keeps a script until this changes
+    modified_by text NOT NULL
+);
+
+-- The jobIds of each job, which is a schedule or the one-off tasks of a handler.
+-- They start far above those of an xxl-job admin that the executors may still hear from.
+CREATE TABLE duetime.xxl_job_slot (
+    job    text COLLATE "C" NOT NULL,
+    slot   integer NOT NULL,
+    job_id integer GENERATED ALWAYS AS IDENTITY (START WITH 1000000001),
+    PRIMARY KEY (job, slot)
+);
+
+-- The attempts that executors have. db/sql/xxl_job.sql explains their life.
+CREATE TABLE duetime.xxl_job_run (
+    log_id        bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    task_id       bigint NOT NULL,
+    started_at    timestamptz NOT NULL,
+    app           text NOT NULL,
+    job           text COLLATE "C" NOT NULL,
+    part          text NOT NULL, -- its handler and its shard
+    job_id        integer NOT NULL,
+    address       text COLLATE "C" NOT NULL,
+
+    look_at       timestamptz NOT NULL,           -- by the real clock
+    held          boolean NOT NULL DEFAULT true,  -- by some node, until look_at
+    delivered     boolean NOT NULL DEFAULT false, -- the executor is known to have had it
+    next_line     integer NOT NULL DEFAULT 1,     -- of the executor's log; 0 once that is given up
+    doubt         text NOT NULL DEFAULT '',       -- why it may be over, though no callback has come
+    doubted_since timestamptz NOT NULL,
+
+    code          integer,                        -- from its callback
+    message       text NOT NULL DEFAULT '',       -- perhaps sealed
+    UNIQUE (job_id, address)
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
+CREATE INDEX xxl_job_run_due ON duetime.xxl_job_run (look_at);
+
+-- Executors name log files by logId, and send old callbacks for ever. So no id may be one that another admin or database has used.
+SELECT setval(pg_get_serial_sequence('duetime.xxl_job_run', 'log_id'), (extract(epoch FROM clock_timestamp()) * 1e6)::bigint);
+
+-- The tasks that have been put off until a run of their job ends.
+CREATE TABLE duetime.xxl_job_wait (
+    job     text COLLATE "C" NOT NULL,
+    task_id bigint NOT NULL,
+    until   timestamptz NOT NULL,
+    PRIMARY KEY (job, task_id)
+);
+
+-- Where each job's runs have gone, for the routes that depend on that.
+CREATE TABLE duetime.xxl_job_use (
+    job     text COLLATE "C" NOT NULL,
+    address text COLLATE "C" NOT NULL,
+    used_at timestamptz NOT NULL,
+    uses    integer NOT NULL, -- on that day, in UTC
+    PRIMARY KEY (job, address)
+);
+-- Generated from db/sql, which explains these definitions. Edit them there.
+
+CREATE OR REPLACE FUNCTION duetime.xxl_job_lock(job text) RETURNS void
+LANGUAGE sql VOLATILE RETURN pg_advisory_xact_lock(1685415285, hashtext(job));
+
+CREATE OR REPLACE FUNCTION duetime.xxl_job_choose(job_name text, addresses text[], route text) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    today  timestamptz := date_trunc('day', duetime.clock(), 'UTC');
+    last   text;
+    chosen record;
+BEGIN
+    SET LOCAL synchronous_commit = off; -- A choice that a crash loses is only made again.
+    PERFORM duetime.xxl_job_lock(job_name);
+    SELECT address INTO last FROM duetime.xxl_job_use WHERE job = job_name ORDER BY used_at DESC LIMIT 1;
+    SELECT * INTO chosen FROM (
+        SELECT given.address, n, used_at, CASE WHEN used_at >= today THEN uses ELSE 0 END AS uses
+        FROM unnest(addresses) WITH ORDINALITY AS given (address, n)
+        LEFT JOIN duetime.xxl_job_use u ON u.job = job_name AND u.address = given.address) AS a
+    ORDER BY CASE WHEN last IS NULL THEN random() END, -- or every job would begin at the same address
+             CASE route WHEN 'ROUND' THEN n + cardinality(addresses) * (address COLLATE "C" <= last)::integer
+                        WHEN 'LEAST_FREQUENTLY_USED' THEN uses END,
+             used_at NULLS FIRST, n
+    LIMIT 1;
+    DELETE FROM duetime.xxl_job_use WHERE job = job_name AND address <> ALL (addresses);
+    INSERT INTO duetime.xxl_job_use VALUES (job_name, chosen.address, duetime.clock(), chosen.uses + 1)
+    ON CONFLICT (job, address) DO UPDATE SET used_at = excluded.used_at, uses = excluded.uses;
+    RETURN chosen.address;
+END $$;
+
+CREATE OR REPLACE FUNCTION duetime.xxl_job_finish(task bigint, attempt_start timestamptz, outcome jsonb) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (SELECT count(task_state) > 0 FROM duetime.finish(jsonb_build_array(
+        outcome || jsonb_build_object('id', task, 'started_at', duetime.instant(attempt_start)))));
+END $$;
+
+CREATE OR REPLACE FUNCTION duetime.xxl_job_start(task bigint, attempt_start timestamptz, app_name text, job_name text, part_name text,
+    slots integer, when_busy text, target text, hold interval, OUT verdict text, OUT run duetime.xxl_job_run)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    free    record;
+    earlier duetime.xxl_job_run;
+    -- It is woken in its turn. This is in case the task before it never starts, or is one that it should cover.
+    again   timestamptz := duetime.clock() + CASE when_busy WHEN 'COVER_EARLY' THEN interval '1 second' ELSE interval '30 seconds' END;
+BEGIN
+    PERFORM duetime.xxl_job_lock(job_name);
+    SELECT n, s.job_id INTO free FROM generate_series(1, slots) AS n
+    LEFT JOIN LATERAL (SELECT job_id FROM duetime.xxl_job_slot WHERE job = job_name AND slot = n OFFSET 0) AS s ON true
+    WHERE NOT EXISTS (SELECT FROM duetime.xxl_job_run WHERE job_id = s.job_id AND address = target OFFSET 0) LIMIT 1;
+
+    verdict := 'locked';
+    IF FOUND THEN
+        -- Its time to report by never comes: the rescuer cannot tell a slow run from one whose callback waits for duetime.
+        IF duetime.xxl_job_finish(task, attempt_start, jsonb_build_object('outcome', 'detached', 'wait_us', 100 * 365 * 86400e6)) THEN
+            IF free.job_id IS NULL THEN
+                INSERT INTO duetime.xxl_job_slot (job, slot) VALUES (job_name, free.n) RETURNING job_id INTO free.job_id;
+            END IF;
+            INSERT INTO duetime.xxl_job_run (task_id, started_at, app, job, part, job_id, address, look_at, doubted_since)
+            VALUES (task, attempt_start, app_name, job_name, part_name, free.job_id, target, clock_timestamp() + hold, attempt_start)
+            RETURNING * INTO run;
+            verdict := 'started';
+        END IF;
+        RETURN;
+    ELSIF when_busy = 'BUSYOVER' THEN
+        verdict := 'busy';
+        RETURN;
+    END IF;
+
+    SELECT r.* INTO earlier FROM duetime.xxl_job_slot s JOIN duetime.xxl_job_run r ON r.job_id = s.job_id AND r.address = target
+    WHERE s.job = job_name AND s.slot = 1 AND r.part = part_name AND r.task_id <> task AND r.code IS NULL;
+    IF FOUND AND when_busy = 'DISCARD_LATER' THEN
+        verdict := 'discarded';
+        RETURN;
+    ELSIF FOUND AND when_busy = 'COVER_EARLY' AND earlier.task_id < task THEN
+        PERFORM duetime.cancel_tasks(ARRAY(
+            SELECT id FROM duetime.river_job
+            WHERE id = earlier.task_id AND duetime.owns(state, attempted_at, earlier.started_at) AND NOT metadata ? 'cancel_attempted_at'
+            FOR NO KEY UPDATE SKIP LOCKED), 'xxl-job');
+    END IF;
+    IF duetime.xxl_job_finish(task, attempt_start, jsonb_build_object('outcome', 'unready', 'until', duetime.instant(again),
+                                                                      'error', format('waiting: an earlier run has yet to end on %s', target))) THEN
+        INSERT INTO duetime.xxl_job_wait VALUES (job_name, task, again) ON CONFLICT (job, task_id) DO UPDATE SET until = again;
+        verdict := 'waiting';
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION duetime.xxl_job_release(run_id bigint) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    job_name text := (SELECT job FROM duetime.xxl_job_run WHERE log_id = run_id);
+    waiter   duetime.xxl_job_wait;
+BEGIN
+    PERFORM duetime.xxl_job_lock(job_name);
+    DELETE FROM duetime.xxl_job_run WHERE log_id = run_id;
+    LOOP
+        DELETE FROM duetime.xxl_job_wait
+        WHERE job = job_name AND task_id = (SELECT min(task_id) FROM duetime.xxl_job_wait WHERE job = job_name) RETURNING * INTO waiter;
+        EXIT WHEN NOT FOUND;
+        -- A task that has since been moved keeps its new time.
+        UPDATE duetime.river_job SET scheduled_at = least(scheduled_at, duetime.clock()) WHERE id = (
+            SELECT id FROM duetime.river_job
+            WHERE id = waiter.task_id AND (state = 'scheduled' AND scheduled_at = waiter.until) IS TRUE FOR NO KEY UPDATE SKIP LOCKED);
+        EXIT WHEN FOUND;
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION duetime.xxl_job_withdraw(run_id bigint, held_until timestamptz) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    run duetime.xxl_job_run;
+BEGIN
+    SELECT * INTO run FROM duetime.xxl_job_run WHERE log_id = run_id AND (held AND look_at = held_until) IS TRUE FOR UPDATE;
+    IF FOUND THEN
+        UPDATE duetime.river_job SET report_by = NULL, report_within = NULL WHERE id = run.task_id AND duetime.owns(state, attempted_at, run.started_at);
+        PERFORM duetime.xxl_job_release(run_id);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION duetime.xxl_job_take(max_runs integer, hold interval)
+RETURNS TABLE (log_id bigint, job_id integer, app text, address text, held_until timestamptz, delivered boolean, next_line integer,
+               doubt text, doubted_for bigint, code integer, message text,
+               task_id bigint, started_at timestamptz, age bigint, key text, attempt integer, timeout bigint, unwanted boolean)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+#variable_conflict use_column
+DECLARE
+    real_time timestamptz := clock_timestamp();
+    at        timestamptz := duetime.clock();
+BEGIN
+    SET LOCAL synchronous_commit = off; -- A look that a crash loses is made again.
+    RETURN QUERY
+    WITH taken AS (
+        UPDATE duetime.xxl_job_run SET held = true, look_at = real_time + hold,
+            -- While no node was looking, none was taking callbacks either. That time does not count against the run.
+            doubted_since = CASE WHEN look_at < real_time - hold THEN at ELSE doubted_since END
+        WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM duetime.xxl_job_run WHERE look_at <= real_time ORDER BY look_at LIMIT max_runs FOR UPDATE SKIP LOCKED))
+        RETURNING *)
+    SELECT log_id, job_id, app, address COLLATE "default", look_at, delivered, next_line, doubt,
+           (extract(epoch FROM at - doubted_since) * 1e9)::bigint, code, message,
+           task_id, started_at, (extract(epoch FROM at - started_at) * 1e9)::bigint, coalesce(j.key, '') COLLATE "default", coalesce(j.attempt, 0)::integer,
+           coalesce((j.metadata -> 'timeout_us')::bigint * 1000, 0), (j.metadata ? 'cancel_attempted_at') IS NOT FALSE
+    FROM taken LEFT JOIN LATERAL (
+        SELECT key, attempt, metadata FROM duetime.river_job WHERE id = task_id AND duetime.owns(state, attempted_at, started_at) OFFSET 0) AS j ON true;
+END $$;
+
+CREATE OR REPLACE FUNCTION duetime.xxl_job_put_back(run_id bigint, held_until timestamptz, found_out jsonb, wait interval, outcome jsonb) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    known_code integer := found_out ->> 'code';
+    run        duetime.xxl_job_run;
+BEGIN
+    UPDATE duetime.xxl_job_run SET held = false, delivered = (found_out -> 'delivered')::boolean, next_line = (found_out -> 'next_line')::integer,
+        doubt = found_out ->> 'doubt', doubted_since = CASE doubt WHEN found_out ->> 'doubt' THEN doubted_since ELSE duetime.clock() END,
+        look_at = clock_timestamp() + CASE WHEN code IS DISTINCT FROM known_code THEN interval '0' ELSE wait END
+    WHERE log_id = run_id AND (held AND look_at = held_until) IS TRUE RETURNING * INTO run;
+    IF NOT FOUND THEN
+        RETURN false;
+    ELSIF outcome IS NULL OR run.code IS DISTINCT FROM known_code THEN
+        SET LOCAL synchronous_commit = off;
+        PERFORM duetime.notify('duetime.duty', 'xxl-job runs') WHERE run.code IS DISTINCT FROM known_code;
+    ELSIF duetime.xxl_job_finish(run.task_id, run.started_at, outcome) OR duetime.lease_of(run.task_id, run.started_at) IS NULL THEN
+        PERFORM duetime.xxl_job_release(run_id);
+    END IF;
+    RETURN true;
+END $$;
+
+-- End of the generated part.

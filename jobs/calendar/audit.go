@@ -1,0 +1,54 @@
+package calendar
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/when"
+)
+
+// outline is a calendar as the audit trail shows it.
+type outline struct {
+	Timezone string   `json:"timezone"`
+	Weekdays []string `json:"weekdays"`
+	Closed   []string `json:"closed"`
+	Open     []string `json:"open"`
+	Hours    string   `json:"hours"`
+}
+
+// record adds an entry to the audit trail. A calendar is nil before it is created, and after it is deleted.
+func record(ctx context.Context, tx pgx.Tx, action string, before, after *Spec) error {
+	name := cmp.Or(after, before).Name
+	both, err := json.Marshal([]*outline{outlineOf(before, after), outlineOf(after, before)})
+	if err == nil {
+		err = session.Exec(ctx, tx, `SELECT duetime.record_audit($1, $2, $3, nullif($4::text::jsonb -> 0, 'null'), nullif($4::text::jsonb -> 1, 'null'))`,
+			jobs.CallerFrom(ctx).Name, action, "calendar:"+name, string(both))
+	}
+	if err != nil {
+		return fmt.Errorf("record the change of calendar %q: %w", name, err)
+	}
+	return nil
+}
+
+// outlineOf leaves out the dates that the other has too, so that an edit shows those that it removed and added.
+func outlineOf(s, other *Spec) *outline {
+	if s == nil {
+		return nil
+	}
+	other = cmp.Or(other, new(Spec))
+	return &outline{Timezone: s.Timezone, Weekdays: when.FormatWeekdays(s.Weekdays), Closed: without(s.Closed, other.Closed), Open: without(s.Open, other.Open), Hours: s.Hours}
+}
+
+func without(dates, sorted []string) []string {
+	return slices.DeleteFunc(append([]string{}, dates...), func(date string) bool {
+		_, found := slices.BinarySearch(sorted, date)
+		return found
+	})
+}

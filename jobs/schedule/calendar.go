@@ -1,0 +1,97 @@
+package schedule
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/calendar"
+)
+
+// findCalendar returns nil if there is none of that name. Whether the caller may use it is checked when a schedule is declared.
+func findCalendar(ctx context.Context, db jobs.DB, name string) (*calendar.Calendar, error) {
+	if name == "" {
+		return nil, nil
+	}
+	found, err := calendar.Get(jobs.WithCaller(ctx, jobs.Caller{}), db, name)
+	if missed(err) {
+		return nil, nil
+	}
+	return &found, err
+}
+
+// needCalendar returns the calendar that a caller has named, if any.
+func needCalendar(ctx context.Context, db jobs.DB, name string) (*calendar.Calendar, error) {
+	if name == "" {
+		return nil, nil
+	}
+	if err := jobs.CallerFrom(ctx).Allow("calendar", name); err != nil {
+		return nil, err
+	}
+	found, err := findCalendar(ctx, db, name)
+	if err == nil && found == nil {
+		err = unknownCalendar(name)
+	}
+	return found, err
+}
+
+func unknownCalendar(name string) error {
+	return &jobs.Error{Kind: jobs.ErrInvalid, Code: "unknown_calendar", Field: "calendar", Detail: fmt.Sprintf("no calendar is named %q", name)}
+}
+
+// addCalendars gives the rows their calendars, reading each once.
+func addCalendars(ctx context.Context, db jobs.DB, rows []row) (err error) {
+	read := map[string]*calendar.Calendar{}
+	for i, r := range rows {
+		found, known := read[r.rule.Calendar]
+		if !known {
+			if found, err = findCalendar(ctx, db, r.rule.Calendar); err != nil {
+				return err
+			}
+		}
+		read[r.rule.Calendar], rows[i].calendar = found, found
+	}
+	return nil
+}
+
+// opening returns the first instant from t on at which the calendar is open; ten years on if it finds none.
+func (s series) opening(t time.Time) time.Time {
+	if s.calendar == nil {
+		return t
+	}
+	return cmp.Or(s.calendar.NextOpen(t), t.Add(maxPeriod))
+}
+
+// closing returns the end of the open time that holds t, or ten years on.
+func (s series) closing(t time.Time) (closes time.Time) {
+	if s.calendar != nil {
+		closes = s.calendar.OpenUntil(t)
+	}
+	return cmp.Or(closes, t.Add(maxPeriod))
+}
+
+// waitsFor reports whether an instant in closed time fires at the opening. It need not if that is an instant itself.
+func (s series) waitsFor(opening time.Time) bool {
+	return s.AfterEach > 0 || s.WhenClosed == ClosedNext && (s.over(opening) || !s.from(opening).Equal(opening))
+}
+
+// maxClosures is how many closed times in a row are searched for a firing, which is ten years of nights.
+const maxClosures = 3653
+
+// firings returns when up to count firings are due, from the instant first on, taking the runs of AfterEach to last no time.
+func (s series) firings(first time.Time, count int) []time.Time {
+	times := []time.Time{}
+	for t, closures := first, 0; len(times) < count && !s.over(t) && closures < maxClosures; {
+		switch due := s.opening(t); {
+		case due.Sub(t) == maxPeriod:
+			return times
+		case due.Equal(t) || s.waitsFor(due):
+			times, t, closures = append(times, due.UTC()), s.after(due), 0
+		default:
+			t, closures = s.from(due), closures+1
+		}
+	}
+	return times
+}

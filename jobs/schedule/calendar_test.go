@@ -1,0 +1,146 @@
+package schedule_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/calendar"
+	"github.com/duetime/duetime/jobs/jobstest"
+	"github.com/duetime/duetime/jobs/schedule"
+)
+
+// openFor moves the start to the next midnight in UTC, and has the calendar "c" open for those hours of every day.
+func (w *world) openFor(hours string) {
+	w.Helper()
+	if midnight := w.start.Truncate(24 * hour); !midnight.Equal(w.start) {
+		w.start = midnight.Add(24 * hour)
+		jobstest.Jump(w, w.pool, w.until(-time.Minute))
+	}
+	if _, _, err := calendar.Put(w.ctx, w.pool, calendar.Spec{Name: "c", Hours: hours}); err != nil {
+		w.Fatal(err)
+	}
+}
+
+func TestFiringsInClosedTimeAreSkippedOrPutOffAsThePreviewSays(t *testing.T) {
+	w := newWorld(t)
+	w.openFor("00:00-00:30,02:30-03:30,05:00-06:00")
+	specs := []schedule.Spec{
+		{Name: "skip", Cron: "0 * * * *"},
+		{Name: "next", Cron: "0 * * * *", WhenClosed: schedule.ClosedNext},
+	}
+	previews := map[string][]time.Time{}
+	for _, spec := range specs {
+		spec.Calendar = "c"
+		previews[spec.Name] = w.put(spec).Upcoming(4)
+		if asked := must(schedule.Preview(w.ctx, w.pool, spec, w.start.Add(-time.Second), 4)); !slices.Equal(asked, previews[spec.Name]) {
+			t.Errorf("%s: the preview is %v, and its next times %v", spec.Name, asked, previews[spec.Name])
+		}
+	}
+	w.advanceTo(hour + half)
+	if skip, next := w.get("skip"), w.get("next"); !skip.NextAt.Equal(w.start.Add(3*hour)) || !next.NextAt.Equal(w.start.Add(2*hour+half)) || skip.Health != schedule.Healthy {
+		t.Errorf("in closed time they are %+v and %+v", skip, next)
+	}
+	w.advanceTo(5*hour + half)
+
+	w.wantFirings("skip", "5h0m0s succeeded", "4h0m0s skipped calendar x1", "3h0m0s succeeded", "1h0m0s skipped calendar x2", "0s succeeded")
+	w.wantFirings("next", "5h0m0s succeeded", "4h0m0s skipped calendar x1", "3h0m0s succeeded", "2h0m0s skipped calendar x1", "1h0m0s succeeded", "0s succeeded")
+	for name, preview := range previews {
+		for i, run := range w.runs(name) {
+			if !run.RunAt.Equal(preview[i]) {
+				t.Errorf("firing %d of %s was due at %s, and the preview said %s", i, name, run.RunAt, preview[i])
+			}
+		}
+	}
+}
+
+func TestAfterEachWaitsForTheOpening(t *testing.T) {
+	w := newWorld(t)
+	w.openFor("00:00-00:30,03:00-03:30")
+	w.put(schedule.Spec{AfterEach: hour, StartAt: w.start, Calendar: "c"})
+	w.advanceTo(3*hour + half)
+	w.wantFirings("s", "3h0m0s succeeded", "0s succeeded")
+}
+
+func TestAnOutageMissesOnlyTheFiringsOfOpenTime(t *testing.T) {
+	w := newWorld(t)
+	w.openFor("02:00-04:00")
+	w.put(schedule.Spec{Name: "once", Cron: "0 * * * *", Calendar: "c"})
+	w.put(schedule.Spec{Name: "next", Cron: "0 12 * * *", Calendar: "c", WhenClosed: schedule.ClosedNext, Misfire: schedule.MisfireSkip})
+	w.outageUntil(26*hour + half)
+	w.wantFirings("once", "3h0m0s skipped misfire x2", "2h0m0s succeeded", "0s skipped calendar x24")
+	w.wantFirings("next", "12h0m0s skipped misfire x1")
+}
+
+func TestARetryKeepsToTheSchedulesCalendarAndARunByHandDoesNot(t *testing.T) {
+	w := newWorld(t)
+	w.openFor("00:00-00:30,05:00-06:00")
+	w.work = func(context.Context, jobs.Task[string]) error { return jobs.RetryAfter(hour, errors.New("broken")) }
+	w.put(schedule.Spec{Cron: "0 0 * * *", Calendar: "c", Overlap: schedule.OverlapAllow})
+	w.advanceTo(2 * hour)
+	w.mend()
+	must(schedule.RunNow(w.ctx, w.pool, "s"))
+	w.advanceTo(3 * hour)
+	if runs := w.runs("s"); runs[0].Attempts != 1 || !runs[0].RunAt.Equal(w.start.Add(5*hour)) || runs[1].State != jobs.Succeeded {
+		t.Errorf("its runs are %+v", runs)
+	}
+}
+
+func TestAnEditOfTheCalendarMovesAFiringThatWaitsForItsOpening(t *testing.T) {
+	w := newWorld(t)
+	w.openFor("20:00-21:00")
+	w.put(schedule.Spec{Cron: "0 0 * * *", Calendar: "c", WhenClosed: schedule.ClosedNext})
+	w.advanceTo(hour)
+	w.openFor("02:00-03:00")
+	w.advanceTo(2*hour + half)
+	w.wantFirings("s", "0s succeeded")
+}
+
+func TestAChildHeedsItsOwnCalendar(t *testing.T) {
+	w := newWorld(t)
+	w.openFor("02:00-03:00")
+	w.put(schedule.Spec{Name: "skip", Manual: true, Calendar: "c"})
+	w.put(schedule.Spec{Name: "next", Manual: true, Calendar: "c", WhenClosed: schedule.ClosedNext})
+	w.put(schedule.Spec{Cron: "0 0 * * *", Children: []string{"skip", "next"}})
+	w.advanceTo(hour)
+	w.wantFirings("skip", "0s skipped calendar x1")
+	if task := w.runs("next")[0]; task.State != jobs.Pending || !task.RunAt.Equal(w.start.Add(2*hour)) {
+		t.Errorf("the child that is put off is %+v", task)
+	}
+}
+
+func TestAScheduleNeedsACalendarThatExistsAndIsOpenAtSomeFiring(t *testing.T) {
+	w := newWorld(t)
+	w.openFor("09:00-18:00")
+	task := must(sweep.Spec(""))
+	w.put(schedule.Spec{Name: "x:old", Cron: "0 3 * * *"})
+	for field, specs := range map[string][]schedule.Spec{
+		"calendar": {
+			{Name: "x:s", Cron: "0 9 * * *", Calendar: "nobody", Task: task},
+			{Name: "x:s", Cron: "0 3 * * *", Calendar: "c", Task: task},
+			{Name: "x:old", Cron: "0 3 * * *", Calendar: "c", Task: task},
+		},
+		"task.calendar": {{Name: "x:s", Cron: "0 9 * * *", Task: task.With(jobs.Calendar("nobody"))}},
+		"when_closed": {
+			{Name: "x:s", Cron: "0 9 * * *", WhenClosed: schedule.ClosedNext, Task: task},
+			{Name: "x:s", Cron: "0 9 * * *", Calendar: "c", WhenClosed: "wait", Task: task},
+		},
+	} {
+		for _, spec := range specs {
+			if _, _, err := schedule.Put(w.ctx, w.pool, spec); fieldOf(err) != field {
+				t.Errorf("%+v: %v, want %s refused", spec, err, field)
+			}
+		}
+	}
+	sound := schedule.Spec{Name: "x:s", Cron: "0 9 * * *", Calendar: "c", Task: task}
+	if _, _, err := schedule.Put(jobs.WithCaller(w.ctx, jobs.Caller{KeyPrefix: "x:"}), w.pool, sound); !errors.Is(err, jobs.ErrForbidden) {
+		t.Errorf("a calendar outside the caller's prefix: %v", err)
+	}
+	w.put(sound)
+	if _, err := calendar.Delete(w.ctx, w.pool, "c"); !errors.Is(err, jobs.ErrConflict) {
+		t.Errorf("deleting the calendar of a schedule: %v", err)
+	}
+}

@@ -1,0 +1,147 @@
+package schedule_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/schedule"
+)
+
+func TestAManualScheduleFiresOnlyWhenAskedAndTakesAPayload(t *testing.T) {
+	w := newWorld(t)
+	w.put(schedule.Spec{Every: hour, StartAt: w.start})
+	if info := w.put(schedule.Spec{Manual: true, Description: "结算", Task: must(sweep.Spec("usual"))}); info.Ended || !info.NextAt.IsZero() || info.Description != "结算" {
+		t.Errorf("it is %+v", info)
+	}
+	w.advanceTo(half)
+	w.wantFirings("s")
+
+	must(schedule.RunEdited(w.ctx, w.pool, "s", func(task jobs.Info) (jobs.Content, error) {
+		task.RawPayload = json.RawMessage(`"special"`)
+		return task.Content, nil
+	}))
+	must(schedule.RunNow(w.ctx, w.pool, "s"))
+	w.advanceTo(hour + half)
+	runs := w.runs("s")
+	if len(runs) != 2 || string(runs[0].RawPayload) != `"special"` || string(runs[1].RawPayload) != `"usual"` || runs[1].State != jobs.Succeeded {
+		t.Errorf("its runs are %+v", runs)
+	}
+	if info := w.put(schedule.Spec{Every: hour, StartAt: w.start}); !info.NextAt.Equal(w.start.Add(2 * hour)) {
+		t.Errorf("once it has a rate again, it is next at %s", info.NextAt)
+	}
+}
+
+func TestChildrenAndTheirChildrenFireOnceAfterEachSuccessInACluster(t *testing.T) {
+	w := newWorld(t)
+	w.startNodes(2)
+	w.put(schedule.Spec{Name: "grandchild", Manual: true, Overlap: schedule.OverlapQueue})
+	w.put(schedule.Spec{Name: "a", Every: hour, Paused: true, Overlap: schedule.OverlapQueue, Children: []string{"grandchild"}})
+	w.put(schedule.Spec{Name: "b", Manual: true, Overlap: schedule.OverlapQueue, Children: []string{"grandchild"}})
+	w.put(schedule.Spec{Name: "parent", Manual: true, Shards: 3, Overlap: schedule.OverlapAllow, Children: []string{"a", "b"}})
+	for range 4 {
+		must(schedule.RunNow(w.ctx, w.pool, "parent"))
+	}
+	w.await("all have run", func() bool {
+		var busy bool
+		err := w.pool.QueryRow(w.ctx, `
+			SELECT EXISTS (SELECT FROM duetime.child_firing) OR EXISTS (SELECT FROM duetime.river_job WHERE finalized_at IS NULL)`).Scan(&busy)
+		return err == nil && !busy
+	})
+	for name, want := range map[string]int{"a": 4, "b": 4, "grandchild": 8} {
+		firings := w.firings(name)
+		if len(firings) != want || slices.ContainsFunc(firings, func(f schedule.Firing) bool { return f.Origin != schedule.ByParent || f.State != jobs.Succeeded }) {
+			t.Errorf("%s fired as %+v, want %d times", name, firings, want)
+		}
+	}
+	if by := w.runs("a")[0].CreatedBy; by != "schedule:parent" {
+		t.Errorf("a child's task was created by %q", by)
+	}
+}
+
+func TestAChildIsSkippedIfAShardFailsOrItIsStillBusy(t *testing.T) {
+	w := newWorld(t)
+	w.work = func(_ context.Context, t jobs.Task[string]) error {
+		if t.Shard.Index == 1 && t.RunAt.Equal(w.start) {
+			return jobs.Fatal(errors.New("broken"))
+		}
+		return nil
+	}
+	w.put(schedule.Spec{Name: "child", Manual: true, Task: must(stuck.Spec(""))})
+	w.put(schedule.Spec{Every: hour, StartAt: w.start, Shards: 2, Children: []string{"child"}})
+	w.advanceTo(2*hour + half)
+	w.wantFirings("child", "2h0m0s skipped overlap x1", "1h0m0s pending", "0s skipped parent x1")
+}
+
+func TestAChildThatCannotBeFiredWaitsWithItsErrorAndStopsNoOther(t *testing.T) {
+	w := newWorld(t)
+	plain := w.ctx
+	sealing := jobs.WithKeyring(plain, must(jobs.NewKeyring(strings.Repeat("ab", 32))))
+	w.ctx = sealing
+	w.put(schedule.Spec{Name: "sealed", Manual: true})
+	w.ctx = plain
+	w.put(schedule.Spec{Name: "sound", Manual: true})
+	w.put(schedule.Spec{Every: 24 * hour, StartAt: w.start, Children: []string{"sealed", "sound"}})
+	w.outageUntil(time.Second)
+	if w.wantFirings("sound", "0s succeeded"); w.get("sealed").Health != schedule.Stuck {
+		t.Errorf("the sealed child is %+v", w.get("sealed"))
+	}
+	w.ctx = sealing
+	w.outageUntil(hour)
+	if w.wantFirings("sealed", "1h0m0s succeeded"); w.get("sealed").Health != schedule.Healthy {
+		t.Errorf("with the key it is %+v", w.get("sealed"))
+	}
+}
+
+func TestChildrenMustExistFormNoLoopAndOutliveTheirParents(t *testing.T) {
+	w := newWorld(t)
+	w.put(schedule.Spec{Name: "x:c", Manual: true})
+	w.put(schedule.Spec{Name: "b", Manual: true, Children: []string{"x:c"}})
+	w.put(schedule.Spec{Name: "a", Manual: true, Children: []string{"b"}})
+	confined := jobs.WithCaller(w.ctx, jobs.Caller{KeyPrefix: "x:"})
+	for _, c := range []struct {
+		ctx      context.Context
+		children []string
+		want     string
+	}{
+		{w.ctx, []string{"a"}, "leads back"},
+		{w.ctx, []string{"x:c"}, "itself"},
+		{w.ctx, []string{"nobody"}, "declare the children first"},
+		{confined, []string{"a"}, "confined"},
+	} {
+		_, _, err := schedule.Put(c.ctx, w.pool, schedule.Spec{Name: "x:c", Manual: true, Task: must(sweep.Spec("")), Children: c.children})
+		if fieldOf(err) != "children" || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%q: %v, want %q", c.children, err, c.want)
+		}
+	}
+
+	if _, err := schedule.Delete(w.ctx, w.pool, "x:c"); !errors.Is(err, jobs.ErrConflict) || !strings.Contains(err.Error(), `"b"`) {
+		t.Errorf("deleting a child: %v", err)
+	}
+	if _, err := schedule.Delete(confined, w.pool, "x:c"); !errors.Is(err, jobs.ErrConflict) || strings.Contains(err.Error(), `"b"`) {
+		t.Errorf("a confined caller is told: %v", err)
+	}
+	for _, name := range []string{"a", "b", "x:c"} {
+		must(schedule.Delete(w.ctx, w.pool, name))
+	}
+}
+
+func TestShardsByInstanceAreOneForEachLivingExecutor(t *testing.T) {
+	w := newWorld(t)
+	w.exec(`INSERT INTO duetime.xxl_job_address (app, listed, address, heard_at) SELECT 'shop', true, 'http://' || n, now() FROM generate_series(1, 3) AS n`)
+	for app, want := range map[string]int{"shop": 3, "nobody": 1} {
+		task := must(jobs.Define[map[string]string]("xxl-job").Spec(map[string]string{"app": app}))
+		w.put(schedule.Spec{Name: app, Manual: true, Shards: schedule.PerInstance, Task: task})
+		if made := must(schedule.RunNow(w.ctx, w.pool, app)); len(made) != want || made[want-1].Shard != (jobs.Shard{Index: want - 1, Count: want}) {
+			t.Errorf("%s has the shards %+v, want %d", app, made, want)
+		}
+	}
+	if _, _, err := schedule.Put(w.ctx, w.pool, schedule.Spec{Name: "s", Manual: true, Shards: schedule.PerInstance, Task: must(sweep.Spec(""))}); fieldOf(err) != "shards" {
+		t.Errorf("with another executor: %v", err)
+	}
+}
