@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -166,4 +167,44 @@ func TestAnAlertThatAnotherNodeLeftInAPausedQueueGoesOut(t *testing.T) {
 	s.call("POST /v1/tasks", `{"key": "duetime:alert:pretended", "url": %q}`, chat.URL).is(201)
 	s.await(s.addReleasedAlert(chat.URL, jobs.Due{}), "state", "succeeded").is(200, "queue", "duetime-alerts")
 	s.get("/v1/tasks/duetime:alert:pretended").is(200, "state", "pending", "queue", "webhook")
+}
+
+func TestAChatServicesRefusalFailsTheAttemptAndTheRetryIsSignedAnew(t *testing.T) {
+	t.Parallel()
+	var calls atomic.Int32
+	chat := receive(t, func(w http.ResponseWriter, r *http.Request) {
+		if calls.Add(1) == 1 {
+			fmt.Fprintf(w, `{"errcode": 310000, "errmsg": "sign not match for %s"}`, r.RequestURI)
+		} else {
+			fmt.Fprint(w, `{"errcode": 0, "errmsg": "ok"}`)
+		}
+	})
+	s := start(t, alerting(app.Config{AlertFormat: "dingtalk", AlertSecret: "s3cret-of-the-robot"}, chat.URL+alertPath))
+	s.fallBehind()
+	first := chat.next()
+	equal(t, "the body's start", first.body[:66], `{"msgtype":"text","text":{"content":"duetime: 1 queue fell behind\`)
+
+	var key string
+	waitFor(t, "the refusal", func() bool {
+		task := s.get("/v1/tasks?key_prefix=duetime:alert:")
+		key = task.at("items.0.key")
+		return strings.Contains(task.at("items.0.last_error"), "the code 310000: sign not match")
+	})
+	s.call("POST /v1/tasks/"+key+"/run", "").is(200)
+	equal(t, "the reuse of a signature", chat.next().URL.Query().Get("sign") == first.URL.Query().Get("sign"), false)
+	s.await(key, "state", "succeeded")
+	var stored string
+	if err := s.Pool().QueryRow(t.Context(), `SELECT concat(j, a) FROM duetime.river_job j, duetime.attempt a WHERE key = $1 AND a.outcome = 'failed'`, key).Scan(&stored); err != nil {
+		t.Fatal(err)
+	}
+	equal(t, "the presence of a secret in the database or the log", strings.Contains(stored+s.log.String(), "s3cret"), false)
+	s.call("POST /v1/tasks", `{"executor": "duetime-alerts", "payload": {"text": "hello"}}`).is(422)
+}
+
+func TestANodeWarnsOfAlertMailThatNobodyCanSend(t *testing.T) {
+	t.Parallel()
+	s := start(t, app.Config{})
+	s.call("PUT /v1/schedules/s", `{"manual": true, "alert_email": "ann@example.com", "task": {"url": "http://127.0.0.1/"}}`).is(201)
+	s = s.restart(s.config)
+	waitFor(t, "the warning", func() bool { return strings.Contains(s.log.String(), "no node can send mail") })
 }

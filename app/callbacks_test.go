@@ -189,7 +189,9 @@ func TestAnAsyncCallbackRunsUntilItReportsEvenAcrossARestart(t *testing.T) {
 	worker.call(first, `{"state": "succeeded"}`).is(409, "code", "attempt_over")
 	worker.call(second, `{"state": "succeeded"}`).is(200, "state", "succeeded")
 	s.get("/v1/tasks/k/attempts").is(200, "items.0.error", "disk full", "items.1.outcome", "succeeded")
-	s.get("/v1/tasks/k/log").is(200).says("halfway", "40")
+	if log := s.get("/v1/tasks/k/log").is(200).says("halfway").body; strings.Contains(log, "event: progress") {
+		t.Errorf("the second attempt has the progress of the first:\n%s", log)
+	}
 }
 
 func TestAnAsyncCallbackIsToldToStopAndFailsBySilence(t *testing.T) {

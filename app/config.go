@@ -62,9 +62,13 @@ type Config struct {
 
 	FunctionsDatabaseURL string `name:"functions-database-url" env:"DUETIME_FUNCTIONS_DATABASE_URL" group:"Functions" placeholder:"URL" help:"The role that functions' sql runs as, in the same database. The private one needs none."`
 
+	XXLJobToken string `name:"xxl-job-token" env:"DUETIME_XXL_JOB_TOKEN" group:"xxl-job" placeholder:"TOKEN" help:"Makes duetime the admin of the xxl-job executors that have this accessToken."`
+
 	SMTPURL     string        `name:"smtp-url" env:"DUETIME_SMTP_URL" group:"Mail and alerts" placeholder:"URL" help:"Turns the email executor on: smtp://user:password@host:587 or smtps://…, perhaps with ?ca=FILE or ?auth=plain."`
 	MailFrom    string        `env:"DUETIME_MAIL_FROM" group:"Mail and alerts" placeholder:"ADDRESS" help:"The sender of all mail."`
-	AlertURL    string        `name:"alert-url" env:"DUETIME_ALERT_URL" group:"Mail and alerts" placeholder:"URL" help:"Is called when tasks fail for good, a queue falls behind or a node dies."`
+	AlertURL    string        `name:"alert-url" env:"DUETIME_ALERT_URL" group:"Mail and alerts" placeholder:"URL" help:"Is called when tasks fail for good, a schedule skips firings, a queue falls behind or a node dies."`
+	AlertFormat string        `env:"DUETIME_ALERT_FORMAT" group:"Mail and alerts" placeholder:"NAME" help:"json, slack, discord, teams, dingtalk, feishu or wecom. Default: by the URL's host, else json."`
+	AlertSecret string        `env:"DUETIME_ALERT_SECRET" group:"Mail and alerts" placeholder:"SECRET" help:"Signs the alerts to DingTalk or Feishu."`
 	AlertEmail  string        `env:"DUETIME_ALERT_EMAIL" group:"Mail and alerts" placeholder:"ADDRESSES" help:"Get the same by mail."`
 	AlertBehind time.Duration `env:"DUETIME_ALERT_BEHIND" group:"Mail and alerts" placeholder:"1m" help:"How long a queue's oldest task may be overdue."`
 	AlertEvery  time.Duration `env:"DUETIME_ALERT_EVERY" group:"Mail and alerts" placeholder:"1m" help:"The least time between two alerts of a kind."`

@@ -14,17 +14,15 @@ import (
 )
 
 // addFunctions has the runner run the stored functions.
-func (s *Server) addFunctions(ctx context.Context, runner *jobs.Runner) error {
+func (s *Server) addFunctions(ctx context.Context, runner *jobs.Runner) (err error) {
 	c := s.config
 	url := strings.TrimSpace(c.FunctionsDatabaseURL)
-	policy, err := egress.Configured(c.WebhookAllow, c.WebhookDeny)
-	if err == nil && url == "" && s.db.private != nil {
-		url, err = engine.MakeRole(ctx, s.db.private.URL())
+	if url == "" && s.db.private != nil {
+		if url, err = engine.MakeRole(ctx, s.db.private.URL()); err != nil {
+			return err
+		}
 	}
-	if err != nil {
-		return err
-	}
-	transport := egress.NewTransport(policy, c.callbackCAs, functions.DefaultConcurrency)
+	transport := egress.NewTransport(c.addresses, c.callbackCAs, functions.DefaultConcurrency)
 	s.functions, err = engine.New(ctx, engine.Config{
 		Pool: s.db.pool, Model: s.db.plain, DatabaseURL: url, Transport: transport,
 		Tokens: s.tokens, Rules: request.Rules{Zone: c.zone}, TicketKey: s.reports.Key, Lease: cmp.Or(c.Lease, 6*time.Second),

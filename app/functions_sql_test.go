@@ -111,7 +111,6 @@ func TestValuesAreParametersAndKeepTheirDigits(t *testing.T) {
 	s.once("f", `{"id": 9007199254740993, "text": `+text+`}`).is(200, "result", `[2,"bigint",true,{"id":9007199254740993,"small":2,"sum":"12345678901234567890.10","text":`+text+
 		`,"empty":"","none":null,"yes":true,"at":"1970-01-01T00:00:01.500Z","day":"2027-01-02","object":{"id":9007199254740993},"list":[9007199254740993,"a"],`+
 		`"texts":[[`+text+`,null],["NULL","{}"]],"bytes":"00ff","half":0.5,"nothing":[]}]`)
-	s.saveAndRun(ticks(`for (;;) await sql‹SELECT›`), `"timeout": "2m"`).says("an attempt may run 10000 statements")
 }
 
 func TestCodeLeavesNothingOnItsConnection(t *testing.T) {

@@ -26,6 +26,9 @@ import (
 // patience is how long a test waits for what must happen. It measures nothing.
 const patience = time.Minute
 
+// shortLease is for a test that waits for the rescuer, which starts work after half a lease.
+const shortLease = 3 * time.Second
+
 func TestMain(m *testing.M) {
 	gin.SetMode(gin.TestMode)
 	os.Exit(m.Run())

@@ -3,6 +3,7 @@ package app
 import (
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -66,10 +67,25 @@ func LocalURL(address string, tls bool) string {
 	return "http://" + address
 }
 
+// startingPage stands in for the console, which needs the database to start. It loads itself again.
+const startingPage = `<!doctype html>
+<meta name="viewport" content="width=device-width, initial-scale=1"><meta name="color-scheme" content="light dark">
+<meta http-equiv="refresh" content="2"><link rel="icon" href="data:,"><title>duetime</title>
+<h1>duetime</h1>
+<p lang="en">The server is waiting for its database. This page will open as soon as that answers.
+<p lang="zh-Hans">服务器正在等待数据库。数据库恢复后，本页会自动打开。
+`
+
 func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch routes := f.routes.Load(); {
 	case routes == nil && r.URL.Path == "/healthz":
 		healthy(w, r)
+	case routes == nil && strings.Contains(r.Header.Get("Accept"), "text/html"):
+		w.Header().Set("Content-Type", "text/html; charset=utf-8")
+		w.Header().Set("Cache-Control", "no-store")
+		w.Header().Set("Retry-After", "1")
+		w.WriteHeader(http.StatusServiceUnavailable)
+		_, _ = io.WriteString(w, startingPage)
 	case routes == nil:
 		handlers.Unavailable(w, "the server is starting, or waiting for its database")
 	case f.prefix != "" && strings.HasPrefix(r.URL.Path, f.prefix+"/"): // The proxy has left it on.

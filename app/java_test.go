@@ -21,6 +21,7 @@ func TestTheJavaClient(t *testing.T) {
 	ok(t, err)
 	s := start(t, app.Config{})
 	s.call("PUT /v1/endpoints/partner", `{"url": "https://partner.example/hooks"}`).is(201)
+	s.call("PUT /v1/calendars/mondays", `{"weekdays": ["mon"]}`).is(201)
 	url, err := jvm.URL(s.roleURL())
 	ok(t, err)
 	run := func(t *testing.T, class string, args ...string) string {

@@ -31,7 +31,7 @@ func TestAQueueIsMadeWorkedAndDeletedWithNoRestart(t *testing.T) {
 
 func TestATaskThatCommitsIntoADeletedQueueStillRuns(t *testing.T) {
 	t.Parallel()
-	s, receiver := start(t, app.Config{}), receive(t, nil)
+	s, receiver := start(t, app.Config{Lease: shortLease}), receive(t, nil)
 	s.call("PUT /v1/queues/reports", "").is(201)
 	slow := s.session()
 	slow.value(`BEGIN; SELECT duetime.schedule('k', url => $1, queue => 'reports')`, receiver.URL)

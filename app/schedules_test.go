@@ -61,3 +61,46 @@ func TestAFailureRaisesAnAlertByCallback(t *testing.T) {
 	answer{t: t, to: "the alert", body: operators.next().body}.is(0, "alert", "tasks_failed", "count", "1", "failures.0.key", "doomed")
 	s.call("POST /v1/tasks", `{"executor": "email"}`).is(422, "code", "unknown_executor")
 }
+
+func TestAManualScheduleRunsWithAPayloadAndFiresItsChild(t *testing.T) {
+	t.Parallel()
+	s, hook := start(t, app.Config{}), receive(t, nil)
+	s.call("PUT /v1/schedules/child", `{"manual": true, "task": {"url": %q, "payload": "child"}}`, hook.URL).is(201, "ended", "false", "next_at", "null")
+	s.call("PUT /v1/schedules/parent", `{"manual": true, "description": "日结", "children": ["child"], "task": {"url": %q, "body": "usual"}}`, hook.URL).
+		is(201, "description", "日结", "children.0", "child", "health", "ok")
+	s.call("POST /v1/schedules/parent/run", `{"payload": {"day":  "2027-01-01"}}`).is(200)
+	equal(t, "the parent's body", hook.next().body, `{"day":  "2027-01-01"}`)
+	equal(t, "the child's body", hook.next().body, `"child"`)
+	s.call("POST /v1/schedules/parent/run", "").is(200)
+	equal(t, "the body of a plain run", hook.next().body, "usual")
+	s.get("/v1/schedules/parent/firings").is(200, "items.#", "2", "items.1.state", "succeeded", "items.1.origin", "manual", "items.1.cause", "null")
+
+	s.call("DELETE /v1/schedules/child", "").is(409, "code", "schedule_in_use")
+	s.call("POST /v1/schedules/parent/run", `{"url": "http://127.0.0.1/"}`).is(422)
+	s.call("PUT /v1/schedules/x", `{"manual": true, "cron": "@daily", "task": {"url": %q}}`, hook.URL).is(422)
+	s.call("PUT /v1/schedules/x", `{"manual": true, "children": ["a\nb"], "task": {"url": %q}}`, hook.URL).is(422).says("children")
+	s.call("PUT /v1/schedules/x", `{"manual": true, "alert_email": "nobody", "task": {"url": %q}}`, hook.URL).is(422).says("alert_email")
+	confined := s.as(s.call("POST /v1/tokens", `{"name": "x", "scope": "write", "key_prefix": "x"}`).is(201).at("token"))
+	confined.call("PUT /v1/schedules/x", `{"manual": true, "alert_email": "a@example.com", "task": {"url": %q}}`, hook.URL).is(403)
+}
+
+func TestAMendedURLIsCalledAtTheNextFiringAndTheFailureIsShownAndAlerted(t *testing.T) {
+	t.Parallel()
+	mended, chat := receive(t, nil), receive(t, nil)
+	broken := receive(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Retry-After", "20000")
+		w.WriteHeader(http.StatusBadGateway)
+	})
+	s := start(t, app.Config{AlertURL: chat.URL, AlertEvery: 50 * time.Millisecond, AlertBehind: 24 * time.Hour})
+	const declaration = `{"every": "1h", "task": {"url": %q}}`
+	s.call("PUT /v1/schedules/sweep", declaration, broken.URL).is(201)
+	waitFor(t, "it to show as failing", func() bool { return s.get("/v1/schedules").at("items.0.health") == "failing" })
+	s.call("PUT /v1/schedules/sweep", declaration, mended.URL).is(200, "last_error", "the receiver answered 502 Bad Gateway")
+
+	jobstest.Jump(t, s.Pool(), 3*time.Hour+30*time.Minute)
+	mended.next()
+	s.get("/v1/schedules/sweep/firings").is(200, "items.0.state", "skipped", "items.0.reason", "misfire", "items.0.count", "2", "items.2.state", "failed")
+	s.get("/metrics").says(`duetime_schedule_skipped_firings{reason="misfire"} 2`, `duetime_schedule_skipped_firings{reason="overlap"} 0`)
+	alerts := answer{t: t, body: chat.next().body + chat.next().body}
+	alerts.says(`"alert":"firings_skipped"`, `"name":"sweep","count":2`, `"alert":"tasks_failed"`, "next firing was due: the receiver answered 502")
+}

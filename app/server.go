@@ -9,9 +9,11 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/duetime/duetime/app/internal/alerts"
 	"github.com/duetime/duetime/app/internal/tracing"
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/internal/functions/engine"
+	"github.com/duetime/duetime/internal/xxljob/admin"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/webhook"
 )
@@ -25,7 +27,9 @@ type Server struct {
 	runner     *jobs.Runner
 	tokens     *tokens.Store
 	functions  *engine.Engine
+	xxlJob     *admin.Admin // nil while it is off
 	reports    webhook.Reports
+	alerts     *alerts.Watcher
 	tracer     *tracing.Tracer // nil while tracing is off
 	generated  string          // the admin token, if this start made it
 

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/duetime/duetime/internal/egress"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/when"
 )
@@ -24,18 +25,20 @@ type settings struct {
 	keyring     *jobs.Keyring
 	serverTLS   *tls.Config
 	callbackCAs *x509.CertPool
-	prefix      string // the path of PublicURL
+	addresses   egress.Policy // that callbacks, functions, alerts and xxl-job may reach
+	prefix      string        // the path of PublicURL
 }
 
 // read finds every mistake that it can before anything is started.
 func (c Config) read() (settings, error) {
 	c.Role, c.Listen, c.Token = cmp.Or(c.Role, RoleAll), cmp.Or(c.Listen, DefaultListen), strings.TrimSpace(c.Token)
 	c.PublicURL = strings.TrimRight(strings.TrimSpace(c.PublicURL), "/")
+	c.XXLJobToken = strings.TrimSpace(c.XXLJobToken)
 	s := settings{Config: c}
-	err := errors.Join(s.checkRole(), s.readLogger(), s.readZone(), s.readKeyring(), s.readTLS(), s.readCallbackCAs(), s.readPrefix())
+	err := errors.Join(s.checkRole(), s.readLogger(), s.readZone(), s.readKeyring(), s.readTLS(), s.readCallbackCAs(), s.readAddresses(), s.readPrefix())
 	if err == nil {
 		s.warnOfWebhookSecrets()
-		s.warnOfShortToken()
+		s.warnOfShortTokens()
 	}
 	return s, err
 }
@@ -53,9 +56,13 @@ func (s *settings) warnOfWebhookSecrets() {
 	}
 }
 
-func (s *settings) warnOfShortToken() {
+func (s *settings) warnOfShortTokens() {
 	if s.Token != "" && len(s.Token) < 16 {
 		s.Logger.Warn("DUETIME_TOKEN is shorter than 16 characters, so it may be guessed: make one with `openssl rand -hex 32`")
+	}
+	if s.XXLJobToken != "" && len(s.XXLJobToken) < 16 { // as xxl-job's own default is
+		s.Logger.Warn("DUETIME_XXL_JOB_TOKEN is shorter than 16 characters, and whoever guesses it can run code on the executors: " +
+			"make one with `openssl rand -hex 32`")
 	}
 }
 
@@ -131,6 +138,11 @@ func (s *settings) readCallbackCAs() error {
 		err = fmt.Errorf("%s holds no PEM certificate", s.WebhookCA)
 	}
 	return named("DUETIME_WEBHOOK_CA", err)
+}
+
+func (s *settings) readAddresses() (err error) {
+	s.addresses, err = egress.Configured(s.WebhookAllow, s.WebhookDeny)
+	return named("DUETIME_WEBHOOK_ALLOW and DUETIME_WEBHOOK_DENY", err)
 }
 
 func (s *settings) readPrefix() error {

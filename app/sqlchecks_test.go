@@ -16,6 +16,7 @@ func TestSQLAndHTTPAcceptAndRefuseTheSameTasks(t *testing.T) {
 	s := start(t, app.Config{Role: app.RoleAPI})
 	service := s.session()
 	s.call("PUT /v1/endpoints/p", `{"url": "http://shop.example/"}`).is(201)
+	s.call("PUT /v1/calendars/c", `{"weekdays": ["mon"]}`).is(201)
 	const endpoint = `"url": null, "endpoint": "p", `
 	const stored = `SELECT args - 'key', envelope::jsonb, metadata - 'created_by' FROM duetime.river_job WHERE key = $1`
 	for i, c := range []struct{ members, refused string }{
@@ -48,6 +49,11 @@ func TestSQLAndHTTPAcceptAndRefuseTheSameTasks(t *testing.T) {
 		{endpoint + `"path": "a/..%2Fb"`, "path"}, {endpoint + `"path": "a\\..\\b"`, "path"}, {endpoint + `"path": "/%252e%252e/"`, "path"},
 		{endpoint + `"path": "/..;/b"`, "path"}, {endpoint + `"path": "//other.example"`, "path"}, {endpoint + `"path": "https://other.example"`, "path"},
 		{endpoint + `"path": "/a#b"`, "path"}, {endpoint + `"path": "/50%"`, "path"},
+		{`"calendar": "c", "serial": "s"`, ""}, {`"calendar": "none"`, "calendar"}, {`"calendar": "a\tb"`, "calendar"},
+		{`"calendar": "c", "working_days": 0`, ""}, {`"calendar": "c", "working_days": 7`, ""}, {`"working_days": 7`, "working_days"},
+		{`"calendar": "c", "working_days": -1`, "working_days"}, {`"calendar": "c", "working_days": 1001`, "working_days"},
+		{`"calendar": "c", "working_days": 1000`, "calendar"}, {`"calendar": "c", "working_days": 1, "delay": "1h"`, "working_days"},
+		{`"calendar": "c", "working_days": 1, "run_at": "2030-01-01T00:00:00Z"`, "working_days"},
 	} {
 		task := map[string]json.RawMessage{"url": []byte(`"http://shop.example/"`)}
 		ok(t, json.Unmarshal([]byte("{"+c.members+"}"), &task))

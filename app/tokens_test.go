@@ -43,6 +43,10 @@ func TestEveryRouteHoldsItsCallerToScopeAndPrefix(t *testing.T) {
 	if err := json.Unmarshal([]byte(s.as("").get("/openapi.json").is(200, "openapi", "3.1.0").body), &document); err != nil || len(document.Paths) < 20 {
 		t.Fatalf("the document has %d paths: %v", len(document.Paths), err)
 	}
+	// These two hold each thing to the need of its own route: see apply_test.go.
+	if document.Paths["/v1/apply"] == nil || document.Paths["/v1/dump"] == nil {
+		t.Error("the document lacks apply or dump")
+	}
 	for path, methods := range document.Paths {
 		noun := strings.Split(path, "/")[min(2, strings.Count(path, "/"))]
 		if noun == "reports" {
@@ -51,9 +55,10 @@ func TestEveryRouteHoldsItsCallerToScopeAndPrefix(t *testing.T) {
 		for method := range methods {
 			route := strings.ToUpper(method) + " " + regexp.MustCompile(`\{\w+\}`).ReplaceAllString(path, "x")
 			reads := method == "get"
-			adminOnly := noun == "tokens" || noun == "webhook-secret" || noun == "audit" || noun == "secrets" ||
-				slices.Contains([]string{"queues", "endpoints", "functions"}, noun) && !reads
-			clusterWide := adminOnly || slices.Contains([]string{"queues", "nodes", "stats", "orders", "products"}, noun)
+			adminOnly := noun == "tokens" || noun == "webhook-secret" || noun == "audit" || noun == "secrets" || noun == "alerts" ||
+				strings.HasPrefix(path, "/v1/xxl-job/scripts") ||
+				slices.Contains([]string{"queues", "endpoints", "calendars", "functions", "xxl-job"}, noun) && !reads
+			clusterWide := adminOnly || slices.Contains([]string{"queues", "nodes", "stats", "orders", "products", "xxl-job"}, noun)
 			// All prefixes share a group or an executor, and reach only their own tasks in it.
 			foreignKey := strings.Contains(path, "{") && noun != "groups" && noun != "executors" && (reads || method == "delete" || method == "post")
 

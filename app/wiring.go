@@ -5,7 +5,6 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/duetime/duetime/app/internal/alerts"
 	"github.com/duetime/duetime/app/internal/metrics"
 	"github.com/duetime/duetime/app/internal/tracing"
 	"github.com/duetime/duetime/app/orders"
@@ -13,6 +12,7 @@ import (
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/db"
 	"github.com/duetime/duetime/handlers"
+	"github.com/duetime/duetime/internal/xxljob/admin"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/schedule"
 	"github.com/duetime/duetime/jobs/stats"
@@ -84,14 +84,16 @@ func (s *Server) newRunner(ctx context.Context) (*jobs.Runner, error) {
 	if err := s.addFunctions(ctx, runner); err != nil {
 		return nil, err
 	}
+	if err := s.addXXLJob(ctx, runner); err != nil {
+		return nil, err
+	}
 	if !c.NoOrders {
 		orders.Handle(runner)
 	}
 	if c.Setup != nil {
 		c.Setup(runner)
 	}
-	alerts.WarnOfUnworkedQueues(runner, c.Logger)
-	return runner, alerts.Watch(runner, alerts.Config{URL: c.AlertURL, Email: c.AlertEmail, Behind: c.AlertBehind, Every: c.AlertEvery})
+	return runner, s.addAlerts(runner)
 }
 
 // trace turns tracing on, if the environment names a collector.
@@ -121,7 +123,7 @@ func (s *Server) newRoutes(runner *jobs.Runner) (http.Handler, error) {
 	api := handlers.New(handlers.Config{
 		Pool: s.db.pool, Tokens: s.tokens, Rules: rules, Shop: shop, Keyring: c.keyring,
 		WebhookSecrets: c.WebhookSecret, Reports: s.reports, Stopping: s.stopping, Functions: s.functions, Logger: c.Logger,
-		Listen: cmp.Or(s.listenPool, s.db.plain), NoListen: c.DatabaseListenURL == "off",
+		Listen: cmp.Or(s.listenPool, s.db.plain), NoListen: c.DatabaseListenURL == "off", TestAlert: s.alerts.Test,
 	})
 	if s.tracer != nil {
 		api = s.tracer.Requests(api)
@@ -129,9 +131,13 @@ func (s *Server) newRoutes(runner *jobs.Runner) (http.Handler, error) {
 	for _, path := range []string{"/v1/", "/notify/", "/openapi.json", "/docs"} {
 		mux.Handle(path, api)
 	}
+	if s.xxlJob != nil {
+		mux.Handle(admin.Path, s.xxlJob)
+	}
 
 	pages, err := web.New(web.Config{
-		Pool: s.db.pool, Tokens: s.tokens, Rules: rules, Shop: shop, Keyring: c.keyring, PublicURL: c.PublicURL, Functions: s.functions, Logger: c.Logger,
+		Pool: s.db.pool, Tokens: s.tokens, Rules: rules, Shop: shop, Keyring: c.keyring,
+		PublicURL: c.PublicURL, ReferenceURL: c.prefix + "/docs#first-callback", Functions: s.functions, Logger: c.Logger,
 	})
 	if err != nil {
 		return nil, err

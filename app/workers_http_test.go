@@ -44,7 +44,7 @@ func TestALongPollOnAnAPINodeGetsATaskWhenItIsDue(t *testing.T) {
 
 func TestAnAPINodeAloneEndsALapsedLease(t *testing.T) {
 	t.Parallel()
-	s := start(t, app.Config{Role: app.RoleAPI})
+	s := start(t, app.Config{Lease: shortLease, Role: app.RoleAPI})
 	s.call(takeMail, "").is(200)
 	s.mail("k")
 	s.call(takeMail, `{"lease": "100ms"}`).is(200, "items.0.attempt", "1")

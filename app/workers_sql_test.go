@@ -56,7 +56,7 @@ func TestAWorkersWritesCommitWithItsTaskOrNotAtAll(t *testing.T) {
 }
 
 func TestALapsedLeaseUsesNoRetryAndItsTicketChangesNothing(t *testing.T) {
-	s, worker := startWithWorker(t, app.Config{})
+	s, worker := startWithWorker(t, app.Config{Lease: shortLease})
 	s.mail("k", `"retry": {"max_attempts": 1}`)
 	old, current := worker.awaitTicket("100 ms"), worker.awaitTicket("1 hour")
 
@@ -73,7 +73,7 @@ func TestALapsedLeaseUsesNoRetryAndItsTicketChangesNothing(t *testing.T) {
 }
 
 func TestATaskThatKeepsLosingItsLeaseFailsAndSaysSo(t *testing.T) {
-	s, worker := startWithWorker(t, app.Config{})
+	s, worker := startWithWorker(t, app.Config{Lease: shortLease})
 	s.mail("k")
 	for range 5 {
 		worker.awaitTicket("100 ms")
@@ -166,7 +166,7 @@ func TestATakeHonoursRatesDependenciesAndCancels(t *testing.T) {
 }
 
 func TestATimeoutEndsAnAttemptThoughItsLeaseIsLonger(t *testing.T) {
-	s, worker := startWithWorker(t, app.Config{})
+	s, worker := startWithWorker(t, app.Config{Lease: shortLease})
 	s.mail("k", `"timeout": "100ms", "retry": {"max_attempts": 1}`)
 	worker.value(`SELECT duetime.extend($1)`, worker.awaitTicket("1 hour"))
 	s.await("k", "state", "failed").says("timeout after")

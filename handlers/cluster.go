@@ -5,11 +5,9 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/jackc/pgx/v5"
-
+	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/internal/pull"
-	"github.com/duetime/duetime/internal/session"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -46,45 +44,22 @@ func (a *api) listQueues(ctx context.Context, _ *struct{}) (*reply[list[queue]],
 	return ok(listOf(queues, queueOf)), err
 }
 
-type queueName struct {
-	Name string `path:"name"`
-}
-
 type queueRequest struct {
 	Rate *float64 `json:"rate" nullable:"false" minimum:"0" doc:"Starts per second across the cluster; 0 lifts the limit."`
 }
 
-type queueChange struct {
-	Name string `path:"name"`
-	jsonBody[queueRequest]
+type queueSettings request.QueueSettings
+
+func (a *api) makeQueue(ctx context.Context, in *named[queueSettings]) (*reply[queue], error) {
+	q, created, err := request.QueueSettings(in.JSON).Put(ctx, a.Pool, in.Name)
+	return createdOr(created, queueOf(q)), err
 }
 
-type queueSettings struct {
-	Rate *float64 `json:"rate,omitempty" nullable:"false" minimum:"0" doc:"As in PATCH. Without it, the rate stays as it is."`
-}
-
-type namedQueue struct {
-	Name string `path:"name"`
-	jsonBody[queueSettings]
-}
-
-func (a *api) makeQueue(ctx context.Context, in *namedQueue) (out *reply[queue], err error) {
-	err = session.Transact(ctx, a.Pool, func(tx pgx.Tx) error {
-		q, created, err := jobs.MakeQueue(ctx, tx, in.Name)
-		if err == nil && in.JSON.Rate != nil {
-			q, err = jobs.SetQueueRate(ctx, tx, in.Name, *in.JSON.Rate)
-		}
-		out = createdOr(created, queueOf(q))
-		return err
-	})
-	return out, err
-}
-
-func (a *api) deleteQueue(ctx context.Context, in *queueName) (*reply[queue], error) {
+func (a *api) deleteQueue(ctx context.Context, in *pathName) (*reply[queue], error) {
 	return ok(queue{Name: in.Name}), jobs.DeleteQueue(ctx, a.Pool, in.Name)
 }
 
-func (a *api) changeQueue(ctx context.Context, in *queueChange) (*reply[queue], error) {
+func (a *api) changeQueue(ctx context.Context, in *named[queueRequest]) (*reply[queue], error) {
 	if in.JSON.Rate == nil {
 		return nil, jobs.Invalid("rate", "is missing: give starts per second, or 0 for no limit")
 	}
@@ -92,12 +67,12 @@ func (a *api) changeQueue(ctx context.Context, in *queueChange) (*reply[queue], 
 	return ok(queueOf(q)), err
 }
 
-func (a *api) pauseQueue(ctx context.Context, in *queueName) (*reply[queue], error) {
+func (a *api) pauseQueue(ctx context.Context, in *pathName) (*reply[queue], error) {
 	q, err := jobs.PauseQueue(ctx, a.Pool, in.Name)
 	return ok(queueOf(q)), err
 }
 
-func (a *api) resumeQueue(ctx context.Context, in *queueName) (*reply[queue], error) {
+func (a *api) resumeQueue(ctx context.Context, in *pathName) (*reply[queue], error) {
 	q, err := jobs.ResumeQueue(ctx, a.Pool, in.Name)
 	return ok(queueOf(q)), err
 }

@@ -11,11 +11,13 @@ import (
 )
 
 type cronQuery struct {
-	Cron     string           `query:"cron" required:"true"`
-	Timezone string           `query:"timezone" doc:"By default the zone that cron names with CRON_TZ=, or the server's DUETIME_TIMEZONE, or else UTC."`
-	Dialect  schedule.Dialect `query:"dialect" enum:"unix,spring,quartz"`
-	After    request.Instant  `query:"after" doc:"Exclusive; now by default."`
-	Count    int              `query:"count" minimum:"1" maximum:"500" doc:"5 by default."`
+	Cron       string              `query:"cron" required:"true"`
+	Timezone   string              `query:"timezone" doc:"By default the zone that cron names with CRON_TZ=, or the server's DUETIME_TIMEZONE, or else UTC."`
+	Dialect    schedule.Dialect    `query:"dialect" enum:"unix,spring,quartz"`
+	Calendar   string              `query:"calendar" doc:"With this and when_closed, as for a schedule."`
+	WhenClosed schedule.WhenClosed `query:"when_closed" enum:"skip,next"`
+	After      request.Instant     `query:"after" doc:"Exclusive; now by default."`
+	Count      int                 `query:"count" minimum:"1" maximum:"500" doc:"5 by default."`
 }
 
 type cronTimes struct {
@@ -26,7 +28,7 @@ type cronTimes struct {
 func (a *api) previewCron(ctx context.Context, in *cronQuery) (*reply[cronTimes], error) {
 	zone, zoneErr := a.Rules.ZoneOf(in.Timezone)
 	if named := schedule.CronZone(in.Cron); named != "" && in.Timezone == "" {
-		zone, _ = a.Rules.ZoneOf(named) // Times refuses an unknown one, as a fault in cron.
+		zone, _ = a.Rules.ZoneOf(named) // Preview refuses an unknown one, as a fault in cron.
 	}
 	after, err := in.After.Parse("after", zone)
 	if err = cmp.Or(zoneErr, err); err == nil && after.IsZero() {
@@ -35,7 +37,7 @@ func (a *api) previewCron(ctx context.Context, in *cronQuery) (*reply[cronTimes]
 	if err != nil {
 		return nil, err
 	}
-	spec := schedule.Spec{Cron: in.Cron, Dialect: in.Dialect, Timezone: cmp.Or(zone, time.UTC).String()}
-	times, err := spec.Times(after, cmp.Or(in.Count, shownTimes))
+	spec := schedule.Spec{Cron: in.Cron, Dialect: in.Dialect, Timezone: cmp.Or(zone, time.UTC).String(), Calendar: in.Calendar, WhenClosed: in.WhenClosed}
+	times, err := schedule.Preview(ctx, a.Pool, spec, after.Add(time.Millisecond), cmp.Or(in.Count, shownTimes))
 	return ok(cronTimes{listOf(times, instantOf).Items, spec.Timezone}), err
 }

@@ -75,7 +75,8 @@ func (a *api) onEndpoint(do func(context.Context, webhook.Beginner, string) (web
 	}
 }
 
-type endpointQuery struct {
+// pageQuery asks for a page of a list that is in order of name.
+type pageQuery struct {
 	Limit  int    `query:"limit" minimum:"1" maximum:"500" doc:"100 by default."`
 	Cursor string `query:"cursor" doc:"The next_cursor of the page before."`
 }
@@ -85,7 +86,7 @@ type endpointPage struct {
 	NextCursor *string    `json:"next_cursor" doc:"Null on the last page."`
 }
 
-func (a *api) listEndpoints(ctx context.Context, in *endpointQuery) (*reply[endpointPage], error) {
+func (a *api) listEndpoints(ctx context.Context, in *pageQuery) (*reply[endpointPage], error) {
 	found, next, err := webhook.Endpoints(ctx, a.Pool, jobs.Page{Limit: in.Limit, Cursor: in.Cursor})
 	return ok(endpointPage{listOf(found, endpointOf).Items, orNull(next)}), err
 }

@@ -4,6 +4,7 @@ package handlers
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -46,6 +47,8 @@ type Config struct {
 	NoListen bool
 	// Functions makes the test runs of functions. Only package app can set it.
 	Functions *engine.Engine
+	// TestAlert raises a test alert, and returns its tasks. Without it there is no route for that.
+	TestAlert func(context.Context, jobs.DB) ([]jobs.Scheduled, error)
 	// Stopping is closed when the server begins to stop, which ends streams and waits.
 	Stopping <-chan struct{}
 	// Logger defaults to [slog.Default].
@@ -60,6 +63,7 @@ type api struct {
 	streams   *streamLimiter
 	logs      *tasklog.Poller
 	tasks     *pull.Poller
+	needs     map[string]tokens.Need // what each route asks of a token
 }
 
 func (a *api) routes() {
@@ -67,6 +71,7 @@ func (a *api) routes() {
 	a.batchRoutes()
 	a.bulkRoutes()
 	a.endpointRoutes()
+	a.calendarRoutes()
 	a.functionRoutes()
 	a.secretRoutes()
 	a.auditRoutes()
@@ -74,11 +79,14 @@ func (a *api) routes() {
 	a.reportRoutes()
 	a.notifyRoutes()
 	a.clusterRoutes()
+	a.xxlJobRoutes()
 	a.tokenRoutes()
 	a.scheduleRoutes()
+	a.applyRoutes()
 	a.logRoutes()
 	a.statsRoutes()
 	a.orderRoutes()
+	a.alertRoutes()
 }
 
 // New returns the API: /v1/…, /notify/…, /openapi.json and its reference page, /docs.
@@ -88,7 +96,7 @@ func newAPI(config Config) *api {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	a := &api{
 		Config: config, admission: newAdmissionLimiter(config.Pool.Config().MaxConns, config.Pool.Reset),
-		streams: newStreamLimiter(maxStreams), logs: tasklog.NewPoller(config.Pool, config.Stopping),
+		streams: newStreamLimiter(maxStreams), logs: tasklog.NewPoller(config.Pool, config.Stopping), needs: map[string]tokens.Need{},
 	}
 	a.tasks = a.newTaskPoller()
 	return a
@@ -141,14 +149,17 @@ func humaConfig() huma.Config {
 	}
 }
 
-// schemaName tells request.Task, which comes in, from task, which goes out.
+// schemaName tells request.Task, which comes in, from task, which goes out, and says whose plan a plan is.
 func schemaName(t reflect.Type, hint string) string {
 	name := huma.DefaultSchemaNamer(t, hint)
 	for t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
-	if path.Base(t.PkgPath()) == "request" {
+	switch path.Base(t.PkgPath()) {
+	case "request":
 		name += "Request"
+	case "apply":
+		name = "Apply" + name
 	}
 	return name
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/duetime/duetime/app/request"
+	"github.com/duetime/duetime/internal/apply"
 	"github.com/duetime/duetime/internal/sandbox"
 	"github.com/duetime/duetime/internal/strict"
 	"github.com/duetime/duetime/jobs"
@@ -27,6 +28,8 @@ type problem struct {
 	Field  string `json:"field,omitempty" doc:"The field at fault."`
 	Line   int    `json:"line,omitempty" doc:"Of a mistake in a function's source, from 1."`
 	Column int    `json:"column,omitempty"`
+
+	Refusals []apply.Refusal `json:"refusals,omitempty" doc:"From /v1/apply: one for each thing that is at fault."`
 }
 
 func newProblem(status int, code, detail string) *problem {

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/gin-gonic/gin"
@@ -20,6 +21,8 @@ import (
 var (
 	//go:embed reference.html
 	referenceTemplate string
+	//go:embed reference_guide.html
+	guideTemplate string
 	//go:embed reference.css
 	referenceStyle string
 )
@@ -30,17 +33,19 @@ type section struct {
 	Operations []*huma.Operation
 }
 
-// serveReference shows the OpenAPI document as one page that loads nothing else.
+// serveReference shows a guide to a first callback, and then the OpenAPI document, as one page that loads nothing else.
 func (a *api) serveReference(engine *gin.Engine) {
 	var page bytes.Buffer
 	err := template.Must(template.New("").Funcs(template.FuncMap{
 		"base":  path.Base,
 		"has":   slices.Contains[[]string],
 		"style": func() template.CSS { return template.CSS(referenceStyle) }, //nolint:gosec // It is our own file.
-	}).Parse(referenceTemplate)).Execute(&page, struct {
+		"quote": shellQuote,
+	}).Parse(guideTemplate+referenceTemplate)).Execute(&page, struct {
+		URL      string
 		Sections []section
 		Schemas  map[string]*huma.Schema
-	}{sectionsOf(a.huma.OpenAPI()), a.huma.OpenAPI().Components.Schemas.Map()})
+	}{a.publicURL(), sectionsOf(a.huma.OpenAPI()), a.huma.OpenAPI().Components.Schemas.Map()})
 	if err != nil {
 		panic(fmt.Errorf("write the API reference: %w", err)) // It is made of this package's types alone.
 	}
@@ -51,6 +56,16 @@ func (a *api) serveReference(engine *gin.Engine) {
 		c.Header("X-Content-Type-Options", "nosniff")
 		c.Data(http.StatusOK, "text/html; charset=utf-8", page.Bytes())
 	})
+}
+
+// publicURL is where callers reach the API, for the guide's examples.
+func (a *api) publicURL() string {
+	return cmp.Or(strings.TrimSuffix(a.Reports.URL, ReportPath), "http://localhost:8080")
+}
+
+// shellQuote makes text one word that a shell does not expand, since the examples are pasted into one.
+func shellQuote(text string) string {
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
 // sectionsOf groups the operations by tag, with tasks first.

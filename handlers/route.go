@@ -45,6 +45,10 @@ type operation struct {
 	optionalBody bool
 }
 
+func (op operation) need() tokens.Need {
+	return tokens.Need{Scope: op.scope, ClusterWide: op.clusterWide}
+}
+
 // reply is a handler's output.
 type reply[T any] struct {
 	Status int
@@ -74,6 +78,7 @@ type exchangeKey struct{}
 // embeds [jsonBody] if there is one. The handler's context has the caller, the
 // keyring and a deadline, and any error that it returns becomes a [problem].
 func route[I, O any](a *api, op operation, handler func(context.Context, *I) (*O, error)) {
+	a.needs[op.route] = op.need()
 	described := op.describe()
 	described.Middlewares = huma.Middlewares{a.admit(op)}
 	sample, hasBody := any(new(I)).(bodied)
@@ -169,7 +174,7 @@ func (a *api) admit(op operation) func(huma.Context, func(huma.Context)) {
 			defer closed()
 		}
 		if !op.public {
-			token, err := a.authorize(x.Request, tokens.Need{Scope: op.scope, ClusterWide: op.clusterWide})
+			token, err := a.authorize(x.Request, op.need())
 			if err != nil {
 				a.problemOf(ctx, op.route, err).write(x.Writer)
 				return

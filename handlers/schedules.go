@@ -19,23 +19,30 @@ func (a *api) scheduleRoutes() {
 	route(a, operation{route: "POST /v1/schedules/{name}/pause", id: "pauseSchedule", summary: "Stop a schedule from firing", scope: tokens.Write}, a.onSchedule(schedule.Pause))
 	route(a, operation{route: "POST /v1/schedules/{name}/resume", id: "resumeSchedule", summary: "Let a paused schedule go on", scope: tokens.Write}, a.onSchedule(schedule.Resume))
 	route(a, operation{route: "POST /v1/schedules/{name}/run", id: "runSchedule", summary: "Fire a schedule once more, now", scope: tokens.Write}, a.runSchedule)
+	route(a, operation{route: "GET /v1/schedules/{name}/firings", id: "listFirings", summary: "List a schedule's firings, the skipped ones too", scope: tokens.Read}, a.listFirings)
 	route(a, operation{route: "GET /v1/cron", id: "previewCron", summary: "List the next times of a cron expression", scope: tokens.Read}, a.previewCron)
 }
 
 // recurrence is a schedule as the API shows it.
 type recurrence struct {
-	Name         string           `json:"name"`
-	Cron         string           `json:"cron,omitempty"`
-	Dialect      schedule.Dialect `json:"dialect,omitempty" enum:"unix,spring,quartz"`
-	Timezone     string           `json:"timezone,omitempty"`
-	Every        request.Duration `json:"every,omitempty"`
-	AfterEach    request.Duration `json:"after_each,omitempty"`
-	StartAt      *instant         `json:"start_at,omitempty"`
-	InitialDelay request.Duration `json:"initial_delay,omitempty"`
-	EndAt        *instant         `json:"end_at,omitempty"`
-	Misfire      schedule.Misfire `json:"misfire" enum:"once,skip,all"`
-	Overlap      schedule.Overlap `json:"overlap" enum:"skip,queue,replace,allow"`
-	Shards       request.Shards   `json:"shards,omitempty"`
+	Name         string              `json:"name"`
+	Description  string              `json:"description,omitempty"`
+	Cron         string              `json:"cron,omitempty"`
+	Dialect      schedule.Dialect    `json:"dialect,omitempty" enum:"unix,spring,quartz"`
+	Timezone     string              `json:"timezone,omitempty"`
+	Every        request.Duration    `json:"every,omitempty"`
+	AfterEach    request.Duration    `json:"after_each,omitempty"`
+	Manual       bool                `json:"manual,omitempty"`
+	StartAt      *instant            `json:"start_at,omitempty"`
+	InitialDelay request.Duration    `json:"initial_delay,omitempty"`
+	EndAt        *instant            `json:"end_at,omitempty"`
+	Calendar     string              `json:"calendar,omitempty"`
+	WhenClosed   schedule.WhenClosed `json:"when_closed,omitempty" enum:"skip,next"`
+	Misfire      schedule.Misfire    `json:"misfire" enum:"once,skip,all"`
+	Overlap      schedule.Overlap    `json:"overlap" enum:"skip,queue,replace,allow"`
+	Shards       request.Shards      `json:"shards,omitempty"`
+	Children     []string            `json:"children,omitempty"`
+	AlertEmail   string              `json:"alert_email,omitempty"`
 
 	Task   *request.Template `json:"task,omitempty" doc:"With header values and any password hidden."`
 	Then   *request.FollowUp `json:"then,omitempty"`
@@ -50,6 +57,10 @@ type recurrence struct {
 	LastAt    *instant  `json:"last_at"`
 	Error     *string   `json:"error" doc:"Why it cannot fire at present."`
 
+	Health    schedule.Health `json:"health" enum:"ok,skipping,failing,stuck" doc:"skipping: it has skipped a firing since its last, not on purpose. failing: see last_error. stuck: see error."`
+	LastError *string         `json:"last_error" doc:"Why its newest firing with an outcome has failed or is retrying."`
+	Skipped   int64           `json:"skipped" doc:"How many firings it has ever skipped or missed."`
+
 	CreatedAt  instant  `json:"created_at"`
 	CreatedBy  *string  `json:"created_by"`
 	ModifiedAt *instant `json:"modified_at"`
@@ -61,11 +72,14 @@ const shownTimes = 5
 
 func recurrenceOf(s schedule.Info) recurrence {
 	shown := recurrence{
-		Name: s.Name, Cron: s.Cron, Dialect: s.Dialect, Timezone: s.Timezone,
+		Name: s.Name, Description: s.Description, Manual: s.Manual, Children: s.Children, AlertEmail: s.AlertEmail,
+		Cron: s.Cron, Dialect: s.Dialect, Timezone: s.Timezone,
 		Every: request.DurationOf(s.Every), AfterEach: request.DurationOf(s.AfterEach),
 		StartAt: instantOrNull(s.StartAt), InitialDelay: request.DurationOf(s.InitialDelay), EndAt: instantOrNull(s.EndAt),
+		Calendar: s.Calendar, WhenClosed: s.WhenClosed,
 		Misfire: s.Misfire, Overlap: s.Overlap, Shards: request.ShardsOf(s.Shards), Sealed: s.Sealed, Group: schedule.Runs(s.Name).Group,
 		Paused: s.Paused, Running: s.Running, Ended: s.Ended, Error: orNull(s.Error),
+		Health: s.Health, LastError: orNull(s.LastError), Skipped: s.Skipped,
 		NextAt: instantOrNull(s.NextAt), NextTimes: listOf(s.Upcoming(shownTimes), instantOf).Items, LastAt: instantOrNull(s.LastAt),
 		CreatedAt: instantOf(s.CreatedAt), CreatedBy: orNull(s.CreatedBy), ModifiedAt: instantOrNull(s.ModifiedAt), ModifiedBy: orNull(s.ModifiedBy),
 	}
@@ -78,16 +92,7 @@ func recurrenceOf(s schedule.Info) recurrence {
 	return shown
 }
 
-type scheduleName struct {
-	Name string `path:"name"`
-}
-
-type scheduleDeclaration struct {
-	Name string `path:"name"`
-	jsonBody[request.Schedule]
-}
-
-func (a *api) putSchedule(ctx context.Context, in *scheduleDeclaration) (*reply[recurrence], error) {
+func (a *api) putSchedule(ctx context.Context, in *named[request.Schedule]) (*reply[recurrence], error) {
 	spec, err := in.JSON.Spec(ctx, a.Rules, in.Name)
 	if err != nil {
 		return nil, err
@@ -97,20 +102,20 @@ func (a *api) putSchedule(ctx context.Context, in *scheduleDeclaration) (*reply[
 }
 
 // onSchedule is the handler that calls do with the path's name.
-func (a *api) onSchedule(do func(context.Context, jobs.DB, string) (schedule.Info, error)) func(context.Context, *scheduleName) (*reply[recurrence], error) {
-	return func(ctx context.Context, in *scheduleName) (*reply[recurrence], error) {
+func (a *api) onSchedule(do func(context.Context, jobs.DB, string) (schedule.Info, error)) func(context.Context, *pathName) (*reply[recurrence], error) {
+	return func(ctx context.Context, in *pathName) (*reply[recurrence], error) {
 		info, err := do(ctx, a.Pool, in.Name)
 		return ok(recurrenceOf(info)), err
 	}
 }
 
-func (a *api) deleteSchedule(ctx context.Context, in *scheduleName) (*reply[recurrence], error) {
+func (a *api) deleteSchedule(ctx context.Context, in *pathName) (*reply[recurrence], error) {
 	info, err := schedule.Delete(ctx, a.Pool, in.Name)
 	return ok(recurrenceOf(info)), err
 }
 
-func (a *api) runSchedule(ctx context.Context, in *scheduleName) (*reply[list[task]], error) {
-	tasks, err := schedule.RunNow(ctx, a.Pool, in.Name)
+func (a *api) runSchedule(ctx context.Context, in *named[request.Firing]) (*reply[list[task]], error) {
+	tasks, err := in.JSON.Run(ctx, a.Pool, a.Rules, in.Name)
 	return ok(listOf(tasks, scheduledOf)), err
 }
 

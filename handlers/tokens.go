@@ -63,11 +63,7 @@ func (a *api) createToken(ctx context.Context, in *jsonBody[tokenRequest]) (*rep
 	return createdOr(true, shown), err
 }
 
-type tokenName struct {
-	Name string `path:"name"`
-}
-
-func (a *api) revokeToken(ctx context.Context, in *tokenName) (*reply[token], error) {
+func (a *api) revokeToken(ctx context.Context, in *pathName) (*reply[token], error) {
 	revoked, err := a.Tokens.Revoke(ctx, in.Name)
 	return ok(tokenOf(revoked)), err
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
+	"github.com/gin-gonic/gin"
 )
 
 // patience bounds a browser test on a loaded machine.
@@ -30,6 +32,7 @@ func findBrowser() string {
 }
 
 func TestMain(m *testing.M) {
+	gin.SetMode(gin.TestMode) // for the tests' own engines
 	if findBrowser() == "" {
 		// Given a list of packages, go test hides all output of one that passes, but not what goes to the terminal itself.
 		out := os.Stderr
@@ -41,6 +44,9 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
+// expectedFailure is what a browser logs for a refusal, or during an outage.
+var expectedFailure = regexp.MustCompile(`Failed to load resource: the server responded with a status of (409|422|503)`)
+
 // A browser fails its test on any console error, violation of the content security policy, or request to another host.
 type browser struct {
 	console
@@ -48,7 +54,7 @@ type browser struct {
 }
 
 // browse opens a browser in Shanghai, and signs in.
-func (c console) browse() browser {
+func (c console) browse(more ...chromedp.ExecAllocatorOption) browser {
 	t, path := c.t, findBrowser()
 	if path == "" && os.Getenv("DUETIME_TEST_REQUIRE_ALL") != "" {
 		t.Fatal(noBrowser)
@@ -58,10 +64,11 @@ func (c console) browse() browser {
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WindowSize(1280, 900),
 		chromedp.Env("TZ=Asia/Shanghai"), chromedp.Flag("accept-lang", "en"), chromedp.WSURLReadTimeout(patience), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true))
+	options = append(options, more...)
 	ctx, giveUp := context.WithTimeout(context.Background(), patience)
 	ctx, quit := chromedp.NewExecAllocator(ctx, options...)
 	ctx, closeTab := chromedp.NewContext(ctx, chromedp.WithListener(func(event any) {
-		if sent, ok := event.(*network.EventRequestWillBeSent); ok && strings.HasPrefix(sent.Request.URL, "http") && !strings.HasPrefix(sent.Request.URL, c.origin+prefix+"/") {
+		if sent, ok := event.(*network.EventRequestWillBeSent); ok && strings.HasPrefix(sent.Request.URL, "http") && !strings.HasPrefix(sent.Request.URL, c.origin+prefix) {
 			t.Errorf("a page asked for %s", sent.Request.URL)
 		}
 	}))
@@ -70,7 +77,7 @@ func (c console) browse() browser {
 	messages := chromedp.Console(ctx)
 	watching.Go(func() {
 		for message, err := range messages {
-			if err == nil && (message.Type == "error" || message.IsException()) {
+			if err == nil && (message.Type == "error" || message.IsException()) && !expectedFailure.MatchString(fmt.Sprint(message)) {
 				t.Errorf("the browser's console says: %v", message)
 			}
 		}
@@ -98,13 +105,16 @@ func (b browser) open(path string) {
 // await waits, across any navigation, until an expression is true in a page that has loaded.
 func (b browser) await(expression string) {
 	b.t.Helper()
+	ctx, giveUp := context.WithTimeout(b.ctx, patience/4)
+	defer giveUp()
 	for {
 		if holds, _ := chromedp.Run(b.ctx, chromedp.Evaluate[bool](`document.readyState === "complete" && Boolean(`+expression+`)`)); holds {
 			return
 		}
 		select {
-		case <-b.ctx.Done():
-			b.t.Fatalf("never true: %s", expression)
+		case <-ctx.Done():
+			page, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string]("document.body.innerText"))
+			b.t.Fatalf("never true: %s\n%s", expression, page)
 		case <-time.After(25 * time.Millisecond):
 		}
 	}

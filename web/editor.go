@@ -3,6 +3,8 @@ package web
 import (
 	"cmp"
 	"errors"
+	"net/url"
+	"slices"
 	"time"
 
 	"github.com/duetime/duetime/app/request"
@@ -10,107 +12,178 @@ import (
 	"github.com/duetime/duetime/jobs/schedule"
 )
 
-type editor struct {
-	request.Schedule
-	Name      string // empty for a new schedule
-	Work      work
-	Executors []string
-	Preview   preview
+// A draft is a schedule in the editor's terms.
+type draft struct {
+	stored     schedule.Info // zero for a new one
+	asked      request.Schedule
+	kind, rule string // stand for its cron, every, after_each and manual
+	task       request.Template
 }
 
-type preview struct {
-	Firings []time.Time
-	Problem error
+// scheduleDraft returns the schedule that the page's URL names, or a new one. Its times are in its own zone, or else in the page's.
+func (s *site) scheduleDraft(v *visit) (d *draft, err error) {
+	d = &draft{kind: "cron", rule: "0 9 * * MON-FRI", asked: request.Schedule{Timezone: v.pageZone().String()}}
+	if v.param("name") == "" {
+		return d, nil
+	}
+	if d.stored, err = schedule.Get(v.Context(), s.Pool, v.param("name")); err != nil {
+		return nil, err
+	} else if d.stored.Sealed {
+		return nil, &jobs.Error{Kind: jobs.ErrConflict, Detail: v.t("It is encrypted with a key that this server lacks.")}
+	}
+	zone, _ := s.Rules.ZoneOf(cmp.Or(d.stored.Timezone, d.asked.Timezone)) // Both have been checked.
+	d.asked, d.task = asTyped(d.stored.Spec, cmp.Or(zone, time.UTC)), request.TemplateOf(d.stored.Task)
+	switch d.rule = cmp.Or(d.asked.Cron, string(d.asked.Every), string(d.asked.AfterEach)); {
+	case d.asked.Every != "":
+		d.kind = "every"
+	case d.asked.AfterEach != "":
+		d.kind = "after_each"
+	case d.asked.Manual:
+		d.kind = "manual"
+	}
+	return d, nil
 }
 
-func (s *site) preview(v *visit, asked request.Schedule) (p preview) {
-	var spec schedule.Spec
-	if spec, p.Problem = asked.Timing(s.Rules); p.Problem == nil {
-		p.Firings, p.Problem = spec.Times(v.now, firingsShown)
-	}
-	return p
-}
-
-func (s *site) showEditor(v *visit) (view, error) {
-	e := editor{Name: v.param("name"), Schedule: request.Schedule{Cron: "0 9 * * MON-FRI", Timezone: v.zone.String()}}
-	title := v.t("New schedule")
-	if e.Name != "" {
-		info, err := schedule.Get(v.Context(), s.Pool, e.Name)
-		if err != nil {
-			return view{}, err
-		}
-		title, e.Schedule, e.Work = v.t("Edit %s", e.Name), asTyped(info.Spec), work{request.TemplateOf(info.Task), info.Sealed}
-	}
-	if len(v.PostForm) > 0 {
-		e.Schedule = recurrenceOf(v)
-	}
-	var err error
-	e.Preview = s.preview(v, e.Schedule)
-	e.Executors, err = s.executorsFor(v)
-	return view{template: "editor", Section: "schedules", Title: title, Data: e}, err
-}
-
-// recurrenceOf reads all of the editor but its task.
-func recurrenceOf(v *visit) request.Schedule {
-	asked := request.Schedule{
-		Timezone: v.field("timezone"), StartAt: request.Instant(v.field("start_at")), EndAt: request.Instant(v.field("end_at")),
-		InitialDelay: request.Duration(v.field("initial_delay")), Shards: request.Shards(v.field("shards")),
-		Misfire: schedule.Misfire(v.field("misfire")), Overlap: schedule.Overlap(v.field("overlap")),
-	}
-	switch rule := v.field("rule"); v.field("kind") {
-	case "every":
-		asked.Every = request.Duration(rule)
-	case "after_each":
-		asked.AfterEach = request.Duration(rule)
-	default:
-		asked.Cron, asked.Dialect = rule, schedule.Dialect(v.field("dialect"))
-	}
-	return asked
-}
-
-// asTyped is the inverse of [request.Schedule.Timing].
-func asTyped(spec schedule.Spec) request.Schedule {
+// asTyped is the inverse of [request.Schedule.Around].
+func asTyped(spec schedule.Spec, zone *time.Location) request.Schedule {
 	instant := func(t time.Time) request.Instant {
 		if t.IsZero() {
 			return ""
 		}
-		return request.Instant(t.UTC().Format(time.RFC3339Nano))
+		return request.Instant(t.In(zone).Format(time.RFC3339Nano))
 	}
 	return request.Schedule{
-		Cron: spec.Cron, Dialect: spec.Dialect, Timezone: spec.Timezone,
+		Cron: spec.Cron, Dialect: spec.Dialect, Timezone: zone.String(), Manual: spec.Manual,
 		Every: request.DurationOf(spec.Every), AfterEach: request.DurationOf(spec.AfterEach),
 		StartAt: instant(spec.StartAt), InitialDelay: request.DurationOf(spec.InitialDelay), EndAt: instant(spec.EndAt),
-		Misfire: spec.Misfire, Overlap: spec.Overlap, Shards: request.ShardsOf(spec.Shards),
+		Misfire: spec.Misfire, Overlap: spec.Overlap, Shards: request.ShardsOf(spec.Shards), Calendar: spec.Calendar, WhenClosed: spec.WhenClosed,
+		Description: spec.Description, Children: request.NamesOf(spec.Children), AlertEmail: spec.AlertEmail,
 	}
 }
 
-// saveSchedule keeps a stored task whole unless the form gives another: its
-// secrets are never shown, and must not follow a changed URL.
-func (s *site) saveSchedule(v *visit) (view, error) {
-	ctx, asked, isNew := v.Context(), recurrenceOf(v), v.param("name") == ""
-	name := cmp.Or(v.param("name"), v.field("new_name"))
-	stored, err := schedule.Get(ctx, s.Pool, name)
+// timing binds all of the editor but the task.
+func (d *draft) timing() bindings {
+	a := &d.asked
+	a.Misfire, a.Overlap, a.WhenClosed = cmp.Or(a.Misfire, schedule.MisfireOnce), cmp.Or(a.Overlap, schedule.OverlapSkip), cmp.Or(a.WhenClosed, schedule.ClosedSkip)
+	return bindings{
+		bindText("kind", &d.kind), bindText("rule", &d.rule), bindText("timezone", &a.Timezone), bindText("dialect", &a.Dialect),
+		bindText("start_at", &a.StartAt), bindText("initial_delay", &a.InitialDelay), bindText("end_at", &a.EndAt),
+		bindText("misfire", &a.Misfire), bindText("overlap", &a.Overlap), bindText("shards", &a.Shards),
+		bindText("schedule_calendar", &a.Calendar), bindText("when_closed", &a.WhenClosed),
+		bindText("description", &a.Description), bindText("children", &a.Children), bindText("alert_email", &a.AlertEmail),
+	}
+}
+
+func (d *draft) values() url.Values { return slices.Concat(d.timing(), bindTemplate(&d.task)).values() }
+
+// retimed applies a form's timing, and returns the schedule with its stored tasks.
+func (s *site) retimed(v *visit, d *draft, form url.Values) (schedule.Spec, error) {
+	if _, err := d.timing().apply(form); err != nil {
+		return schedule.Spec{}, err
+	}
+	asked := d.asked
+	asked.Cron, asked.Dialect, asked.Every, asked.AfterEach, asked.Manual = "", "", "", "", d.kind == "manual"
 	switch {
-	case isNew && err == nil:
-		return view{}, &jobs.Error{Kind: jobs.ErrConflict, Field: "name", Detail: v.t("A schedule has that name already.")}
-	case err != nil && (!isNew || !errors.Is(err, jobs.ErrNotFound)):
+	case asked.Manual:
+	case d.rule == "":
+		return schedule.Spec{}, jobs.Invalid("rule", "is missing")
+	case d.kind == "every":
+		asked.Every = request.Duration(d.rule)
+	case d.kind == "after_each":
+		asked.AfterEach = request.Duration(d.rule)
+	default:
+		asked.Cron, asked.Dialect = d.rule, d.asked.Dialect
+	}
+	if asked.Calendar == "" {
+		asked.WhenClosed = ""
+	}
+	return asked.Around(v.Context(), s.Rules, d.stored.Spec)
+}
+
+// A preview is the firings that saving would lead to.
+type preview struct {
+	Firings []time.Time
+	AtOnce  bool
+	Paused  bool
+	Problem string
+}
+
+func (s *site) preview(v *visit, d draft, form url.Values) preview {
+	p := preview{Paused: d.stored.Paused}
+	spec, err := s.retimed(v, &d, form)
+	if err == nil {
+		p.Firings, err = schedule.Preview(v.Context(), s.Pool, spec, v.now, firingsShown)
+	}
+	if refusal, is := errors.AsType[*jobs.Error](s.shownIfAny(v, err)); is {
+		p.Problem = v.explain(&jobs.Error{Kind: refusal.Kind, Detail: refusal.Detail}, noLabels)
+	}
+	p.AtOnce = len(p.Firings) > 0 && !p.Firings[0].After(v.now)
+	return p
+}
+
+func (s *site) showPreview(v *visit) (view, error) {
+	d, err := s.scheduleDraft(v)
+	if err != nil {
 		return view{}, err
-	case stored.Sealed:
-		return view{}, &jobs.Error{Kind: jobs.ErrConflict, Detail: v.t("It is encrypted with a key that this server lacks.")}
 	}
-	var spec schedule.Spec
-	if isNew || v.field("replace") != "" {
-		var task request.Template
-		if task, err = templateOf(v); err == nil {
-			asked.Task = &task
-			spec, err = asked.Spec(ctx, s.Rules, name)
+	return view{template: "preview", Data: s.preview(v, *d, v.Form)}, nil
+}
+
+type editor struct {
+	schedule.Info
+	FollowUp  *work
+	Executors []string
+	Preview   preview
+}
+
+func (s *site) showEditor(v *visit) (view, error) {
+	d, err := s.scheduleDraft(v)
+	if err != nil {
+		return view{}, err
+	}
+	e := editor{Info: d.stored, FollowUp: followUpOf(d.stored), Preview: s.preview(v, *d, v.edited())}
+	page := view{template: "editor", Section: "schedules", Title: v.t("New schedule"), Data: &e, values: d.values()}
+	if e.Name != "" {
+		page.Title, page.Facts = v.t("Edit %s", e.Name), page.values
+	}
+	e.Executors, err = s.executorsFor(v)
+	return page, err
+}
+
+func (s *site) saveSchedule(v *visit) (view, error) {
+	ctx := v.Context()
+	d, err := s.scheduleDraft(v)
+	if err != nil {
+		return view{}, err
+	} else if err := v.unchanged(d.values()); err != nil {
+		return view{}, err
+	}
+	spec, err := s.retimed(v, d, v.PostForm)
+	if err != nil {
+		return view{}, err
+	}
+	if spec.Name == "" {
+		spec.Name = v.field("new_name")
+		if _, err := schedule.Get(ctx, s.Pool, spec.Name); !errors.Is(err, jobs.ErrNotFound) {
+			return view{}, cmp.Or(err, nameTaken(v))
 		}
-	} else {
-		spec, err = asked.Timing(s.Rules)
-		spec.Name, spec.Task = name, stored.Task
 	}
-	if spec.Then = stored.Then; err == nil {
+	if spec.Task, err = s.editedTask(v, d); err == nil {
 		_, _, err = schedule.Put(ctx, s.Pool, spec)
 	}
-	return redirect("/schedule", "name", name), err
+	return redirect("/schedule", "name", spec.Name), err
+}
+
+func nameTaken(v *visit) error {
+	return &jobs.Error{Kind: jobs.ErrConflict, Field: "name", Detail: v.t("That name is taken.")}
+}
+
+// editedTask keeps the stored task whole unless the form has changed it.
+func (s *site) editedTask(v *visit, d *draft) (jobs.Spec, error) {
+	changed, err := editTemplate(&d.task, v.PostForm)
+	if err != nil || !changed && d.stored.Name != "" {
+		return d.stored.Task, err
+	}
+	spec, err := d.task.Amend(v.Context(), s.Rules, d.stored.Task)
+	return spec, jobs.Within("task", err)
 }

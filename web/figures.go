@@ -2,6 +2,7 @@ package web
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -41,12 +42,17 @@ func number(n any) string {
 }
 
 // counted writes one of a queue's counts, which stop at [jobs.MaxCount].
-func counted(n int) string {
-	if n >= jobs.MaxCount {
+func counted(n int) string { return atLeast(n, n >= jobs.MaxCount) }
+
+func atLeast(n int, more bool) string {
+	if more {
 		return number(n) + "+"
 	}
 	return number(n)
 }
+
+// percent rounds down, so that only what is complete reads 100.
+func percent(p float64) string { return fmt.Sprintf("%g%%", math.Floor(p*10+1e-9)/10) }
 
 func money(cents int64) string {
 	return number(cents/100) + "." + strings.TrimPrefix(strconv.FormatInt(100+cents%100, 10), "1")

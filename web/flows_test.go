@@ -15,16 +15,21 @@ import (
 	"github.com/duetime/duetime/app/orders"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
+	"github.com/duetime/duetime/jobs/schedule"
 	"github.com/duetime/duetime/jobs/tasklog"
 	"github.com/duetime/duetime/jobs/webhook"
 )
 
 // work starts a node with the built-in executors, and any others.
-func (c console) work(setups ...func(*jobs.Runner)) {
+func (c console) work(setups ...func(*jobs.Runner)) { c.workWith(webhook.Config{}, setups...) }
+
+func (c console) workWith(callbacks webhook.Config, setups ...func(*jobs.Runner)) {
+	callbacks.Secrets = []string{webhook.NewSecret()}
 	runner := jobs.NewRunner(c.Pool, jobs.Config{Logger: c.Logger, Grace: time.Second})
 	orders.Handle(runner)
+	schedule.Plan(runner)
 	tasklog.Keep(runner, c.Pool)
-	if err := webhook.Handle(runner, webhook.Config{Secrets: []string{webhook.NewSecret()}}); err != nil {
+	if err := webhook.Handle(runner, callbacks); err != nil {
 		c.t.Fatal(err)
 	}
 	for _, setup := range setups {
@@ -40,11 +45,14 @@ func TestANewcomerWatchesAnOrderCancelItself(t *testing.T) {
 	b.sees("h1 .badge", "unpaid")
 	b.sees(".countdown", "00:00:")
 	b.sees("#zone", "Asia/Shanghai")
+	b.sees(".stock", "999")
 	b.await("window.samePage = true")
 	b.work()
 	jobstest.Jump(t, b.Pool, 15*time.Second)
 	b.sees("h1 .badge", "cancelled")
 	b.sees(".timeline", "by cancel-unpaid-order")
+	b.sees(".timeline", "Stock released: 1 × sample-mug")
+	b.sees(".stock", "1,000")
 	b.await("window.samePage && !" + element(".countdown"))
 
 	b.open("/")
@@ -125,7 +133,7 @@ func TestTheEditorShowsFiringsAsYouType(t *testing.T) {
 	b.click("[value=pause]")
 	b.sees("h1", "paused")
 	b.click("[value=run]")
-	b.sees("#history", "nightly@")
+	b.sees("#history", "manual")
 }
 
 func TestEveryPageFitsAPhoneInChineseAndInTheDark(t *testing.T) {
@@ -133,6 +141,10 @@ func TestEveryPageFitsAPhoneInChineseAndInTheDark(t *testing.T) {
 	long := fmt.Sprintf("%0200d", 1)
 	b.add(long)
 	b.post("/schedules/edit", "new_name", long, "rule", "0 9 * * *", "url", laterURL).is(303)
+	b.api("PUT /v1/endpoints/e", `{"url": "`+laterURL+"/"+long+`"}`)
+	b.api("PUT /v1/calendars/c", `{"hours": "08:00-22:00"}`)
+	b.api("PUT /v1/xxl-job/apps/shop", `{"addresses": ["http://127.0.0.1:9999/"]}`)
+	b.fail("failed", long)
 	order := b.post("/orders").is(303).header.Get("Location")[len(prefix):]
 	b.click("[value=zh-Hans]")
 	b.sees("h1", "任务")
@@ -141,13 +153,19 @@ func TestEveryPageFitsAPhoneInChineseAndInTheDark(t *testing.T) {
 	b.do(chromedp.EmulateViewport(375, 700))
 	for _, path := range []string{
 		"/", "/tasks", "/tasks/new", "/task?key=" + long, "/search?q=0", "/schedules", "/schedule?name=" + long,
-		"/schedules/edit?name=" + long, "/orders", order, "/tokens",
+		"/schedules/edit?name=" + long, "/orders", order, "/tokens", "/failures", "/task?key=failed", "/endpoints", "/endpoint?name=e",
+		"/calendars", "/calendar?name=c", "/queues", "/workers", "/xxl-job", "/audit", "/functions",
 	} {
 		b.open(path)
 		b.sees("aside", "定时计划")
 		if width := must(chromedp.Run(b.ctx, chromedp.Evaluate[int]("document.documentElement.scrollWidth"))); width > 375 {
 			t.Errorf("%s is %d pixels wide", path, width)
 		}
+		const cutOff = `[...document.querySelectorAll(".scroll, .clip")].some((e) => e.scrollWidth > e.clientWidth || e.scrollHeight > e.clientHeight + 1)`
+		if must(chromedp.Run(b.ctx, chromedp.Evaluate[bool](cutOff))) {
+			t.Errorf("%s has a table or an error that is cut off", path)
+		}
+		b.await(element("footer") + ".getBoundingClientRect().top >= " + element("aside") + ".getBoundingClientRect().bottom")
 	}
 	b.click(".who button")
 	b.sees("h1", "登录")
@@ -156,12 +174,19 @@ func TestEveryPageFitsAPhoneInChineseAndInTheDark(t *testing.T) {
 func TestRiverUIWorksUnderTheSameSignIn(t *testing.T) {
 	b := start(t).browse()
 	task := b.add("coupon:42")
+	b.click("#menu-2 summary")
 	b.click(`aside [href$="/riverui/"]`)
 	b.sees("#root", "Scheduled")
 	b.open("/riverui/jobs?state=scheduled")
 	b.sees("#root", "coupon:42")
-	b.open(fmt.Sprint("/riverui/jobs/", task.ID))
+	b.open("/task?key=coupon:42")
+	b.click(fmt.Sprintf(`#details [href$="/riverui/jobs/%d"]`, task.ID))
 	b.sees("#root", "coupon:42")
+	b.click("#to-duetime")
+	b.sees("h1", "coupon:42")
+	b.open("/riverui/jobs?state=scheduled")
+	b.press("#root tbody [type=checkbox], #root li [type=checkbox]", " ") // Its check mark is an image that the content policy must allow.
+	b.await(element("#root :checked"))
 	b.open("/riverui/queues")
 	b.sees("#root", "webhook")
 }

@@ -38,7 +38,7 @@ func (s *site) testFunction(v *visit) {
 
 	end := engine.TestEnd{Outcome: jobs.OutcomeFailed}
 	if test, err := s.newTest(v); err != nil {
-		end.Error = s.shown(v, err).Error()
+		end.Error = v.explain(s.shown(v, err), noLabels)
 	} else {
 		end = test.Run(v.Context(), func(l tasklog.Line) { send(testEvent{Line: &l}) }, func(p tasklog.Progress) { send(testEvent{Progress: &p}) })
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/aymanbagabas/go-udiff"
 
@@ -18,7 +19,7 @@ const maxDiffLines = 3000
 type versionsPage struct {
 	Current, From, To functions.Version
 	Versions          []functions.Version
-	Next              string
+	Pager             pager
 	Diff              []diffLine
 	Omitted           int
 }
@@ -45,11 +46,11 @@ func (s *site) showVersions(v *visit) (_ view, err error) {
 	}
 	p.Versions, err = functions.Versions(ctx, s.Pool, name, number("cursor"))
 	if last := len(p.Versions) - 1; last >= 0 && p.Versions[last].Number > 1 {
-		p.Next = strconv.Itoa(p.Versions[last].Number)
+		p.Pager.Next = strconv.Itoa(p.Versions[last].Number)
 	}
 	p.Diff = diff(textOf(v, p.From), textOf(v, p.To))
 	p.Diff, p.Omitted = p.Diff[:min(len(p.Diff), maxDiffLines)], max(len(p.Diff)-maxDiffLines, 0)
-	return view{template: "versions", Section: "functions", Title: name, Data: p}, err
+	return view{template: "versions", Section: "functions", Title: name, Data: p, Facts: functionFacts(p.Current), Refresh: 5 * time.Second}, err
 }
 
 // textOf is a version's source, with its settings after it, so that a change to those shows too.
@@ -74,6 +75,9 @@ func diff(from, to string) (lines []diffLine) {
 }
 
 func (s *site) rollBack(v *visit) (view, error) {
+	if err := s.functionUnchanged(v); err != nil {
+		return view{}, err
+	}
 	number, _ := strconv.Atoi(v.field("version")) // Rollback refuses a 0.
 	_, err := functions.Rollback(v.Context(), s.Pool, v.param("name"), number)
 	return redirect("/function/versions", "name", v.param("name")), err

@@ -3,6 +3,7 @@ package web
 import (
 	"cmp"
 	"errors"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -17,7 +18,7 @@ func (s *site) functionRoutes() {
 	s.form("/functions", reading, s.listFunctions, administering, s.changeSecrets)
 	s.form("/function", reading, s.showFunction, administering, s.changeFunction)
 	s.form("/function/versions", reading, s.showVersions, administering, s.rollBack)
-	s.mux.Handle("POST /function/test", s.guard(administering, s.testFunction))
+	s.mux.Handle("POST /function/test", s.admit(administering, s.testFunction))
 }
 
 type functionList struct {
@@ -25,19 +26,32 @@ type functionList struct {
 	Secrets   []functions.Secret
 }
 
+// FactsOf guards the deletion of a secret.
+func (functionList) FactsOf(secret functions.Secret) url.Values {
+	return url.Values{"Changed": {exact(secret.ModifiedAt)}, "Used by": {strings.Join(secret.UsedBy, ", ")}}
+}
+
 func (s *site) listFunctions(v *visit) (_ view, err error) {
 	var p functionList
 	if p.Functions, err = functions.List(v.Context(), s.Pool); err == nil && v.may(administering) {
 		p.Secrets, err = functions.Secrets(v.Context(), s.Pool)
 	}
-	return view{template: "functions", Section: "functions", Title: v.t("Functions"), Data: p}, err
+	return view{template: "functions", Section: "functions", Title: v.t("Functions"), Data: p, Refresh: 5 * time.Second}, err
 }
 
 func (s *site) changeSecrets(v *visit) (_ view, err error) {
-	if v.PostForm.Has("delete") {
-		_, err = functions.DeleteSecret(v.Context(), s.Pool, v.PostFormValue("delete"))
-	} else {
+	if !v.PostForm.Has("delete") {
 		_, _, err = functions.PutSecret(v.Context(), s.Pool, v.field("secret"), v.field("value"))
+		return redirect("/functions"), err
+	}
+	secrets, err := functions.Secrets(v.Context(), s.Pool)
+	for _, secret := range secrets {
+		if secret.Name == v.PostFormValue("delete") {
+			err = v.unchanged(functionList{}.FactsOf(secret))
+		}
+	}
+	if err == nil {
+		_, err = functions.DeleteSecret(v.Context(), s.Pool, v.PostFormValue("delete"))
 	}
 	return redirect("/functions"), err
 }
@@ -72,7 +86,7 @@ func (s *site) showFunction(v *visit) (_ view, err error) {
 	if v.PostForm.Has("source") {
 		p.Form = typedFunction(v)
 	}
-	return view{template: "function", Section: "functions", Title: title, Data: p, Refresh: 3 * time.Second}, err
+	return view{template: "function", Section: "functions", Title: title, Data: p, Facts: functionFacts(p.Saved), Refresh: 3 * time.Second}, err
 }
 
 // sourceMapMark starts the last line of a bundle. That is of no use to read, and wrong after any edit.
@@ -103,9 +117,9 @@ func typedFunction(v *visit) functionForm {
 func (s *site) draftOf(v *visit, form functionForm) (functions.Draft, error) {
 	asked := request.Function{Source: form.Source, Note: form.Note, Timeout: request.Duration(form.Timeout), Secrets: names(form.Secrets)}
 	if form.Concurrency != "" {
-		n, err := strconv.Atoi(form.Concurrency)
+		n, err := wholeNumber("concurrency", form.Concurrency)
 		if asked.Concurrency = &n; err != nil {
-			return functions.Draft{}, jobs.Invalid("concurrency", "%.80q is not a whole number", form.Concurrency)
+			return functions.Draft{}, err
 		}
 	}
 	if name := v.param("name"); name != "" {
@@ -119,9 +133,22 @@ func (s *site) draftOf(v *visit, form functionForm) (functions.Draft, error) {
 	return asked.Parse()
 }
 
+func functionFacts(saved functions.Version) url.Values {
+	return url.Values{"Version": {strconv.Itoa(saved.Number)}, "Changed by": {saved.CreatedBy}}
+}
+
+// functionUnchanged guards a delete or a rollback. A save has the stronger guard of functions.Put.
+func (s *site) functionUnchanged(v *visit) error {
+	saved, err := functions.Get(v.Context(), s.Pool, v.param("name"), 0)
+	return cmp.Or(err, v.unchanged(functionFacts(saved)))
+}
+
 func (s *site) changeFunction(v *visit) (view, error) {
 	if v.field("do") == "delete" {
-		_, err := functions.Delete(v.Context(), s.Pool, v.param("name"))
+		err := s.functionUnchanged(v)
+		if err == nil {
+			_, err = functions.Delete(v.Context(), s.Pool, v.param("name"))
+		}
 		return redirect("/functions"), err
 	}
 	form := typedFunction(v)

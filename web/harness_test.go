@@ -33,13 +33,15 @@ const (
 // A console is mounted beside the API in an application's engine, and is visited as one caller.
 type console struct {
 	web.Config
-	t      *testing.T
-	origin string
-	header http.Header
+	t         *testing.T
+	transport http.RoundTripper
+	origin    string
+	header    http.Header
 }
 
 func start(t *testing.T, changes ...func(*web.Config)) console {
 	t.Helper()
+	t.Parallel()
 	pool := jobstest.Database(t)
 	config := web.Config{
 		Pool: pool, Tokens: tokens.NewStore(pool), Shop: &orders.Shop{Pool: pool}, Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
@@ -48,15 +50,14 @@ func start(t *testing.T, changes ...func(*web.Config)) console {
 		change(&config)
 	}
 	must(config.Tokens.UseAdmin(t.Context(), adminToken))
-	gin.SetMode(gin.TestMode) // for the test's own engine
 	engine := gin.New()
-	handlers.Mount(engine.Group("/ops/api"), handlers.Config{Pool: pool, Tokens: config.Tokens, Keyring: config.Keyring})
+	handlers.Mount(engine.Group("/ops/api"), handlers.Config{Pool: pool, Shop: config.Shop, Tokens: config.Tokens, Keyring: config.Keyring})
 	if err := web.Mount(engine.Group(prefix), config); err != nil {
 		t.Fatal(err)
 	}
 	server := httptest.NewServer(engine)
 	t.Cleanup(server.Close)
-	return console{config, t, server.URL, http.Header{"Authorization": {"Bearer " + adminToken}}}
+	return console{config, t, server.Client().Transport, server.URL, http.Header{"Authorization": {"Bearer " + adminToken}}}
 }
 
 func must[T any](value T, err error) T {
@@ -83,6 +84,31 @@ func (c console) add(key string) jobs.Info {
 	return must(webhook.Schedule(c.context(), c.Pool, webhook.Request{URL: laterURL}, jobs.Key(key), jobs.After(time.Hour))).Info
 }
 
+// fail adds a task that has failed for good, as a worker's does.
+func (c console) fail(key, cause string) {
+	must(c.Pool.Exec(c.context(), `SELECT FROM duetime.take('export', worker => 'packer')`))
+	must(jobs.Add(c.context(), c.Pool, jobs.Spec{Executor: "export", Key: key}))
+	must(c.Pool.Exec(c.context(), `SELECT duetime.fail(ticket, $1, fatal => true) FROM duetime.take('export', worker => 'packer')`, cause))
+}
+
+func (c console) await(what string, holds func() bool) {
+	c.t.Helper()
+	for giveUp := time.Now().Add(patience / 4); !holds(); time.Sleep(25 * time.Millisecond) {
+		if time.Now().After(giveUp) {
+			c.t.Fatalf("never true: %s", what)
+		}
+	}
+}
+
+// api calls a route, such as "POST /v1/tasks", which must succeed.
+func (c console) api(route, body string) {
+	c.t.Helper()
+	method, path, _ := strings.Cut(route, " ")
+	if r := c.with("Content-Type", "application/json").send(method, "/ops/api"+path, body); r.status >= 300 {
+		c.t.Fatalf("%s answered %d: %s", route, r.status, r.body)
+	}
+}
+
 func (c console) get(path string) reply { return c.send(http.MethodGet, prefix+path, "") }
 
 // post submits a form of names and values.
@@ -97,16 +123,16 @@ func (c console) post(path string, fields ...string) reply {
 func (c console) send(method, path, body string) reply {
 	r := must(http.NewRequestWithContext(c.t.Context(), method, c.origin+path, strings.NewReader(body)))
 	r.Header = c.header
-	response, err := http.DefaultTransport.RoundTrip(r)
+	response, err := c.transport.RoundTrip(r)
 	if err != nil {
 		c.t.Fatal(err)
 	}
 	defer response.Body.Close()
-	return reply{c.t, method + " " + path, response.StatusCode, response.Header, string(must(io.ReadAll(response.Body)))}
+	return reply{c, method + " " + path, response.StatusCode, response.Header, string(must(io.ReadAll(response.Body)))}
 }
 
 type reply struct {
-	t      *testing.T
+	by     console
 	to     string
 	status int
 	header http.Header
@@ -114,26 +140,26 @@ type reply struct {
 }
 
 func (r reply) is(status int) reply {
-	r.t.Helper()
+	r.by.t.Helper()
 	if r.status != status {
-		r.t.Fatalf("%s answered %d, want %d:\n%s", r.to, r.status, status, r.body)
+		r.by.t.Fatalf("%s answered %d, want %d:\n%s", r.to, r.status, status, r.body)
 	}
 	return r
 }
 
 func (r reply) leadsTo(path string) reply {
-	r.t.Helper()
+	r.by.t.Helper()
 	if got := r.is(http.StatusSeeOther).header.Get("Location"); got != prefix+path {
-		r.t.Errorf("%s leads to %s, want %s", r.to, got, prefix+path)
+		r.by.t.Errorf("%s leads to %s, want %s", r.to, got, prefix+path)
 	}
 	return r
 }
 
 func (r reply) says(texts ...string) reply {
-	r.t.Helper()
+	r.by.t.Helper()
 	for _, text := range texts {
 		if !strings.Contains(html.UnescapeString(r.body), text) {
-			r.t.Errorf("%s lacks %q:\n%s", r.to, text, r.body)
+			r.by.t.Errorf("%s lacks %q:\n%s", r.to, text, r.body)
 		}
 	}
 	return r
@@ -141,10 +167,10 @@ func (r reply) says(texts ...string) reply {
 
 // omits looks at the page's source, so markup that was escaped does not count.
 func (r reply) omits(texts ...string) {
-	r.t.Helper()
+	r.by.t.Helper()
 	for _, text := range texts {
 		if strings.Contains(r.body, text) {
-			r.t.Errorf("%s has %q", r.to, text)
+			r.by.t.Errorf("%s has %q", r.to, text)
 		}
 	}
 }

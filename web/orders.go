@@ -2,6 +2,7 @@ package web
 
 import (
 	"cmp"
+	"net/url"
 	"time"
 
 	"github.com/duetime/duetime/app/orders"
@@ -19,15 +20,22 @@ func (s *site) orderRoutes() {
 }
 
 type orderList struct {
-	Orders   []orders.Order
-	Next     string
+	Orders   []timedOrder
+	Pager    pager
 	Products []orders.Product
 }
 
 func (s *site) listOrders(v *visit) (view, error) {
-	found, next, listErr := s.Shop.List(v.Context(), orders.Query{State: orders.State(v.param("state")), Limit: pageSize, Cursor: v.param("cursor")})
-	products, err := s.Shop.Products(v.Context())
-	return view{template: "orders", Section: "orders", Title: v.t("Orders"), Data: orderList{found, next, products}, Refresh: 2 * time.Second}, cmp.Or(listErr, err)
+	ctx, state := v.Context(), orders.State(v.param("state"))
+	found, next, err := s.Shop.List(ctx, orders.Query{State: state, Limit: pageSize, Cursor: v.param("cursor")})
+	if err != nil {
+		return view{}, err
+	}
+	timed, timesErr := s.withDeadlines(v, found...)
+	total, countErr := s.Shop.Count(ctx, state, jobs.MaxSurvey+1)
+	products, err := s.Shop.Products(ctx)
+	list := orderList{timed, pager{next, atLeast(min(total, jobs.MaxSurvey), total > jobs.MaxSurvey)}, products}
+	return view{template: "orders", Section: "orders", Title: v.t("Orders"), Data: list, Refresh: 2 * time.Second}, cmp.Or(timesErr, countErr, err)
 }
 
 // placeOrder orders one of a product. In a shop that has none, it first makes a sample.
@@ -53,41 +61,67 @@ func (s *site) placeOrder(v *visit) (view, error) {
 }
 
 type orderPage struct {
-	orders.Order
-	Tasks []jobs.Info
+	timedOrder
+	Tasks    []jobs.Info
+	Timeline []moment
+	Stock    map[string]int64 // by sku
+}
+
+func orderFacts(order orders.Order) url.Values {
+	_, deadline := order.Deadline()
+	return url.Values{"State": {string(order.State)}, "Deadline": {exact(deadline)}}
 }
 
 func (s *site) showOrder(v *visit) (view, error) {
-	order, err := s.Shop.Get(v.Context(), v.param("id"))
+	ctx := v.Context()
+	order, err := s.Shop.Get(ctx, v.param("id"))
 	if err != nil {
 		return view{}, err
 	}
 	order.NotifyURL = webhook.Request{URL: order.NotifyURL}.Redacted().URL
-	tasks, _, err := jobs.List(v.Context(), s.Pool, jobs.Filter{Group: order.Group()}, jobs.Page{Limit: pageSize})
-	return view{template: "order", Section: "orders", Title: v.t("Order %s", order.ID), Data: orderPage{order, tasks}, Refresh: time.Second}, err
+	timed, err := s.withDeadlines(v, order)
+	if err != nil {
+		return view{}, err
+	}
+	p := orderPage{timedOrder: timed[0], Stock: map[string]int64{}}
+	for _, item := range order.Items {
+		product, err := s.Shop.Product(ctx, item.SKU)
+		if err != nil {
+			return view{}, err
+		}
+		p.Stock[item.SKU] = product.Stock
+	}
+	if p.Tasks, _, err = jobs.List(ctx, s.Pool, jobs.Filter{Group: order.Group()}, jobs.Page{Limit: pageSize}); err == nil {
+		p.Timeline, err = s.timeline(v, order, p.Tasks)
+	}
+	return view{template: "order", Section: "orders", Title: v.t("Order %s", order.ID), Data: p, Facts: orderFacts(order), Refresh: time.Second}, err
 }
 
 func (s *site) changeOrder(v *visit) (view, error) {
 	ctx, id := v.Context(), v.param("id")
+	order, err := s.Shop.Get(ctx, id)
+	if err = cmp.Or(err, v.unchanged(orderFacts(order))); err != nil {
+		return view{}, err
+	}
+	shop := s.Shop.OnlyIf(order.State) // A payment may still come between.
 	var length time.Duration
-	var err error
 	switch v.field("do") {
 	case "pay":
-		_, err = s.Shop.Pay(ctx, id)
+		_, err = shop.Pay(ctx, id)
 	case "ship":
-		_, err = s.Shop.Ship(ctx, id)
+		_, err = shop.Ship(ctx, id)
 	case "deliver":
 		if length, err = request.Duration(v.field("confirm_after")).Positive("confirm_after"); err == nil {
-			_, err = s.Shop.Deliver(ctx, id, length)
+			_, err = shop.Deliver(ctx, id, length)
 		}
 	case "extend":
 		if length, err = request.Duration(v.field("by")).Positive("by"); err == nil {
-			_, err = s.Shop.Extend(ctx, id, length)
+			_, err = shop.Extend(ctx, id, length)
 		}
 	case "confirm":
-		_, err = s.Shop.Confirm(ctx, id)
+		_, err = shop.Confirm(ctx, id)
 	case "cancel":
-		_, err = s.Shop.Cancel(ctx, id)
+		_, err = shop.Cancel(ctx, id)
 	default:
 		err = v.unknownAction()
 	}

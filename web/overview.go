@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/duetime/duetime/internal/pull"
+	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/stats"
 	"github.com/duetime/duetime/jobs/when"
@@ -30,7 +30,7 @@ type overview struct {
 	Lateness, Throughput chart.Chart
 	Horizons             []horizon
 	Queues               []jobs.Queue
-	Nodes, Workers       []jobs.Node
+	Failed, FailedLink   string      // the tasks of the range that are failed now
 	Behind               *jobs.Queue // the one with the oldest overdue task
 	Working              bool        // whether any node or worker takes tasks
 }
@@ -51,11 +51,9 @@ func (s *site) showOverview(v *visit) (view, error) {
 		return redirect("/tasks"), nil
 	}
 	o := overview{Range: cmp.Or(v.param("range"), "hour")}
-	var queuesErr, nodesErr, workersErr error
+	var queuesErr error
 	o.Queues, queuesErr = jobs.Queues(v.Context(), s.Pool)
-	o.Nodes, nodesErr = jobs.Nodes(v.Context(), s.Pool)
-	o.Workers, workersErr = pull.Workers(v.Context(), s.Pool)
-	if err := cmp.Or(queuesErr, nodesErr, workersErr, s.readPast(v, &o), s.readFuture(v, &o)); err != nil {
+	if err := cmp.Or(queuesErr, s.readPast(v, &o), s.readFuture(v, &o)); err != nil {
 		return view{}, err
 	}
 	oldest := v.now.Add(-behindAfter)
@@ -84,6 +82,11 @@ func (s *site) readPast(v *visit, o *overview) error {
 	if err != nil {
 		return err
 	}
+	// The figure is the total of the list that it leads to. The statistics also count tasks that have since been run again or deleted.
+	if o.Failed, err = s.total(v, jobs.Filter{State: jobs.Failed, DueAfter: from}, 0); err != nil {
+		return err
+	}
+	o.FailedLink = listLink(request.Filter{State: jobs.Failed, DueAfter: request.Instant(when.FormatInstant(from))})
 	late, done := make([]chart.Point, steps), make([]chart.Point, steps)
 	for i := range steps {
 		label := from.Add(time.Duration(i) * step).In(v.zone).Format(layout)
@@ -161,17 +164,4 @@ func axisCount(n float64) string {
 		return number(int(n/1000)) + "k"
 	}
 	return number(int(n))
-}
-
-func (s *site) changeQueue(v *visit) (view, error) {
-	var err error
-	switch name := v.field("queue"); v.field("do") {
-	case "pause":
-		_, err = jobs.PauseQueue(v.Context(), s.Pool, name)
-	case "resume":
-		_, err = jobs.ResumeQueue(v.Context(), s.Pool, name)
-	default:
-		err = v.unknownAction()
-	}
-	return view{goTo: link("/", "range", v.param("range")) + "#queues"}, err
 }

@@ -8,12 +8,11 @@ import (
 	"net/url"
 	"strings"
 	"time"
-	"unicode"
 
-	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/internal/functions"
 	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/when"
 )
 
 const (
@@ -32,6 +31,7 @@ type visit struct {
 	viewer
 	w     http.ResponseWriter
 	token tokens.Token
+	nonce string // of the page that is being drawn
 }
 
 // A view is a handler's answer: a template with its data, or a redirection.
@@ -44,37 +44,43 @@ type view struct {
 	Refresh time.Duration
 	// Problem is why the request was refused.
 	Problem error
-	goTo    string
+	// Notice is something else that the viewer is to be told.
+	Notice string
+	// Facts are what the page's forms depend on: see stale.go.
+	Facts url.Values
+	// Source is the path from which the page reads itself again, if not its own.
+	Source string
+
+	values url.Values // to fill its form with
+	outcome
 }
 
 type handler func(*visit) (view, error)
 
 // redirect leads to a path of the console, with a query of names and values.
-func redirect(path string, query ...string) view { return view{goTo: link(path, query...)} }
+func redirect(path string, query ...string) view { return goTo(link(path, query...)) }
+
+func goTo(path string) view { return view{outcome: outcome{GoTo: path}} }
 
 // link leaves out the names whose values are empty.
 func link(path string, query ...string) string {
-	values := url.Values{}
+	var pairs []string
 	for i := 0; i+1 < len(query); i += 2 {
 		if query[i+1] != "" {
-			values.Set(query[i], query[i+1])
+			pairs = append(pairs, query[i]+"="+url.QueryEscape(query[i+1]))
 		}
 	}
-	return strings.TrimSuffix(path+"?"+values.Encode(), "?")
+	return strings.TrimSuffix(path+"?"+strings.Join(pairs, "&"), "?")
 }
 
 // param returns a value of the URL exactly: a key may end in a space.
 func (v *visit) param(name string) string { return v.URL.Query().Get(name) }
 
 // field returns what was typed into a form.
-func (v *visit) field(name string) string {
-	return strings.TrimSpace(strings.ReplaceAll(v.FormValue(name), "\r\n", "\n"))
-}
+func (v *visit) field(name string) string { return normalised(v.FormValue(name)) }
 
-// names reads a list that was typed with commas or spaces. A Chinese keyboard types the other two commas.
-func names(text string) []string {
-	return strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(",，、", r) })
-}
+// part returns the page of a list that the URL asks for.
+func (v *visit) part() jobs.Page { return jobs.Page{Limit: pageSize, Cursor: v.param("cursor")} }
 
 func (v *visit) may(need tokens.Need) bool { return v.token.Allow(need) == nil }
 
@@ -85,8 +91,12 @@ func (s *site) page(pattern string, need tokens.Need, show handler) {
 
 // slowPage is page with a time limit of its own.
 func (s *site) slowPage(pattern string, need tokens.Need, limit time.Duration, show handler) {
-	s.mux.Handle(pattern, s.guard(need, func(v *visit) {
-		ctx, cancel := context.WithTimeout(v.Context(), limit)
+	s.mux.Handle(pattern, s.admit(need, func(v *visit) {
+		ctx := v.Context()
+		if v.Method == http.MethodPost {
+			ctx = context.WithoutCancel(ctx) // A second click drops the first request, and then waits for its outcome.
+		}
+		ctx, cancel := context.WithTimeout(ctx, limit)
 		defer cancel()
 		_ = http.NewResponseController(v.w).SetWriteDeadline(time.Now().Add(limit + replyTimeout)) // Not every writer has one.
 		v.Request = v.WithContext(ctx)
@@ -94,11 +104,11 @@ func (s *site) slowPage(pattern string, need tokens.Need, limit time.Duration, s
 	}))
 }
 
-// form adds a page whose forms post back to its own URL. If act is refused, the
-// page is shown again, with the cause and with what was typed.
+// form adds a page whose forms post back to its own URL, and take effect once.
+// If act is refused, the page is shown again, with the cause and with what was typed.
 func (s *site) form(path string, toShow tokens.Need, show handler, toAct tokens.Need, act handler) {
 	s.page("GET "+path, toShow, show)
-	s.page("POST "+path, toAct, orAgain(act, show))
+	s.page("POST "+path, toAct, orAgain(s.once(act), show))
 }
 
 func orAgain(act, show handler) handler {
@@ -144,35 +154,13 @@ func (v *visit) readForm() error {
 	return nil
 }
 
-func (s *site) refuse(v *visit, err error) {
-	s.render(v, view{template: "problem", Title: v.t("That did not work"), Problem: s.shown(v, err)})
-}
-
-// shown returns a refusal as it is. Any other error is only logged, since it may name the database's address.
-func (s *site) shown(v *visit, err error) error {
-	if refused(err) {
-		return err
-	}
-	if !errors.Is(err, context.Canceled) {
-		s.Logger.Warn("console page failed", "route", v.Pattern, "error", err)
-	}
-	detail := v.t("The server failed: its log has the cause.")
-	if request.Status(err) == http.StatusServiceUnavailable {
-		v.w.Header().Set("Retry-After", "1")
-		detail = v.t("The database did not answer. Try again; the server's log has the cause.")
-	}
-	return &jobs.Error{Kind: err, Detail: detail}
-}
-
-// refused reports whether the request was at fault.
-func refused(err error) bool {
-	_, is := errors.AsType[*jobs.Error](err)
-	return is
-}
-
-func (v *visit) unknownAction() error {
-	return jobs.Invalid("do", "%.80q is not an action of this page", v.field("do"))
-}
-
 // zoneName is the zone of a time that was typed without one.
-func (v *visit) zoneName() string { return cmp.Or(v.field("timezone"), v.zone.String()) }
+func (v *visit) zoneName() string { return cmp.Or(v.PostFormValue("timezone"), v.pageZone().String()) }
+
+// pageZone is the zone that the form's page named, which another tab may since have changed.
+func (v *visit) pageZone() *time.Location {
+	if zone, err := when.Zone(v.PostFormValue(zoneField)); err == nil {
+		return zone
+	}
+	return v.zone
+}

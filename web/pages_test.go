@@ -16,7 +16,6 @@ import (
 	"github.com/duetime/duetime/app/orders"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
-	"github.com/duetime/duetime/jobs/schedule"
 	"github.com/duetime/duetime/jobs/webhook"
 	"github.com/duetime/duetime/web"
 )
@@ -38,16 +37,6 @@ func TestATaskShowsItsDigitsAndNoSecrets(t *testing.T) {
 	c.with("Content-Type", "application/json").send(http.MethodPost, "/ops/api/v1/tasks", `{"key": "k", "delay": "1h",
 		"url": "http://user:hunter2@127.0.0.1/later", "headers": {"X-Key": "sesame"}, "payload": [9007199254740993, 1.10]}`).is(201)
 	c.get("/task?key=k").is(200).says("9007199254740993", "1.10", "X-Key", "127.0.0.1/later").omits("hunter2", "sesame")
-}
-
-func TestARefusedFormSaysWhyAndKeepsWhatWasTyped(t *testing.T) {
-	c := start(t)
-	c.post("/tasks/new", "key", "kept", "url", laterURL, "delay", "30").is(422).says("delay: ", `value="kept"`)
-	c.post("/tasks/new", "url", laterURL, "payload", "{oops").is(422).says("payload: ", "{oops")
-	c.post("/tasks/new", "url", laterURL, "payload", strings.Repeat("1", 4*jobs.MaxPayload)).is(413)
-	c.get("/tasks?due_after=soon").is(422).says("due_after: ", `value="soon"`)
-	c.add("taken")
-	c.post("/tasks/new", "key", "taken", "url", laterURL).is(409)
 }
 
 func TestATypedTimeIsInTheViewersZone(t *testing.T) {
@@ -82,32 +71,9 @@ func TestAChangeByFilterCountsFirstAndCoversEveryPage(t *testing.T) {
 	jobstest.RequireState(t, c.Pool, "b", jobs.Pending)
 }
 
-func TestRetimingAScheduleKeepsItsTaskAndReplacingDropsItsSecrets(t *testing.T) {
-	c := start(t)
-	headers := func() map[string]string {
-		return must(webhook.Read(must(schedule.Get(t.Context(), c.Pool, "a/b")).Task.Content)).Headers
-	}
-	const editor, page = "/schedules/edit?name=a%2Fb", "/schedule?name=a%2Fb"
-	c.post("/schedules/edit", "new_name", "a/b", "rule", "0 9 * * *", "url", laterURL, "headers", "X-Key: sesame\r\n").leadsTo(page)
-	c.post("/schedules/edit", "new_name", "a/b", "rule", "0 8 * * *", "url", laterURL).is(409)
-	c.get(editor).is(200).says("0 9 * * *").omits("sesame")
-	c.post(editor, "kind", "every", "rule", "90m", "timezone", "UTC").leadsTo(page)
-	c.get(page).says("Every 1h30m").omits("sesame")
-	if got := headers(); got["X-Key"] != "sesame" {
-		t.Errorf("after retiming, the headers are %v", got)
-	}
-	c.post(editor, "kind", "every", "rule", "90m", "replace", "on", "url", laterURL+"/other").leadsTo(page)
-	if got := headers(); len(got) != 0 {
-		t.Errorf("after replacing, the headers are %v", got)
-	}
-	c.post(page, "do", "delete").leadsTo("/schedules")
-	c.get(page).is(404)
-}
-
 func TestAnOrderGoesThroughItsSteps(t *testing.T) {
 	c := start(t)
-	page := strings.TrimPrefix(c.post("/orders", "pay_within", "1h").is(303).header.Get("Location"), prefix)
-	id := strings.TrimPrefix(page, "/order?id=")
+	id, page := c.order()
 	c.get("/search?q=" + id).leadsTo(page)
 	c.post(page, "do", "ship").is(409).says("Timeline")
 	for _, step := range []string{"extend", "pay", "ship", "deliver", "confirm"} {

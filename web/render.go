@@ -2,22 +2,29 @@ package web
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"embed"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"html/template"
 	"io/fs"
 	"net/http"
+	"net/url"
 	"path"
 	"strings"
+
+	"golang.org/x/net/html"
 
 	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/jobs/when"
+	"github.com/duetime/duetime/web/internal/form"
+	"github.com/duetime/duetime/web/internal/phrase"
 )
 
-//go:embed templates static zh.json
+//go:embed templates static zh.json zh-refusals.json
 var files embed.FS
 
 // load parses each page's template together with those that they share.
@@ -28,14 +35,17 @@ func (s *site) load() error {
 	}
 	s.templates = map[string]*template.Template{}
 	for _, name := range names {
-		page, err := template.New("").Funcs(s.funcs(new(visit))).ParseFS(files, "templates/*.tmpl", name)
+		page, err := template.New("").Funcs(s.funcs(new(visit), view{})).ParseFS(files, "templates/*.tmpl", name)
 		if err != nil {
 			return err
 		}
 		s.templates[strings.TrimSuffix(path.Base(name), ".html")] = page
 	}
 	digest := sha256.New()
-	for _, name := range []string{"static/console.css", "static/console.js", "static/function.js", "static/codemirror.js", "static/icons.svg"} {
+	if names, err = fs.Glob(files, "static/*"); err != nil {
+		return err
+	}
+	for _, name := range names {
 		content, err := files.ReadFile(name)
 		if err != nil {
 			return err
@@ -43,28 +53,44 @@ func (s *site) load() error {
 		digest.Write(content)
 	}
 	s.version = hex.EncodeToString(digest.Sum(nil)[:4])
-	messages, err := files.ReadFile("zh.json")
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(messages, &s.chinese)
+	refusals, refusalsErr := translations("zh-refusals.json")
+	s.chineseRefusals = phrase.NewBook(refusals)
+	s.chinese, err = translations("zh.json")
+	return cmp.Or(refusalsErr, err)
 }
+
+// translations reads a file of them, by their English.
+func translations(name string) (byEnglish map[string]string, err error) {
+	text, err := files.ReadFile(name)
+	if err != nil {
+		return nil, err
+	}
+	return byEnglish, json.Unmarshal(text, &byEnglish)
+}
+
+func (s *site) static(file string) string { return s.prefix + link("/static/"+file, "v", s.version) }
 
 func serveStatic(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "max-age=86400") // Links to them carry their version.
 	http.ServeFileFS(w, r, files, "static/"+r.PathValue("file"))
 }
 
-// funcs are what a template may call. They are bound to one visit.
-func (s *site) funcs(v *visit) template.FuncMap {
+// funcs are what a template may call. They are bound to one visit, and its page.
+func (s *site) funcs(v *visit, page view) template.FuncMap {
 	return template.FuncMap{
 		"t": v.t, "word": v.word, "instant": v.instant, "relative": v.relative, "until": v.until,
 		"zone": v.zoneLabel, "weekday": v.weekday,
 		"brief": brief, "duration": when.FormatDuration, "number": number, "counted": counted, "money": money,
-		"lateness": lateness, "iso": when.FormatInstant, "typed": v.field,
-		"list":   func(items ...string) []string { return items },
-		"url":    func(path string, query ...string) string { return s.prefix + link(path, query...) },
-		"static": func(file string) string { return s.prefix + link("/static/"+file, "v", s.version) },
+		"lateness": lateness, "iso": when.FormatInstant, "typed": v.field, "percent": percent, "shards": request.ShardsOf, "stored": v.stored,
+		"explain": func(problem error) string { return v.explain(problem, noLabels) },
+		// guard goes in every form that changes something. Its facts are the page's, unless it is given a row's.
+		"guard":    func(facts ...url.Values) (template.HTML, error) { return v.guard(append(facts, page.Facts)[0]) },
+		"repeated": func() bool { return cookieValue(v.Request, repeatCookie) != "" },
+		"taskURL":  func(key string, id int64) string { return s.prefix + taskLink(key, id) },
+		"sections": func() []menu { return s.menus(v) },
+		"list":     func(items ...string) []string { return items },
+		"url":      func(path string, query ...string) string { return s.prefix + link(path, query...) },
+		"static":   s.static,
 		// here is this page's URL with one value changed, back at the start of its list.
 		"here": func(name, value string) string {
 			query := v.URL.Query()
@@ -84,18 +110,23 @@ func (s *site) funcs(v *visit) template.FuncMap {
 }
 
 func (s *site) render(v *visit, page view) {
-	if page.goTo != "" {
-		http.Redirect(v.w, v.Request, s.prefix+page.goTo, http.StatusSeeOther)
+	if page.GoTo != "" {
+		http.Redirect(v.w, v.Request, s.prefix+page.GoTo, http.StatusSeeOther)
 		return
 	}
 	frame := struct {
 		view
 		Language, Theme, Zone, Path string
-	}{page, v.language, v.theme, v.zone.String(), v.URL.RequestURI()}
-	var html bytes.Buffer
+		// Still means that the page is the reply to a form, and that its URL would give another.
+		Still bool
+	}{page, v.language, v.theme, v.zone.String(), v.URL.RequestURI(), v.Method == http.MethodPost && page.Refresh == 0 && page.values == nil}
+	var drawn bytes.Buffer
 	bound, err := s.templates[page.template].Clone()
 	if err == nil {
-		err = bound.Funcs(s.funcs(v)).ExecuteTemplate(&html, "layout", frame)
+		err = bound.Funcs(s.funcs(v, page)).ExecuteTemplate(&drawn, "layout", frame)
+	}
+	if err == nil && (page.Problem != nil || page.values != nil) {
+		err = v.fillIn(&drawn, page)
 	}
 	if err != nil {
 		s.Logger.Error("console page could not be drawn", "template", page.template, "error", err)
@@ -104,5 +135,32 @@ func (s *site) render(v *visit, page view) {
 	}
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	v.w.WriteHeader(request.Status(page.Problem))
-	_, _ = html.WriteTo(v.w) // The browser has gone.
+	_, _ = drawn.WriteTo(v.w) // The browser has gone.
+}
+
+// fillIn gives an editor its values. After a refusal, it puts back what was typed, and the cause beside its field.
+func (v *visit) fillIn(drawn *bytes.Buffer, page view) error {
+	root, err := html.Parse(drawn)
+	if err != nil {
+		return err
+	}
+	if editor, found := form.Find(root, http.MethodPost, page.values); found {
+		editor.Fill(page.values)
+		editor.Unfold()
+	}
+	sent := v.sent()
+	if v.Method == http.MethodGet {
+		sent = v.URL.Query()
+	}
+	notice := form.ByID(root, "problem")
+	if refused, found := form.Find(root, v.Method, sent); found && notice != nil {
+		refused.Fill(v.edited())
+		refused.Keep()
+		form.SetText(notice, v.explain(page.Problem, refused.Label))
+		if !errors.As(page.Problem, new(staleError)) { // Then the page itself is what has to be read.
+			refused.Blame(fieldOf(page.Problem), notice)
+		}
+	}
+	drawn.Reset()
+	return html.Render(drawn, root)
 }

@@ -1,8 +1,13 @@
 package web
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"html/template"
 	"net/http"
+	"strconv"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -18,8 +23,8 @@ import (
 
 const (
 	riverUIPath = "/riverui"
-	// River UI adds style elements as it runs.
-	riverUIPolicy = policy + "; style-src-elem 'self' 'unsafe-inline'"
+	// River UI adds style elements as it runs, and its check marks are data: URLs.
+	riverUIPolicy = basePolicy + "; style-src-elem 'self' 'unsafe-inline'; img-src 'self' data:"
 )
 
 // riverUIRoutes adds River's own inspector. It is never started: that only keeps
@@ -34,16 +39,44 @@ func (s *site) riverUIRoutes() error {
 		return err
 	}
 	s.mux.Handle(riverUIPath, http.RedirectHandler(s.prefix+riverUIPath+"/", http.StatusSeeOther))
-	s.mux.Handle(riverUIPath+"/", s.guard(administering, func(v *visit) {
+	s.mux.Handle(riverUIPath+"/", s.admit(administering, func(v *visit) {
 		ctx, cancel := context.WithTimeout(v.Context(), databaseTimeout)
 		defer cancel()
 		// It has one prefix, for the links that it writes and for the paths that it expects.
 		r := v.Clone(ctx)
 		r.URL.Path, r.URL.RawPath = s.prefix+r.URL.Path, ""
 		v.w.Header().Set("Content-Security-Policy", riverUIPolicy)
-		ui.ServeHTTP(v.w, r)
+		page := &riverUIPage{ResponseWriter: v.w}
+		if ui.ServeHTTP(page, r); page.isHTML {
+			fmt.Fprintf(v.w, `<script type="module" src="%s" data-label="%s"></script>`,
+				template.HTMLEscapeString(s.static("riverui.js")), template.HTMLEscapeString(v.t("Open in duetime")))
+		}
 	}))
+	s.page("GET /job", administering, s.findJob)
 	return nil
+}
+
+// riverUIPage leaves River UI's page open at its end, for the script that links back to the console.
+type riverUIPage struct {
+	http.ResponseWriter
+	isHTML bool
+}
+
+func (p *riverUIPage) WriteHeader(status int) {
+	if p.isHTML = status == http.StatusOK && strings.HasPrefix(p.Header().Get("Content-Type"), "text/html"); p.isHTML {
+		p.Header().Del("Content-Length")
+	}
+	p.ResponseWriter.WriteHeader(status)
+}
+
+// findJob leads from a job's id, which is all that River UI knows it by, to its task.
+func (s *site) findJob(v *visit) (view, error) {
+	id, _ := strconv.ParseInt(v.param("id"), 10, 64) // No job has the id 0.
+	keys, err := session.All(v.Context(), s.Pool, pgx.RowTo[string], `SELECT key FROM duetime.river_job WHERE id = $1`, id)
+	if err == nil && len(keys) == 0 {
+		return s.notFound(v)
+	}
+	return goTo(taskLink(cmp.Or(keys...), id)), err
 }
 
 // riverUIDriver begins each of River UI's transactions with duetime's settings

@@ -22,7 +22,7 @@ const (
 )
 
 func (s *site) sessionRoutes() {
-	s.public("GET /sign-in", func(v *visit) (view, error) { return signInPage(v, nil), nil })
+	s.public("GET /sign-in", s.showSignIn)
 	s.public("POST /sign-in", s.signIn)
 	s.public("POST /sign-out", s.signOut)
 	s.public("POST /preferences", s.prefer)
@@ -42,8 +42,8 @@ func (s *site) public(pattern string, handle handler) {
 	})
 }
 
-// guard lets through a caller who meets the need, by bearer or cookie, with the token and the keyring in the context.
-func (s *site) guard(need tokens.Need, next func(*visit)) http.Handler {
+// admit lets through a caller who meets the need, by bearer or cookie, with the token and the keyring in the context.
+func (s *site) admit(need tokens.Need, next func(*visit)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		token, err := s.authenticate(r.Context(), cmp.Or(tokens.Bearer(r.Header), cookieValue(r, sessionCookie)))
 		ctx := jobs.WithKeyring(tokens.With(r.Context(), token), s.Keyring)
@@ -85,6 +85,16 @@ func (s *site) setCookie(v *visit, name, text string, maxAge int) {
 	})
 }
 
+// showSignIn passes on a visitor who has a session. A browser leaves the cookie out for a sub-path that lacks its last slash.
+func (s *site) showSignIn(v *visit) (view, error) {
+	if session := cookieValue(v.Request, sessionCookie); session != "" && v.param("next") != "" {
+		if _, err := s.authenticate(v.Context(), session); err == nil {
+			return goTo(localPath(v.param("next"))), nil
+		}
+	}
+	return signInPage(v, nil), nil
+}
+
 func signInPage(v *visit, problem error) view {
 	return view{template: "signin", Title: v.t("Sign in"), Problem: problem}
 }
@@ -97,7 +107,7 @@ func (s *site) signIn(v *visit) (view, error) {
 		return view{}, err
 	}
 	s.setCookie(v, sessionCookie, text, 0)
-	return view{goTo: localPath(v.field("next"))}, nil
+	return goTo(localPath(v.field("next"))), nil
 }
 
 // localPath returns next if it cannot lead to another site. A browser reads \ as /, and drops control characters.
@@ -120,5 +130,5 @@ func (s *site) prefer(v *visit) (view, error) {
 			s.setCookie(v, cookie, v.field(field), year)
 		}
 	}
-	return view{goTo: localPath(v.field("next"))}, nil
+	return goTo(localPath(v.field("next"))), nil
 }

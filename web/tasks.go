@@ -1,10 +1,11 @@
 package web
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
+	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -18,43 +19,18 @@ func (s *site) taskRoutes() {
 	s.form("/tasks/new", writing, s.showTaskForm, writing, s.createTask)
 }
 
-// work is what a task does, as it may be shown.
-type work struct {
-	request.Template
-	Sealed bool
-}
-
-// Text returns the body, or else the payload laid out for reading.
-func (w work) Text() string {
-	if w.Body != nil {
-		return *w.Body
-	}
-	return indented(w.Payload)
-}
-
-// Rule returns the success rule as JSON, if there is one.
-func (w work) Rule() string {
-	text, _ := json.Marshal(w.Success) // It was read from JSON.
-	return strings.TrimPrefix(string(text), "{}")
-}
-
-// indented only adds white space, so numbers keep their digits. It leaves a large payload alone, which could grow sixtyfold.
-func indented(payload json.RawMessage) string {
-	var text bytes.Buffer
-	if len(payload) > 32<<10 || json.Indent(&text, payload, "", "  ") != nil {
-		return string(payload)
-	}
-	return text.String()
-}
-
 type taskPage struct {
 	jobs.Info
-	Work    work
-	Result  string
-	History []jobs.Attempt // newest first
-	Log     tasklog.Log
-	Parents []parent
-	Order   string // the id of the order whose group it is in
+	Work     work
+	Result   string
+	Tries    []jobs.Attempt // newest first
+	Changes  []jobs.Event
+	Log      tasklog.Log
+	Parents  []parent
+	Newer    *jobs.Info // the task that has since taken its key
+	Order    string     // the id of the order whose group it is in
+	Schedule string     // the name of the one that made it
+	Held     bool       // by its queue's pause
 }
 
 // AwaitsTurn reports whether the task waits for a serial, a limit or an endpoint, and not for other tasks.
@@ -68,52 +44,113 @@ type parent struct {
 	State jobs.State
 }
 
+func taskLink(key string, id int64) string {
+	return link("/task", "key", key, "id", strconv.FormatInt(id, 10))
+}
+
+// taskFacts leave out what changes as a task runs and retries, or a busy one could never be cancelled.
+func taskFacts(task jobs.Info) url.Values {
+	state := "unfinished"
+	if task.State.Finished() {
+		state = string(task.State)
+	}
+	return url.Values{"Task": {strconv.FormatInt(task.ID, 10)}, "State": {state}, "Changed": {exact(task.ModifiedAt)}, "Changed by": {task.ModifiedBy}}
+}
+
+// taskRef names the task of the page. Without an id in its URL, that is the one that the form's page showed, or else the key's newest.
+func taskRef(v *visit) (jobs.Ref, error) {
+	id, err := strconv.ParseInt(cmp.Or(v.param("id"), v.saw("Task"), "0"), 10, 64)
+	if err != nil {
+		return jobs.Ref{}, jobs.Invalid("id", "%.80q is not a whole number", v.param("id"))
+	}
+	return jobs.Ref{Key: v.param("key"), ID: id}, nil
+}
+
 func (s *site) showTask(v *visit) (view, error) {
 	ctx := v.Context()
-	task, err := jobs.Get(ctx, s.Pool, v.param("key"))
+	ref, err := taskRef(v)
 	if err != nil {
 		return view{}, err
 	}
+	task, err := ref.Get(ctx, s.Pool)
+	if err != nil {
+		return view{}, err
+	}
+	ref.ID = task.ID
 	p := taskPage{Info: task, Work: work{request.TemplateOfTask(task), task.Sealed}, Result: indented(request.ResultOf(task))}
-	if id, ok := strings.CutPrefix(task.Group, "order:"); ok && s.Shop != nil && v.may(readingCluster) {
+	var errs [4]error
+	p.Tries, errs[0] = ref.Attempts(ctx, s.Pool)
+	request.HideReplies(task, p.Tries)
+	slices.Reverse(p.Tries)
+	p.Changes, errs[1] = ref.History(ctx, s.Pool)
+	if p.Log, errs[2] = tasklog.Read(ctx, s.Pool, task, 0); task.State == jobs.Pending {
+		p.Log.Progress = nil // It is that of an attempt which is over.
+	}
+	errs[3] = s.readRelations(v, &p)
+
+	page := view{template: "task", Section: "tasks", Title: task.Key, Data: p, Facts: taskFacts(task), Source: taskLink(task.Key, task.ID), Refresh: time.Second}
+	if task.State.Finished() {
+		page.Refresh = 3 * time.Second
+	}
+	return page, cmp.Or(errs[:]...)
+}
+
+// readRelations finds what the task belongs to, and what it waits for.
+func (s *site) readRelations(v *visit, p *taskPage) error {
+	ctx := v.Context()
+	if id, ok := strings.CutPrefix(p.Group, "order:"); ok && s.Shop != nil && v.may(readingCluster) {
 		if _, err := s.Shop.Get(ctx, id); err == nil {
 			p.Order = id
 		}
 	}
-	for _, key := range task.After {
+	if name, ok := strings.CutPrefix(p.Group, "schedule:"); ok && strings.HasPrefix(p.Key, name+"@") {
+		p.Schedule = name
+	}
+	for _, key := range p.After {
 		awaited, err := jobs.Get(ctx, s.Pool, key)
 		if err != nil && !refused(err) {
-			return view{}, err
+			return err
 		}
 		p.Parents = append(p.Parents, parent{key, awaited.State})
 	}
-	var historyErr, logErr error
-	p.History, historyErr = jobs.Attempts(ctx, s.Pool, task.Key)
-	request.HideReplies(task, p.History)
-	slices.Reverse(p.History)
-	p.Log, logErr = tasklog.Read(ctx, s.Pool, task, 0)
-	page := view{template: "task", Section: "tasks", Title: task.Key, Data: p}
-	if !task.State.Finished() {
-		page.Refresh = time.Second
+	holder, err := jobs.Get(ctx, s.Pool, p.Key)
+	if err != nil {
+		return err
+	} else if holder.ID != p.ID {
+		p.Newer = &holder
 	}
-	return page, cmp.Or(historyErr, logErr)
+	paused, err := s.pausedQueues(v)
+	p.Held = p.State == jobs.Pending && slices.Contains(paused, p.Queue)
+	return err
 }
 
 func (s *site) changeTask(v *visit) (view, error) {
-	ctx, key := v.Context(), v.param("key")
-	var err error
+	ctx := v.Context()
+	ref, err := taskRef(v)
+	if err != nil {
+		return view{}, err
+	}
+	holder, err := jobs.Get(ctx, s.Pool, ref.Key)
+	if err = cmp.Or(err, v.unchanged(taskFacts(holder))); err != nil {
+		return view{}, err
+	}
 	switch v.field("do") {
 	case "run":
-		_, err = jobs.RunNow(ctx, s.Pool, key)
+		mend := request.Mend{URL: v.field("url"), Payload: json.RawMessage(v.field("payload"))}
+		if _, err = (bindings{bindHeaders(&mend.Headers)}).apply(v.PostForm); err == nil {
+			_, err = ref.Update(ctx, s.Pool, mend.Parse(ctx, s.Rules))
+		}
 	case "cancel":
-		_, err = jobs.Cancel(ctx, s.Pool, key)
+		_, err = ref.Cancel(ctx, s.Pool)
 	case "move":
 		var change jobs.Change
-		if change, err = (request.Change{Timing: timingOf(v), Shift: request.Duration(v.field("shift"))}).Parse(ctx, s.Rules); err == nil {
-			_, err = jobs.Update(ctx, s.Pool, key, change)
+		if v.field("delay")+v.field("run_at")+v.field("shift") == "" {
+			err = jobs.Invalid("delay", "is missing")
+		} else if change, err = (request.Change{Timing: timingOf(v), Shift: request.Duration(v.field("shift"))}).Parse(ctx, s.Rules); err == nil {
+			_, err = ref.Update(ctx, s.Pool, change)
 		}
 	default:
 		err = v.unknownAction()
 	}
-	return redirect("/task", "key", key), err
+	return redirect("/task", "key", ref.Key, "id", v.param("id")), err
 }

@@ -2,6 +2,7 @@ package web
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"golang.org/x/text/language"
 
 	"github.com/duetime/duetime/jobs/when"
+	"github.com/duetime/duetime/web/internal/phrase"
 )
 
 const (
@@ -20,6 +22,7 @@ const (
 type viewer struct {
 	language string
 	messages map[string]string // by their English; nil for English
+	refusals phrase.Book       // empty for English
 	theme    string            // light or dark; empty follows the system
 	zone     *time.Location
 	now      time.Time // by the database's clock
@@ -33,7 +36,7 @@ func (s *site) viewerOf(r *http.Request) viewer {
 	wanted, _, _ := language.ParseAcceptLanguage(cmp.Or(cookieValue(r, languageCookie), r.Header.Get("Accept-Language")))
 	for _, tag := range wanted {
 		if base, _ := tag.Base(); base.String() == "zh" {
-			v.language, v.messages = chinese, s.chinese
+			v.language, v.messages, v.refusals = chinese, s.chinese, s.chineseRefusals
 			break
 		} else if base.String() == english {
 			break
@@ -54,6 +57,31 @@ func (v *viewer) word(name any) string {
 }
 
 func (v *viewer) instant(t time.Time) string { return t.In(v.zone).Format(time.DateTime) }
+
+// exact writes a time for a fact, which [viewer.value] reads.
+func exact(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(time.RFC3339Nano)
+}
+
+// value writes a fact, or a part of a change: a time, a word such as a state, or any other text.
+func (v *viewer) value(text string) string {
+	if t, err := time.Parse(time.RFC3339, text); err == nil {
+		return v.instant(t)
+	}
+	return cmp.Or(v.word(text), "–")
+}
+
+// stored writes the JSON of one side of a change.
+func (v *viewer) stored(side json.RawMessage) string {
+	var text string
+	if json.Unmarshal(side, &text) == nil {
+		return v.value(text)
+	}
+	return string(side)
+}
 
 func (v *viewer) weekday(t time.Time) string { return v.word(t.In(v.zone).Format("Mon")) }
 

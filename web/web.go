@@ -19,6 +19,7 @@ import (
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/internal/functions/engine"
 	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/web/internal/phrase"
 )
 
 // Config is what the console shows. Pool and Tokens are required.
@@ -33,6 +34,8 @@ type Config struct {
 	// PublicURL is where a browser reaches the console, if not at the root:
 	// https://ops.example/duetime, or just the path. Requests must arrive with that path stripped.
 	PublicURL string
+	// ReferenceURL is the API's page /docs, for the menu. Without it there is no link.
+	ReferenceURL string
 	// Functions makes the test runs of functions. Only package app can set it.
 	Functions *engine.Engine
 	// Logger defaults to [slog.Default].
@@ -42,11 +45,12 @@ type Config struct {
 // site is the receiver of every route.
 type site struct {
 	Config
-	prefix    string // the path of PublicURL
-	mux       *http.ServeMux
-	templates map[string]*template.Template
-	chinese   map[string]string
-	version   string // of the static files
+	prefix          string // the path of PublicURL
+	mux             *http.ServeMux
+	templates       map[string]*template.Template
+	chinese         map[string]string
+	chineseRefusals phrase.Book
+	version         string // of the static files
 }
 
 // The needs of the API's routes.
@@ -79,6 +83,9 @@ func New(config Config) (http.Handler, error) {
 	s.scheduleRoutes()
 	s.functionRoutes()
 	s.orderRoutes()
+	s.endpointRoutes()
+	s.calendarRoutes()
+	s.clusterRoutes()
 	s.tokenRoutes()
 	s.mux.HandleFunc("GET /static/{file}", serveStatic)
 	s.page("/", reading, s.notFound)
@@ -89,7 +96,7 @@ func New(config Config) (http.Handler, error) {
 			return nil, fmt.Errorf("read the console's public URL: %w", err)
 		}
 	}
-	return protection.Handler(confined(s.mux)), nil
+	return protection.Handler(confined(http.HandlerFunc(s.serve))), nil
 }
 
 // Mount serves the console under a group of an application's own engine. The
@@ -102,11 +109,16 @@ func Mount(group *gin.RouterGroup, config Config) error {
 		return err
 	}
 	group.Any("/*page", gin.WrapH(http.StripPrefix(base, console)))
+	if base != "" {
+		group.GET("", gin.WrapH(http.RedirectHandler(strings.TrimSuffix(config.PublicURL, "/")+"/", http.StatusSeeOther)))
+	}
 	return nil
 }
 
-const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
-	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+const (
+	basePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+	policy     = basePolicy + "; img-src 'self'"
+)
 
 // confined keeps the pages from loading anything of another site, and from being framed or stored.
 func confined(next http.Handler) http.Handler {
@@ -117,6 +129,19 @@ func confined(next http.Handler) http.Handler {
 		w.Header().Set("Cache-Control", "no-store")
 		next.ServeHTTP(w, r)
 	})
+}
+
+// serve puts back a prefix that was stripped twice. Under /tasks, a proxy that strips it
+// passes on the console's own /tasks/new, and the server cannot tell that from a prefix left on.
+func (s *site) serve(w http.ResponseWriter, r *http.Request) {
+	if _, pattern := s.mux.Handler(r); pattern == "/" && s.prefix != "" {
+		whole := r.Clone(r.Context())
+		whole.URL.Path, whole.URL.RawPath = s.prefix+r.URL.Path, ""
+		if _, pattern := s.mux.Handler(whole); pattern != "/" {
+			r = whole
+		}
+	}
+	s.mux.ServeHTTP(w, r)
 }
 
 func (s *site) notFound(v *visit) (view, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -85,12 +86,29 @@ func (d deadline) store(ctx context.Context, tx pgx.Tx, o *Order, at time.Time) 
 	return nil
 }
 
-// Extend moves an unpaid order's PayBy, or a delivered one's ConfirmBy, later.
+func (o Order) deadline() (d deadline, has bool) {
+	if o.State == receipt.while {
+		return receipt, true
+	}
+	return payment, o.State == payment.while
+}
+
+// Deadline returns the key of the task that is to take the order on by itself, and the order's own time for that.
+// The step comes at the later of that and the task's time. The key is empty in a state that has no deadline.
+func (o Order) Deadline() (taskKey string, at time.Time) {
+	if d, has := o.deadline(); has {
+		return d.key(&o), *d.at(&o)
+	}
+	return "", time.Time{}
+}
+
+// Extend moves an unpaid order's PayBy, or a delivered one's ConfirmBy, later. It counts from
+// when the step would have come: from now if that has passed, and from its task's time if someone has put that off.
 func (s Shop) Extend(ctx context.Context, id string, by time.Duration) (Order, error) {
 	if err := checkWait("by", by); err != nil {
 		return Order{}, err
 	}
-	return s.move(ctx, id, "by", func(at time.Time) time.Time { return at.Add(by) })
+	return s.move(ctx, id, "by", func(due time.Time) time.Time { return due.Add(by) })
 }
 
 // ExtendUntil is Extend to an instant, and so is safe to repeat.
@@ -99,15 +117,20 @@ func (s Shop) ExtendUntil(ctx context.Context, id string, until time.Time) (Orde
 }
 
 func (s Shop) move(ctx context.Context, id, field string, to func(time.Time) time.Time) (Order, error) {
-	return s.change(ctx, id, func(tx pgx.Tx, o *Order, _ time.Time) error {
-		d := payment
-		if o.State == receipt.while {
-			d = receipt
-		} else if o.State != payment.while {
+	return s.change(ctx, id, func(tx pgx.Tx, o *Order, now time.Time) error {
+		d, has := o.deadline()
+		if !has {
 			return wrongState("extend", o)
 		}
-		at := to(*d.at(o))
-		_, err := jobs.Move(ctx, tx, d.key(o), jobs.At(at))
+		times := []time.Time{*d.at(o), now}
+		task, err := jobs.Get(ctx, tx, d.key(o))
+		if err != nil && !notPending(err) {
+			return err
+		} else if task.State == jobs.Pending {
+			times = append(times, task.RunAt)
+		}
+		at := to(slices.MaxFunc(times, time.Time.Compare))
+		_, err = jobs.Move(ctx, tx, d.key(o), jobs.At(at))
 		if err != nil && !notPending(err) {
 			return withField(field, err)
 		}

@@ -31,6 +31,14 @@ type Shop struct {
 	PayWithin time.Duration
 	// ConfirmAfter is how long after delivery an order confirms itself; 7 days if zero.
 	ConfirmAfter time.Duration
+
+	only State
+}
+
+// OnlyIf returns the shop for a caller who has seen an order in a state. It refuses to change one that has since left it.
+func (s Shop) OnlyIf(state State) Shop {
+	s.only = state
+	return s
 }
 
 // State is where an order stands.

@@ -92,3 +92,15 @@ func (s Shop) List(ctx context.Context, q Query) (orders []Order, next string, e
 	}
 	return orders, next, nil
 }
+
+// Count returns how many orders are in a state, or in any if that is empty. It stops at limit.
+func (s Shop) Count(ctx context.Context, state State, limit int) (int, error) {
+	if err := allow(ctx); err != nil {
+		return 0, err
+	}
+	count, err := session.One(ctx, s.Pool, pgx.RowTo[int], `SELECT count(*) FROM (SELECT FROM duetime.orders WHERE $1 IN ('', state) LIMIT $2) AS counted`, string(state), limit)
+	if err != nil {
+		return 0, fmt.Errorf("count orders: %w", err)
+	}
+	return count, nil
+}

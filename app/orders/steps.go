@@ -89,6 +89,9 @@ func (s Shop) change(ctx context.Context, id string, f func(tx pgx.Tx, o *Order,
 		if order, err = read(ctx, tx, id, "FOR NO KEY UPDATE"); err != nil {
 			return err
 		}
+		if s.only != "" && order.State != s.only {
+			return wrongState("change", order)
+		}
 		now, err := jobs.Now(ctx, tx)
 		if err != nil {
 			return err

@@ -26,6 +26,7 @@ type Filter struct {
 
 	Host     string `json:"host,omitempty" query:"host" doc:"That of a callback's url. Without a port it matches every port."`
 	Endpoint string `json:"endpoint,omitempty" query:"endpoint"`
+	Calendar string `json:"calendar,omitempty" query:"calendar"`
 	Error    string `json:"error,omitempty" query:"error" doc:"Text in last_error, in either case."`
 	Retrying Flag   `json:"retrying,omitempty" query:"retrying" doc:"true for the pending tasks that wait to try again; false for all others."`
 }
@@ -38,7 +39,7 @@ func (f Filter) Parse(rules Rules) (jobs.Filter, error) {
 	retrying, retryingErr := f.Retrying.parse("retrying")
 	return jobs.Filter{
 		State: f.State, Executor: f.Executor, Queue: f.Queue, Group: f.Group, KeyPrefix: f.KeyPrefix, DueAfter: after, DueBefore: before,
-		Host: f.Host, Endpoint: f.Endpoint, Error: f.Error, Retrying: retrying,
+		Host: f.Host, Endpoint: f.Endpoint, Calendar: f.Calendar, Error: f.Error, Retrying: retrying,
 	}, cmp.Or(zoneErr, afterErr, beforeErr, retryingErr)
 }
 

@@ -41,11 +41,11 @@ func (c Change) Parse(ctx context.Context, rules Rules) (jobs.Change, error) {
 	due, dueErr := c.due(rules)
 	shift, shiftErr := c.Shift.Signed("shift")
 	change := jobs.Change{Shift: shift, Edit: Mend{c.URL, c.Endpoint, c.Path, c.Headers, c.Payload, c.Body, c.Success}.edit(ctx, rules)}
-	if c.RunAt != "" || c.Delay != "" {
+	if c.RunAt != "" || c.Delay != "" || c.WorkingDays != nil {
 		change.Due = &due
 	}
 	if change.Edit == nil && change.Due == nil && c.Shift == "" {
-		return change, jobs.Invalid("", "nothing to change: give run_at, delay, shift, payload, body, url, endpoint, path, headers or success")
+		return change, jobs.Invalid("", "nothing to change: give run_at, delay, working_days, shift, payload, body, url, endpoint, path, headers or success")
 	}
 	return change, cmp.Or(dueErr, shiftErr)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/duetime/duetime/app/orders"
 	"github.com/duetime/duetime/internal/binding"
 	"github.com/duetime/duetime/internal/kind"
+	"github.com/duetime/duetime/internal/xxljob"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/email"
 	"github.com/duetime/duetime/jobs/webhook"
@@ -33,6 +34,7 @@ func kindOf(name, key string) kind.Kind {
 		webhook.Kind(),
 		email.Kind(),
 		orders.Kind(),
+		xxljob.Kind(),
 	} {
 		if k.Covers(name, key) {
 			return k

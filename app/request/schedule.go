@@ -4,30 +4,35 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"strconv"
-
-	"github.com/danielgtaylor/huma/v2"
+	"strings"
 
 	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/email"
 	"github.com/duetime/duetime/jobs/schedule"
 )
 
-// Schedule declares recurring work. It needs a task, and one of Cron, Every and AfterEach.
+// Schedule declares recurring work. It needs a task, and one of Cron, Every, AfterEach and Manual.
 type Schedule struct {
-	Cron         string           `json:"cron,omitempty" doc:"A Unix, Spring or Quartz expression."`
-	Dialect      schedule.Dialect `json:"dialect,omitempty" enum:"unix,spring,quartz" doc:"Needed only for six fields with a numbered weekday."`
-	Timezone     string           `json:"timezone,omitempty" doc:"The IANA zone of cron, start_at and end_at. By default the server's DUETIME_TIMEZONE; without that, cron is in UTC."`
-	Every        Duration         `json:"every,omitempty" doc:"A fixed rate, from the start."`
-	AfterEach    Duration         `json:"after_each,omitempty" doc:"A fixed pause after each run."`
-	StartAt      Instant          `json:"start_at,omitempty"`
-	InitialDelay Duration         `json:"initial_delay,omitempty" doc:"With neither this nor start_at, every and after_each first fire at once."`
-	EndAt        Instant          `json:"end_at,omitempty"`
-	Misfire      schedule.Misfire `json:"misfire,omitempty" enum:"once,skip,all" doc:"For firings missed by over a minute."`
-	Overlap      schedule.Overlap `json:"overlap,omitempty" enum:"skip,queue,replace,allow" doc:"While the last run is unfinished."`
-	Shards       Shards           `json:"shards,omitempty"`
-	Paused       bool             `json:"paused,omitempty" doc:"Creates it paused. One that exists stays as it is."`
-	Task         *Template        `json:"task"`
-	Then         *FollowUp        `json:"then,omitempty" doc:"A task that follows each firing, once all of its shards have ended."`
+	Description  string              `json:"description,omitempty" doc:"For people; up to 1,000 bytes."`
+	Cron         string              `json:"cron,omitempty" doc:"A Unix, Spring or Quartz expression."`
+	Dialect      schedule.Dialect    `json:"dialect,omitempty" enum:"unix,spring,quartz" doc:"Needed only for six fields with a numbered weekday."`
+	Timezone     string              `json:"timezone,omitempty" doc:"The IANA zone of cron, start_at and end_at. By default the server's DUETIME_TIMEZONE; without that, cron is in UTC."`
+	Every        Duration            `json:"every,omitempty" doc:"A fixed rate, from the start."`
+	AfterEach    Duration            `json:"after_each,omitempty" doc:"A fixed pause after each run."`
+	Manual       bool                `json:"manual,omitempty" doc:"It fires only when it is run, or as another's child."`
+	StartAt      Instant             `json:"start_at,omitempty"`
+	InitialDelay Duration            `json:"initial_delay,omitempty" doc:"With neither this nor start_at, every and after_each first fire at once."`
+	EndAt        Instant             `json:"end_at,omitempty"`
+	Calendar     string              `json:"calendar,omitempty" doc:"Nothing that it makes starts while this calendar is closed, except a run by hand."`
+	WhenClosed   schedule.WhenClosed `json:"when_closed,omitempty" enum:"skip,next" doc:"For a firing in closed time. With next, one at the next opening stands for them all."`
+	Misfire      schedule.Misfire    `json:"misfire,omitempty" enum:"once,skip,all" doc:"For firings missed by over a minute."`
+	Overlap      schedule.Overlap    `json:"overlap,omitempty" enum:"skip,queue,replace,allow" doc:"While the last run is unfinished."`
+	Shards       Shards              `json:"shards,omitempty"`
+	Paused       bool                `json:"paused,omitempty" doc:"Creates it paused. One that exists stays as it is."`
+	Task         *Template           `json:"task"`
+	Then         *FollowUp           `json:"then,omitempty" doc:"A task that follows each firing, once all of its shards have ended."`
+	Children     Names               `json:"children,omitempty" doc:"Schedules that fire, even if paused, when a firing of this one has succeeded."`
+	AlertEmail   string              `json:"alert_email,omitempty" doc:"Who is told of its failures and skipped firings: addresses with commas between them."`
 }
 
 // FollowUp is the task that follows a schedule's firing.
@@ -36,9 +41,12 @@ type FollowUp struct {
 	When jobs.When `json:"when,omitempty" enum:"succeeded,failed,finished" doc:"How the firing's tasks must end."`
 }
 
-// Timing returns the schedule without a name or tasks, which is enough for [schedule.Spec.Times].
+// Timing returns the schedule without a name, tasks or whom to alert, which is enough for [schedule.Preview].
 func (s Schedule) Timing(rules Rules) (schedule.Spec, error) {
-	spec := schedule.Spec{Cron: s.Cron, Dialect: s.Dialect, Misfire: s.Misfire, Overlap: s.Overlap, Paused: s.Paused}
+	spec := schedule.Spec{
+		Description: s.Description, Cron: s.Cron, Dialect: s.Dialect, Manual: s.Manual, Calendar: s.Calendar, WhenClosed: s.WhenClosed,
+		Misfire: s.Misfire, Overlap: s.Overlap, Paused: s.Paused, Children: s.Children.List(),
+	}
 	zone, err := rules.ZoneOf(cmp.Or(s.Timezone, schedule.CronZone(s.Cron)))
 	if zone != nil {
 		spec.Timezone = zone.String()
@@ -53,68 +61,62 @@ func (s Schedule) Timing(rules Rules) (schedule.Spec, error) {
 	return spec, cmp.Or(err, cmp.Or(errs[:]...))
 }
 
+// Around is [Schedule.Spec] for a schedule that keeps the name and the tasks of a stored one.
+func (s Schedule) Around(ctx context.Context, rules Rules, stored schedule.Spec) (schedule.Spec, error) {
+	spec, err := s.Timing(rules)
+	spec.Name, spec.Task, spec.Then, spec.AlertEmail = stored.Name, stored.Task, stored.Then, strings.TrimSpace(s.AlertEmail)
+	if err == nil && spec.AlertEmail != "" && spec.AlertEmail != stored.AlertEmail {
+		err = rules.Allow(ctx, "alert_email", email.Name)
+	}
+	return spec, err
+}
+
 // Spec returns the schedule as the context's token may declare it.
 func (s Schedule) Spec(ctx context.Context, rules Rules, name string) (schedule.Spec, error) {
-	spec, err := s.Timing(rules)
+	return s.spec(ctx, rules, name, func(t Template, _ jobs.Spec) (jobs.Spec, error) { return t.Spec(ctx, rules) }, schedule.Spec{})
+}
+
+// Amend is [Schedule.Spec] for a schedule that may be stored already. Its tasks keep what [Template.Amend] keeps.
+func (s Schedule) Amend(ctx context.Context, rules Rules, name string, stored schedule.Spec) (schedule.Spec, error) {
+	return s.spec(ctx, rules, name, func(t Template, old jobs.Spec) (jobs.Spec, error) { return t.Amend(ctx, rules, old) }, stored)
+}
+
+func (s Schedule) spec(ctx context.Context, rules Rules, name string, read func(Template, jobs.Spec) (jobs.Spec, error), stored schedule.Spec) (schedule.Spec, error) {
+	spec, err := s.Around(ctx, rules, schedule.Spec{Name: name})
 	if err != nil {
 		return spec, err
 	} else if s.Task == nil {
 		return spec, jobs.Invalid("task", "is missing: give what each firing is to do, with url or executor")
 	}
-	spec.Name = name
-	if spec.Task, err = s.Task.Spec(ctx, rules); err != nil || s.Then == nil {
+	if spec.Task, err = read(*s.Task, stored.Task); err != nil || s.Then == nil {
 		return spec, jobs.Within("task", err)
 	}
-	then, err := s.Then.Spec(ctx, rules)
+	then, err := read(s.Then.Template, *cmp.Or(stored.Then, new(jobs.Spec)))
 	then.When, spec.Then = s.Then.When, &then
 	return spec, jobs.Within("then", err)
 }
 
-// Shards is a number of tasks, or "nodes", as it was written. Empty means absent.
-type Shards string
-
-const perNode Shards = "nodes"
-
-// ShardsOf writes [schedule.Spec.Shards] as a request would.
-func ShardsOf(n int) Shards {
-	switch n {
-	case 0:
-		return ""
-	case schedule.PerNode:
-		return perNode
+// ScheduleOf is the inverse of [Schedule.Spec], with every secret hidden.
+func ScheduleOf(s schedule.Spec) Schedule {
+	shown := Schedule{
+		Description: s.Description, Cron: s.Cron, Dialect: s.Dialect, Timezone: s.Timezone, Manual: s.Manual,
+		Every: DurationOf(s.Every), AfterEach: DurationOf(s.AfterEach),
+		StartAt: instantOf(s.StartAt), InitialDelay: DurationOf(s.InitialDelay), EndAt: instantOf(s.EndAt),
+		Calendar: s.Calendar, WhenClosed: s.WhenClosed, Misfire: s.Misfire, Overlap: s.Overlap, Shards: ShardsOf(s.Shards),
+		Paused: s.Paused, Task: new(TemplateOf(s.Task)), Children: NamesOf(s.Children), AlertEmail: s.AlertEmail,
 	}
-	return Shards(strconv.Itoa(n))
+	if s.Then != nil {
+		shown.Then = &FollowUp{Template: TemplateOf(*s.Then), When: s.Then.When}
+	}
+	return shown
 }
 
-func (s Shards) parse() (int, error) {
-	switch s {
-	case "":
-		return 0, nil
-	case perNode:
-		return schedule.PerNode, nil
-	}
-	n, err := strconv.Atoi(string(s))
-	if err != nil || n < 1 {
-		return 0, jobs.Invalid("shards", `%.80q is neither 1 to %d nor "nodes"`, s, schedule.MaxShards)
-	}
-	return n, nil
+// Firing is what is asked of a schedule that is run by hand.
+type Firing struct {
+	Payload json.RawMessage `json:"payload,omitempty" doc:"In place of the task's own, for this firing alone."`
 }
 
-// UnmarshalJSON takes a string or a number.
-func (s *Shards) UnmarshalJSON(data []byte) error { return unmarshalScalar(data, s) }
-
-// MarshalJSON writes a number as one.
-func (s Shards) MarshalJSON() ([]byte, error) {
-	if n, err := strconv.Atoi(string(s)); err == nil {
-		return json.Marshal(n)
-	}
-	return json.Marshal(string(s))
-}
-
-// Schema describes the type in the OpenAPI document.
-func (Shards) Schema(huma.Registry) *huma.Schema {
-	return &huma.Schema{
-		Description: `Each firing is this many tasks; with "nodes", one for each living worker.`,
-		OneOf:       []*huma.Schema{{Type: huma.TypeInteger}, {Type: huma.TypeString, Enum: []any{string(perNode)}}},
-	}
+// Run fires a schedule as the context's token may.
+func (f Firing) Run(ctx context.Context, db schedule.Beginner, rules Rules, name string) ([]jobs.Scheduled, error) {
+	return schedule.RunEdited(ctx, db, name, Mend{Payload: f.Payload}.edit(ctx, rules))
 }

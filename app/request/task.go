@@ -18,11 +18,12 @@ type Task struct {
 	When       jobs.When     `json:"when,omitempty" enum:"succeeded,failed,finished" doc:"How those tasks must end."`
 }
 
-// Timing is when a task is due. With neither RunAt nor Delay, that is now.
+// Timing is when a task is due. With none of RunAt, Delay and WorkingDays, that is now.
 type Timing struct {
-	RunAt    Instant  `json:"run_at,omitempty"`
-	Delay    Duration `json:"delay,omitempty"`
-	Timezone string   `json:"timezone,omitempty" doc:"The IANA zone of a run_at that names none."`
+	RunAt       Instant  `json:"run_at,omitempty"`
+	Delay       Duration `json:"delay,omitempty"`
+	WorkingDays *int     `json:"working_days,omitempty" minimum:"0" maximum:"1000" doc:"In place of delay: at this time of day, so many of the calendar's open days after today."`
+	Timezone    string   `json:"timezone,omitempty" doc:"The IANA zone of a run_at that names none."`
 }
 
 // Spec returns the task as the context's token may schedule it.
@@ -47,6 +48,10 @@ func (t Timing) due(rules Rules) (jobs.Due, error) {
 		return jobs.Due{}, err
 	case t.RunAt != "" && t.Delay != "":
 		return jobs.Due{}, jobs.Invalid("run_at", "cannot be given together with delay")
+	case t.WorkingDays != nil && (t.RunAt != "" || t.Delay != ""):
+		return jobs.Due{}, jobs.Invalid("working_days", "cannot be given together with run_at or delay")
+	case t.WorkingDays != nil:
+		return jobs.WorkingDays(*t.WorkingDays), nil
 	case t.RunAt != "":
 		at, err := t.RunAt.Parse("run_at", zone)
 		return jobs.At(at), err

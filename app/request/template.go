@@ -39,6 +39,8 @@ type Template struct {
 
 	Serial string `json:"serial,omitempty" doc:"Tasks with one value run one at a time, the earliest first." placeholder:"NAME" help:"Run one at a time, in order, with the others of this name."`
 	Limit  Limit  `json:"limit,omitzero" doc:"Bounds the tasks that share a key, in the whole cluster." embed:"" prefix:"limit-"`
+
+	Calendar string `json:"calendar,omitempty" doc:"Every attempt starts in this calendar's open time." placeholder:"NAME" help:"Start only in this calendar's open time."`
 }
 
 // Retry is how a failed attempt is tried again.
@@ -52,7 +54,7 @@ type Retry struct {
 
 // Spec returns a task with no key and no time, as the context's token may schedule it.
 func (t Template) Spec(ctx context.Context, rules Rules) (jobs.Spec, error) {
-	spec := jobs.Spec{Executor: cmp.Or(t.Executor, DefaultExecutor), Group: t.Group, Queue: t.Queue, Serial: t.Serial}
+	spec := jobs.Spec{Executor: cmp.Or(t.Executor, DefaultExecutor), Group: t.Group, Queue: t.Queue, Serial: t.Serial, Calendar: t.Calendar}
 	var errs [8]error
 	errs[0] = rules.Allow(ctx, "executor", t.Executor)
 	errs[1] = cmp.Or(rules.Allow(ctx, "queue", t.Queue), jobs.AllowQueue(ctx, "queue", cmp.Or(t.Queue, spec.Executor)))
@@ -89,6 +91,7 @@ func TemplateOf(spec jobs.Spec) Template {
 		ExpiresAfter: DurationOf(spec.ExpiresAfter),
 		Serial:       spec.Serial,
 		Limit:        limitOf(spec.Limit),
+		Calendar:     spec.Calendar,
 	}
 }
 

@@ -20,6 +20,14 @@ import (
 // Instant is a time as it was written. Empty means absent.
 type Instant string
 
+// instantOf keeps every digit, since a schedule whose start_at were rounded would lose its phase.
+func instantOf(t time.Time) Instant {
+	if t.IsZero() {
+		return ""
+	}
+	return Instant(t.UTC().Format(time.RFC3339Nano))
+}
+
 // Parse reads the instant, which is local to zone if it names none. An absent one is the zero time.
 func (i Instant) Parse(field string, zone *time.Location) (time.Time, error) {
 	if i == "" {

@@ -14,6 +14,8 @@ tests:
       - {series: 'duetime_attempt_lateness_seconds_bucket{executor="e",le="+Inf"}', values: 0+100x20}
       - {series: 'duetime_attempts_total{executor="e",outcome="succeeded"}', values: 0+99x20}
       - {series: 'duetime_attempts_total{executor="e",outcome="failed"}', values: 0+1x20}
+      - {series: 'duetime_schedule_skipped_firings{reason="calendar"}', values: 0+1x20}
+      - {series: 'duetime_schedule_skipped_firings{reason="overlap"}', values: 7x20}
       - {series: 'duetime_pool_connections_in_use{pool="api"}', values: 3x20}
       - {series: 'duetime_pool_connections_max{pool="api"}', values: 16x20}
       - {series: 'duetime_pool_connections_in_use{pool="work:e"}', values: 1x20}
@@ -48,6 +50,7 @@ tests:
       - {series: 'duetime_attempt_lateness_seconds_bucket{executor="e",le="+Inf"}', values: 0+100x20}
       - {series: 'duetime_attempts_total{executor="e",outcome="succeeded"}', values: 0+80x20}
       - {series: 'duetime_attempts_total{executor="e",outcome="failed"}', values: 0+20x20}
+      - {series: 'duetime_schedule_skipped_firings{reason="overlap"}', values: 0+1x20}
       - {series: 'duetime_pool_connections_in_use{pool="api"}', values: 16x20}
       - {series: 'duetime_pool_connections_max{pool="api"}', values: 16x20}
     promql_expr_test:
@@ -59,5 +62,6 @@ tests:
           - {labels: '{alertname="DuetimeQueueNotWorked"}', value: 1}
           - {labels: '{alertname="DuetimeTasksLate"}', value: 1}
           - {labels: '{alertname="DuetimeAttemptsFailing"}', value: 1}
+          - {labels: '{alertname="DuetimeFiringsSkipped"}', value: 1}
           - {labels: '{alertname="DuetimeNodeDied"}', value: 1}
           - {labels: '{alertname="DuetimePoolFull"}', value: 1}

@@ -3,7 +3,7 @@
 // It is a module of its own, so that the peers stay out of duetime's go.mod.
 // It runs on Linux, from this folder:
 //
-//	go run .                     # everything, in about an hour
+//	go run .                     # everything, in one to two hours
 //	go run . -only steady,burst  # some parts
 package main
 
@@ -14,6 +14,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"slices"
 	"strings"
 )
@@ -36,6 +37,7 @@ var parts = []struct {
 	{"partners", (*bench).partners},
 	{"unused", (*bench).unused},
 	{"functions", (*bench).functions},
+	{"xxl-job", (*bench).xxlJob},
 	{"large", (*bench).large},
 	{"storm", (*bench).storm},
 	{"tenant", (*bench).tenant},
@@ -60,18 +62,32 @@ func main() {
 		return
 	}
 
-	b := newBench(ctx, *scale)
-	defer b.close()
+	b, whole := newBench(ctx, *scale), true
 	fmt.Printf("%s\n\n| Work | Result | Target | |\n|---|---|---|---|\n", b.machine())
 	for _, part := range parts {
-		if *only == "" || slices.Contains(strings.Split(*only, ","), part.name) {
+		if ctx.Err() == nil && (*only == "" || slices.Contains(strings.Split(*only, ","), part.name)) {
 			log.Print(part.name)
-			part.run(b)
+			whole = finishes(part.name, func() { part.run(b) }) && whole
 		}
+	}
+	if b.close(); !whole {
+		log.Fatal("some parts did not finish: repeat them with -only") //nolint:gocritic // Nothing is left to clean up.
 	}
 }
 
-// check ends the run on an error: a benchmark that went wrong has no figure to give.
+// finishes runs a part. One that goes wrong gets a row that says so, and does not cost the hours of the others.
+func finishes(name string, run func()) (finished bool) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			log.Printf("%s: %v\n%s", name, cause, debug.Stack())
+			row("The rest of the part "+name, "it finishes", false, "not measured")
+		}
+	}()
+	run()
+	return true
+}
+
+// check ends a part on an error: a benchmark that went wrong has no figure to give.
 func check(err error) {
 	if err != nil {
 		log.Panic(err)

@@ -109,6 +109,7 @@ var consolePages = []string{
 	"/", "/?range=week", "/search?q=order:", "/search?q=A1", "/tasks", "/tasks?state=pending", "/tasks?state=failed",
 	"/tasks?key_prefix=order:12", "/tasks?group=order:A1", "/tasks?executor=cancel-unpaid-order", "/tasks?queue=cancel-unpaid-order",
 	"/task?key=order:A1:cancel-unpaid", "/tasks/new", "/orders", "/order?id=A1", "/schedules", "/schedule?name=daily", "/schedules/edit", "/tokens",
+	"/failures", "/failures?retrying=true", "/queues", "/workers", "/endpoints", "/calendars", "/audit",
 }
 
 // idle measures a server that has just been at work, and has 10,000 yearly schedules too.

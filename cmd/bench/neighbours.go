@@ -15,7 +15,7 @@ func (b *bench) storm() {
 	quiet := b.bystanders(s.with("quiet", ""), func() { time.Sleep(b.period(10 * time.Second)) })
 
 	refusing := "http://" + freeAddress() + "/"
-	b.loadThenWait(20*time.Second, func(due time.Time) { s.with("refused", "").schedule(refusing, 0, b.n(100_000), due) })
+	b.loadThenWait(30*time.Second, func(due time.Time) { s.with("refused", "").schedule(refusing, 0, b.n(100_000), due) })
 	late := b.bystanders(s.with("healthy", ""), func() { time.Sleep(b.period(40 * time.Second)) })
 	failures := value[int](b, s.Pool, `SELECT count(*) FROM duetime.attempt WHERE outcome = 'failed'`)
 	logged := must(os.Stat(s.log)).Size()

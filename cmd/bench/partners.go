@@ -96,7 +96,7 @@ func (b *bench) oneKey() {
 	s, r := b.duetime(), listen()
 	defer s.stop()
 	defer r.close()
-	due := ahead(max(b.period(45*time.Second), 3*time.Second))
+	due := ahead(max(b.period(90*time.Second), 3*time.Second))
 	s.with("held", `, "limit": {"key": "merchant", "concurrency": 1}`).schedule(r.url+"/", 0, b.n(100_000), due)
 	if time.Until(due) < time.Second {
 		log.Panicf("the backlog was loaded %s too late", time.Since(due)+time.Second)

@@ -22,7 +22,7 @@ func (b *bench) pending() {
 
 	var p50s []float64
 	for round := range 6 {
-		b.callbackBurst(s.with(fmt.Sprint("burst", round, "-"), ""), 8*time.Second)
+		b.callbackBurst(s.with(fmt.Sprint("burst", round, "-"), ""), 12*time.Second)
 		p50s = append(p50s, b.fiveHundred(s, round).p50().Seconds()*1000)
 	}
 	row("500 tasks/s beside them, after each of six bursts of 20,000", "level: the last p50 within 1.5 times the first, and an empty table's",

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
@@ -22,7 +23,7 @@ const (
 
 // exempt adds to a way's exemptions those of every schedule.
 func (p position) exempt(way exemptions) exemptions {
-	all := exempt("the schedule sets it for each firing", "Key", "Group", "RunAt", "Delay", "Timezone", "OnConflict", "MaxWait", "After", "Node", "Shard.Index", "Shard.Count").
+	all := exempt("the schedule sets it for each firing", "Key", "Group", "RunAt", "Delay", "WorkingDays", "Timezone", "OnConflict", "MaxWait", "After", "Node", "Shard.Index", "Shard.Count").
 		and("it only skips a check", "Unregistered")
 	if p == ownTask {
 		all = all.and("only a follow-up waits for other tasks", "When")
@@ -88,12 +89,36 @@ func TestEveryFieldOfASchedulesTasksIsStoredShownAndFired(t *testing.T) {
 	}
 
 	// These two ways cannot declare a follow-up.
-	s.eachSample("the command line", ownTask.exempt(goOnly), func(s station, name string, want sample) {
+	s.eachSample("the command line", ownTask.exempt(goOnly.and("the flag sets the schedule's own", "Calendar")), func(s station, name string, want sample) {
 		s.run(append([]string{"schedule", "put", name, "--every=1h", "--paused"}, want.flags()...)...)
 		want.wantIn(s.t, ownTask.get(s, name))
 	})
-	s.eachSample("the console", ownTask.exempt(goOnly.and("the form has no input", notInForms...)), func(s station, name string, want sample) {
+	s.eachSample("the console", ownTask.exempt(goOnly.and("the form has no input", notInForms...).and("the form sets the schedule's own", "Calendar")), func(s station, name string, want sample) {
 		s.submit("/schedules/edit", url.Values{"new_name": {name}, "kind": {"every"}, "rule": {"1h"}}, want)
 		want.wantIn(s.t, ownTask.get(s, name))
 	})
+}
+
+func TestTheCommandLineAndTheConsoleDeclareEveryFieldOfASchedule(t *testing.T) {
+	s := newStation(t)
+	s.call(http.MethodPut, "/v1/calendars/always", "{}")
+	for _, child := range []string{"first, child", "second"} {
+		s.run("schedule", "put", child, "--manual", "--executor", sampleExecutor)
+	}
+	s.run("schedule", "put", "flags", "--manual", "--executor", sampleExecutor, "--description", "日结", "--calendar=always", "--when-closed=next",
+		"--child", "first, child", "--child", "second", "--alert-email", "ann@example.com")
+	s.submit("/schedules/edit", url.Values{
+		"new_name": {"form"}, "kind": {"manual"}, "description": {"日结"}, "schedule_calendar": {"always"}, "when_closed": {"next"},
+		"children": {"first, child\r\nsecond\r\n"}, "alert_email": {"ann@example.com"},
+	}, sample{"Executor": sampleExecutor})
+	for _, name := range []string{"flags", "form"} {
+		got := must(schedule.Get(t.Context(), s.Pool(), name))
+		equal(t, name, fmt.Sprintf("%t %s %s %s %q %s", got.Manual, got.Description, got.Calendar, got.WhenClosed, got.Children, got.AlertEmail),
+			`true 日结 always next ["first, child" "second"] ann@example.com`)
+	}
+	s.run("schedule", "run", "flags", "--payload", `{"day": 1}`)
+	runs, _, err := jobs.List(t.Context(), s.Pool(), schedule.Runs("flags"), jobs.Page{})
+	if err != nil || len(runs) != 1 || string(runs[0].RawPayload) != `{"day": 1}` {
+		t.Errorf("its runs are %+v (%v)", runs, err)
+	}
 }

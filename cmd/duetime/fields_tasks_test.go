@@ -62,7 +62,8 @@ func (s station) stored(key string, holder int64) sample {
 	task := must(jobs.Get(s.t.Context(), s.Pool(), key))
 	got := sampleOfTask(task)
 	got["Delay"] = when.FormatDuration(task.RunAt.Sub(task.CreatedAt))
-	got["Timezone"] = sampleZone // Without it, RunAt is refused or differs.
+	got["WorkingDays"] = strings.TrimSuffix(got["Delay"], "d") // The sample calendar is always open.
+	got["Timezone"] = sampleZone                               // Without it, RunAt is refused or differs.
 	if task.ID != holder {
 		got["OnConflict"] = string(jobs.Replace)
 	}
@@ -146,8 +147,7 @@ func TestEveryFieldOfATaskComesBackByEveryWayOut(t *testing.T) {
 		}},
 		{
 			"the console",
-			notStored.and("it may hold secrets, or is duetime's own", "Envelope", "Lane", "Signer", "Format").
-				and("the page does not show it", backoffFields...).and("the page does not show it", "Async"),
+			notStored.and("it may hold secrets, or is duetime's own", "Envelope", "Lane", "Signer", "Format"),
 			true,
 			func(s station, key string, want sample) sample { return s.onPage("/task?key="+key, want) },
 		},

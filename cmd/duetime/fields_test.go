@@ -54,8 +54,8 @@ func everyField() sample {
 	all := sample{
 		"URL": "http://127.0.0.1/sample", "Method": "PUT", "Headers": "X-Sample: value", "Payload": `{"id":9007199254740993}`, "Envelope": `{"own":1}`,
 		"RunAt": time.Now().AddDate(0, 0, 7).Format(localLayout), "Timezone": sampleZone, "Priority": "3", "Retry.Backoff": "fixed",
-		"OnConflict": "replace", "After": sampleParent, "When": "finished", "Format": "22",
-		"Retry.Delays": "15s,3m", "Limit.Rate": "2.5", "Success.Status": "201", "Success.JSON": `{"code":200}`,
+		"OnConflict": "replace", "After": sampleParent, "When": "finished", "Format": "24",
+		"Retry.Delays": "15s,3m", "Limit.Rate": "2.5", "Success.Status": "201", "Success.JSON": `{"code":200}`, "WorkingDays": "3",
 	}
 	found := leaves(new(jobs.Spec), new(webhook.Request), new(request.Task))
 	for i, name := range slices.Sorted(maps.Keys(found)) {
@@ -85,6 +85,13 @@ func samples(t *testing.T, without exemptions) map[string]sample {
 		}
 	}
 	all = all.without(slices.Collect(maps.Keys(without))...)
+	counted := sample{}
+	for _, name := range []string{"Key", "Executor", "Queue", "Calendar", "WorkingDays"} {
+		if all[name] != "" {
+			counted[name] = all[name]
+		}
+	}
+	all = all.without("WorkingDays")
 	debounced := all.without("Executor", "Envelope", "Lane", "URL", "Body", "RunAt", "Timezone", "Delay", "Retry.Backoff", "Retry.Delay")
 	if debounced["MaxWait"] != "" {
 		debounced["OnConflict"] = "debounce"
@@ -98,9 +105,10 @@ func samples(t *testing.T, without exemptions) map[string]sample {
 		delete(callback, "Payload")
 	}
 	return map[string]sample{
-		"a callback":  callback,
-		"an endpoint": debounced,
-		"an executor": all.without("Success.Status", "Success.Body", "Success.JSON", "URL", "Method", "Headers", "Body", "Async", "Signer", "RunAt", "Timezone"),
+		"a callback":   callback,
+		"an endpoint":  debounced,
+		"working days": counted,
+		"an executor":  all.without("Success.Status", "Success.Body", "Success.JSON", "URL", "Method", "Headers", "Body", "Async", "Signer", "RunAt", "Timezone"),
 	}
 }
 
@@ -146,7 +154,7 @@ func leaves(pointers ...any) map[string]reflect.Value {
 			case field.Name == "RawPayload":
 				found["Payload"] = value
 			case field.Type == reflect.TypeFor[jobs.Due]():
-				// A request calls it RunAt or Delay.
+				// A request calls it RunAt, Delay or WorkingDays.
 			case field.Type == reflect.TypeFor[*webhook.Success]():
 				if value.IsNil() {
 					value.Set(reflect.New(field.Type.Elem())) // An empty rule is none.
@@ -241,12 +249,17 @@ func zone() *time.Location { return must(when.Zone(sampleZone)) }
 func (s sample) spec() jobs.Spec {
 	spec := filled[jobs.Spec](s)
 	if s["URL"] != "" || s["Endpoint"] != "" {
-		spec.Executor, spec.Content = webhook.Name, must(filled[webhook.Request](s).Spec()).Content
+		content := must(filled[webhook.Request](s).Spec()).Content
+		content.Format = max(content.Format, spec.Format)
+		spec.Executor, spec.Content = webhook.Name, content
 	}
-	if s["RunAt"] != "" {
+	switch {
+	case s["RunAt"] != "":
 		spec.Due = jobs.At(must(time.ParseInLocation(localLayout, s["RunAt"], zone())))
-	} else if s["Delay"] != "" {
+	case s["Delay"] != "":
 		spec.Due = jobs.After(must(when.ParseDuration(s["Delay"])))
+	case s["WorkingDays"] != "":
+		spec.Due = jobs.WorkingDays(must(strconv.Atoi(s["WorkingDays"])))
 	}
 	return spec
 }

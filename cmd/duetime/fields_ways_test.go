@@ -22,13 +22,11 @@ import (
 var (
 	goOnly = exempt("it is for Go programs and the planner", "Envelope", "Lane", "Node", "Shard.Index", "Shard.Count", "Unregistered", "Format").
 		and("it follows from the caller's token", "Signer", "Share")
-	notStored = exempt("it only says how to add the task", "Delay", "Timezone", "OnConflict", "MaxWait", "Unregistered").
+	notStored = exempt("it only says how to add the task", "Delay", "WorkingDays", "Timezone", "OnConflict", "MaxWait", "Unregistered").
 			and("only the claim reads it", "Node", "Share")
 	notShown = notStored.and("it may hold secrets, or is duetime's own", "Envelope", "Lane", "Signer", "Format").
 			and("a shard's key ends in its index", "Shard.Index", "Shard.Count")
-	backoffFields = []string{"Retry.Backoff", "Retry.Delay", "Retry.MaxDelay"}
-	notInForms    = append([]string{"Body", "Async", "Queue", "Priority", "ExpiresAfter", "After", "When", "OnConflict", "MaxWait", "Endpoint", "Path",
-		"Success.Status", "Success.Body", "Success.JSON", "Serial", "Limit.Key", "Limit.Concurrency", "Limit.Rate", "Retry.Delays"}, backoffFields...)
+	notInForms = []string{"After", "When", "OnConflict", "MaxWait"}
 )
 
 // A station is a server, with every way into it and out of it.
@@ -59,6 +57,7 @@ func newStation(t *testing.T) station {
 	})
 	s.shell = s.with("DUETIME_URL="+s.URL(), "DUETIME_TOKEN="+s.Token())
 	s.call(http.MethodPut, "/v1/endpoints/sample-endpoint", `{"url": "http://127.0.0.1/sample"}`)
+	s.call(http.MethodPut, "/v1/calendars/sample-calendar", `{}`)
 	must(jobs.Add(t.Context(), s.Pool(), jobs.Spec{Executor: sampleExecutor, Queue: sampleQueue, Key: sampleParent}))
 	return s
 }
@@ -136,7 +135,7 @@ func (s station) onPage(path string, fields sample) sample {
 	page := html.UnescapeString(s.call(http.MethodGet, path, ""))
 	// These values look otherwise on a page, or would be found there by chance.
 	markup := sample{"Priority": "Priority<dd>3", "When": "<small>finished", "Payload": `"id": 9007199254740993`, "Method": ">PUT<",
-		"Success.JSON": `"json":{"code":200}`}
+		"Success.JSON": `"json":{"code":200}`, "Retry.Backoff": "Backoff<dd>Fixed", "Async": "After a 202<dd>"}
 	if at, err := time.ParseInLocation(localLayout, fields["RunAt"], zone()); err == nil {
 		markup["RunAt"] = at.UTC().Format(localLayout)
 	}

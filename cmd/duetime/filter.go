@@ -21,6 +21,7 @@ type filterFlags struct {
 	DueBefore string `placeholder:"TIME" help:"Due before this."`
 	Host      string `placeholder:"HOST" help:"Only callbacks to this host, with any port."`
 	Endpoint  string `placeholder:"NAME" help:"Only this endpoint's."`
+	Calendar  string `placeholder:"NAME" help:"Only this calendar's."`
 	Error     string `placeholder:"TEXT" help:"Only those whose last error has this."`
 	Retrying  bool   `help:"Only those that wait to try again."`
 	Timezone  string `env:"DUETIME_TIMEZONE" placeholder:"ZONE" help:"IANA zone of a time that names none."`
@@ -30,7 +31,7 @@ func (f filterFlags) filter() request.Filter {
 	filter := request.Filter{
 		State: jobs.State(f.State), Executor: f.Executor, Queue: f.Queue, Group: f.Group, KeyPrefix: f.KeyPrefix,
 		DueAfter: request.Instant(f.DueAfter), DueBefore: request.Instant(f.DueBefore), Timezone: f.Timezone,
-		Host: f.Host, Endpoint: f.Endpoint, Error: f.Error,
+		Host: f.Host, Endpoint: f.Endpoint, Calendar: f.Calendar, Error: f.Error,
 	}
 	if f.Retrying {
 		filter.Retrying = "true"

@@ -33,11 +33,16 @@ type commands struct {
 	Schedule scheduleCommands `cmd:"" help:"Declare and control recurring work."`
 	Queue    queueCommands    `cmd:"" help:"See, pause and limit queues."`
 	Endpoint endpointCommands `cmd:"" help:"Declare, pause and watch named receivers."`
+	Calendar calendarCommands `cmd:"" help:"Declare working days, holidays and opening hours."`
 	Function functionCommands `cmd:"" help:"Deploy, run and roll back jobs in JavaScript or TypeScript."`
 	Secret   secretCommands   `cmd:"" help:"Set the secrets that functions use."`
 	Audit    auditCommands    `cmd:"" help:"List who changed anything but a single task."`
 	Token    tokenCommands    `cmd:"" help:"Create and revoke tokens."`
 
+	Apply applyCommand `cmd:"" help:"Make queues, endpoints, calendars, functions and schedules as a YAML file says."`
+	Dump  dumpCommand  `cmd:"" help:"Write them all as such a file."`
+
+	Alert      alertCommands     `cmd:"" help:"Send a test alert."`
 	Doctor     doctorCommand     `cmd:"" help:"Check the database and the cluster."`
 	Ready      readyCommand      `cmd:"" help:"Exit 0 if the server on this machine is ready."`
 	Completion completionCommand `cmd:"" help:"Print a shell's completion script."`

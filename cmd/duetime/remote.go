@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/alecthomas/kong"
@@ -32,23 +33,28 @@ type remote struct {
 }
 
 func (f remoteFlags) AfterApply(command *kong.Context) error {
-	if err := refuseEmptyValues(command); err != nil || command.Command() == "function types" { // which needs no server
+	if err := refuseEmptyValues(command); err != nil || slices.Contains([]string{"function types", "alert test"}, command.Command()) { // which may need no server
 		return err
 	}
+	r, err := f.connect()
+	command.Bind(r)
+	return err
+}
+
+func (f remoteFlags) connect() (*remote, error) {
 	here := app.LocalURL(cmp.Or(os.Getenv("DUETIME_LISTEN"), app.DefaultListen), os.Getenv("DUETIME_TLS_CERT") != "")
 	address := strings.TrimRight(cmp.Or(strings.TrimSpace(f.Server), here), "/")
 	u, err := url.Parse(address)
 	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "" || strings.ContainsAny(address, "@?#") {
-		return usagef("DUETIME_URL: write a scheme, a host and at most a path, as in http://127.0.0.1:8080")
+		return nil, usagef("DUETIME_URL: write a scheme, a host and at most a path, as in http://127.0.0.1:8080")
 	}
 	token := strings.TrimSpace(f.Token)
 	if token == "" {
 		if token, err = f.savedToken(u.Hostname()); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	command.Bind(&remote{client.New(address, token), f.JSON})
-	return nil
+	return &remote{client.New(address, token), f.JSON}, nil
 }
 
 // savedToken returns this machine's admin token, which must not leave it.

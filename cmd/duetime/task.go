@@ -75,8 +75,8 @@ func (taskMove) Help() string {
 }
 
 func (c taskMove) Run(ctx context.Context, r *remote) error {
-	if c.RunAt == "" && c.Delay == "" && c.Shift == "" {
-		return usagef("give --run-at, --delay or --shift")
+	if c.RunAt == "" && c.Delay == "" && c.WorkingDays == nil && c.Shift == "" {
+		return usagef("give --run-at, --delay, --working-days or --shift")
 	}
 	return r.show(ctx, http.MethodPatch, c.path(""), encode(request.Change{Timing: request.Timing(c.timingFlags), Shift: c.Shift}))
 }

@@ -84,9 +84,10 @@ func (f templateFlags) template() (t request.Template, err error) {
 
 // timingFlags are a [request.Timing].
 type timingFlags struct {
-	RunAt    request.Instant  `aliases:"at" placeholder:"TIME" help:"When it is due, as 2027-01-01T09:00:00Z."`
-	Delay    request.Duration `placeholder:"DURATION" help:"Or how long from now, as 90s or 7d."`
-	Timezone string           `env:"DUETIME_TIMEZONE" placeholder:"ZONE" help:"IANA zone of a time that names none."`
+	RunAt       request.Instant  `aliases:"at" placeholder:"TIME" help:"When it is due, as 2027-01-01T09:00:00Z."`
+	Delay       request.Duration `placeholder:"DURATION" help:"Or how long from now, as 90s or 7d."`
+	WorkingDays *int             `placeholder:"N" help:"Or how many of its calendar's open days from now."`
+	Timezone    string           `env:"DUETIME_TIMEZONE" placeholder:"ZONE" help:"IANA zone of a time that names none."`
 }
 
 type taskAdd struct {

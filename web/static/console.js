@@ -1,47 +1,49 @@
-// The server draws every page. This script keeps one fresh while it is looked
-// at, ticks its countdown, opens its dialogs and previews a schedule.
+// The server draws every page. This script keeps one fresh while it is looked at, ticks
+// its countdown, opens its dialogs, previews a schedule and drops a double click's second half.
 
 const root = document.documentElement;
 const main = document.querySelector("main");
 const parse = (html) => new DOMParser().parseFromString(html, "text/html");
+const loading = import(document.querySelector("[data-morph]").dataset.morph);
 
-// morph makes a node like another in place, so that focus, selection and scrolling survive.
-function morph(old, fresh) {
-  if (old.nodeName !== fresh.nodeName || old.id !== fresh.id || old.value !== fresh.value) return old.replaceWith(fresh);
-  if (old.nodeType !== Node.ELEMENT_NODE) {
-    if (old.data !== fresh.data) old.data = fresh.data;
-    return;
-  }
-  for (const { name } of [...old.attributes]) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
-  for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-  const olds = [...old.childNodes];
-  const freshes = [...fresh.childNodes];
-  freshes.forEach((child, i) => (olds[i] ? morph(olds[i], child) : old.append(child)));
-  olds.slice(freshes.length).forEach((child) => child.remove());
+let drawnAt = performance.now();
+let leaving = false;
+
+// read returns a page, or else shows why there is none.
+async function read(url) {
+  const response = await fetch(url, { signal: AbortSignal.timeout(15_000) }).catch(() => null);
+  if (leaving) return null;
+  if (response?.status === 401 || response?.status === 404) return location.assign(url);
+  const html = (response?.ok || response?.status === 422) && (await response.text().catch(() => null));
+  const outage = response?.status === 503 && response.headers.has("Retry-After"); // which a proxy leaves out
+  document.getElementById("outage").hidden = !outage || Boolean(document.getElementById("refusal"));
+  document.getElementById("stale").hidden = Boolean(html) || outage;
+  return html ? parse(html) : null;
 }
 
-let interval = Number(main.dataset.refresh);
-let drawnAt = performance.now();
+const atEnd = (log) => log.scrollHeight - log.scrollTop - log.clientHeight < 4;
+const logs = () => [...document.querySelectorAll("#log .log")];
+const follow = (log) => (log.scrollTop = log.scrollHeight);
 
 async function refresh() {
-  const response = await fetch(location.href, { signal: AbortSignal.timeout(15_000) }).catch(() => null);
-  if (response?.status === 401 || response?.status === 404) return location.assign(location.pathname + location.search);
-  const html = response?.ok && (await response.text().catch(() => null));
-  document.getElementById("stale").hidden = Boolean(html);
-  if (!html) return;
-  const page = parse(html);
-  for (const region of document.querySelectorAll("[data-live]")) {
-    const fresh = page.getElementById(region.id);
-    if (fresh) morph(region, fresh);
-  }
-  interval = Number(page.querySelector("main").dataset.refresh);
+  const source = main.dataset.source ?? location.pathname + location.search;
+  const [page, { morph }] = await Promise.all([read(source), loading]);
+  if (!page || leaving) return;
+  if (document.getElementById("refusal") && Number(main.dataset.refresh)) return location.replace(source);
+  const focused = document.activeElement;
+  const reading = logs().filter((log) => !atEnd(log));
+  morph(document.body, page.body);
+  for (const name of ["lang", "data-theme", "data-zone"]) root.setAttribute(name, page.documentElement.getAttribute(name));
+  if (!main.hasAttribute("data-still")) document.title = page.title;
+  if (focused.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
+  logs().filter((log) => !reading.includes(log)).forEach(follow);
   drawnAt = performance.now();
   tick();
 }
 
 async function keepFresh() {
-  while (interval) {
-    await new Promise((resolve) => setTimeout(resolve, interval));
+  while (Number(main.dataset.refresh)) {
+    await new Promise((resolve) => setTimeout(resolve, main.dataset.refresh));
     if (document.hidden) await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
     await refresh();
   }
@@ -59,10 +61,42 @@ function tick() {
   }
 }
 
+// The server does a form once. But a double click's second half may land on another button, of the next page or of a dialog.
+addEventListener("click", (event) => {
+  const button = event.detail > 0 && event.target.closest("button");
+  if (!button) return;
+  const last = JSON.parse(sessionStorage.getItem("click"));
+  if (last && Date.now() - last.at < 500 && Math.hypot(event.clientX - last.x, event.clientY - last.y) < 8) {
+    event.preventDefault();
+    return event.stopPropagation();
+  }
+  sessionStorage.setItem("click", JSON.stringify({ at: Date.now(), x: event.clientX, y: event.clientY }));
+}, { capture: true });
+
 document.addEventListener("click", ({ target }) => {
   const opener = target.closest("[data-open]");
   if (opener) document.getElementById(opener.dataset.open).showModal();
   target.closest("[data-close]")?.closest("dialog").close();
+});
+
+// A dialog that is closed starts afresh, with what the page then shows.
+document.addEventListener("close", ({ target }) => {
+  if (target.open) return;
+  target.querySelector("#problem")?.remove();
+  for (const form of target.querySelectorAll("form")) delete form.dataset.dirty;
+  if (Number(main.dataset.refresh)) refresh();
+}, { capture: true });
+
+document.addEventListener("input", ({ target }) => target.form?.setAttribute("data-dirty", ""));
+
+document.addEventListener("submit", async (event) => {
+  const form = event.target;
+  if (form.id !== "switches") return form.setAttribute("data-dirty", ""); // so that a second click sends the same nonce
+  event.preventDefault();
+  await fetch(form.action, { method: "POST", body: new URLSearchParams(new FormData(form, event.submitter)), redirect: "manual" }).catch(() => null);
+  if (event.submitter.name === "theme") root.dataset.theme = event.submitter.value;
+  await refresh();
+  await preview();
 });
 
 document.addEventListener("keydown", (event) => {
@@ -73,23 +107,33 @@ document.addEventListener("keydown", (event) => {
 
 const timing = document.querySelector("[data-preview]");
 let latestPreview = 0;
-timing?.addEventListener("input", async () => {
+async function preview() {
+  if (!timing) return;
   const mine = ++latestPreview;
-  const query = new URLSearchParams([...timing.querySelectorAll("[name]")].map(({ name, value }) => [name, value]));
-  const response = await fetch(`${timing.dataset.preview}?${query}`).catch(() => null);
-  const html = response?.ok ? await response.text() : "";
-  if (mine !== latestPreview) return;
-  document.getElementById("stale").hidden = Boolean(html);
-  document.getElementById("preview").replaceChildren(...parse(html).body.childNodes);
-});
+  const url = new URL(timing.dataset.preview, location.href);
+  for (const { name, value } of timing.querySelectorAll("[name]")) url.searchParams.set(name, value);
+  const page = await read(url);
+  if (mine === latestPreview) document.getElementById("preview").replaceChildren(...(page?.body.childNodes ?? []));
+}
+timing?.addEventListener("input", preview);
+
+addEventListener("pagehide", () => (leaving = true));
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
+
+// The server can only open a dialog without making it modal.
+for (const dialog of document.querySelectorAll("dialog[open]")) {
+  dialog.removeAttribute("open");
+  dialog.showModal();
+}
 
 // The server writes times in the zone that this cookie names.
 const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
 if (zone !== root.dataset.zone) {
   document.cookie = `duetime_zone=${encodeURIComponent(zone)}; path=${root.dataset.root}; max-age=31536000; samesite=lax`;
-  if (document.querySelector("main [data-live]")) refresh();
+  if (document.getElementById("zone") && !document.getElementById("refusal")) refresh().then(preview);
 }
 
+logs().forEach(follow);
 tick();
 setInterval(tick, 200);
 keepFresh();

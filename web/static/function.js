@@ -45,9 +45,9 @@ const editor = new cm.EditorView({
   ],
 });
 
-// mark shows an error at the line that its message starts with. Any other message clears the mark.
+// mark shows an error at the line that its message names. Any other message clears the mark.
 function mark(message = "") {
-  const number = Number(/^(?:source: )?line (\d+)[,:]/.exec(message)?.[1]);
+  const number = Number(/(?:^|[:：] ?)line (\d+)[,:]/.exec(message)?.[1]);
   const line = number <= editor.state.doc.lines && editor.state.doc.line(number);
   editor.dispatch(cm.setDiagnostics(editor.state, line ? [{ from: line.from, to: line.to, severity: "error", message }] : []));
   if (line) editor.dispatch({ selection: { anchor: line.from }, scrollIntoView: true });

@@ -17,6 +17,7 @@ import (
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/email"
 	"github.com/duetime/duetime/jobs/jobstest"
+	"github.com/duetime/duetime/jobs/schedule"
 )
 
 var (
@@ -44,7 +45,7 @@ func newCluster(t *testing.T) cluster {
 	broken := jobs.Fatal(errors.New("broken"))
 	for range 2 {
 		runner := jobs.NewRunner(c.pool, jobs.Config{Queues: []string{"doomed", "email"}, Lease: time.Minute, Logger: slog.New(slog.DiscardHandler)})
-		if err := alerts.Watch(runner, alerts.Config{Email: "ops@example.com", Behind: time.Hour, Every: 10 * time.Minute}); err != nil {
+		if _, err := alerts.Watch(runner, alerts.Config{Email: "ops@example.com", CanMail: true, Behind: time.Hour, Every: 10 * time.Minute}); err != nil {
 			t.Fatal(err)
 		}
 		doomed.HandleBatch(runner, func(_ context.Context, _ pgx.Tx, tasks []jobs.Task[string]) error {
@@ -54,6 +55,7 @@ func newCluster(t *testing.T) cluster {
 			}
 			return except
 		})
+		schedule.Plan(runner)
 		idle.Handle(runner, func(context.Context, jobs.Task[string]) error { return nil })
 		email.Send.Handle(runner, func(context.Context, jobs.Task[email.Message]) error { return broken })
 		c.runners = append(c.runners, runner)

@@ -1,46 +1,24 @@
 package alerts
 
 import (
-	"context"
-	"encoding/json"
 	"fmt"
-	"strings"
+	"slices"
 	"time"
 
+	"github.com/duetime/duetime/internal/chat"
 	"github.com/duetime/duetime/jobs"
-	"github.com/duetime/duetime/jobs/email"
-	"github.com/duetime/duetime/jobs/webhook"
 	"github.com/duetime/duetime/jobs/when"
-)
-
-const (
-	// keyPrefix starts the key of every alert's task. The failure of such a task raises no alert.
-	keyPrefix = "duetime:alert:"
-	// pastKeyPrefix is the first key, in the order of bytes, after all those with keyPrefix.
-	pastKeyPrefix = "duetime:alert;"
-	// creator is the caller that alerts are recorded as created by.
-	creator = "alerts"
-)
-
-// A topic is what an alert is about.
-type topic string
-
-const (
-	tasksFailed topic = "tasks_failed"
-	queueBehind topic = "queue_behind"
-	nodeDied    topic = "node_died"
 )
 
 // alert is the body of the callback.
 type alert struct {
-	Kind     topic     `json:"alert"`
-	At       string    `json:"at"`
-	Count    int       `json:"count"` // of tasks, queues or nodes
-	Summary  string    `json:"summary"`
-	Text     string    `json:"text"` // the summary and the details, under the name that chat services read
-	Failures []failure `json:"failures,omitempty"`
-	Queues   []backlog `json:"queues,omitempty"`
-	Nodes    []string  `json:"nodes,omitempty"`
+	chat.Message
+	Failures  []failure `json:"failures,omitempty"`
+	Queues    []backlog `json:"queues,omitempty"`
+	Nodes     []string  `json:"nodes,omitempty"`
+	Schedules []skip    `json:"schedules,omitempty"`
+
+	owner string // if set, it is mailed to these addresses, and goes nowhere else
 }
 
 // failure is one executor's failures, and the latest of them.
@@ -64,11 +42,13 @@ func newAlert(k topic, now time.Time, count int, noun, happened string, details 
 	if count != 1 {
 		noun += "s"
 	}
-	summary := fmt.Sprintf("duetime: %d %s %s", count, noun, happened)
-	return alert{Kind: k, At: when.FormatInstant(now), Count: count, Summary: summary, Text: summary + "\n\n" + strings.Join(some(details), "\n")}
+	if left := len(details) - maxDetails; left > 0 {
+		details = append(some(details), fmt.Sprintf("and %d more", left))
+	}
+	return alert{Message: chat.NewMessage(string(k), now, count, fmt.Sprintf("%d %s %s", count, noun, happened), details)}
 }
 
-func some[T any](all []T) []T { return all[:min(len(all), maxDetails)] }
+func some[T any](all []T) []T { return slices.Clip(all[:min(len(all), maxDetails)]) }
 
 func failuresAlert(now time.Time, failures []failure) alert {
 	count, details := 0, []string{}
@@ -78,6 +58,20 @@ func failuresAlert(now time.Time, failures []failure) alert {
 	}
 	a := newAlert(tasksFailed, now, count, "task", "failed for good", details)
 	a.Failures = some(failures)
+	return a
+}
+
+func skipsAlert(now time.Time, skips []skip) alert {
+	names, details := map[string]bool{}, []string{}
+	for _, s := range skips {
+		how := fmt.Sprintf("%d in a row", s.Count)
+		if s.Count == 0 {
+			how = "all"
+		}
+		names[s.Name], details = true, append(details, fmt.Sprintf("%q: %s since %s; %s", s.Name, how, s.Since, s.Cause))
+	}
+	a := newAlert(firingsSkipped, now, len(names), "schedule", "skipped or missed firings", details)
+	a.Schedules = some(skips)
 	return a
 }
 
@@ -100,46 +94,4 @@ func deathsAlert(now time.Time, nodes []string) alert {
 	a := newAlert(nodeDied, now, len(nodes), "node", "died", nodes)
 	a.Nodes = some(nodes)
 	return a
-}
-
-// raise schedules an alert's tasks.
-func (c Config) raise(ctx context.Context, db jobs.DB, a alert, now time.Time) error {
-	specs, err := c.tasks(a)
-	if err != nil {
-		return err
-	}
-	queues, err := jobs.Queues(ctx, db)
-	if err != nil {
-		return err
-	}
-	for i, spec := range specs {
-		specs[i].Key = keyPrefix + string(a.Kind) + ":" + a.At + ":" + spec.Executor
-		// Its own queue may be the one that is behind, so it goes to the front, as far as a task can be dated back.
-		for _, q := range queues {
-			if q.Name == spec.Executor && q.OldestOverdue.After(now.AddDate(0, 0, -365)) {
-				specs[i].Due = jobs.At(q.OldestOverdue.Add(-time.Millisecond))
-			}
-		}
-	}
-	_, err = jobs.AddMany(jobs.WithCaller(ctx, jobs.Caller{Name: creator}), db, specs)
-	return err
-}
-
-func (c Config) tasks(a alert) (specs []jobs.Spec, err error) {
-	if c.URL != "" {
-		payload, _ := json.Marshal(a) // Strings and numbers cannot fail.
-		spec, err := webhook.Request{URL: c.URL, Payload: payload}.Spec()
-		if err != nil {
-			return nil, err
-		}
-		specs = append(specs, spec)
-	}
-	if c.Email != "" {
-		spec, err := email.Send.Spec(email.Message{To: email.Addresses{c.Email}, Subject: a.Summary, Text: a.Text})
-		if err != nil {
-			return nil, err
-		}
-		specs = append(specs, spec)
-	}
-	return specs, nil
 }

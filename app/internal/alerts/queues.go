@@ -17,6 +17,7 @@ import (
 )
 
 // spareQueue is worked by every node that raises alerts, whatever its role and its queues.
+// It is also the executor of chat messages.
 const spareQueue = "duetime-alerts"
 
 // divert moves to the spare queue each alert whose own queue is paused, or is
@@ -24,7 +25,7 @@ const spareQueue = "duetime-alerts"
 //
 // It is a step apart from raising, for two reasons: the last worker may die
 // after an alert is raised, and a node of the first release knows of no spare queue.
-func (c Config) divert(ctx context.Context, pool *pgxpool.Pool) error {
+func (w *Watcher) divert(ctx context.Context, pool *pgxpool.Pool) error {
 	err := session.Exec(ctx, pool, `
 		UPDATE duetime.river_job SET queue = $1 WHERE id = ANY (ARRAY(
 			SELECT id FROM duetime.river_job j
@@ -38,7 +39,7 @@ func (c Config) divert(ctx context.Context, pool *pgxpool.Pool) error {
 				  AND n.died_at IS NULL AND n.expires_at > now()
 				  AND j.kind = ANY (n.executors) AND n.queues @> jsonb_build_array(jsonb_build_object('name', q.name)))
 			FOR NO KEY UPDATE SKIP LOCKED))`,
-		spareQueue, keyPrefix, pastKeyPrefix, c.executors(), creator)
+		spareQueue, keyPrefix, pastKeyPrefix, w.executors(), creator)
 	if err != nil {
 		return fmt.Errorf("move waiting alerts to the queue %s: %w", spareQueue, err)
 	}
@@ -46,11 +47,11 @@ func (c Config) divert(ctx context.Context, pool *pgxpool.Pool) error {
 }
 
 // executors returns those that this node sends its alerts with, and so is sure to have.
-func (c Config) executors() (names []string) {
-	if c.URL != "" {
+func (w *Watcher) executors() (names []string) {
+	if w.config.URL != "" {
 		names = append(names, webhook.Name)
 	}
-	if c.Email != "" {
+	if w.config.Email != "" {
 		names = append(names, email.Name)
 	}
 	return names

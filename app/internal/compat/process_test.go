@@ -37,9 +37,9 @@ func (c cluster) workCurrentQueueOnce() {
 	c.runReleased(c.tablesURL, "serve", "--no-migrate", "--once", "--lease=2m", "--queues="+currentQueue)
 }
 
-// startReleased starts a released node. Its lease is long, so that a busy machine does not move its tasks.
-func (c cluster) startReleased(queues ...string) node {
-	server := c.command("duetime", c.tablesURL, "serve", "--no-migrate", "--listen=127.0.0.1:0", "--lease=2m", "--grace=1s", "--queues="+strings.Join(queues, ","))
+// startReleased starts a released node. A long lease keeps a busy machine from moving its tasks.
+func (c cluster) startReleased(lease string, queues ...string) node {
+	server := c.command("duetime", c.tablesURL, "serve", "--no-migrate", "--listen=127.0.0.1:0", "--lease="+lease, "--grace=1s", "--queues="+strings.Join(queues, ","))
 	ready, stop := c.start(server, `is ready.* url=(\S+)`, func() error { return server.Process.Signal(syscall.SIGTERM) })
 	return newNode(c.t, ready[1], queues[0], stop)
 }
@@ -48,7 +48,7 @@ func (c cluster) startCurrent(queues ...string) node {
 	server, err := app.Start(c.whole.Context(), app.Config{
 		Database: app.Database{DatabaseURL: c.tablesURL, DataDir: c.whole.TempDir()}, NoMigrate: true,
 		Listen: "127.0.0.1:0", Lease: 2 * time.Minute, Grace: time.Second, Queues: queues, Token: adminToken, EncryptionKey: []string{encryptionKey},
-		Logger: slog.New(slog.NewTextHandler(newLog(c.whole, "the current node"), nil)),
+		XXLJobToken: xxlJobToken, Logger: slog.New(slog.NewTextHandler(newLog(c.whole, "the current node"), nil)),
 	})
 	ok(c.t, err)
 	stop := sync.OnceFunc(func() { ok(c.whole, server.Stop()) })

@@ -47,7 +47,7 @@ func start(t *testing.T, pool *pgxpool.Pool) server {
 	t.Helper()
 	s, err := app.Start(t.Context(), app.Config{
 		Database: app.Database{DatabaseURL: pool.Config().ConnString(), DataDir: t.TempDir()}, Listen: "127.0.0.1:0", Token: adminToken,
-		EncryptionKey: []string{encryptionKey}, Grace: time.Millisecond, Logger: slog.New(slog.DiscardHandler),
+		EncryptionKey: []string{encryptionKey}, XXLJobToken: xxlJobToken, Grace: time.Millisecond, Logger: slog.New(slog.DiscardHandler),
 		Setup: func(r *jobs.Runner) {
 			act.Handle(r, func(ctx context.Context, task jobs.Task[string]) error {
 				tasklog.Logger(ctx).Info("acting")
@@ -133,6 +133,7 @@ func recordFormat(t *testing.T) {
 		s.await("/v1/tasks/"+state, `"state":"`+state+`"`)
 	}
 	s.await("/v1/tasks/retrying", "as asked")
+	store027(s, pool)
 
 	dump, err := exec.Command(filepath.Join(postgres.BinDir(), "pg_dump"), "--schema=duetime", "--inserts", "--no-owner", postgres.URL()).Output()
 	ok(t, err)
@@ -181,6 +182,11 @@ func TestEveryReleasedFormatOpensWholeAndRuns(t *testing.T) {
 			defer receiver.Close()
 			s.call(issued.Token, "PATCH /v1/tasks/bill:callback", `{"url": "`+receiver.URL+`"}`, http.StatusOK)
 
+			has027 := file >= "testdata/format-027.dump"
+			if has027 {
+				want027Whole(s)
+			}
+
 			setClock(t, pool, issued.CreatedAt.Add(2*time.Hour))
 			s.call(adminToken, "POST /v1/tasks/failed/run", "", http.StatusOK)
 			for _, key := range []string{"bill:callback", "retrying", "running", "waiting", "failed", "from-sql"} {
@@ -189,6 +195,9 @@ func TestEveryReleasedFormatOpensWholeAndRuns(t *testing.T) {
 			s.await("/v1/tasks?key_prefix=hourly", `"state":"succeeded"`)
 			s.await("/v1/products/tea", `"stock":5`)
 			s.call(adminToken, "GET /v1/orders/A1", "", http.StatusOK, `"state":"cancelled"`)
+			if has027 {
+				want027Runs(s)
+			}
 		})
 	}
 }

@@ -37,7 +37,10 @@ func TestTheReleaseRunsBeforeBesideAndAfterThisBuild(t *testing.T) {
 		{"the release never meets a token that it would free from its queues", boundTokensCase()},
 		{"the release leaves workers' tasks to them", workersCase()},
 		{"the release acts on no endpoint, rule, ladder, serial, limit or expiry", gatesCase()},
+		{"the release never runs a task that has a calendar", calendarsCase()},
 		{"the release neither runs nor schedules a function", functionsCase()},
+		{"the release fires no schedule that has children or a calendar", firingsCase()},
+		{"a confined token gets nothing run on xxl-job's executors through the release", xxlJobCase()},
 		{"the grant of the SQL functions suffices", sqlFunctionsCase()},
 		{"a user's view and function keep working", dependentObjectsCase()},
 		{"the grant of all tables covers new ones", allTablesCase()},
@@ -59,7 +62,7 @@ func TestTheReleaseRunsBeforeBesideAndAfterThisBuild(t *testing.T) {
 	c.runReleased(c.ownerURL, "migrate")
 	c.grantAsTheReleasedManualSays()
 	c.workCurrentQueueOnce() // This makes the queue.
-	c.released = c.startReleased(releasedQueue)
+	c.released = c.startReleased("2m", releasedQueue)
 	c.receiver.trust(c.released)
 	stage("before", func(u upgradeCase) func(cluster) { return u.before })
 
@@ -73,7 +76,7 @@ func TestTheReleaseRunsBeforeBesideAndAfterThisBuild(t *testing.T) {
 
 	c.current.stop()
 	c.current = node{}
-	c.runReleased(c.ownerURL, "migrate") // A released node does this at its start, unless it is told not to.
-	c.released = c.startReleased(append([]string{releasedQueue}, currentQueues...)...)
+	c.runReleased(c.ownerURL, "migrate")                                                      // A released node does this at its start, unless it is told not to.
+	c.released = c.startReleased("10s", append([]string{releasedQueue}, currentQueues...)...) // Its rescuer starts after half a lease.
 	stage("rolled back", func(u upgradeCase) func(cluster) { return u.rolledBack })
 }

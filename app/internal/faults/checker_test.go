@@ -97,6 +97,14 @@ func (w *workload) facts() map[string]fact {
 	return facts
 }
 
+// attemptsOf describes a task's history, since the database is gone when a breach is read.
+func (w *workload) attemptsOf(key string) (text string) {
+	w.ok(w.pool.QueryRow(w.ctx, `
+		SELECT coalesce(string_agg(format('%s %s after %s: %s', a.executor, a.outcome, a.finished_at - a.started_at, a.error), '; ' ORDER BY a.started_at), 'none')
+		FROM duetime.attempt a JOIN duetime.river_job j ON j.id = a.task_id WHERE j.key = $1`, key).Scan(&text))
+	return text
+}
+
 // judge returns the guarantees that were broken for one task.
 func (w *workload) judge(r record, facts map[string]fact) (breaches []string) {
 	breach := func(broken bool, format string, args ...any) {
@@ -136,7 +144,9 @@ func (w *workload) judge(r record, facts map[string]fact) (breaches []string) {
 	// An extension that finds its task running makes a second, and whichever cancels the order cancels the other.
 	twin := r.kind == "order" && !r.moveTo.IsZero()
 	mayBeCancelled := r.cancelAsk || r.pay == http.StatusOK || twin || waits && (parent.State != jobs.Succeeded || parent.Story != nil)
-	breach(!succeeded && (f.State != jobs.Cancelled || !mayBeCancelled), "it ended as %s: %s", f.State, f.LastError)
+	if !succeeded && (f.State != jobs.Cancelled || !mayBeCancelled) {
+		breach(true, "it ended as %s: %s; its attempts: %s", f.State, f.LastError, w.attemptsOf(r.key))
+	}
 	breach(succeeded && !r.cancelled.IsZero(), "it succeeded, though its cancel had won")
 	// An order's task may be replaced by an extension, and then is not the one that was waited for.
 	if waits && parent.Story == nil && len(runs) > 0 {

@@ -1,8 +1,14 @@
 package faults
 
 import (
+	"bytes"
 	"fmt"
+	"net/http"
 	"net/url"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
 	"syscall"
 	"testing"
 
@@ -18,12 +24,15 @@ const countSource = "export default async ({ key, attempt, payload }, { sql }) =
 
 const functionsRole = `CREATE ROLE functions LOGIN PASSWORD 'functions'; GRANT ALL ON counter TO functions`
 
+// functionConnections is the size of a node's pool for functions.
+const functionConnections = 12
+
 // asFunctions returns the setting that has functions reach the database as a node's URL does.
 func (c *cluster) asFunctions(databaseURL string) string {
 	u, err := url.Parse(databaseURL)
 	c.ok(err)
 	u.User = url.UserPassword("functions", "functions")
-	return "DUETIME_FUNCTIONS_DATABASE_URL=" + u.String() + "&pool_max_conns=12"
+	return fmt.Sprint("DUETIME_FUNCTIONS_DATABASE_URL=", u, "&pool_max_conns=", functionConnections)
 }
 
 func (c *cluster) putCounter(n *node) {
@@ -49,4 +58,106 @@ func TestAFunctionsLocksAreKeptWhileItsNodeLivesAndFreedWhenItFreezes(t *testing
 	if c.count(`SELECT count(*) FROM counter WHERE n = 1 AND attempt > 1`) != 1 {
 		t.Error("the counter was not raised once, by a later attempt")
 	}
+}
+
+// holdSource raises a counter. With a URL as its payload, it then holds its transaction until the receiver lets go.
+const holdSource = "export default async ({ key, attempt, payload }, { sql }) => {" +
+	"await sql`INSERT INTO counter VALUES (${key}, 1, ${attempt}, now())`;" +
+	`if (payload) await fetch(payload, { method: "POST", headers: { "Duetime-Key": key }, body: '"hold"' });` +
+	"await sql`SELECT` }"
+
+// hold starts a task of the function "hold", and waits until that has its transaction open.
+func (c *cluster) hold(n *node, key string) {
+	c.Helper()
+	c.must(n, "PUT /v1/functions/hold", `{"source": %q, "timeout": "10m"}`, holdSource)
+	c.must(n, "POST /v1/tasks", `{"key": %q, "executor": "hold", "payload": %q}`, key, c.URL)
+	c.until(key+" holds a transaction", func() bool { return len(c.callsOf(key)) > 0 })
+}
+
+// suspect schedules a task as it is after three lost attempts.
+func (c *cluster) suspect(key, executor, payload string) {
+	c.Helper()
+	c.exec(fmt.Sprintf(`SELECT duetime.schedule(key => '%[1]s', executor => '%[2]s', payload => '%[3]s'::jsonb);
+		UPDATE duetime.river_job SET lost = 3 WHERE key = '%[1]s'`, key, executor, payload))
+}
+
+func TestASuspectedFunctionTaskWaitsForNoneOfItsFellows(t *testing.T) {
+	c := newCluster(t)
+	n := c.start(c.asFunctions(c.postgres.URL()))
+	for i := range functionConnections / 2 {
+		c.hold(n, fmt.Sprint("fellow", i))
+	}
+	c.suspect("suspect", "hold", "null")
+	c.await("suspect", jobs.Succeeded)
+}
+
+func TestASuspectedFunctionTaskOutlivesTheProcessOfItsFellows(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("it finds the node's child in /proc")
+	}
+	c := newCluster(t)
+	n := c.start(c.asFunctions(c.postgres.URL()))
+	c.hold(n, "fellow")
+	shared := c.onlyChild(n)
+	c.suspect("suspect", "hold", strconv.Quote(c.URL))
+	c.until("the suspect runs", func() bool { return len(c.callsOf("suspect")) > 0 })
+
+	c.ok(syscall.Kill(shared, syscall.SIGKILL))
+	c.await("fellow", jobs.Succeeded)
+	close(c.release)
+	c.await("suspect", jobs.Succeeded)
+	c.wantHistory("fellow", "lost succeeded")
+	c.wantHistory("suspect", "succeeded")
+}
+
+// onlyChild returns the id of the one process that a node has started.
+func (c *cluster) onlyChild(n *node) (pid int) {
+	c.Helper()
+	c.until("the node has one child", func() bool {
+		var children []int
+		all, _ := filepath.Glob("/proc/[0-9]*/status") // The pattern is valid.
+		for _, path := range all {
+			status, _ := os.ReadFile(path) // That process may have ended.
+			if bytes.Contains(status, fmt.Appendf(nil, "\nPPid:\t%d\n", n.Process.Pid)) {
+				pid, _ = strconv.Atoi(filepath.Base(filepath.Dir(path)))
+				children = append(children, pid)
+			}
+		}
+		return len(children) == 1
+	})
+	return pid
+}
+
+// awaitOutage waits until a node has logged that the database is away.
+func (c *cluster) awaitOutage() {
+	c.Helper()
+	c.until("a heartbeat has failed", func() bool {
+		log, err := os.ReadFile(c.log.Name())
+		return err == nil && bytes.Contains(log, []byte("the database is away"))
+	})
+}
+
+func TestAFunctionIsNotBlamedForAnOutageThatIsOverWhenItNotices(t *testing.T) {
+	c := newCluster(t)
+	n := c.start(c.asFunctions(c.postgres.URL()), "DUETIME_LEASE=20s")
+	c.hold(n, "k")
+	end := stopped(c, nil)
+	c.awaitOutage()
+	end()
+	c.until("the node is ready again", func() bool { return c.send(n, "GET /readyz", "") == http.StatusOK })
+	close(c.release)
+	c.await("k", jobs.Succeeded)
+	c.wantHistory("k", "interrupted succeeded")
+}
+
+func TestAFunctionsStatementOnASilentConnectionIsGivenUpWhenTheDatabaseReturns(t *testing.T) {
+	c := newCluster(t)
+	proxy := c.swallower()
+	via := c.via(proxy.Addr().String())
+	c.hold(c.start("DATABASE_URL="+via, c.asFunctions(via), "DUETIME_LEASE=9s"), "k")
+	end := silent(c, proxy)
+	close(c.release)
+	c.awaitOutage()
+	end()
+	c.await("k", jobs.Succeeded)
 }

@@ -4,10 +4,12 @@ import (
 	"context"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/schedule"
 )
 
 // A scrape's two waits, for its token and for the cluster, fit in Prometheus's default limit of 10 s.
@@ -22,7 +24,7 @@ const (
 type cluster struct {
 	pool *pgxpool.Pool
 
-	up, nodes, pending, overdue, oldest, running, concurrency, workers, paused *prometheus.Desc
+	up, nodes, skipped, pending, overdue, oldest, running, concurrency, workers, paused *prometheus.Desc
 }
 
 func newCluster(pool *pgxpool.Pool) *cluster {
@@ -33,6 +35,7 @@ func newCluster(pool *pgxpool.Pool) *cluster {
 		pool:        pool,
 		up:          prometheus.NewDesc("duetime_database_up", "1 if the database answered this scrape.", nil, nil),
 		nodes:       prometheus.NewDesc("duetime_nodes", "Nodes that are alive, or that died in the last hour.", []string{"state"}, nil),
+		skipped:     prometheus.NewDesc("duetime_schedule_skipped_firings", "Firings that the present schedules have ever skipped or missed.", []string{"reason"}, nil),
 		pending:     perQueue("duetime_queue_pending_tasks", "Pending tasks, counted up to 100,000."),
 		overdue:     perQueue("duetime_queue_overdue_tasks", "Pending tasks that are due, counted up to 100,000."),
 		oldest:      perQueue("duetime_queue_oldest_overdue_seconds", "How long the oldest of them has been due."),
@@ -44,7 +47,7 @@ func newCluster(pool *pgxpool.Pool) *cluster {
 }
 
 func (c *cluster) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{c.up, c.nodes, c.pending, c.overdue, c.oldest, c.running, c.concurrency, c.workers, c.paused} {
+	for _, desc := range []*prometheus.Desc{c.up, c.nodes, c.skipped, c.pending, c.overdue, c.oldest, c.running, c.concurrency, c.workers, c.paused} {
 		out <- desc
 	}
 }
@@ -69,6 +72,19 @@ func (c *cluster) Collect(out chan<- prometheus.Metric) {
 	}
 	gauge(c.nodes, alive, "alive")
 	gauge(c.nodes, float64(len(nodes))-alive, "dead")
+
+	var (
+		reason  string
+		skipped float64
+	)
+	rows, _ := c.pool.Query(first, `
+		SELECT reason, (SELECT coalesce(sum(count), 0) FROM duetime.skip_total t WHERE t.reason = all_reasons.reason)::float8
+		FROM unnest($1::text[]) AS all_reasons (reason)`,
+		[]string{string(schedule.Overlapped), string(schedule.Missed), string(schedule.WasClosed), string(schedule.WasPaused), string(schedule.ParentFailed)})
+	_, _ = pgx.ForEachRow(rows, []any{&reason, &skipped}, func() error { // A failure leaves a gap.
+		gauge(c.skipped, skipped, reason)
+		return nil
+	})
 
 	// A count that is too slow leaves a gap, which unlike a zero is not mistaken for health.
 	queues, err := jobs.Queues(ctx, c.pool)

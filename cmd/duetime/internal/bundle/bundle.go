@@ -60,3 +60,11 @@ func mistakeOf(message api.Message) error {
 	}
 	return errors.New(text)
 }
+
+// StandsAlone reports whether [Read] would return a source as it is, from a file in TypeScript.
+func StandsAlone(source string) bool {
+	// With no folder to resolve them in, any import is an error.
+	return len(api.Build(api.BuildOptions{
+		Stdin: &api.StdinOptions{Contents: source, Loader: api.LoaderTS}, Bundle: true, Format: api.FormatESModule, Target: api.ES2023, LogLevel: api.LogLevelSilent,
+	}).Errors) == 0
+}

@@ -24,6 +24,7 @@ var ErrUnreachable = errors.New("no answer from the server")
 type Problem struct {
 	Status       int
 	Code, Detail string
+	Refusals     json.RawMessage // from /v1/apply
 }
 
 func (p *Problem) Error() string { return p.Detail }

@@ -35,7 +35,8 @@ func EncodingNamed(name string) (Encoding, error) {
 	return Encoding{name, charset}, nil
 }
 
-func (e Encoding) decode(r io.Reader) io.Reader {
+// Decode returns r in UTF-8, without a byte order mark.
+func (e Encoding) Decode(r io.Reader) io.Reader {
 	var decoder transform.Transformer = transform.Nop
 	if e.charset != nil {
 		decoder = e.charset.NewDecoder()
@@ -54,7 +55,7 @@ func (e Encoding) Check(r io.Reader) error {
 	case bytes.HasPrefix(start, []byte("\xff\xfe")), bytes.HasPrefix(start, []byte("\xfe\xff")):
 		e = Encoding{"UTF-16", unicode.UTF16(unicode.BigEndian, unicode.ExpectBOM)}
 	}
-	text := bufio.NewReader(e.decode(file))
+	text := bufio.NewReader(e.Decode(file))
 	for line := 1; ; {
 		switch char, size, err := text.ReadRune(); {
 		case errors.Is(err, io.EOF):

@@ -80,7 +80,7 @@ func (o Options) ignores(name string) bool {
 func Read(r io.Reader, o Options) iter.Seq2[Row, error] {
 	return func(yield func(Row, error) bool) {
 		empty := true
-		o.read(bufio.NewReaderSize(o.Encoding.decode(r), maxRowBytes), func(row Row, err error) bool {
+		o.read(bufio.NewReaderSize(o.Encoding.Decode(r), maxRowBytes), func(row Row, err error) bool {
 			empty = false
 			return yield(row, err)
 		})

@@ -52,6 +52,7 @@ var fields = withRequestFields([]field{
 	{"state", text, readOnly},
 	{"run_at", text, sent},
 	{"delay", text, inputOnly},
+	{"working_days", integer, inputOnly},
 	{"timezone", text, inputOnly},
 	{"executor", text, sent},
 	{"url", text, sent},

@@ -1,0 +1,85 @@
+package alerts_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/email"
+	"github.com/duetime/duetime/jobs/schedule"
+)
+
+func (c cluster) put(spec schedule.Spec) {
+	c.Helper()
+	if _, _, err := schedule.Put(c.Context(), c.pool, spec); err != nil {
+		c.Fatal(err)
+	}
+}
+
+// wantMail checks every mail so far, each as its recipients and its subject, and returns their texts.
+func (c cluster) wantMail(want ...string) (texts string) {
+	c.Helper()
+	tasks, _, err := jobs.List(c.Context(), c.pool, jobs.Filter{Executor: email.Name}, jobs.Page{})
+	var got []string
+	for _, task := range tasks {
+		var message email.Message
+		if err := message.UnmarshalJSON(task.RawPayload); err != nil {
+			c.Fatal(err)
+		}
+		got, texts = append(got, message.To[0]+strings.TrimPrefix(message.Subject, "duetime")), texts+message.Text
+	}
+	slices.Sort(got)
+	if err != nil || !slices.Equal(got, want) {
+		c.Fatalf("the mails are %q (%v), want %q", got, err, want)
+	}
+	return texts
+}
+
+func TestSkippedFiringsAreToldOfOnceToTheOperatorsAndToTheSchedulesOwner(t *testing.T) {
+	c := newCluster(t)
+	start := must(jobs.Now(t.Context(), c.pool)).Add(time.Minute)
+	for name, owner := range map[string]string{"owned": "ann@example.com", "plain": ""} {
+		c.put(schedule.Spec{Name: name, Every: time.Hour, StartAt: start, EndAt: start.Add(time.Hour), Misfire: schedule.MisfireSkip, AlertEmail: owner, Task: must(idle.Spec(""))})
+	}
+	c.put(schedule.Spec{Name: "paused", Every: time.Hour, StartAt: start, EndAt: start.Add(time.Hour), Paused: true, Task: must(idle.Spec(""))})
+	c.pass(2 * time.Hour)
+	must(schedule.Resume(t.Context(), c.pool, "paused"))
+	for range 3 {
+		c.pass(time.Hour)
+	}
+	texts := c.wantMail("ann@example.com: 1 schedule skipped or missed firings", "ops@example.com: 2 schedules skipped or missed firings")
+	if !strings.Contains(texts, `"plain": 2 in a row since `) || !strings.Contains(texts, "misfire: ") {
+		t.Errorf("the mails read %q", texts)
+	}
+}
+
+func TestAScheduleThatCannotFireIsToldOfWhileItIsStuck(t *testing.T) {
+	c := newCluster(t)
+	c.put(schedule.Spec{Name: "garbled", Every: time.Hour, Task: must(idle.Spec(""))})
+	must(c.pool.Exec(t.Context(), `UPDATE duetime.schedule SET template = 'nonsense'`))
+	c.pass(0)
+	c.wantMail()
+	c.pass(2 * time.Minute)
+	c.pass(10 * time.Second)
+	if texts := c.wantMail("ops@example.com: 1 schedule skipped or missed firings"); !strings.Contains(texts, "it cannot fire: ") {
+		t.Errorf("the mail reads %q", texts)
+	}
+}
+
+func TestASchedulesOwnersAreMailedItsFailuresAndNoOthers(t *testing.T) {
+	c := newCluster(t)
+	for name, owner := range map[string]string{"a": "ann@example.com", "a@b": "ann@example.com", "b": "bo@example.com, cy@example.com", "c": ""} {
+		c.put(schedule.Spec{Name: name, Description: "结算", Manual: true, AlertEmail: owner, Task: must(doomed.Spec(""))})
+		must(schedule.RunNow(t.Context(), c.pool, name))
+	}
+	must(doomed.Schedule(t.Context(), c.pool, "", jobs.Key("a@other")))
+	c.pass(0)
+	c.pass(time.Minute)
+	c.pass(time.Hour)
+	texts := c.wantMail("ann@example.com: 2 tasks failed for good", "bo@example.com, cy@example.com: 1 task failed for good", "ops@example.com: 5 tasks failed for good")
+	if !strings.Contains(texts, "a@b (结算): 1; the latest is") {
+		t.Errorf("the mails read %q", texts)
+	}
+}

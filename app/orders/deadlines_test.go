@@ -1,0 +1,163 @@
+package orders_test
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/duetime/duetime/app/orders"
+	"github.com/duetime/duetime/jobs"
+)
+
+func TestDeadlinesCancelAndConfirmOrders(t *testing.T) {
+	s := newShop(t)
+	s.place("unpaid", time.Microsecond)
+	_, err := orders.CancelUnpaid.Schedule(s.ctx, s.Pool, orders.Ref{OrderID: "unpaid"}, jobs.Key("twin"))
+	s.ok(err)
+	_, err = jobs.Add(s.ctx, s.Pool, jobs.Spec{Executor: "webhook", Key: "reminder", Group: "order:unpaid", Due: jobs.After(time.Hour)})
+	s.ok(err)
+	s.place("late", time.Microsecond)
+	_, err = s.Pay(s.ctx, "late") // past its deadline, but still unpaid
+	s.ok(err)
+	_, err = s.Ship(s.ctx, "late")
+	s.ok(err)
+	_, err = s.Deliver(s.ctx, "late", time.Microsecond)
+	s.ok(err)
+
+	s.ok(s.runner().RunDue(s.ctx))
+	s.wantStory("unpaid", "unpaid/test cancelled/cancel-unpaid-order")
+	s.wantStory("late", "unpaid/test paid/test shipped/test delivered/test completed/auto-confirm-receipt")
+	s.wantSold("tea", 2)
+	for key, state := range map[string]jobs.State{
+		"order:unpaid:cancel-unpaid": jobs.Succeeded, "twin": jobs.Succeeded, "reminder": jobs.Cancelled,
+		"order:late:cancel-unpaid": jobs.Cancelled, "order:late:auto-confirm": jobs.Succeeded,
+	} {
+		if got := s.task(key).State; got != state {
+			t.Errorf("%s is %s, want %s", key, got, state)
+		}
+	}
+}
+
+func TestExecutorRunEarlyWaitsAndForAnUnknownOrderFails(t *testing.T) {
+	s := newShop(t)
+	order := s.place("A1", 0)
+	_, err := jobs.RunNow(s.ctx, s.Pool, "order:A1:cancel-unpaid")
+	s.ok(err)
+	for key, id := range map[string]string{"unknown": "nobody", "malformed": "\x00"} {
+		_, err = orders.CancelUnpaid.Schedule(s.ctx, s.Pool, orders.Ref{OrderID: id}, jobs.Key(key))
+		s.ok(err)
+	}
+
+	s.ok(s.runner().RunDue(s.ctx))
+	s.wantStory("A1", "unpaid/test")
+	if task := s.task("order:A1:cancel-unpaid"); task.State != jobs.Pending || !task.RunAt.Equal(order.PayBy) {
+		t.Errorf("the task is %s at %s, want it pending until %s", task.State, task.RunAt, order.PayBy)
+	}
+	for _, key := range []string{"unknown", "malformed"} {
+		if task := s.task(key); task.State != jobs.Failed || !strings.Contains(task.LastError, "no order has the id") {
+			t.Errorf("%s is %s: %s", key, task.State, task.LastError)
+		}
+	}
+}
+
+func TestExtendMovesTheOrderAndItsTaskTogether(t *testing.T) {
+	s := newShop(t)
+	const key = "order:A1:cancel-unpaid"
+	placed := s.place("A1", 0)
+	extended, err := s.Extend(s.ctx, "A1", time.Hour)
+	s.ok(err)
+	if want := placed.PayBy.Add(time.Hour); !extended.PayBy.Equal(want) || !s.task(key).RunAt.Equal(want) {
+		t.Errorf("pay_by is %s and the task is at %s, want %s", extended.PayBy, s.task(key).RunAt, want)
+	}
+
+	_, err = jobs.Cancel(s.ctx, s.Pool, key)
+	s.ok(err)
+	until := placed.PayBy.Add(2 * time.Hour)
+	for range 2 {
+		_, err = s.ExtendUntil(s.ctx, "A1", until)
+		s.ok(err)
+	}
+	if task := s.task(key); task.State != jobs.Pending || !task.RunAt.Equal(until) {
+		t.Errorf("the task is %s at %s, want it pending until %s", task.State, task.RunAt, until)
+	}
+
+	if _, err = s.ExtendUntil(s.ctx, "A1", until.AddDate(11, 0, 0)); !strings.HasPrefix(fmt.Sprint(err), "until: ") {
+		t.Errorf("eleven years: got %v", err)
+	}
+	_, err = s.Pay(s.ctx, "A1")
+	s.ok(err)
+	if _, err = s.Extend(s.ctx, "A1", time.Hour); codeOf(err) != "order_paid" {
+		t.Errorf("a paid order: got %v", err)
+	}
+}
+
+func TestExtendingByNeverBringsTheCancellationNearer(t *testing.T) {
+	s := newShop(t)
+	s.place("A1", 0)
+	moved, err := jobs.Move(s.ctx, s.Pool, "order:A1:cancel-unpaid", jobs.After(48*time.Hour))
+	s.ok(err)
+	extended, err := s.Extend(s.ctx, "A1", time.Minute)
+	s.ok(err)
+	if want := moved.RunAt.Add(time.Minute); !extended.PayBy.Equal(want) || !s.task(moved.Key).RunAt.Equal(want) {
+		t.Errorf("pay_by is %s and the task is at %s, want %s", extended.PayBy, s.task(moved.Key).RunAt, want)
+	}
+	sooner := moved.RunAt.Add(-time.Hour)
+	_, err = s.ExtendUntil(s.ctx, "A1", sooner)
+	s.ok(err)
+	if got := s.task(moved.Key).RunAt; !got.Equal(sooner) {
+		t.Errorf("until %s has put the task at %s", sooner, got)
+	}
+}
+
+func TestOrdersPaidAtTheirDeadlineEndPaidOrCancelledNeverBoth(t *testing.T) {
+	s := newShop(t)
+	for range 2 {
+		stop, err := s.runner().Start(s.ctx)
+		s.ok(err)
+		defer stop()
+	}
+
+	var (
+		buyers sync.WaitGroup
+		mu     sync.Mutex
+		paid   = map[string]bool{}
+	)
+	for buyer := range 20 {
+		buyers.Go(func() {
+			items := []orders.Item{{SKU: "tea", Quantity: 1}, {SKU: "cup", Quantity: 1}}
+			items[0], items[buyer%2] = items[buyer%2], items[0]
+			for i := range 25 {
+				order, _, err := s.Place(s.ctx, orders.Checkout{Items: items, PayWithin: 60 * time.Millisecond})
+				if err == nil {
+					<-time.After(time.Until(order.PayBy) + time.Duration(i-8)*time.Millisecond)
+					_, err = s.Pay(s.ctx, order.ID)
+				}
+				if err != nil && codeOf(err) != "order_cancelled" {
+					t.Error(err)
+				}
+				mu.Lock()
+				paid[order.ID] = err == nil
+				mu.Unlock()
+			}
+		})
+	}
+	buyers.Wait()
+
+	var sold int64
+	for id, won := range paid {
+		if won {
+			sold++
+			s.wantStory(id, "unpaid/test paid/test")
+		} else {
+			s.wantStory(id, "unpaid/test cancelled/cancel-unpaid-order")
+		}
+	}
+	t.Logf("%d of %d were paid", sold, len(paid))
+	s.wantSold("tea", sold)
+	s.wantSold("cup", sold)
+	if failed := s.count(`SELECT count(*) FROM duetime.attempt WHERE error LIKE '%deadlock%'`); failed != 0 {
+		t.Errorf("%d attempts deadlocked", failed)
+	}
+}

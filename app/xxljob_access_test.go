@@ -1,0 +1,176 @@
+package app_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/xxljob/standin"
+	"github.com/duetime/duetime/jobs/jobstest"
+)
+
+func registration(address string) string {
+	return `{"registryGroup": "EXECUTOR", "registryKey": "shop", "registryValue": "` + address + `"}`
+}
+
+func TestXXLJobIsOffByDefault(t *testing.T) {
+	t.Parallel()
+	x := xxlAdmin{server: start(t, app.Config{})}
+	equal(t, "the code of a registration", x.fromExecutor("", "registry", registration("http://127.0.0.1:1/")).at("code"), "")
+	x.get("/v1/xxl-job/apps").is(http.StatusOK, "items.#", "0")
+	x.call("POST /v1/tasks", `{"executor": "xxl-job", "payload": {"app": "shop", "handler": "quick"}}`).is(http.StatusUnprocessableEntity, "code", "unknown_executor")
+}
+
+func TestXXLJobRefusesBadCallsAndNeverShowsItsToken(t *testing.T) {
+	t.Parallel()
+	x := startXXL(t, app.Config{})
+	for _, test := range []struct{ token, method, body, cause string }{
+		{"", "registry", registration("http://127.0.0.1:1/"), "access token is wrong"},
+		{xxlToken + "x", "callback", "[]", "access token is wrong"},
+		{xxlToken, "other", "{}", "only POST to"},
+		{xxlToken, "registry", "{", "not the JSON"},
+		{xxlToken, "registry", `{"registryGroup": "ADMIN"}`, "is not EXECUTOR"},
+		{xxlToken, "registry", registration("ftp://127.0.0.1/"), "must be a scheme"},
+		{xxlToken, "registry", strings.Replace(registration("127.0.0.1:1"), "shop", `a\u0000`, 1), "control character"},
+		{xxlToken, "registry", registration(strings.Repeat("a", 5000)), "over the limit of 4 KiB"},
+		{xxlToken, "callback", `[{"handleMsg": "` + strings.Repeat("a", 32<<20), "over the limit"},
+	} {
+		x.fromExecutor(test.token, test.method, test.body).is(http.StatusOK, "code", "500").says(test.cause)
+	}
+	x.get("/v1/xxl-job/apps").is(http.StatusOK, "items.#", "0")
+
+	e := x.executor(standin.Config{})
+	x.add("echo", "slow")
+	run := x.awaitRun(e, "echo")
+	run.Log("my token is " + xxlToken)
+	x.release("echo")
+	log := x.get("/v1/tasks/echo/log").says("my token is REDACTED").body
+	equal(t, "the token is shown", strings.Contains(log+x.log.String(), xxlToken), false)
+}
+
+func TestAShortXXLJobTokenIsWarnedOfAndNeverLogged(t *testing.T) {
+	t.Parallel()
+	log := start(t, app.Config{XXLJobToken: "default_token"}).log.String()
+	equal(t, "a warning", strings.Contains(log, "DUETIME_XXL_JOB_TOKEN is shorter"), true)
+	equal(t, "the token in the log", strings.Contains(log, "default_token"), false)
+}
+
+func TestXXLJobRegistryIsSharedAndForgetsSilentAndRemovedExecutors(t *testing.T) {
+	t.Parallel()
+	x := startXXL(t, app.Config{})
+	x.call("POST /v1/tasks", `{"key": "early", "executor": "xxl-job", "retry": {"delay": "50ms", "backoff": "fixed", "max_attempts": 1000},
+		"payload": {"app": "shop", "handler": "quick"}}`).is(http.StatusCreated)
+	x.await("early", "last_error", `no executor of app "shop" is registered`)
+	all := x.executors(3)
+	x.await("early", "state", "succeeded")
+
+	other := startXXL(t, x.config)
+	other.get("/v1/xxl-job/apps").is(http.StatusOK, "items.0.name", "shop", "items.0.listed", "false", "items.0.addresses.#", "3")
+	equal(t, "the error of stopping", all[0].Shutdown(), nil)
+	other.get("/v1/xxl-job/apps").is(http.StatusOK, "items.0.addresses.#", "2")
+	jobstest.Jump(t, x.Pool(), 90*time.Second)
+	equal(t, "the error of registering", all[2].Register(), nil)
+	other.get("/v1/xxl-job/apps").is(http.StatusOK, "items.0.addresses", `["`+all[2].Address+`"]`)
+}
+
+func TestXXLJobListedAddressesTakeThePlaceOfThoseThatRegister(t *testing.T) {
+	t.Parallel()
+	x := startXXL(t, app.Config{})
+	registered, listed := x.executor(standin.Config{}), x.unregistered(standin.Config{})
+	x.call("PUT /v1/xxl-job/apps/shop", `{"addresses": []}`).is(http.StatusUnprocessableEntity)
+	x.call("PUT /v1/xxl-job/apps/shop", `{"addresses": ["http://user:secret@127.0.0.1/"]}`).is(http.StatusUnprocessableEntity, "field", "addresses[0]")
+	bare := strings.Trim(listed.Address, "htp:/")
+	x.call("PUT /v1/xxl-job/apps/shop", `{"addresses": [%q]}`, bare).is(http.StatusOK, "listed", "true", "addresses", `["http://`+bare+`"]`)
+	x.add("listed", "quick")
+	x.awaitRun(listed, "listed")
+
+	x.call("DELETE /v1/xxl-job/apps/shop", "").is(http.StatusOK, "listed", "false")
+	x.add("registered", "quick")
+	x.awaitRun(registered, "registered")
+	x.get("/v1/audit?subject=xxl-job-app:shop").is(http.StatusOK, "items.#", "2", "items.0.by", "admin")
+
+	stranger := x.unregistered(standin.Config{Token: "another"})
+	x.call("PUT /v1/xxl-job/apps/shop", `{"addresses": [%q]}`, stranger.Address).is(http.StatusOK)
+	x.add("stranger", "quick")
+	x.await("stranger", "state", "failed").says("The access token is wrong.")
+}
+
+func TestXXLJobShowsAnAddressThatThePolicyRefusesAndSendsItNothing(t *testing.T) {
+	t.Parallel()
+	x := startXXL(t, app.Config{WebhookDeny: []string{"127.0.0.0/8"}})
+	e := x.unregistered(standin.Config{})
+	x.fromExecutor(xxlToken, "registry", registration(e.Address)).is(http.StatusOK, "code", "500").says("deny list")
+	x.get("/v1/xxl-job/apps").is(http.StatusOK, "items.0.addresses", "[]", "items.0.refused.0.address", e.Address).says("deny list")
+	x.add("registered", "quick")
+	x.await("registered", "state", "failed").says(e.Address, "deny list")
+
+	x.call("PUT /v1/xxl-job/apps/shop", `{"addresses": [%q]}`, e.Address).is(http.StatusOK)
+	x.add("listed", "quick")
+	x.await("listed", "state", "failed").says(e.Address, "deny list")
+	waitFor(t, "the refusal", func() bool { return x.get("/v1/xxl-job/apps").at("items.0.refused.0.address") == e.Address })
+	equal(t, "runs", len(e.Runs()), 0)
+}
+
+func TestXXLJobPassesOnScriptsThatOnlyAnAdminMayWrite(t *testing.T) {
+	t.Parallel()
+	x := startXXL(t, app.Config{})
+	e := x.executor(standin.Config{})
+	writer := x.as(x.call("POST /v1/tokens", `{"name": "writer", "scope": "write"}`).at("token"))
+	const script, task = `{"type": "GLUE_SHELL", "source": "echo %s\n"}`,
+		`{"key": %[1]q, "executor": "xxl-job", "retry": {"max_attempts": 1}, "payload": {"app": "shop", "script": "tidy", "param": %[1]q}}`
+	writer.call("PUT /v1/xxl-job/scripts/tidy", script, "mine").is(http.StatusForbidden)
+	writer.call("PUT /v1/xxl-job/apps/shop", `{"addresses": [%q]}`, e.Address).is(http.StatusForbidden)
+	writer.call("POST /v1/tasks", `{"executor": "xxl-job", "payload": {"app": "shop", "handler": "quick", "glueSource": "echo"}}`).
+		is(http.StatusUnprocessableEntity, "field", "payload.glueSource")
+	x.call("PUT /v1/xxl-job/scripts/tidy", `{"type": "BEAN", "source": "echo"}`).is(http.StatusUnprocessableEntity, "field", "type")
+	x.call("PUT /v1/xxl-job/scripts/tidy", script, strings.Repeat("a", 512<<10)).is(http.StatusRequestEntityTooLarge)
+
+	run := func(key, word string, status int) standin.Run {
+		x.call("PUT /v1/xxl-job/scripts/tidy", script, word).is(status)
+		writer.call("POST /v1/tasks", task, key).is(http.StatusCreated)
+		run := x.awaitRun(e, key)
+		equal(t, "the script that is sent", run.GlueType+run.GlueSource, "GLUE_SHELLecho "+word+"\n")
+		return run
+	}
+	first, same, changed := run("first", "one", http.StatusCreated), run("same", "one", http.StatusOK), run("changed", "two", http.StatusOK)
+	equal(t, "the time of a script that was put again", same.GlueTime, first.GlueTime)
+	equal(t, "a change moves the time", changed.GlueTime > first.GlueTime, true)
+	x.await("changed", "state", "succeeded")
+
+	x.get("/v1/xxl-job/scripts").is(http.StatusOK, "items.0.name", "tidy", "items.0.source", "")
+	x.call("DELETE /v1/xxl-job/scripts/tidy", "").is(http.StatusOK, "source", "echo two\n")
+	x.get("/v1/xxl-job/scripts/tidy").is(http.StatusNotFound)
+	x.get("/v1/audit?subject=xxl-job-script:tidy").is(http.StatusOK, "items.#", "3")
+	writer.call("POST /v1/tasks", task, "missing").is(http.StatusCreated)
+	x.await("missing", "state", "failed").says("no script is named")
+}
+
+func TestXXLJobChecksPayloadsAndIsClosedToConfinedTokens(t *testing.T) {
+	t.Parallel()
+	x := startXXL(t, app.Config{})
+	for payload, field := range map[string]string{
+		`[]`: "payload", `{"handler": "quick"}`: "payload.app", `{"app": "shop"}`: "payload.handler",
+		`{"app": "shop", "handler": "a", "script": "b"}`: "payload.handler", `{"app": "shop", "handler": "a", "param": 1}`: "payload.param",
+		`{"app": "shop", "handler": "a", "route": "NEAREST"}`: "payload.route", `{"app": "shop", "handler": "a", "block": "ALL"}`: "payload.block",
+	} {
+		x.call("POST /v1/tasks", `{"executor": "xxl-job", "payload": %s}`, payload).is(http.StatusUnprocessableEntity, "field", field)
+	}
+
+	team := x.as(x.call("POST /v1/tokens", `{"name": "team", "scope": "write", "key_prefix": "team:"}`).at("token"))
+	const payload = `"payload": {"app": "shop", "handler": "quick"}`
+	team.call("POST /v1/tasks", `{"key": "team:own", "executor": "xxl-job", `+payload+`}`).is(http.StatusForbidden)
+	team.call("PUT /v1/schedules/team:own", `{"every": "1h", "task": {"executor": "xxl-job", `+payload+`}}`).is(http.StatusForbidden)
+	team.get("/v1/xxl-job/apps").is(http.StatusForbidden)
+	x.call("POST /v1/tasks", `{"key": "team:given", "delay": "1h", "executor": "xxl-job", `+payload+`}`).is(http.StatusCreated)
+	team.call("PATCH /v1/tasks/team:given", `{`+payload+`}`).is(http.StatusForbidden)
+
+	x.executor(standin.Config{})
+	team.call("POST /v1/tasks/team:given/run", "").is(http.StatusOK)
+	x.await("team:given", "state", "succeeded")
+	if _, err := x.Pool().Exec(t.Context(), `SELECT duetime.schedule(executor => 'xxl-job', key => 'team:sql', payload => '{"app": "shop", "handler": "quick"}')`); err != nil {
+		t.Fatal(err)
+	}
+	x.await("team:sql", "state", "succeeded")
+}

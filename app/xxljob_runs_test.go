@@ -1,0 +1,257 @@
+package app_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/xxljob/standin"
+	"github.com/duetime/duetime/jobs/jobstest"
+)
+
+func TestXXLJobOutcomesAndLogsComeFromExecutorsOfEveryVersion(t *testing.T) {
+	for _, version := range []string{"2.2", "", "3.4"} {
+		t.Run("version "+version, func(t *testing.T) {
+			t.Parallel()
+			x := startXXL(t, app.Config{EncryptionKey: []string{strings.Repeat("A", 43) + "="}})
+			e := x.executor(standin.Config{Version: version})
+			x.add("good", "quick")
+			x.add("bad", "refuse")
+			x.add("unknown", "nobody")
+			x.add("rolling", "slow")
+			x.call("POST /v1/tasks", `{"key": "late", "executor": "xxl-job", "timeout": "300ms", "retry": {"max_attempts": 1},
+				"payload": {"app": "shop", "handler": "slow", "param": "late"}}`).is(http.StatusCreated)
+
+			x.await("good", "state", "succeeded").is(http.StatusOK, "result", "good")
+			x.get("/v1/tasks/good/log").says("结算 good", "execute end", e.Address)
+			x.await("bad", "state", "failed").says("库存不足", e.Address)
+			x.await("unknown", "state", "failed").says("job handler [nobody] not found.")
+			x.await("late", "state", "failed").says("timeout after 300ms: job execute timeout")
+			equal(t, "the timeout that is sent", x.awaitRun(e, "late").Timeout, 1)
+			run := x.awaitRun(e, "rolling")
+			equal(t, "a plain run", fmt.Sprint(run.Timeout, run.Index, run.Total, run.Block, run.GlueType), "0 0 1SERIAL_EXECUTIONBEAN")
+
+			x.awaitSQL(`EXISTS (SELECT FROM duetime.xxl_job_run WHERE next_line > 2)`)
+			x.awaitLook()
+			x.release("rolling")
+			log := x.get("/v1/tasks/rolling/log").says("released", "execute end", "succeeded").body
+			equal(t, "the copies of a line", strings.Count(log, "waiting for rolling"), 1)
+			equal(t, "markup in the log", strings.Contains(log, "br"), false)
+		})
+	}
+}
+
+func TestXXLJobTakesACallbackThatComesBeforeTheReplyToItsRun(t *testing.T) {
+	t.Parallel()
+	x := startXXL(t, app.Config{})
+	x.executor(standin.Config{Around: func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		next.ServeHTTP(w, r) // The reply stays in its buffer until this returns.
+		if r.URL.Path == "/run" {
+			x.awaitSQL(`EXISTS (SELECT FROM duetime.xxl_job_run WHERE code = 200)`)
+		}
+	}})
+	x.add("early", "quick")
+	x.await("early", "state", "succeeded").is(http.StatusOK, "attempts", "1")
+}
+
+func TestXXLJobIgnoresUnknownRepeatedAndLateCallbacks(t *testing.T) {
+	t.Parallel()
+	x := startXXL(t, app.Config{})
+	e := x.executor(standin.Config{})
+	x.add("twice", "slow")
+	first := x.awaitRun(e, "twice")
+	e.Forget()
+	callback := func(id int64, code int) string { return fmt.Sprintf(`{"logId": %d, "handleCode": %d}`, id, code) }
+	x.fromExecutor(xxlToken, "callback", "["+callback(7, 200)+","+callback(first.LogID, 500)+"]").is(http.StatusOK, "code", "200")
+	x.fromExecutor(xxlToken, "callback", "["+callback(first.LogID, 200)+"]").is(http.StatusOK, "code", "200")
+	x.await("twice", "state", "failed").says("failed with code 500")
+
+	x.call("POST /v1/tasks/twice/run", "").is(http.StatusOK)
+	waitFor(t, "the second run", func() bool { return len(e.Runs()) == 2 })
+	x.fromExecutor(xxlToken, "callback", "["+callback(first.LogID, 200)+"]").is(http.StatusOK, "code", "200")
+	x.fromExecutor(xxlToken, "callback", "[]").is(http.StatusOK, "code", "200")
+	x.awaitLook()
+	x.get("/v1/tasks/twice").is(http.StatusOK, "state", "running", "attempts", "2")
+}
+
+func TestXXLJobDoesNotSendARunAgainWhoseReplyWasLost(t *testing.T) {
+	t.Parallel()
+	x := startXXL(t, app.Config{})
+	e := x.executor(standin.Config{Around: func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.URL.Path == "/run" {
+			next.ServeHTTP(httptest.NewRecorder(), r)
+			panic(http.ErrAbortHandler)
+		}
+		next.ServeHTTP(w, r)
+	}})
+	x.add("unanswered", "slow")
+	x.awaitRun(e, "unanswered")
+	x.awaitLook()
+	x.release("unanswered")
+	x.await("unanswered", "state", "succeeded")
+	equal(t, "runs", len(e.Runs()), 1)
+}
+
+func TestXXLJobTriesAgainARunThatNeverArrived(t *testing.T) {
+	t.Parallel()
+	x := startXXL(t, app.Config{})
+	drop := make(chan struct{}, 1)
+	drop <- struct{}{}
+	x.executor(standin.Config{Around: func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		select {
+		case <-drop:
+			panic(http.ErrAbortHandler)
+		default:
+			next.ServeHTTP(w, r)
+		}
+	}})
+	x.add("dropped", "quick")
+	x.outlast("idle", 5*time.Second)
+	x.await("dropped", "state", "succeeded")
+	x.attempts("dropped").is(http.StatusOK, "items.0.outcome", "lost").says("did not reply to the run")
+}
+
+func TestXXLJobAttemptIsRescuedIfItsNodeDiesAfterWithdrawingItsRun(t *testing.T) {
+	t.Parallel()
+	x := startXXL(t, app.Config{})
+	e := x.executor(standin.Config{})
+	x.add("held", "slow")
+	x.awaitRun(e, "held")
+	x.awaitSQL(`EXISTS (SELECT FROM duetime.xxl_job_run WHERE delivered)`)
+	equal(t, "the node's stop", x.Stop(), nil)
+	x.server = start(t, app.Config{Database: x.config.Database})
+	if _, err := x.Pool().Exec(t.Context(), `
+		UPDATE duetime.xxl_job_run SET held = true;
+		SELECT duetime.xxl_job_withdraw(log_id, look_at) FROM duetime.xxl_job_run;
+		SELECT duetime.rescue()`); err != nil {
+		t.Fatal(err)
+	}
+	x.attempts("held").is(http.StatusOK, "items.0.outcome", "lost")
+}
+
+func TestXXLJobRunWithNoTimeoutOutlivesARestartAndAYear(t *testing.T) {
+	t.Parallel()
+	x := startXXL(t, app.Config{})
+	e := x.executor(standin.Config{})
+	x.add("long", "slow")
+	x.awaitRun(e, "long")
+	jobstest.Jump(t, x.Pool(), 365*24*time.Hour)
+	x.server = x.restart(x.config)
+	x.awaitLook()
+
+	// Its callback fails, since the executor still has the old address, until it is sent again.
+	x.release("long")
+	x.outlast("idle", 30*time.Second)
+	x.awaitLook()
+	e.PointAt(x.URL() + "/xxl-job-admin")
+	x.await("long", "state", "succeeded").is(http.StatusOK, "attempts", "1")
+
+	// The registration has lapsed while nobody could take one.
+	x.add("next", "quick")
+	waitFor(t, "the task to wait", func() bool { return strings.Contains(x.get("/v1/tasks/next").body, "yet to register again") })
+	equal(t, "the error of registering", e.Register(), nil)
+	x.await("next", "state", "succeeded")
+}
+
+func TestXXLJobRunIsLostAndRetriedWhenItsExecutorIsGone(t *testing.T) {
+	for name, test := range map[string]struct {
+		lose           func(x xxlAdmin, first, second *standin.Executor)
+		outcome, cause string
+	}{
+		"it crashes": {func(x xxlAdmin, first, second *standin.Executor) {
+			first.Close()
+			x.outlast("silent", 45*time.Second)
+			x.awaitLook() // It is still registered.
+			equal(x.t, "the error of registering", second.Register(), nil)
+			x.outlast("silent", 45*time.Second)
+		}, "lost", "the executor is gone"},
+		"its address is listed": {func(x xxlAdmin, first, second *standin.Executor) {
+			x.call("PUT /v1/xxl-job/apps/shop", `{"addresses": [%q, %q]}`, first.Address, second.Address).is(http.StatusOK)
+			first.Close()
+			x.outlast("silent", 90*time.Second)
+		}, "lost", "the executor is gone"},
+		"it restarts at the same address": {func(x xxlAdmin, first, _ *standin.Executor) {
+			x.awaitLook()
+			first.Forget()
+			x.outlast("idle", 45*time.Second)
+		}, "lost", "may have been restarted"},
+		"it is stopped": {func(x xxlAdmin, first, _ *standin.Executor) {
+			equal(x.t, "the error of stopping", first.Shutdown(), nil)
+		}, "interrupted", "the executor was stopped"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			x := startXXL(t, app.Config{})
+			all := x.executors(2)
+			x.add("orphan", "slow")
+			x.awaitRun(all[0], "orphan")
+			test.lose(x, all[0], all[1])
+			waitFor(t, "the second run", func() bool { return len(all[0].Runs())+len(all[1].Runs()) == 2 })
+			x.release("orphan")
+			x.await("orphan", "state", "succeeded")
+			x.attempts("orphan").is(http.StatusOK, "items.#", "2", "items.0.outcome", test.outcome).says(test.cause)
+		})
+	}
+}
+
+func TestXXLJobKillsARunThatOutlastsItsTimeout(t *testing.T) {
+	t.Parallel()
+	x := startXXL(t, app.Config{})
+	e := x.executor(standin.Config{})
+	x.call("POST /v1/tasks", `{"key": "stuck", "executor": "xxl-job", "timeout": "1m", "retry": {"max_attempts": 1},
+		"payload": {"app": "shop", "handler": "deaf", "param": "stuck"}}`).is(http.StatusCreated)
+	x.awaitRun(e, "stuck")
+	jobstest.Jump(t, x.Pool(), 70*time.Second)
+	x.outlast("killed", 2*time.Second)
+	x.await("stuck", "state", "failed").says("timeout after 1m0s: killed")
+}
+
+func TestXXLJobSaysWhereTheRestOfAnOversizedLogIs(t *testing.T) {
+	t.Parallel()
+	x := startXXL(t, app.Config{})
+	e := x.executor(standin.Config{})
+	x.add("verbose", "slow")
+	run := x.awaitRun(e, "verbose")
+	run.Log(strings.Repeat("x", 9<<20))
+	x.awaitSQL(`EXISTS (SELECT FROM duetime.xxl_job_run WHERE next_line = 0)`)
+	x.release("verbose")
+	x.get("/v1/tasks/verbose/log").says("over 8 MiB came at once", fmt.Sprint(run.LogID, ".log"), "succeeded")
+}
+
+func TestXXLJobRunsOnNodesOfEachRoleInADatabaseWithOtherDefaults(t *testing.T) {
+	t.Parallel()
+	pool := jobstest.Database(t)
+	for _, setting := range []string{
+		`default_transaction_isolation = serializable`, `DateStyle = 'SQL, DMY'`, `IntervalStyle = sql_standard`,
+		`TimeZone = 'Asia/Kathmandu'`, `standard_conforming_strings = off`, `client_encoding = GBK`, `search_path = ''`,
+	} {
+		if _, err := pool.Exec(t.Context(), `ALTER DATABASE `+pool.Config().ConnConfig.Database+` SET `+setting); err != nil {
+			t.Fatal(err)
+		}
+	}
+	address, err := url.Parse(pool.Config().ConnString())
+	if err != nil {
+		t.Fatal(err)
+	}
+	address.RawQuery += "&default_query_exec_mode=exec" // as behind a transaction pooler
+	database := app.Database{DatabaseURL: address.String()}
+	x := startXXL(t, app.Config{Database: database, Role: app.RoleAPI})
+	worker := startXXL(t, app.Config{Database: database, Role: app.RoleWorker})
+	all := x.executors(2)
+	worker.fromExecutor(xxlToken, "callback", "[]").is(http.StatusNotFound)
+
+	x.add("失败", "refuse", `"route": "ROUND"`)
+	x.await("失败", "state", "failed").says("库存不足")
+	x.call("PUT /v1/xxl-job/apps/shop", `{"addresses": [%q]}`, all[0].Address).is(http.StatusOK)
+	x.call("PUT /v1/xxl-job/scripts/a", `{"type": "GLUE_SHELL", "source": "echo"}`).is(http.StatusCreated)
+	x.add("取消", "slow")
+	x.awaitRun(all[0], "取消")
+	equal(t, "the worker's stop", worker.Stop(), nil)
+	x.call("DELETE /v1/tasks/"+url.PathEscape("取消"), "")
+	x.await("取消", "state", "cancelled").says("scheduling center kill job")
+}

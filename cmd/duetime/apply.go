@@ -1,0 +1,127 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/duetime/duetime/cmd/duetime/internal/applyfile"
+	"github.com/duetime/duetime/cmd/duetime/internal/client"
+	"github.com/duetime/duetime/internal/apply"
+)
+
+type applyCommand struct {
+	remoteFlags
+
+	File   string `short:"f" required:"" placeholder:"FILE" help:"The YAML, or - for standard input."`
+	DryRun bool   `help:"Check it and show the differences, but change nothing."`
+	Prune  bool   `help:"Of each kind that it lists, delete what it does not name."`
+}
+
+func (applyCommand) Help() string {
+	return "It changes all or nothing.\n\n" + examples("duetime apply -f duetime.yaml --dry-run", "duetime apply -f duetime.yaml --prune")
+}
+
+func (c applyCommand) Run(ctx context.Context, r *remote) error {
+	file, err := c.read()
+	if err != nil {
+		return usageError{err}
+	}
+	// A file with problems is still sent as a dry run, so that the server's are reported with them.
+	faulty := file.Err() != nil
+	var body bytes.Buffer
+	encoder := json.NewEncoder(&body)
+	encoder.SetEscapeHTML(false) // which would change a payload's bytes
+	if err := encoder.Encode(apply.Request{Document: file.Document, DryRun: c.DryRun || faulty, Prune: c.Prune && !faulty}); err != nil {
+		return err
+	}
+	var plan apply.Plan
+	err = r.read(ctx, http.MethodPost, "/v1/apply", body.Bytes(), &plan)
+
+	var refusals []apply.Refusal
+	if problem, ok := errors.AsType[*client.Problem](err); ok && json.Unmarshal(problem.Refusals, &refusals) == nil {
+		file.Refused(refusals)
+		problem.Detail = "nothing was changed"
+	} else if faulty && err == nil {
+		err = errors.New("nothing was changed")
+	}
+	if faulty {
+		return usageError{errors.Join(file.Err(), err)}
+	} else if err != nil {
+		return errors.Join(file.Err(), err)
+	}
+	if unset := file.Unset(); len(unset) > 0 {
+		notef("These variables are not set, so the stored secrets are kept: %s", strings.Join(unset, ", "))
+	}
+	if r.json {
+		return printTable(true, plan.Steps)
+	}
+	printPlan(plan, c.DryRun)
+	return nil
+}
+
+func (c applyCommand) read() (*applyfile.File, error) {
+	if c.File == "-" {
+		return applyfile.Read(os.Stdin, "standard input", ".")
+	}
+	source, err := os.Open(c.File)
+	if err != nil {
+		return nil, err
+	}
+	defer source.Close()
+	return applyfile.Read(source, c.File, filepath.Dir(c.File))
+}
+
+func printPlan(plan apply.Plan, dryRun bool) {
+	counts := map[apply.Action]int{}
+	for _, step := range plan.Steps {
+		if counts[step.Action]++; step.Action == apply.Unchanged && step.Note == "" {
+			continue
+		}
+		fmt.Println(printable(strings.TrimSuffix(fmt.Sprintf("%s %s %s: %s", step.Action, strings.TrimSuffix(step.Kind, "s"), step.Name, step.Note), ": ")))
+		for _, d := range step.Differences {
+			printDifference(d)
+		}
+	}
+	summary := "%d created, %d changed, %d deleted, %d unchanged.\n"
+	if dryRun {
+		summary = "Dry run: %d to create, %d to change, %d to delete, %d unchanged.\n"
+	}
+	fmt.Printf(summary, counts[apply.Create], counts[apply.Change], counts[apply.Delete], counts[apply.Unchanged])
+}
+
+func printDifference(d apply.Difference) {
+	const maxLines, maxWidth = 200, 1000
+	show := func(text string) {
+		if short := fmt.Sprintf("%.*s", maxWidth, text); short != text {
+			text = short + "… (--json has the rest)"
+		}
+		fmt.Println("    " + printable(text))
+	}
+	switch {
+	case d.Secret:
+		show(d.Field + ": changed, and not shown")
+	case d.Patch != "":
+		show(d.Field + ":")
+		lines := strings.Split(strings.TrimSuffix(d.Patch, "\n"), "\n")[2:] // without the names of its two sides
+		for _, line := range lines[:min(len(lines), maxLines)] {
+			show("  " + strings.ReplaceAll(strings.TrimSuffix(line, "\r"), "\t", "    "))
+		}
+		if len(lines) > maxLines {
+			show(fmt.Sprintf("  … and %d more lines (--json has them)", len(lines)-maxLines))
+		}
+	default:
+		if d.Old != nil {
+			show(fmt.Sprintf("- %s: %s", d.Field, d.Old))
+		}
+		if d.New != nil {
+			show(fmt.Sprintf("+ %s: %s", d.Field, d.New))
+		}
+	}
+}

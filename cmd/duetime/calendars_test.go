@@ -1,0 +1,32 @@
+package main
+
+import (
+	"fmt"
+	"testing"
+	"time"
+)
+
+func TestCalendarsFromTheCommandLine(t *testing.T) {
+	sh := served(t)
+	year := time.Now().Year() + 1
+	sh.write("holidays.ics", fmt.Sprintf("BEGIN:VCALENDAR\r\n"+
+		"BEGIN:VEVENT\r\nSUMMARY:春节（休）\r\nDTSTART;VALUE=DATE:%[1]d0206\r\nDTEND;VALUE=DATE:%[1]d0208\r\nEND:VEVENT\r\n"+
+		"BEGIN:VEVENT\r\nSUMMARY:春节（班）\r\nDTSTART;VALUE=DATE:%[1]d0214\r\nEND:VEVENT\r\n"+
+		"BEGIN:VEVENT\r\nSUMMARY:立春\r\nDTSTART;VALUE=DATE:%[1]d0204\r\nEND:VEVENT\r\nEND:VCALENDAR\r\n", year))
+	sh.run("calendar", "put", "rare", "--timezone", "Asia/Shanghai", "--weekdays", "none", "--hours", "9:00-18:00", "--closed", "*-12-25", "--ics", "holidays.ics").
+		says(fmt.Sprintf(`["*-12-25","%[1]d-02-06","%[1]d-02-07"]`, year), "left out", "立春")
+	opens := fmt.Sprintf("%d-02-14T01:00:00.000Z", year)
+	sh.run("calendar", "list").says("rare Asia/Shanghai 09:00-18:00 false " + opens)
+
+	sh.run("task", "add", "k", "--url", "http://127.0.0.1/", "--calendar", "rare").says("run_at " + opens)
+	sh.exits(exitInvalid, "task", "move", "k", "--working-days", "2").says("fewer than 2 open days")
+	sh.run("task", "list", "--calendar", "rare").says("k pending")
+	sh.exits(exitConflict, "calendar", "delete", "rare").says("tasks still use it")
+	sh.run("task", "cancel", "k")
+	sh.run("calendar", "delete", "rare")
+	sh.exits(exitNotFound, "calendar", "get", "rare")
+
+	sh.write("page.ics", "<html>")
+	sh.exits(exitInvalid, "calendar", "put", "other", "--ics", "page.ics").says("page.ics", "not an iCalendar file")
+	sh.run("audit", "calendar:rare").says("admin deleted calendar:rare", "admin created calendar:rare")
+}

@@ -1,0 +1,154 @@
+package jobtable
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/mail"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/duetime/duetime/app/request"
+	"github.com/duetime/duetime/internal/xxljob"
+	"github.com/duetime/duetime/internal/xxljob/protocol"
+	"github.com/duetime/duetime/internal/xxljob/registry"
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/schedule"
+)
+
+// An Entry is what becomes of one job.
+type Entry struct {
+	ID   int64
+	Name string // of its schedule, and of its script
+	// Running means that xxl-job was firing it by time, and that its schedule can.
+	Running  bool
+	Schedule request.Schedule
+	Script   *xxljob.Script // nil for a named handler
+	// Notes name what is not carried over as it was.
+	Notes []string
+	// LeftOut is why it cannot be a schedule at all, or nil.
+	LeftOut error
+}
+
+func (e *Entry) notef(format string, args ...any) {
+	e.Notes = append(e.Notes, fmt.Sprintf(format, args...))
+}
+
+// entryOf makes the schedule of a job, but for its children. It makes the server's checks too, so that an import does not stop halfway.
+func entryOf(ctx context.Context, j job, options Options) *Entry {
+	e := &Entry{ID: j.id, Name: options.Prefix + strconv.FormatInt(j.id, 10)}
+	e.Schedule = request.Schedule{Description: j.description, Paused: true}
+	e.setTiming(j, options)
+	e.setMisfire(j)
+	e.setAlerts(j)
+
+	payload := xxljob.Payload{App: j.app, Handler: j.handler, Param: j.param}
+	e.setStrategies(j, &payload)
+	if j.glueType != protocol.Bean {
+		e.Script = &xxljob.Script{Name: e.Name, Type: j.glueType, Source: j.glueSource}
+		if j.glueType == "GLUE_SHELL" { // bash fails on the line ends that Windows may have given the file. xxl-job drops them too.
+			e.Script.Source = strings.ReplaceAll(j.glueSource, "\r\n", "\n")
+		}
+		e.LeftOut = jobs.Within("script", e.Script.Validate())
+		payload.Handler, payload.Script = "", e.Name
+	}
+	text, _ := json.Marshal(payload) // Strings cannot fail.
+	task := &request.Template{Executor: registry.Executor, Payload: text, Retry: request.Retry{MaxAttempts: new(int(max(j.retries, 0)) + 1)}}
+	if j.retries > 0 {
+		task.Retry.Backoff = jobs.Fixed // xxl-job retries within 10 s, each time.
+	}
+	if j.timeout > 0 {
+		task.Timeout = request.DurationOf(time.Duration(j.timeout) * time.Second)
+	}
+	e.Schedule.Task = task
+
+	spec, err := e.Schedule.Spec(ctx, request.Rules{}, e.Name)
+	if err == nil {
+		_, err = spec.Times(options.Now, 1)
+	}
+	e.LeftOut = cmp.Or(e.LeftOut, err, spec.Task.Validate())
+	return e
+}
+
+// setTiming makes a manual schedule of a job whose timing cannot be carried over, so that it can still be run, and be a child.
+func (e *Entry) setTiming(j job, options Options) {
+	var (
+		timing request.Schedule
+		err    error
+	)
+	switch j.scheduleType {
+	case "NONE", "":
+		e.Schedule.Manual = true
+		return
+	case "CRON":
+		timing = request.Schedule{Cron: j.scheduleConf, Dialect: schedule.Quartz, Timezone: options.Timezone}
+	case "FIX_RATE":
+		timing.Every = request.Duration(j.scheduleConf + "s")
+	default:
+		err = fmt.Errorf("the type %.40q is unknown", j.scheduleType)
+	}
+	spec, parseErr := timing.Timing(request.Rules{})
+	if _, timesErr := spec.Times(options.Now, 1); cmp.Or(err, parseErr, timesErr) != nil {
+		e.Schedule.Manual = true
+		e.notef("its timing, %.130q, is not carried over, so it fires only by hand or as a child: %v", j.scheduleConf, cmp.Or(err, parseErr, timesErr))
+		return
+	}
+	e.Running = j.running
+	e.Schedule.Cron, e.Schedule.Dialect, e.Schedule.Timezone, e.Schedule.Every = timing.Cron, timing.Dialect, timing.Timezone, timing.Every
+
+	// The table does not have the admin's zone, but its next firing gives a wrong one away.
+	if j.running && timing.Timezone != "" && !j.nextAt.IsZero() {
+		if times, err := spec.Times(j.nextAt.Add(-time.Second), 1); err == nil && len(times) > 0 && !times[0].Equal(j.nextAt) {
+			e.notef("xxl-job would next fire it at %s, which its expression does not give in %s: check that this is the admin's zone",
+				j.nextAt.Format(time.RFC3339), timing.Timezone)
+		}
+	}
+}
+
+func (e *Entry) setMisfire(j job) {
+	switch e.Schedule.Misfire = schedule.MisfireSkip; j.misfire {
+	case "DO_NOTHING", "":
+	case "FIRE_ONCE_NOW":
+		e.Schedule.Misfire = schedule.MisfireOnce
+	default:
+		e.notef("the misfire strategy %.40q is unknown, so missed firings are skipped", j.misfire)
+	}
+}
+
+func (e *Entry) setAlerts(j job) {
+	var addresses []string
+	for address := range strings.SplitSeq(j.alarmEmail, ", ") {
+		if _, err := mail.ParseAddress(address); err == nil {
+			addresses = append(addresses, address)
+		} else if address != "" {
+			e.notef("%.80q is no mail address, so it gets no alerts", address)
+		}
+	}
+	e.Schedule.AlertEmail = strings.Join(addresses, ", ")
+}
+
+func (e *Entry) setStrategies(j job, payload *xxljob.Payload) {
+	switch payload.Block = xxljob.Block(j.block); payload.Block {
+	case xxljob.DiscardLater:
+		e.Schedule.Overlap = schedule.OverlapSkip
+	case xxljob.CoverEarly:
+		e.Schedule.Overlap = schedule.OverlapReplace
+	case xxljob.Serial, "":
+		e.Schedule.Overlap = schedule.OverlapQueue
+	default:
+		e.Schedule.Overlap, payload.Block = schedule.OverlapQueue, xxljob.Serial
+		e.notef("the block strategy %.40q is unknown, so its runs are serial", j.block)
+	}
+
+	switch payload.Route = xxljob.Route(j.route); {
+	case payload.Route == xxljob.Broadcast:
+		e.Schedule.Shards, payload.Route = request.ShardsOf(schedule.PerInstance), ""
+	case payload.Route == xxljob.Busyover:
+		e.Schedule.Overlap = schedule.OverlapAllow // Its purpose is a second run beside the first.
+	case payload.Route.Check() != nil:
+		payload.Route = xxljob.First
+		e.notef("the route %.40q is unknown, so its runs go to the first address", j.route)
+	}
+}

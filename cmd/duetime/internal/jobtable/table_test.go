@@ -1,0 +1,90 @@
+package jobtable
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+)
+
+// tabbed writes | for a tab, so that the files below can be read.
+func tabbed(text string) string { return strings.ReplaceAll(text, "|", "\t") }
+
+func TestEveryToolsFileGivesTheSameJob(t *testing.T) {
+	want := job{
+		id: 1024, description: `结算, "daily"`, scheduleType: "NONE", children: []string{"2", "3"}, app: "shop", param: `{"dir":"C:\new"}`,
+		glueType: "GLUE_SHELL", glueSource: "echo a \\\n\t-n", addresses: []string{},
+	}
+	const (
+		header = "id|job_desc|schedule_type|schedule_conf|executor_handler|executor_param|glue_type|glue_source|child_jobid|app_name"
+		batch  = header + "\n" + `1024|结算, "daily"|NONE|NULL||{"dir":"C:\\new"}|GLUE_SHELL|echo a \\\n\t-n|2,3|shop` + "\n"
+		csv    = `1024,"结算, ""daily""",NONE,NULL,,"{""dir"":""C:\new""}",GLUE_SHELL,"echo a \` + "\n\t" + `-n","2,3",shop`
+	)
+	commas := strings.ReplaceAll(header, "|", ",")
+	for tool, text := range map[string]string{
+		"mysql --batch":            tabbed(batch),
+		"mysql --batch on Windows": "mysql: [Warning] Using a password on the command line interface can be insecure.\r\n" + strings.ReplaceAll(tabbed(batch), "\n", "\r\n"),
+		"INTO OUTFILE": tabbed(`1024|0|结算, "daily"|\N|\N|\N|\N|NONE|\N||||{"dir":"C:\\new"}||0|0|GLUE_SHELL|echo a \\\` + "\n" +
+			`\|-n|\N|\N|2,3|0|0|0|shop|0|\N` + "\n"),
+		"INTO OUTFILE with quotes": `1024,0,"结算, \"daily\"",\N,\N,\N,\N,"NONE",\N,"","","","{\"dir\":\"C:\\new\"}","",0,0,"GLUE_SHELL","echo a \\\` + "\n\t" +
+			`-n",\N,\N,"2,3",0,0,0,"shop"` + "\n",
+		"INTO OUTFILE with commas": commas + "\n" + `1024,结算\, "daily",NONE,\N,,{"dir":"C:\\new"},GLUE_SHELL,echo a \\\` + "\n\t" + `-n,2\,3,shop` + "\n",
+		"Workbench":                commas + "\r\n" + csv + "\r\n\r\n",
+		"Workbench with tabs":      tabbed(header + "\n" + `1024|"结算, ""daily"""|NONE|NULL||"{""dir"":""C:\new""}"|GLUE_SHELL|"echo a \` + "\n\t" + `-n"|2,3|shop`),
+		"Navicat": `"` + strings.ToUpper(strings.ReplaceAll(header, "|", `";"`)) + "\"\r\n" +
+			`"1024";"结算, ""daily""";"NONE";;"";"{""dir"":""C:\new""}";"GLUE_SHELL";"echo a \` + "\n\t" + `-n";"2,3";"shop"` + "\r\n",
+		"DBeaver": commas + "\n" + strings.NewReplacer("1024", `"1,024"`, "NULL", "[NULL]").Replace(csv) + "\n",
+	} {
+		table, err := Read(text, "")
+		if err != nil || !reflect.DeepEqual(table.jobs, []job{want}) {
+			t.Errorf("%s: got %+v and %v", tool, table.jobs, err)
+		}
+	}
+}
+
+func TestAGivenFormatDecidesWhatBackslashesAndNULLMean(t *testing.T) {
+	const text = "id,app_name,job_cron,executor_handler,executor_param\n" + `1,shop,"NULL",a,"\\d"`
+	for format, want := range map[Format]string{"": `\\d`, CSV: `\\d`, Outfile: `\d`} {
+		table, err := Read(text, format)
+		if err != nil || table.jobs[0].param != want || table.jobs[0].scheduleConf != "NULL" {
+			t.Errorf("%q: got %+v and %v", format, table.jobs, err)
+		}
+	}
+}
+
+func TestTheTableOfVersion22HasOnlyExpressions(t *testing.T) {
+	for _, text := range []string{
+		"id,app_name,job_cron,executor_handler\n7,shop,0 0 0 * * ? *,settle",
+		tabbed(`7|1|0 0 0 * * ? *|d|\N|\N|a||FIRST|settle||SERIAL_EXECUTION|0|0|BEAN||r|\N||0|0|0|shop|0|\N`),
+	} {
+		table, err := Read(text, "")
+		if err != nil {
+			t.Fatal(err)
+		} else if j := table.jobs[0]; j.scheduleType != "CRON" || j.scheduleConf != "0 0 0 * * ? *" || j.handler != "settle" || j.app != "shop" {
+			t.Errorf("got %+v", j)
+		}
+	}
+}
+
+func TestABadFileIsRefusedWholeWithItsCause(t *testing.T) {
+	const start = "id,app_name,job_cron,executor_handler,executor_timeout\n1,shop,\"a\nb\",h,0\n"
+	for text, cause := range map[string]string{
+		"":                                       "no column executor_handler",
+		"key,url\na,b\n":                         "no column executor_handler",
+		"1,2,3\n":                                "no header, and its 3 columns",
+		"id,job_cron,executor_handler\n1,a,b":    "lacks app_name",
+		"id,app_name,executor_handler\n1,a,b":    "lacks schedule_type and schedule_conf",
+		"id,app_name,job_cron,executor_handler":  "holds no job",
+		start + "2,shop,c":                       "line 4 has 3 cells, and line 1 has 5",
+		start + `2,shop,"c,h,0`:                  "line 4: a quote is not closed",
+		start + `2,shop,"c"d,h,0`:                "line 4: text follows a closing quote",
+		start + "1,shop,c,h,0":                   "line 4: job 1 is on line 2 too",
+		start + "2,shop,c,h,soon":                `line 4: executor_timeout is "soon"`,
+		start + `2,shop,c,h,"1,5"`:               `line 4: executor_timeout is "1,5"`,
+		start + ",shop,c,h,0":                    `line 4: id is ""`,
+		tabbed("id|executor_handler\n1|a\n2\\n"): "line 3 has 1 cells",
+	} {
+		if _, err := Read(text, ""); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%q: got %v, want %s", text, err, cause)
+		}
+	}
+}

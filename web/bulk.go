@@ -1,0 +1,110 @@
+package web
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/duetime/duetime/app/request"
+	"github.com/duetime/duetime/jobs"
+)
+
+// bulkTimeout is the API's limit for a change by filter.
+const bulkTimeout = 2 * time.Minute
+
+// A confirmation says what a change by filter would do.
+type confirmation struct {
+	request.Bulk
+	Count int
+	// For a run, Count is made up of tasks that have failed, are due anyway, or are not yet due.
+	Failed, Due, Early int
+}
+
+// bulkOf reads the change that the form asks for, but for any mending.
+func (s *site) bulkOf(v *visit) (request.Bulk, jobs.Bulk, error) {
+	typed, _, filterErr := s.filterOf(v)
+	asked := request.Bulk{Filter: &typed, Action: jobs.Action(v.field("do"))}
+	if asked.Action == jobs.ActionShift {
+		asked.Shift = request.Duration(v.field("shift"))
+	}
+	bulk, err := asked.Parse(s.Rules)
+	return asked, bulk, cmp.Or(filterErr, err)
+}
+
+// showBulk draws again the page that a refused change came from.
+func (s *site) showBulk(v *visit) (view, error) {
+	if v.field("confirmed") == "" {
+		return s.listTasks(v)
+	}
+	return s.confirm(v)
+}
+
+func (s *site) confirm(v *visit) (view, error) {
+	asked, bulk, err := s.bulkOf(v)
+	if err != nil {
+		return view{}, err
+	}
+	c := confirmation{Bulk: asked}
+	count := func(narrow func(*jobs.Filter) bool) (n int) {
+		part := bulk
+		if part.DryRun = true; err == nil && narrow(&part.Filter) {
+			n, err = part.Apply(v.Context(), s.Pool)
+		}
+		return n
+	}
+	only := func(f *jobs.Filter, state jobs.State) bool {
+		f.State = cmp.Or(f.State, state)
+		return f.State == state
+	}
+	if c.Count = count(func(*jobs.Filter) bool { return true }); bulk.Action == jobs.ActionRun {
+		c.Failed = count(func(f *jobs.Filter) bool { return only(f, jobs.Failed) })
+		c.Early = count(func(f *jobs.Filter) bool {
+			f.DueAfter = latest(f.DueAfter, v.now)
+			return only(f, jobs.Pending)
+		})
+		c.Due = max(c.Count-c.Failed-c.Early, 0)
+	}
+	return view{template: "confirm", Section: "tasks", Title: v.t("Confirm"), Data: c}, err
+}
+
+// changeTasks counts the filter's tasks, and changes them only once that is confirmed.
+func (s *site) changeTasks(v *visit) (view, error) {
+	if v.field("confirmed") == "" {
+		return s.confirm(v)
+	}
+	asked, bulk, err := s.bulkOf(v)
+	if err == nil && bulk.Action == jobs.ActionRun {
+		bulk, err = s.withMending(v, asked)
+	}
+	if err != nil {
+		return view{}, err
+	}
+	count, err := bulk.Apply(v.Context(), s.Pool)
+	query := v.URL.Query()
+	query.Del("cursor")
+	query.Set("changed", strconv.Itoa(count))
+	return goTo("/tasks?" + query.Encode()), err
+}
+
+// withMending returns a run that first gives the callbacks the host and the headers that the form has, if any.
+func (s *site) withMending(v *visit, asked request.Bulk) (jobs.Bulk, error) {
+	var headers map[string]string
+	set := request.Set{Host: v.field("new_host"), Headers: map[string]*string{}}
+	if _, err := (bindings{bindHeaders(&headers)}).apply(v.PostForm); err != nil {
+		return jobs.Bulk{}, err
+	} else if set.Host == "" && len(headers) == 0 {
+		return asked.Parse(s.Rules)
+	}
+	for name, value := range headers {
+		set.Headers[name] = &value
+	}
+	asked.Action, asked.Set = jobs.ActionUpdate, &set
+	bulk, err := asked.ParseAs(v.Context(), s.Rules)
+	if err == nil {
+		bulk.Set.Run = true
+	}
+	return bulk, err
+}
+
+func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }

@@ -1,0 +1,127 @@
+package web_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/duetime/duetime/app/orders"
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/jobstest"
+	"github.com/duetime/duetime/web"
+)
+
+func TestADoubleClickPlacesOneOrderAndOnlyPaysIt(t *testing.T) {
+	b := start(t).browse()
+	// doubleClick has the mouse click twice in one place, whatever has come to be there.
+	doubleClick := func(selector string, apart time.Duration) {
+		b.await(element(selector))
+		at := must(chromedp.Run(b.ctx, chromedp.Evaluate[[2]float64]("(({x, y}) => [x + 9, y + 9])("+element(selector)+".getBoundingClientRect())")))
+		second := time.After(apart)
+		b.do(chromedp.MouseClickXY(at[0], at[1]))
+		<-second
+		b.do(chromedp.MouseClickXY(at[0], at[1]))
+	}
+	for i, apart := range []time.Duration{0, 100 * time.Millisecond, 400 * time.Millisecond} {
+		b.open("/orders")
+		b.press("[name=pay_within]", "1h")
+		doubleClick(".invitation .primary", apart)
+		b.sees("h1 .badge", "unpaid")
+		doubleClick("[value=pay]", apart)
+		b.await(element("h1 .badge") + `.textContent === "paid"`)
+		if all, paid := b.count("duetime.orders"), b.count("duetime.orders WHERE state = '"+string(orders.Paid)+"'"); all != i+1 || paid != all {
+			t.Errorf("with clicks %v apart, there are %d orders, of which %d are paid", apart, all, paid)
+		}
+	}
+}
+
+func TestAnOpenListStaysLiveWithoutMovingTheFocusOrLosingWhatWasTyped(t *testing.T) {
+	b := start(t).browse()
+	b.open("/tasks?key_prefix=k")
+	b.press("[name=group]", "half-typed")
+	b.add("k1")
+	b.await(element("[data-open=bulk]"))
+	b.press(".name a", "")
+	b.add("k2")
+	b.sees("#list tbody tr", "k2")
+	b.await(`document.activeElement.textContent === "k1"`)
+
+	b.click("[value=dark]")
+	b.click("[value=zh-Hans]")
+	b.sees("h1", "任务")
+	b.await(element("[name=group]") + `.value === "half-typed"`)
+}
+
+func TestAFinishedTasksPageStillUpdatesAndItsLogStaysUnderItsReader(t *testing.T) {
+	b := start(t).browse()
+	b.fail("k", "no stock")
+	b.open("/task?key=k")
+	b.post("/task?key=k", "do", "run").is(303)
+	b.sees("h1", "pending")
+
+	var ticket string
+	if err := b.Pool.QueryRow(t.Context(), `SELECT ticket FROM duetime.take('export', lease => '1 hour')`).Scan(&ticket); err != nil {
+		t.Fatal(err)
+	}
+	write := func(from, to int) {
+		must(b.Pool.Exec(t.Context(), `SELECT duetime.extend($1, log => array(SELECT 'line ' || generate_series($2::int, $3::int)))`, ticket, from, to))
+		b.sees(".log", fmt.Sprint("line ", to))
+	}
+	const line = `[...document.querySelectorAll(".log span")].find((e) => e.textContent === "line 600").getBoundingClientRect().top`
+	write(1, 900)
+	b.await(element(".log") + ".scrollTop > 0") // It follows the end, until someone scrolls back.
+	b.await("(" + element(".log") + ".scrollTop *= 0.7, window.was = " + line + ", true)")
+	write(901, 1200) // which drops the oldest lines
+	b.await("Math.abs(window.was - " + line + ") < 2")
+}
+
+func TestADialogThatWasOpenWhileItsTaskChangedIsRefused(t *testing.T) {
+	b := start(t).browse()
+	b.add("k")
+	b.open("/task?key=k")
+	b.click("[data-open=move]")
+	b.press("[name=shift]", "1h")
+	moved := must(jobs.Move(b.context(), b.Pool, "k", jobs.After(48*time.Hour)))
+	b.sees("#history", "moved")
+	b.click("#move .primary")
+	b.sees("#problem", "Nothing was done")
+	if got := jobstest.RequireState(t, b.Pool, "k", jobs.Pending).RunAt; !got.Equal(moved.RunAt) {
+		t.Errorf("it is due at %v", got)
+	}
+}
+
+func TestPagesSayThatTheDatabaseIsAwayAndRecover(t *testing.T) {
+	var away atomic.Bool
+	b := start(t, func(config *web.Config) {
+		cuttable := config.Pool.Config()
+		dial := cuttable.ConnConfig.DialFunc
+		cuttable.ConnConfig.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+			if away.Load() {
+				return nil, errors.New("no route")
+			}
+			return dial(ctx, network, address)
+		}
+		config.Pool = must(pgxpool.NewWithConfig(t.Context(), cuttable))
+		t.Cleanup(config.Pool.Close)
+	}).browse()
+	for i := range 40 {
+		b.add(fmt.Sprint("k", i))
+	}
+	b.open("/tasks")
+	away.Store(true)
+	b.Pool.Reset()
+	b.await("!" + element("#outage") + ".hidden && " + element("#stale") + ".hidden")
+	b.await("(scrollTo(0, 1000), scrollY > 0 && " + element("#outage") + ".getBoundingClientRect().top >= 0)")
+
+	b.open("/schedules")
+	b.sees("main", "The database did not answer")
+	away.Store(false)
+	b.sees("h1", "Schedules")
+}

@@ -1,0 +1,90 @@
+package web
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/duetime/duetime/app/orders"
+	"github.com/duetime/duetime/jobs"
+)
+
+// A timedOrder is an order with its true deadline. That depends on its task, which an operator can move, cancel or hold up.
+type timedOrder struct {
+	orders.Order
+	// Due is when it takes its next step by itself. It is zero if it will not, and Stopped then says why, unless its state has no such step.
+	Due     time.Time
+	Stopped string
+}
+
+func (s *site) withDeadlines(v *visit, found ...orders.Order) ([]timedOrder, error) {
+	paused, err := s.pausedQueues(v)
+	if err != nil {
+		return nil, err
+	}
+	timed := make([]timedOrder, len(found))
+	for i, order := range found {
+		key, at := order.Deadline()
+		if timed[i].Order = order; key == "" {
+			continue
+		}
+		switch task, err := jobs.Get(v.Context(), s.Pool, key); {
+		case err != nil && !refused(err):
+			return nil, err
+		case err != nil:
+			timed[i].Stopped = v.t("Its task is gone. Extending the order makes a new one.")
+		case task.State == jobs.Succeeded: // The order has just moved on.
+			timed[i].Due = at
+		case task.State.Finished():
+			timed[i].Stopped = v.t("Its task has ended as %s. Extending the order makes a new one.", v.word(task.State))
+		case slices.Contains(paused, task.Queue):
+			timed[i].Stopped = v.t("The queue %s is paused.", task.Queue)
+		default:
+			timed[i].Due = latest(at, task.RunAt)
+		}
+	}
+	return timed, nil
+}
+
+// A moment is an entry of an order's timeline: its arrival in a state, or else a change to its deadline.
+type moment struct {
+	orders.Event
+	Text string
+}
+
+// timeline adds to an order's events what callers have done to its deadlines, for as long as their tasks are kept.
+func (s *site) timeline(v *visit, order orders.Order, tasks []jobs.Info) (moments []moment, err error) {
+	for _, event := range order.Events {
+		moments = append(moments, moment{Event: event})
+	}
+	slices.SortFunc(tasks, func(a, b jobs.Info) int { return a.CreatedAt.Compare(b.CreatedAt) })
+	for i, task := range tasks {
+		if task.Executor != orders.CancelUnpaid.Name() && task.Executor != orders.AutoConfirm.Name() {
+			continue
+		}
+		changes, err := jobs.Ref{Key: task.Key, ID: task.ID}.History(v.Context(), s.Pool)
+		if err != nil && !refused(err) {
+			return nil, err
+		}
+		remade := slices.ContainsFunc(tasks[:i], func(earlier jobs.Info) bool { return earlier.Key == task.Key })
+		for _, c := range changes {
+			if text := deadlineChange(v, c, remade); text != "" {
+				moments = append(moments, moment{orders.Event{At: c.At, By: c.By}, text})
+			}
+		}
+	}
+	slices.SortStableFunc(moments, func(a, b moment) int { return a.At.Compare(b.At) })
+	return moments, nil
+}
+
+func deadlineChange(v *visit, c jobs.Event, remade bool) string {
+	var from, to time.Time
+	_, _ = json.Unmarshal(c.From, &from), json.Unmarshal(c.To, &to) // Other changes have no times.
+	switch {
+	case c.Action == "moved" && to.After(from), c.Action == "created" && remade && !to.IsZero():
+		return v.t("Extended to %s", v.instant(to))
+	case c.Action == "moved":
+		return v.t("Its task was moved to %s", v.instant(to))
+	}
+	return ""
+}

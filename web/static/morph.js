@@ -1,0 +1,51 @@
+// morph makes a page like a fresh copy of itself, in place, so that focus, selection and scrolling survive.
+//
+// What the user is in the middle of is left alone. In a form that has been typed
+// into (data-dirty), and in an open dialog, the controls keep their values. That
+// includes the hidden ones, so the form still says what its page showed. An element
+// with data-still is not changed at all, and one with data-kept is not removed.
+
+const busy = "form[data-dirty], dialog[open]";
+const usersOwn = ["open", "data-dirty"];
+
+// keyOf says which old node a fresh one is. A row, a link or a button never turns into another.
+function keyOf(node) {
+  if (node.nodeType !== Node.ELEMENT_NODE) return node.nodeName;
+  const names = node.hasAttribute("id") ? ["id"] : ["data-row", "data-open", "name", "href", ...(node.matches("button") ? ["value"] : [])];
+  return JSON.stringify([node.nodeName, ...names.map((name) => node.getAttribute(name))]);
+}
+
+const mustStay = (node) => node.matches?.(`${busy}, [data-kept]`) || node.querySelector?.(busy);
+
+export function morph(old, fresh) {
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    if (old.data !== fresh.data) old.data = fresh.data;
+    return;
+  }
+  if (old.hasAttribute("data-still")) return;
+  if (old.matches("input, textarea, select") && old.closest(busy)) {
+    if (fresh.placeholder) old.placeholder = fresh.placeholder;
+    for (const option of old.options ?? []) option.text = [...fresh.options].find(({ value }) => value === option.value)?.text ?? option.text;
+    return;
+  }
+  for (const { name } of [...old.attributes]) if (!fresh.hasAttribute(name) && !usersOwn.includes(name)) old.removeAttribute(name);
+  for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value && !usersOwn.includes(name)) old.setAttribute(name, value);
+  morphChildren(old, fresh);
+}
+
+function morphChildren(old, fresh) {
+  const unused = Map.groupBy(old.childNodes, keyOf);
+  const pairs = [...fresh.childNodes].map((child) => [unused.get(keyOf(child))?.shift(), child]);
+  const staying = new Set();
+  for (const node of [...unused.values()].flat()) mustStay(node) ? staying.add(node) : node.remove();
+
+  // Only what is out of order is moved, since a move takes the focus away. Text gives way to elements.
+  let next = old.firstChild;
+  for (const [kept, child] of pairs) {
+    const skipped = () => staying.has(next) || (kept?.nodeType === Node.ELEMENT_NODE && next && next.nodeType !== Node.ELEMENT_NODE);
+    while (skipped()) next = next.nextSibling;
+    if (kept && kept === next) next = next.nextSibling;
+    else old.insertBefore(kept ?? child, next);
+    if (kept) morph(kept, child);
+  }
+}
