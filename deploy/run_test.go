@@ -1,0 +1,149 @@
+package deploy
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/duetime/duetime/jobs/jobstest"
+)
+
+const token = "the-token-in-the-secret"
+
+func waitFor(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
+// A node is the program, started as the kubelet would start a container of the image.
+type node struct {
+	t       *testing.T
+	url     string
+	process *exec.Cmd
+}
+
+// startNode changes only the address, to a free port on loopback.
+func startNode(t *testing.T, program string, c container, secret map[string]string) node {
+	dockerfile, err := os.ReadFile("../Dockerfile")
+	ok(t, err)
+	env := regexp.MustCompile(`\bDUETIME_\w+=\S+`).FindAllString(string(dockerfile), -1)
+	for _, v := range c.Env {
+		env = append(env, v.Name+"="+v.Value+secret[v.From.Secret.Key])
+	}
+	args := slices.Clone(c.Args)
+	listen := slices.Index(args, fmt.Sprintf("--listen=:%d", c.Ports[0].Number))
+	if listen < 0 {
+		t.Fatalf("%q does not listen on the container's port", args)
+	}
+	args[listen] = "--listen=127.0.0.1:0"
+
+	// The root is read-only, so the server must get by without writing a file.
+	files := t.TempDir()
+	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	ok(t, err)
+	defer log.Close()
+	process := exec.CommandContext(t.Context(), program, args...)
+	env = append(env, "DUETIME_DATA_DIR="+filepath.Join(files, "data"), "TMPDIR="+filepath.Join(files, "tmp"))
+	process.Env, process.Dir, process.Stderr = env, files, log
+	ok(t, process.Start())
+	t.Cleanup(func() {
+		_ = process.Wait() // It has been stopped, or killed.
+		written, _ := os.ReadDir(files)
+		equal(t, "the files that it wrote", len(written), 0)
+	})
+	var ready [][]byte
+	waitFor(t, "the node to start", func() bool {
+		text, _ := os.ReadFile(log.Name())
+		if regexp.MustCompile(`(?m)^(duetime|panic): `).Match(text) {
+			t.Fatalf("the node did not start:\n%s", text)
+		}
+		ready = regexp.MustCompile(`is ready","url":"([^"]+)`).FindSubmatch(text)
+		return ready != nil
+	})
+	return node{t, string(ready[1]), process}
+}
+
+func (n node) call(method, path, token, body string) (int, string) {
+	request, err := http.NewRequestWithContext(n.t.Context(), method, n.url+path, strings.NewReader(body))
+	ok(n.t, err)
+	if request.Close = true; token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	reply, err := http.DefaultClient.Do(request)
+	ok(n.t, err)
+	defer reply.Body.Close()
+	text, err := io.ReadAll(reply.Body)
+	ok(n.t, err)
+	return reply.StatusCode, string(text)
+}
+
+func (n node) status(path, token string) int {
+	status, _ := n.call(http.MethodGet, path, token, "")
+	return status
+}
+
+func TestTheRenderedPodsMigrateAnswerTheirProbesRunATaskAndDrain(t *testing.T) {
+	objects := render(t, monitored+`
+env: {DUETIME_WEBHOOK_ALLOW: 127.0.0.0/8, DUETIME_WEBHOOK_HOST_LIMIT: 1000000, DUETIME_NO_ORDERS: true}
+worker: {queues: [webhook, reports]}`)
+	program := filepath.Join(t.TempDir(), "duetime")
+	if output, err := exec.CommandContext(t.Context(), "go", "build", "-o", program, "../cmd/duetime").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	pool := jobstest.Database(t)
+	_, err := pool.Exec(t.Context(), `DROP SCHEMA duetime CASCADE`)
+	ok(t, err)
+
+	nodes, scrape := map[string]node{}, objects["PodMonitor/duetime"].Spec.Endpoints[0]
+	for _, role := range []string{"worker", "api"} {
+		c := objects["Deployment/duetime-"+role].Spec.Template.Spec.Containers[0]
+		n := startNode(t, program, c, map[string]string{"DATABASE_URL": pool.Config().ConnString(), "DUETIME_TOKEN": token})
+		for _, p := range []probe{c.Liveness, c.Readiness} {
+			equal(t, "the port of "+p.Get.Path, p.Get.Port, c.Ports[0].Name)
+			equal(t, role+"'s "+p.Get.Path, n.status(p.Get.Path, ""), http.StatusOK)
+		}
+		equal(t, "the port that is scraped", scrape.Port, c.Ports[0].Name)
+		equal(t, role+"'s metrics", n.status(scrape.Path, token), http.StatusOK)
+		equal(t, role+" serves the API", n.status("/v1/tasks", token) == http.StatusOK, role == "api")
+		nodes[role] = n
+	}
+
+	reportTo, answer := make(chan string, 1), make(chan struct{})
+	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		reportTo <- r.Header.Get("Duetime-Report")
+		select {
+		case <-answer:
+		case <-t.Context().Done():
+		}
+	}))
+	t.Cleanup(receiver.Close)
+	api, worker := nodes["api"], nodes["worker"]
+	status, _ := api.call(http.MethodPost, "/v1/tasks", token, fmt.Sprintf(`{"key": "k", "url": %q, "queue": "reports", "async": true}`, receiver.URL))
+	equal(t, "the task's status", status, http.StatusCreated)
+	waitFor(t, "the callback", func() bool { return len(reportTo) > 0 })
+	equal(t, "a report goes to the Service", strings.HasPrefix(<-reportTo, "http://duetime.ops.svc:8080/"), true)
+
+	// While it drains, a worker is alive and not ready.
+	c := objects["Deployment/duetime-worker"].Spec.Template.Spec.Containers[0]
+	ok(t, worker.process.Process.Signal(syscall.SIGTERM))
+	waitFor(t, "the worker to be not ready", func() bool { return worker.status(c.Readiness.Get.Path, "") == http.StatusServiceUnavailable })
+	equal(t, "its liveness", worker.status(c.Liveness.Get.Path, ""), http.StatusOK)
+	close(answer)
+	ok(t, worker.process.Wait())
+	_, task := api.call(http.MethodGet, "/v1/tasks/k", token, "")
+	equal(t, "the task has succeeded", strings.Contains(task, `"state":"succeeded"`), true)
+}
