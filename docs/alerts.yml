@@ -35,6 +35,10 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "Over 10% of {{ $labels.executor }} attempts fail."}
+      - alert: DuetimeFiringsSkipped
+        expr: max by (reason) (delta(duetime_schedule_skipped_firings{reason=~"overlap|misfire"}[10m])) > 0
+        labels: {severity: warning}
+        annotations: {summary: "Schedules have skipped firings: {{ $labels.reason }}."}
       - alert: DuetimeNodeDied
         expr: max(duetime_nodes{state="dead"}) > 0
         for: 1m

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -39,6 +38,7 @@ func pages(t *testing.T) map[string]string {
 }
 
 // eachPage runs a test on each page's fenced blocks of a language, with a new database.
+// The tutorial has a test of its own, since its blocks depend on each other.
 func eachPage(t *testing.T, language string, test func(t *testing.T, pool *pgxpool.Pool, blocks []string)) {
 	found := false
 	for path, text := range pages(t) {
@@ -46,7 +46,7 @@ func eachPage(t *testing.T, language string, test func(t *testing.T, pool *pgxpo
 		for _, match := range regexp.MustCompile("(?ms)^```"+language+"\n(.*?)^```").FindAllStringSubmatch(text, -1) {
 			blocks, found = append(blocks, match[1]), true
 		}
-		if len(blocks) > 0 {
+		if len(blocks) > 0 && path != tutorial {
 			t.Run(filepath.Base(path), func(t *testing.T) { test(t, jobstest.Database(t), blocks) })
 		}
 	}
@@ -55,36 +55,29 @@ func eachPage(t *testing.T, language string, test func(t *testing.T, pool *pgxpo
 	}
 }
 
-func run(t *testing.T, dir string, env []string, command ...string) string {
-	t.Helper()
-	process := exec.CommandContext(t.Context(), command[0], command[1:]...)
-	process.Dir, process.Env = dir, append(os.Environ(), env...)
-	output, err := process.CombinedOutput()
-	if err != nil {
-		t.Fatalf("%s: %v\n%s", command[0], err, output)
-	}
-	return string(output)
+// serve runs a server until the test ends. Its callbacks go only to this machine.
+func serve(t *testing.T, config app.Config, pool *pgxpool.Pool, dir string) *app.Server {
+	config.Database = app.Database{DatabaseURL: pool.Config().ConnString(), DataDir: dir}
+	config.Listen, config.Token = "127.0.0.1:0", "the-manuals-token"
+	config.WebhookAllow, config.Logger = []string{"127.0.0.0/8"}, slog.New(slog.DiscardHandler)
+	server, err := app.Start(t.Context(), config)
+	ok(t, err)
+	t.Cleanup(func() { ok(t, server.Stop()) })
+	return server
 }
 
 func TestShellExamplesSucceedAgainstAServer(t *testing.T) {
-	bin := t.TempDir()
-	run(t, "..", nil, "go", "build", "-o", bin, "./cmd/duetime")
+	bin := buildProgram(t)
 	ok(t, os.WriteFile(filepath.Join(bin, ".curlrc"), []byte("fail-with-body\n"), 0o600))
 
 	eachPage(t, "sh", func(t *testing.T, pool *pgxpool.Pool, blocks []string) {
 		dir, url := t.TempDir(), pool.Config().ConnString()
-		server, err := app.Start(t.Context(), app.Config{
-			Database: app.Database{DatabaseURL: url, DataDir: dir}, Listen: "127.0.0.1:0", Token: "the-manuals-token",
-			WebhookAllow: []string{"127.0.0.0/8"}, Logger: slog.New(slog.DiscardHandler),
-		})
-		ok(t, err)
-		defer func() { ok(t, server.Stop()) }()
-
+		server := serve(t, app.Config{}, pool, dir)
 		script := strings.ReplaceAll(strings.Join(blocks, ""), "http://localhost:8080", server.URL())
-		run(t, dir, []string{
+		bash(t, dir, []string{
 			"PATH=" + bin + ":" + os.Getenv("PATH"), "CURL_HOME=" + bin, "DATABASE_URL=" + url,
 			"DUETIME_URL=" + server.URL(), "DUETIME_TOKEN=" + server.Token(), "DUETIME_DATA_DIR=" + dir,
-		}, "bash", "-exo", "pipefail", "-c", script)
+		}, script)
 	})
 }
 
