@@ -79,6 +79,31 @@ func TestEachAttemptTakesTheCurrentVersionOnEveryNode(t *testing.T) {
 	s.once("greet", "1").is(200, "result", "anew")
 }
 
+func TestAnAttemptHasTheTimeoutOfTheVersionThatItRuns(t *testing.T) {
+	t.Parallel()
+	database := app.Database{DatabaseURL: jobstest.Database(t).Config().ConnString()}
+	s := start(t, app.Config{Database: database, Role: app.RoleAPI})
+	s.put("f", "", `"timeout": "200ms"`).is(201)
+	// With no notifications and so rare a heartbeat, this node hears of no later save.
+	worker := start(t, app.Config{Database: database, Role: app.RoleWorker, DatabaseListenURL: "off", Lease: time.Hour})
+
+	s.saveAndRun(`for (;;);`, `"timeout": "100ms"`).is(200, "last_error", "timeout after 100ms: the function was stopped")
+
+	longer := s.saveAndRun(`await new Promise((done) => setTimeout(done, 400)); console.log("still here"); throw new Error("its own")`, `"timeout": "1h"`)
+	longer.is(200, "last_error", "line 2: Error: its own")
+	s.get("/v1/tasks/" + longer.at("key") + "/log").says("still here")
+
+	s.call("POST /v1/tasks", `{"key": "own", "executor": "f", "timeout": "50ms", "retry": {"max_attempts": 1}}`).is(201)
+	s.await("own", "state", "failed").is(200, "last_error", "timeout after 50ms: the function was stopped")
+
+	r := receive(t, nil)
+	s.put("f", fmt.Sprintf(`await fetch(%q); for (;;);`, r.URL), `"timeout": "1h"`).is(200)
+	s.call("POST /v1/tasks", `{"key": "spin", "executor": "f"}`).is(201)
+	r.next()
+	ok(t, worker.Stop())
+	equal(t, "the outcomes when its node stops", s.outcomes("spin"), "interrupted")
+}
+
 func TestABadFunctionIsRefusedWithItsCause(t *testing.T) {
 	t.Parallel()
 	s := start(t, app.Config{})

@@ -75,6 +75,7 @@ func (e *Engine) Run(ctx context.Context, t jobs.Task[json.RawMessage]) error {
 	}
 	note, _ := ending.NoteOf(ctx)
 	note.Version = current.number
+	ctx = note.Retime(ctx, current.timeout) // The node may not have heard of this version yet.
 	if note.Suspect {
 		f = e.apart(f.name)
 	}

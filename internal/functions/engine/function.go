@@ -48,6 +48,7 @@ func (e *Engine) apart(name string) *function {
 type version struct {
 	id      int64
 	number  int
+	timeout time.Duration
 	program *sandbox.Program
 	stored  []string          // the secrets, as the database has them
 	secrets map[string]string // by name
@@ -74,8 +75,9 @@ func (f *function) asOf(ctx context.Context, db jobs.DB, startedAt time.Time) (*
 		At            time.Time
 		ID            int64
 		Number        int
+		TimeoutMicros int64
 		Names, Stored []string
-	}], `SELECT duetime.clock(), id, version, secrets, `+storedSecrets("secrets")+`
+	}], `SELECT duetime.clock(), id, version, timeout_us, secrets, `+storedSecrets("secrets")+`
 	     FROM duetime.function JOIN duetime.function_version USING (name, version) WHERE name = $1`, f.name)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil, fmt.Errorf("no function is named %q: it has been deleted", f.name)
@@ -86,7 +88,7 @@ func (f *function) asOf(ctx context.Context, db jobs.DB, startedAt time.Time) (*
 	if old := f.current; old == nil || old.id != found.ID || !slices.Equal(old.stored, found.Stored) {
 		next, err := openSecrets(ctx, found.Names, found.Stored)
 		if err == nil {
-			next.id, next.number = found.ID, found.Number
+			next.id, next.number, next.timeout = found.ID, found.Number, time.Duration(found.TimeoutMicros)*time.Microsecond
 			next.program, err = functions.ProgramOf(ctx, db, f.name, found.Number)
 		}
 		if err != nil {

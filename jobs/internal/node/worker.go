@@ -82,8 +82,17 @@ func (w *worker) runPlain(a *attempt) ended {
 	note := ending.Note{Key: a.task.Key, Suspect: a.task.Poison, Outages: w.outages}
 	ctx, cancel := w.limit(ending.WithNote(a.ctx, &note), a)
 	defer cancel()
+	note.Retime = func(inner context.Context, timeout time.Duration) context.Context {
+		if a.task.Timeout() != 0 || timeout == w.Timeout {
+			return inner
+		}
+		a.retimed = timeout
+		ctx = w.relimit(inner, a)
+		return ctx
+	}
 	began := time.Now()
-	outcome := w.judge(ctx, a, w.call(ctx, nil, []*attempt{a}))
+	err := w.call(ctx, nil, []*attempt{a})
+	outcome := w.judge(ctx, a, err)
 	if outcome.Ending == ending.Lost && w.outages.steadyFor() < time.Since(began) {
 		outcome.Ending = ending.Interrupted // The outage is the likelier cause, so this does not make the task a suspect.
 	}
@@ -112,13 +121,24 @@ func (w *worker) conclude(ctx context.Context, ends []ended, took time.Duration)
 }
 
 func (w *worker) timeout(a *attempt) time.Duration {
-	return cmp.Or(a.task.Timeout(), w.Timeout)
+	return cmp.Or(a.task.Timeout(), a.retimed, w.Timeout)
 }
 
 var errTimeout = errors.New("timeout")
 
 func (w *worker) limit(ctx context.Context, a *attempt) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, w.timeout(a), errTimeout)
+}
+
+// relimit is limit for a context whose deadline no longer holds. The result ends with the attempt, at the latest.
+func (w *worker) relimit(ctx context.Context, a *attempt) context.Context {
+	ctx, stop := context.WithCancelCause(context.WithoutCancel(ctx))
+	ctx, cancel := w.limit(ctx, a)
+	context.AfterFunc(a.ctx, func() {
+		stop(context.Cause(a.ctx))
+		cancel()
+	})
+	return ctx
 }
 
 func (w *worker) call(ctx context.Context, tx pgx.Tx, batch []*attempt) error {
