@@ -52,13 +52,10 @@ func asTyped(spec schedule.Spec, zone *time.Location) request.Schedule {
 		}
 		return request.Instant(t.In(zone).Format(time.RFC3339Nano))
 	}
-	return request.Schedule{
-		Cron: spec.Cron, Dialect: spec.Dialect, Timezone: zone.String(), Manual: spec.Manual,
-		Every: request.DurationOf(spec.Every), AfterEach: request.DurationOf(spec.AfterEach),
-		StartAt: instant(spec.StartAt), InitialDelay: request.DurationOf(spec.InitialDelay), EndAt: instant(spec.EndAt),
-		Misfire: spec.Misfire, Overlap: spec.Overlap, Shards: request.ShardsOf(spec.Shards), Calendar: spec.Calendar, WhenClosed: spec.WhenClosed,
-		Description: spec.Description, Children: request.NamesOf(spec.Children), AlertEmail: spec.AlertEmail,
-	}
+	typed := request.ScheduleOf(spec)
+	typed.Timezone, typed.StartAt, typed.EndAt = zone.String(), instant(spec.StartAt), instant(spec.EndAt)
+	typed.Paused, typed.Task, typed.Then = false, nil, nil
+	return typed
 }
 
 // timing binds all of the editor but the task.
