@@ -1,6 +1,7 @@
 FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 WORKDIR /src
-COPY go.mod go.sum ./
+COPY go.mod go.sum go.work* ./
+COPY cmd/bench/go.mod cmd/bench/go.sum cmd/bench/
 COPY web/internal/apiframe/go.mod web/internal/apiframe/
 RUN go mod download
 COPY . .

@@ -118,6 +118,3 @@ require (
 	modernc.org/memory v1.12.1 // indirect
 	modernc.org/sqlite v1.62.0 // indirect
 )
-
-// That folder's go.mod says why.
-replace github.com/riverqueue/apiframe => ./web/internal/apiframe

@@ -1,8 +1,8 @@
 package app
 
 import (
-	"github.com/duetime/duetime/app/internal/alerts"
 	"github.com/duetime/duetime/internal/egress"
+	"github.com/duetime/duetime/internal/server/alerts"
 	"github.com/duetime/duetime/jobs"
 )
 

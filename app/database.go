@@ -12,7 +12,7 @@ import (
 
 	"github.com/duetime/duetime/db"
 	"github.com/duetime/duetime/db/local"
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 )
 
 // Migrate brings the database's schema up to date.
@@ -45,7 +45,7 @@ func (c Database) open(ctx context.Context, logger *slog.Logger) (d database, er
 		url = d.private.URL()
 	}
 	if d.plain, err = db.Open(ctx, url); err == nil {
-		d.pool, err = session.Open(ctx, session.Own(d.plain.Config()))
+		d.pool, err = postgres.Open(ctx, postgres.Own(d.plain.Config()))
 	}
 	if err != nil {
 		return d, errors.Join(err, d.close())
@@ -100,7 +100,7 @@ func (d database) await(ctx context.Context, logger *slog.Logger) error {
 		try, cancel := context.WithTimeout(ctx, 10*time.Second)
 		err := d.check(try)
 		cancel()
-		if err == nil || session.Refused(err) {
+		if err == nil || postgres.Refused(err) {
 			return err
 		}
 		if tries%20 == 0 {

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/duetime/duetime/app"
-	"github.com/duetime/duetime/internal/functions"
+	"github.com/duetime/duetime/internal/server/functions"
 )
 
 const examples = "../docs/examples"

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/duetime/duetime/app"
-	"github.com/duetime/duetime/internal/jvm"
+	"github.com/duetime/duetime/internal/testing/jvm"
 )
 
 func TestTheJavaClient(t *testing.T) {

@@ -9,11 +9,11 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/duetime/duetime/app/internal/alerts"
-	"github.com/duetime/duetime/app/internal/tracing"
 	"github.com/duetime/duetime/app/tokens"
-	"github.com/duetime/duetime/internal/functions/engine"
-	"github.com/duetime/duetime/internal/xxljob/admin"
+	"github.com/duetime/duetime/internal/server/alerts"
+	"github.com/duetime/duetime/internal/server/functions/engine"
+	"github.com/duetime/duetime/internal/server/tracing"
+	"github.com/duetime/duetime/internal/server/xxljob/admin"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/webhook"
 )

@@ -3,7 +3,7 @@ package app
 import (
 	"context"
 
-	"github.com/duetime/duetime/internal/xxljob/admin"
+	"github.com/duetime/duetime/internal/server/xxljob/admin"
 	"github.com/duetime/duetime/jobs"
 )
 

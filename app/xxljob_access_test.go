@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app"
-	"github.com/duetime/duetime/internal/xxljob/standin"
+	"github.com/duetime/duetime/internal/testing/xxlexecutor"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
 
@@ -41,7 +41,7 @@ func TestXXLJobRefusesBadCallsAndNeverShowsItsToken(t *testing.T) {
 	}
 	x.get("/v1/xxl-job/apps").is(http.StatusOK, "items.#", "0")
 
-	e := x.executor(standin.Config{})
+	e := x.executor(xxlexecutor.Config{})
 	x.add("echo", "slow")
 	run := x.awaitRun(e, "echo")
 	run.Log("my token is " + xxlToken)
@@ -78,7 +78,7 @@ func TestXXLJobRegistryIsSharedAndForgetsSilentAndRemovedExecutors(t *testing.T)
 func TestXXLJobListedAddressesTakeThePlaceOfThoseThatRegister(t *testing.T) {
 	t.Parallel()
 	x := startXXL(t, app.Config{})
-	registered, listed := x.executor(standin.Config{}), x.unregistered(standin.Config{})
+	registered, listed := x.executor(xxlexecutor.Config{}), x.unregistered(xxlexecutor.Config{})
 	x.call("PUT /v1/xxl-job/apps/shop", `{"addresses": []}`).is(http.StatusUnprocessableEntity)
 	x.call("PUT /v1/xxl-job/apps/shop", `{"addresses": ["http://user:secret@127.0.0.1/"]}`).is(http.StatusUnprocessableEntity, "field", "addresses[0]")
 	bare := strings.Trim(listed.Address, "htp:/")
@@ -91,7 +91,7 @@ func TestXXLJobListedAddressesTakeThePlaceOfThoseThatRegister(t *testing.T) {
 	x.awaitRun(registered, "registered")
 	x.get("/v1/audit?subject=xxl-job-app:shop").is(http.StatusOK, "items.#", "2", "items.0.by", "admin")
 
-	stranger := x.unregistered(standin.Config{Token: "another"})
+	stranger := x.unregistered(xxlexecutor.Config{Token: "another"})
 	x.call("PUT /v1/xxl-job/apps/shop", `{"addresses": [%q]}`, stranger.Address).is(http.StatusOK)
 	x.add("stranger", "quick")
 	x.await("stranger", "state", "failed").says("The access token is wrong.")
@@ -100,7 +100,7 @@ func TestXXLJobListedAddressesTakeThePlaceOfThoseThatRegister(t *testing.T) {
 func TestXXLJobShowsAnAddressThatThePolicyRefusesAndSendsItNothing(t *testing.T) {
 	t.Parallel()
 	x := startXXL(t, app.Config{WebhookDeny: []string{"127.0.0.0/8"}})
-	e := x.unregistered(standin.Config{})
+	e := x.unregistered(xxlexecutor.Config{})
 	x.fromExecutor(xxlToken, "registry", registration(e.Address)).is(http.StatusOK, "code", "500").says("deny list")
 	x.get("/v1/xxl-job/apps").is(http.StatusOK, "items.0.addresses", "[]", "items.0.refused.0.address", e.Address).says("deny list")
 	x.add("registered", "quick")
@@ -116,7 +116,7 @@ func TestXXLJobShowsAnAddressThatThePolicyRefusesAndSendsItNothing(t *testing.T)
 func TestXXLJobPassesOnScriptsThatOnlyAnAdminMayWrite(t *testing.T) {
 	t.Parallel()
 	x := startXXL(t, app.Config{})
-	e := x.executor(standin.Config{})
+	e := x.executor(xxlexecutor.Config{})
 	writer := x.as(x.call("POST /v1/tokens", `{"name": "writer", "scope": "write"}`).at("token"))
 	const script, task = `{"type": "GLUE_SHELL", "source": "echo %s\n"}`,
 		`{"key": %[1]q, "executor": "xxl-job", "retry": {"max_attempts": 1}, "payload": {"app": "shop", "script": "tidy", "param": %[1]q}}`
@@ -127,7 +127,7 @@ func TestXXLJobPassesOnScriptsThatOnlyAnAdminMayWrite(t *testing.T) {
 	x.call("PUT /v1/xxl-job/scripts/tidy", `{"type": "BEAN", "source": "echo"}`).is(http.StatusUnprocessableEntity, "field", "type")
 	x.call("PUT /v1/xxl-job/scripts/tidy", script, strings.Repeat("a", 512<<10)).is(http.StatusRequestEntityTooLarge)
 
-	run := func(key, word string, status int) standin.Run {
+	run := func(key, word string, status int) xxlexecutor.Run {
 		x.call("PUT /v1/xxl-job/scripts/tidy", script, word).is(status)
 		writer.call("POST /v1/tasks", task, key).is(http.StatusCreated)
 		run := x.awaitRun(e, key)
@@ -166,7 +166,7 @@ func TestXXLJobChecksPayloadsAndIsClosedToConfinedTokens(t *testing.T) {
 	x.call("POST /v1/tasks", `{"key": "team:given", "delay": "1h", "executor": "xxl-job", `+payload+`}`).is(http.StatusCreated)
 	team.call("PATCH /v1/tasks/team:given", `{`+payload+`}`).is(http.StatusForbidden)
 
-	x.executor(standin.Config{})
+	x.executor(xxlexecutor.Config{})
 	team.call("POST /v1/tasks/team:given/run", "").is(http.StatusOK)
 	x.await("team:given", "state", "succeeded")
 	if _, err := x.Pool().Exec(t.Context(), `SELECT duetime.schedule(executor => 'xxl-job', key => 'team:sql', payload => '{"app": "shop", "handler": "quick"}')`); err != nil {

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app"
-	"github.com/duetime/duetime/internal/xxljob/standin"
+	"github.com/duetime/duetime/internal/testing/xxlexecutor"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
 
@@ -44,8 +44,8 @@ func (x xxlAdmin) gate(param string) chan struct{} {
 func (x xxlAdmin) release(param string) { close(x.gate(param)) }
 
 // unregistered starts an executor of the app "shop".
-func (x xxlAdmin) unregistered(config standin.Config) *standin.Executor {
-	wait := func(ctx context.Context, run *standin.Run) (string, error) {
+func (x xxlAdmin) unregistered(config xxlexecutor.Config) *xxlexecutor.Executor {
+	wait := func(ctx context.Context, run *xxlexecutor.Run) (string, error) {
 		run.Log("waiting for " + run.Param)
 		select {
 		case <-x.gate(run.Param):
@@ -55,23 +55,23 @@ func (x xxlAdmin) unregistered(config standin.Config) *standin.Executor {
 			return "", ctx.Err()
 		}
 	}
-	quick := func(_ context.Context, run *standin.Run) (string, error) {
+	quick := func(_ context.Context, run *xxlexecutor.Run) (string, error) {
 		run.Log("结算 " + run.Param)
 		return run.Param, nil
 	}
 	config.App, config.Token = "shop", cmp.Or(config.Token, xxlToken)
-	config.Handlers = map[string]standin.Handler{
+	config.Handlers = map[string]xxlexecutor.Handler{
 		"quick": quick, "GLUE_SHELL": quick, "slow": wait,
-		"refuse": func(context.Context, *standin.Run) (string, error) { return "", errors.New("库存不足") },
-		"deaf":   func(_ context.Context, run *standin.Run) (string, error) { return wait(x.t.Context(), run) },
+		"refuse": func(context.Context, *xxlexecutor.Run) (string, error) { return "", errors.New("库存不足") },
+		"deaf":   func(_ context.Context, run *xxlexecutor.Run) (string, error) { return wait(x.t.Context(), run) },
 	}
-	e := standin.Start(config)
+	e := xxlexecutor.Start(config)
 	x.t.Cleanup(e.Close)
 	e.PointAt(x.URL() + "/xxl-job-admin")
 	return e
 }
 
-func (x xxlAdmin) executor(config standin.Config) *standin.Executor {
+func (x xxlAdmin) executor(config xxlexecutor.Config) *xxlexecutor.Executor {
 	x.t.Helper()
 	e := x.unregistered(config)
 	if err := e.Register(); err != nil {
@@ -81,11 +81,11 @@ func (x xxlAdmin) executor(config standin.Config) *standin.Executor {
 }
 
 // executors starts n, and returns them in the order of their addresses.
-func (x xxlAdmin) executors(n int) (all []*standin.Executor) {
+func (x xxlAdmin) executors(n int) (all []*xxlexecutor.Executor) {
 	for range n {
-		all = append(all, x.executor(standin.Config{}))
+		all = append(all, x.executor(xxlexecutor.Config{}))
 	}
-	slices.SortFunc(all, func(a, b *standin.Executor) int { return strings.Compare(a.Address, b.Address) })
+	slices.SortFunc(all, func(a, b *xxlexecutor.Executor) int { return strings.Compare(a.Address, b.Address) })
 	return all
 }
 
@@ -105,14 +105,14 @@ func (x xxlAdmin) fromExecutor(token, method, body string) answer {
 }
 
 // awaitRun returns the first run with a parameter that an executor has taken on.
-func (x xxlAdmin) awaitRun(e *standin.Executor, param string) standin.Run {
+func (x xxlAdmin) awaitRun(e *xxlexecutor.Executor, param string) xxlexecutor.Run {
 	x.t.Helper()
 	waitFor(x.t, "the run of "+param, func() bool { return len(runsOf(e, param)) > 0 })
 	return runsOf(e, param)[0]
 }
 
-func runsOf(e *standin.Executor, param string) []standin.Run {
-	return slices.DeleteFunc(e.Runs(), func(run standin.Run) bool { return run.Param != param })
+func runsOf(e *xxlexecutor.Executor, param string) []xxlexecutor.Run {
+	return slices.DeleteFunc(e.Runs(), func(run xxlexecutor.Run) bool { return run.Param != param })
 }
 
 func (x xxlAdmin) attempts(key string) answer {

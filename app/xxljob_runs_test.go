@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app"
-	"github.com/duetime/duetime/internal/xxljob/standin"
+	"github.com/duetime/duetime/internal/testing/xxlexecutor"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
 
@@ -19,7 +19,7 @@ func TestXXLJobOutcomesAndLogsComeFromExecutorsOfEveryVersion(t *testing.T) {
 		t.Run("version "+version, func(t *testing.T) {
 			t.Parallel()
 			x := startXXL(t, app.Config{EncryptionKey: []string{strings.Repeat("A", 43) + "="}})
-			e := x.executor(standin.Config{Version: version})
+			e := x.executor(xxlexecutor.Config{Version: version})
 			x.add("good", "quick")
 			x.add("bad", "refuse")
 			x.add("unknown", "nobody")
@@ -49,7 +49,7 @@ func TestXXLJobOutcomesAndLogsComeFromExecutorsOfEveryVersion(t *testing.T) {
 func TestXXLJobTakesACallbackThatComesBeforeTheReplyToItsRun(t *testing.T) {
 	t.Parallel()
 	x := startXXL(t, app.Config{})
-	x.executor(standin.Config{Around: func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	x.executor(xxlexecutor.Config{Around: func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		next.ServeHTTP(w, r) // The reply stays in its buffer until this returns.
 		if r.URL.Path == "/run" {
 			x.awaitSQL(`EXISTS (SELECT FROM duetime.xxl_job_run WHERE code = 200)`)
@@ -62,7 +62,7 @@ func TestXXLJobTakesACallbackThatComesBeforeTheReplyToItsRun(t *testing.T) {
 func TestXXLJobIgnoresUnknownRepeatedAndLateCallbacks(t *testing.T) {
 	t.Parallel()
 	x := startXXL(t, app.Config{})
-	e := x.executor(standin.Config{})
+	e := x.executor(xxlexecutor.Config{})
 	x.add("twice", "slow")
 	first := x.awaitRun(e, "twice")
 	e.Forget()
@@ -82,7 +82,7 @@ func TestXXLJobIgnoresUnknownRepeatedAndLateCallbacks(t *testing.T) {
 func TestXXLJobDoesNotSendARunAgainWhoseReplyWasLost(t *testing.T) {
 	t.Parallel()
 	x := startXXL(t, app.Config{})
-	e := x.executor(standin.Config{Around: func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	e := x.executor(xxlexecutor.Config{Around: func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		if r.URL.Path == "/run" {
 			next.ServeHTTP(httptest.NewRecorder(), r)
 			panic(http.ErrAbortHandler)
@@ -102,7 +102,7 @@ func TestXXLJobTriesAgainARunThatNeverArrived(t *testing.T) {
 	x := startXXL(t, app.Config{})
 	drop := make(chan struct{}, 1)
 	drop <- struct{}{}
-	x.executor(standin.Config{Around: func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	x.executor(xxlexecutor.Config{Around: func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		select {
 		case <-drop:
 			panic(http.ErrAbortHandler)
@@ -119,7 +119,7 @@ func TestXXLJobTriesAgainARunThatNeverArrived(t *testing.T) {
 func TestXXLJobAttemptIsRescuedIfItsNodeDiesAfterWithdrawingItsRun(t *testing.T) {
 	t.Parallel()
 	x := startXXL(t, app.Config{})
-	e := x.executor(standin.Config{})
+	e := x.executor(xxlexecutor.Config{})
 	x.add("held", "slow")
 	x.awaitRun(e, "held")
 	x.awaitSQL(`EXISTS (SELECT FROM duetime.xxl_job_run WHERE delivered)`)
@@ -137,7 +137,7 @@ func TestXXLJobAttemptIsRescuedIfItsNodeDiesAfterWithdrawingItsRun(t *testing.T)
 func TestXXLJobRunWithNoTimeoutOutlivesARestartAndAYear(t *testing.T) {
 	t.Parallel()
 	x := startXXL(t, app.Config{})
-	e := x.executor(standin.Config{})
+	e := x.executor(xxlexecutor.Config{})
 	x.add("long", "slow")
 	x.awaitRun(e, "long")
 	jobstest.Jump(t, x.Pool(), 365*24*time.Hour)
@@ -160,27 +160,27 @@ func TestXXLJobRunWithNoTimeoutOutlivesARestartAndAYear(t *testing.T) {
 
 func TestXXLJobRunIsLostAndRetriedWhenItsExecutorIsGone(t *testing.T) {
 	for name, test := range map[string]struct {
-		lose           func(x xxlAdmin, first, second *standin.Executor)
+		lose           func(x xxlAdmin, first, second *xxlexecutor.Executor)
 		outcome, cause string
 	}{
-		"it crashes": {func(x xxlAdmin, first, second *standin.Executor) {
+		"it crashes": {func(x xxlAdmin, first, second *xxlexecutor.Executor) {
 			first.Close()
 			x.outlast("silent", 45*time.Second)
 			x.awaitLook() // It is still registered.
 			equal(x.t, "the error of registering", second.Register(), nil)
 			x.outlast("silent", 45*time.Second)
 		}, "lost", "the executor is gone"},
-		"its address is listed": {func(x xxlAdmin, first, second *standin.Executor) {
+		"its address is listed": {func(x xxlAdmin, first, second *xxlexecutor.Executor) {
 			x.call("PUT /v1/xxl-job/apps/shop", `{"addresses": [%q, %q]}`, first.Address, second.Address).is(http.StatusOK)
 			first.Close()
 			x.outlast("silent", 90*time.Second)
 		}, "lost", "the executor is gone"},
-		"it restarts at the same address": {func(x xxlAdmin, first, _ *standin.Executor) {
+		"it restarts at the same address": {func(x xxlAdmin, first, _ *xxlexecutor.Executor) {
 			x.awaitLook()
 			first.Forget()
 			x.outlast("idle", 45*time.Second)
 		}, "lost", "may have been restarted"},
-		"it is stopped": {func(x xxlAdmin, first, _ *standin.Executor) {
+		"it is stopped": {func(x xxlAdmin, first, _ *xxlexecutor.Executor) {
 			equal(x.t, "the error of stopping", first.Shutdown(), nil)
 		}, "interrupted", "the executor was stopped"},
 	} {
@@ -202,7 +202,7 @@ func TestXXLJobRunIsLostAndRetriedWhenItsExecutorIsGone(t *testing.T) {
 func TestXXLJobKillsARunThatOutlastsItsTimeout(t *testing.T) {
 	t.Parallel()
 	x := startXXL(t, app.Config{})
-	e := x.executor(standin.Config{})
+	e := x.executor(xxlexecutor.Config{})
 	x.call("POST /v1/tasks", `{"key": "stuck", "executor": "xxl-job", "timeout": "1m", "retry": {"max_attempts": 1},
 		"payload": {"app": "shop", "handler": "deaf", "param": "stuck"}}`).is(http.StatusCreated)
 	x.awaitRun(e, "stuck")
@@ -214,7 +214,7 @@ func TestXXLJobKillsARunThatOutlastsItsTimeout(t *testing.T) {
 func TestXXLJobSaysWhereTheRestOfAnOversizedLogIs(t *testing.T) {
 	t.Parallel()
 	x := startXXL(t, app.Config{})
-	e := x.executor(standin.Config{})
+	e := x.executor(xxlexecutor.Config{})
 	x.add("verbose", "slow")
 	run := x.awaitRun(e, "verbose")
 	run.Log(strings.Repeat("x", 9<<20))

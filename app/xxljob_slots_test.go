@@ -8,14 +8,14 @@ import (
 	"testing"
 
 	"github.com/duetime/duetime/app"
-	"github.com/duetime/duetime/internal/xxljob/standin"
+	"github.com/duetime/duetime/internal/testing/xxlexecutor"
 )
 
 func TestXXLJobOneOffTasksShareABoundedPoolOfIDsAndAKillEndsOnlyOne(t *testing.T) {
 	t.Parallel()
 	const pool, tasks = 32, 40
 	x := startXXL(t, app.Config{})
-	e := x.executor(standin.Config{})
+	e := x.executor(xxlexecutor.Config{})
 	for i := range tasks {
 		x.add(fmt.Sprint("task", i), "slow")
 	}
@@ -48,10 +48,10 @@ func TestXXLJobOneOffTasksShareABoundedPoolOfIDsAndAKillEndsOnlyOne(t *testing.T
 }
 
 func TestXXLJobBlockStrategiesDecideWhatBecomesOfASecondRun(t *testing.T) {
-	begin := func(t *testing.T, block string) (xxlAdmin, *standin.Executor) {
+	begin := func(t *testing.T, block string) (xxlAdmin, *xxlexecutor.Executor) {
 		t.Parallel()
 		x := startXXL(t, app.Config{})
-		e := x.executor(standin.Config{})
+		e := x.executor(xxlexecutor.Config{})
 		x.add("first", "slow", `"block": "`+block+`"`)
 		equal(t, "the strategy that is sent", x.awaitRun(e, "first").Block, block)
 		x.add("second", "slow", `"block": "`+block+`"`)
@@ -88,8 +88,8 @@ func TestXXLJobBlockStrategiesDecideWhatBecomesOfASecondRun(t *testing.T) {
 func TestXXLJobScheduleKeepsItsIDAndReplacingARunSparesTheNext(t *testing.T) {
 	t.Parallel()
 	x := startXXL(t, app.Config{})
-	e := x.executor(standin.Config{})
-	fire := func(name, handler, param string) standin.Run {
+	e := x.executor(xxlexecutor.Config{})
+	fire := func(name, handler, param string) xxlexecutor.Run {
 		x.call("PUT /v1/schedules/"+name, `{"cron": "@yearly", "overlap": "replace",
 			"task": {"executor": "xxl-job", "payload": {"app": "shop", "handler": %q, "param": %q}}}`, handler, param)
 		x.call("POST /v1/schedules/"+name+"/run", "")
@@ -114,7 +114,7 @@ func TestXXLJobRoutesChooseAmongTheLiveAddresses(t *testing.T) {
 			added++
 			key := fmt.Sprint("task", added)
 			x.add(key, handler, `"route": "`+route+`"`)
-			has := func(e *standin.Executor) bool { return len(runsOf(e, key)) > 0 }
+			has := func(e *xxlexecutor.Executor) bool { return len(runsOf(e, key)) > 0 }
 			waitFor(t, "the run of "+key, func() bool { return slices.ContainsFunc(all, has) })
 			order += fmt.Sprint(slices.IndexFunc(all, has))
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/duetime/duetime/db/internal/migrate"
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 )
 
 //go:embed migrations/*.sql
@@ -82,7 +82,7 @@ func readMigrations() ([]migrate.Migration, error) {
 // checkEncoding refuses a database that cannot store every key, payload and
 // reply. SQL_ASCII is no encoding at all, and stores whatever bytes it is given.
 func checkEncoding(ctx context.Context, pool *pgxpool.Pool) error {
-	encoding, err := session.One(ctx, pool, pgx.RowTo[string], `SELECT current_setting('server_encoding')`)
+	encoding, err := postgres.One(ctx, pool, pgx.RowTo[string], `SELECT current_setting('server_encoding')`)
 	if err != nil {
 		return fmt.Errorf("read the database's encoding: %w", err)
 	}

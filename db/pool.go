@@ -12,7 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	_ "github.com/jackc/pgx/v5/stdlib" // A program that uses duetime may rely on its registering the driver "pgx".
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 )
 
 // Schema is the PostgreSQL schema that holds duetime's tables and functions.
@@ -32,17 +32,17 @@ func Open(ctx context.Context, url string) (*pgxpool.Pool, error) {
 	if !strings.Contains(url, "pool_max_conns") {
 		config.MaxConns = defaultPoolSize
 	}
-	session.Tune(config)
-	return session.Open(ctx, config)
+	postgres.Tune(config)
+	return postgres.Open(ctx, config)
 }
 
 // Fork returns a new pool to the same database as pool, so that one kind of
 // work cannot starve another of connections. Its sessions carry the given
 // application name, and drop notifications.
 func Fork(ctx context.Context, pool *pgxpool.Pool, name string, size int) (*pgxpool.Pool, error) {
-	return session.Open(ctx, session.Like(pool, name, size))
+	return postgres.Open(ctx, postgres.Like(pool, name, size))
 }
 
 // Unavailable reports whether err says that the database is away, silent,
 // busy or read-only, so that the same request may succeed later.
-func Unavailable(err error) bool { return session.Unavailable(err) }
+func Unavailable(err error) bool { return postgres.Unavailable(err) }

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/duetime/duetime/internal/functions"
-	"github.com/duetime/duetime/internal/jvm"
+	"github.com/duetime/duetime/internal/server/functions"
+	"github.com/duetime/duetime/internal/testing/jvm"
 )
 
 const tutorial = "tutorial.md"

@@ -7,7 +7,7 @@ import (
 
 	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
-	"github.com/duetime/duetime/internal/apply"
+	"github.com/duetime/duetime/internal/server/apply"
 )
 
 // applyTimeout leaves time to compile many functions.

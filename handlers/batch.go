@@ -9,8 +9,8 @@ import (
 
 	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
-	"github.com/duetime/duetime/internal/session"
-	"github.com/duetime/duetime/internal/strict"
+	"github.com/duetime/duetime/internal/postgres"
+	"github.com/duetime/duetime/internal/server/strictjson"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -38,13 +38,13 @@ func (b *batchRequest) decode(decoder *json.Decoder) error {
 		case name == "tasks" && b.Tasks == nil:
 			err = b.decodeTasks(decoder)
 		case name == "tasks":
-			err = strict.Malformed("the body has tasks twice")
+			err = strictjson.Malformed("the body has tasks twice")
 		case name == "dry_run":
 			if decoder.Decode(&b.DryRun) != nil {
 				err = jobs.Invalid(name, "must be true or false")
 			}
 		default:
-			err = strict.UnknownField(name)
+			err = strictjson.UnknownField(name)
 		}
 		if err != nil {
 			return err
@@ -70,7 +70,7 @@ func (b *batchRequest) decodeTasks(decoder *json.Decoder) error {
 			b.Tasks = slices.Grow(b.Tasks, jobs.MaxBatch-i) // A task is large, and growing by steps would copy each several times.
 		}
 		b.Tasks = append(b.Tasks, request.Task{})
-		if err := strict.Decode(decoder, &b.Tasks[i]); err != nil {
+		if err := strictjson.Decode(decoder, &b.Tasks[i]); err != nil {
 			return jobs.Within(fmt.Sprintf("tasks[%d]", i), err)
 		}
 	}
@@ -84,7 +84,9 @@ func expect(decoder *json.Decoder, want json.Delim) error {
 	return nil
 }
 
-func notBatch() error { return strict.Malformed(`the body is not JSON of the form {"tasks": […]}`) }
+func notBatch() error {
+	return strictjson.Malformed(`the body is not JSON of the form {"tasks": […]}`)
+}
 
 func (a *api) createTasks(ctx context.Context, in *jsonBody[batchRequest]) (*reply[list[task]], error) {
 	specs := make([]jobs.Spec, len(in.JSON.Tasks))
@@ -96,7 +98,7 @@ func (a *api) createTasks(ctx context.Context, in *jsonBody[batchRequest]) (*rep
 	}
 	var db jobs.DB = a.Pool
 	if in.JSON.DryRun {
-		tx, err := session.Begin(ctx, a.Pool)
+		tx, err := postgres.Begin(ctx, a.Pool)
 		if err != nil {
 			return nil, err
 		}

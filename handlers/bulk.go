@@ -7,7 +7,7 @@ import (
 
 	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
-	"github.com/duetime/duetime/internal/strict"
+	"github.com/duetime/duetime/internal/server/strictjson"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -37,10 +37,10 @@ type bulkRequest request.Bulk
 // decode refuses an empty text in the filter. That is most likely an unset variable, and would select every task.
 func (b *bulkRequest) decode(decoder *json.Decoder) error {
 	var text json.RawMessage
-	if err := strict.Decode(decoder, &text); err != nil {
+	if err := strictjson.Decode(decoder, &text); err != nil {
 		return err
 	}
-	if err := strict.Decode(strict.NewDecoder(text), b); err != nil {
+	if err := strictjson.Decode(strictjson.NewDecoder(text), b); err != nil {
 		return err
 	}
 	var given struct{ Filter map[string]json.RawMessage }

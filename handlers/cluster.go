@@ -7,7 +7,7 @@ import (
 
 	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
-	"github.com/duetime/duetime/internal/pull"
+	"github.com/duetime/duetime/internal/server/workers"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -91,7 +91,7 @@ type node struct {
 
 func (a *api) listNodes(ctx context.Context, _ *struct{}) (*reply[list[node]], error) {
 	nodes, nodesErr := jobs.Nodes(ctx, a.Pool)
-	workers, workersErr := pull.Workers(ctx, a.Pool)
+	workers, workersErr := workers.Workers(ctx, a.Pool)
 	all := listOf(append(nodes, workers...), nodeOf)
 	for i := range workers {
 		all.Items[len(nodes)+i].Worker = true

@@ -15,8 +15,8 @@ import (
 
 	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
-	"github.com/duetime/duetime/internal/functions"
-	"github.com/duetime/duetime/internal/functions/engine"
+	"github.com/duetime/duetime/internal/server/functions"
+	"github.com/duetime/duetime/internal/server/functions/engine"
 	"github.com/duetime/duetime/jobs/tasklog"
 )
 

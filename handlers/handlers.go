@@ -22,8 +22,8 @@ import (
 	"github.com/duetime/duetime/app/orders"
 	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
-	"github.com/duetime/duetime/internal/functions/engine"
-	"github.com/duetime/duetime/internal/pull"
+	"github.com/duetime/duetime/internal/server/functions/engine"
+	"github.com/duetime/duetime/internal/server/workers"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/tasklog"
 	"github.com/duetime/duetime/jobs/webhook"
@@ -62,7 +62,7 @@ type api struct {
 	admission *admissionLimiter
 	streams   *streamLimiter
 	logs      *tasklog.Poller
-	tasks     *pull.Poller
+	tasks     *workers.Poller
 	needs     map[string]tokens.Need // what each route asks of a token
 }
 

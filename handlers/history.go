@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 
 	"github.com/duetime/duetime/app/tokens"
-	"github.com/duetime/duetime/internal/audit"
+	"github.com/duetime/duetime/internal/server/audit"
 	"github.com/duetime/duetime/jobs"
 )
 

@@ -11,7 +11,7 @@ import (
 	"net/url"
 	"unicode/utf8"
 
-	"github.com/duetime/duetime/internal/strict"
+	"github.com/duetime/duetime/internal/server/strictjson"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -59,7 +59,7 @@ func checkQuery(text string) error {
 	}
 	query, err := url.ParseQuery(text)
 	if err != nil {
-		return strict.Malformed("the query is not percent-encoded: " + err.Error())
+		return strictjson.Malformed("the query is not percent-encoded: " + err.Error())
 	}
 	for name, values := range query {
 		if len(values) > 1 {
@@ -78,17 +78,17 @@ func decodeBody(r *http.Request, limit int64, into any) error {
 	if len(bytes.TrimSpace(text)) == 0 {
 		text = []byte("{}")
 	}
-	decoder := strict.NewDecoder(text)
+	decoder := strictjson.NewDecoder(text)
 	if body, ok := into.(selfDecoding); ok {
 		err = body.decode(decoder)
 	} else {
-		err = strict.Decode(decoder, into)
+		err = strictjson.Decode(decoder, into)
 	}
 	if err != nil {
 		return err
 	}
 	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return strict.Malformed("the body goes on after its JSON object")
+		return strictjson.Malformed("the body goes on after its JSON object")
 	}
 	return nil
 }
@@ -98,14 +98,14 @@ func readBody(r *http.Request, limit int64) ([]byte, error) {
 	if r.Body != nil && r.ContentLength <= limit {
 		var err error
 		if text, err = io.ReadAll(io.LimitReader(r.Body, limit+1)); err != nil {
-			return nil, strict.Malformed("the body was cut short, or came too slowly")
+			return nil, strictjson.Malformed("the body was cut short, or came too slowly")
 		}
 	}
 	switch {
 	case max(r.ContentLength, int64(len(text))) > limit:
 		return nil, &jobs.Error{Kind: jobs.ErrTooLarge, Code: "too_large", Detail: fmt.Sprintf("the body is over the limit of %d MiB", limit>>20)}
 	case !utf8.Valid(text):
-		return nil, strict.Malformed("the body is not UTF-8")
+		return nil, strictjson.Malformed("the body is not UTF-8")
 	}
 	return bytes.TrimPrefix(text, []byte("\uFEFF")), nil
 }

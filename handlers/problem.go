@@ -11,9 +11,9 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/duetime/duetime/app/request"
-	"github.com/duetime/duetime/internal/apply"
-	"github.com/duetime/duetime/internal/sandbox"
-	"github.com/duetime/duetime/internal/strict"
+	"github.com/duetime/duetime/internal/server/apply"
+	"github.com/duetime/duetime/internal/server/functions/sandbox"
+	"github.com/duetime/duetime/internal/server/strictjson"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -76,7 +76,7 @@ func (a *api) problemOf(ctx context.Context, route string, err error) *problem {
 	if p, ok := errors.AsType[*problem](err); ok {
 		return p
 	}
-	if detail, ok := errors.AsType[strict.Malformed](err); ok {
+	if detail, ok := errors.AsType[strictjson.Malformed](err); ok {
 		return newProblem(http.StatusBadRequest, "malformed", string(detail))
 	}
 	status := request.Status(err)

@@ -7,7 +7,7 @@ import (
 	"errors"
 
 	"github.com/duetime/duetime/app/request"
-	"github.com/duetime/duetime/internal/pull"
+	"github.com/duetime/duetime/internal/server/workers"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/tasklog"
 )
@@ -65,8 +65,8 @@ func (a *api) report(ctx context.Context, in *ticketedReport) (*reply[reportRepl
 // openTicket asks the database only if it must: an application may sign its callbacks' tickets with a key of its own.
 func (a *api) openTicket(ctx context.Context, ticket string) (jobs.Report, error) {
 	report, err := a.Reports.Open(ticket)
-	if err != nil && pull.IsTicket(ticket) {
-		return pull.Open(ctx, a.Pool, ticket)
+	if err != nil && workers.IsTicket(ticket) {
+		return workers.Open(ctx, a.Pool, ticket)
 	}
 	return report, err
 }

@@ -5,7 +5,7 @@ import (
 	"net/http"
 
 	"github.com/duetime/duetime/app/tokens"
-	"github.com/duetime/duetime/internal/functions"
+	"github.com/duetime/duetime/internal/server/functions"
 )
 
 func (a *api) secretRoutes() {

@@ -12,7 +12,7 @@ import (
 	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/db"
-	"github.com/duetime/duetime/internal/pull"
+	"github.com/duetime/duetime/internal/server/workers"
 )
 
 func (a *api) workerRoutes() {
@@ -20,12 +20,12 @@ func (a *api) workerRoutes() {
 		scope: tokens.Write, stream: true, waits: true}, a.take)
 }
 
-func (a *api) newTaskPoller() *pull.Poller {
-	config := pull.Config{Pool: a.Pool, Admit: a.admitStatements, Stopping: a.Stopping, Logger: a.Logger}
+func (a *api) newTaskPoller() *workers.Poller {
+	config := workers.Config{Pool: a.Pool, Admit: a.admitStatements, Stopping: a.Stopping, Logger: a.Logger}
 	if !a.NoListen {
 		config.Listen = cmp.Or(a.Listen, a.Pool)
 	}
-	return pull.NewPoller(config)
+	return workers.NewPoller(config)
 }
 
 // admitStatements gives statements the place in line, and the deadline, that a whole short request has.
@@ -68,19 +68,19 @@ func (a *api) take(ctx context.Context, in *namedTake) (*reply[list[takenTask]],
 	if err := cmp.Or(waitErr, leaseErr, a.Rules.Allow(ctx, "executor", in.Name)); err != nil {
 		return nil, err
 	}
-	_ = http.NewResponseController(x.Writer).SetWriteDeadline(time.Now().Add(min(wait, pull.MaxWait) + longestWait + replyTimeout))
-	tasks, err := a.tasks.Take(ctx, pull.Request{
+	_ = http.NewResponseController(x.Writer).SetWriteDeadline(time.Now().Add(min(wait, workers.MaxWait) + longestWait + replyTimeout))
+	tasks, err := a.tasks.Take(ctx, workers.Request{
 		Executor: in.Name, Worker: cmp.Or(in.JSON.Worker, defaultWorker(tokens.From(ctx), x.Request)),
-		Max: *cmp.Or(in.JSON.Max, new(1)), Lease: cmp.Or(lease, pull.DefaultLease), Wait: wait,
+		Max: *cmp.Or(in.JSON.Max, new(1)), Lease: cmp.Or(lease, workers.DefaultLease), Wait: wait,
 		Reauthorize: func() error {
 			_, err := a.authorize(x.Request, tokens.Need{Scope: tokens.Write})
 			return err
 		},
 	})
-	if errors.Is(err, pull.ErrStopping) {
+	if errors.Is(err, workers.ErrStopping) {
 		return nil, unavailable("the server is stopping: ask again, or ask another node")
 	}
-	return ok(listOf(tasks, func(t pull.Task) takenTask {
+	return ok(listOf(tasks, func(t workers.Task) takenTask {
 		return takenTask{t.Ticket, t.Key, t.Payload, t.Attempt, instantOf(t.DueAt)}
 	})), err
 }

@@ -5,8 +5,8 @@ import (
 	"net/http"
 
 	"github.com/duetime/duetime/app/tokens"
-	"github.com/duetime/duetime/internal/xxljob"
-	"github.com/duetime/duetime/internal/xxljob/registry"
+	"github.com/duetime/duetime/internal/server/xxljob"
+	"github.com/duetime/duetime/internal/server/xxljob/registry"
 	"github.com/duetime/duetime/jobs"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/ending"
+	"github.com/duetime/duetime/internal/attempt"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
@@ -83,7 +83,7 @@ func TestClaimFindsWhatAppearsBehindDeadRowsWithoutReadingThem(t *testing.T) {
 	_, err = jobs.Move(w.ctx, w.pool, "moved", hoursAgo(6))
 	w.ok(err)
 	first := w.get("handed back")
-	_, err = store.Finish(w.ctx, w.pool, []store.Outcome{{Fence: store.NewFence(first.ID, first.StartedAt), Ending: ending.Interrupted}})
+	_, err = store.Finish(w.ctx, w.pool, []store.Outcome{{Fence: store.NewFence(first.ID, first.StartedAt), Ending: attempt.Interrupted}})
 	w.ok(err)
 	w.add("now")
 	w.wantRead("claims from a bookmark", 0, 300, func(tx pgx.Tx) {
@@ -169,7 +169,7 @@ func TestHeartbeatAndLookAheadReadNeitherDeadRowsNorWaitingAttempts(t *testing.T
 	w.addDue("k", deadRows)
 	var outcomes []store.Outcome
 	for i, task := range c.drain(w.pool, 1000) {
-		ending := []ending.Kind{ending.Succeeded, ending.Detached}[i%2]
+		ending := []attempt.Outcome{attempt.Succeeded, attempt.Detached}[i%2]
 		outcomes = append(outcomes, store.Outcome{Fence: store.NewFence(task.ID, *task.StartedAt), Ending: ending, Wait: store.ToMicros(time.Hour)})
 	}
 	_, err := store.Finish(w.ctx, w.pool, outcomes)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
@@ -45,8 +45,8 @@ func (s Set) apply(ctx context.Context, db DB, filter store.Filter, dryRun bool)
 	if err := s.check(ctx); err != nil {
 		return 0, err
 	}
-	if beginner, can := db.(session.Beginner); can {
-		err = session.Transact(ctx, beginner, func(tx pgx.Tx) (err error) {
+	if beginner, can := db.(postgres.Beginner); can {
+		err = postgres.Transact(ctx, beginner, func(tx pgx.Tx) (err error) {
 			count, err = s.update(ctx, tx, filter, dryRun)
 			return err
 		})

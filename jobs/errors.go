@@ -9,7 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/duetime/duetime/db"
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 )
 
 // The kinds of refusal, for [errors.Is].
@@ -76,7 +76,7 @@ func explain(err error, doing string) error {
 	if err == nil {
 		return nil
 	}
-	if pgErr, ok := session.BadValue(err); ok {
+	if pgErr, ok := postgres.BadValue(err); ok {
 		refusal := &Error{Kind: ErrInvalid, Code: pgErr.ConstraintName, Field: pgErr.ColumnName, Detail: pgErr.Detail}
 		if refusal.Code == codeKeyHeld || refusal.Code == "upgrade_in_progress" {
 			refusal.Kind = ErrConflict

@@ -10,7 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/ending"
+	"github.com/duetime/duetime/internal/attempt"
 	"github.com/duetime/duetime/jobs/internal/node"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
@@ -132,7 +132,7 @@ const missingKeyWait = 5 * time.Second
 
 func decode[T any](ctx context.Context, row *store.Task) (t Task[T], err error) {
 	if t.Info, err = describe(ctx, row); err != nil {
-		return t, &ending.Error{Kind: ending.Unready, Wait: missingKeyWait, Cause: fmt.Errorf("waiting: the task is %w", err)}
+		return t, &attempt.Error{Kind: attempt.Unready, Wait: missingKeyWait, Cause: fmt.Errorf("waiting: the task is %w", err)}
 	}
 	if len(t.RawPayload) == 0 {
 		return t, nil

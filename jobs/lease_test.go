@@ -7,7 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/ending"
+	"github.com/duetime/duetime/internal/attempt"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
@@ -64,7 +64,7 @@ func TestTransactionOfAnAttemptThatLostItsTaskRollsBack(t *testing.T) {
 	})
 	w.add("k")
 	first := w.await("k", jobs.Running)
-	_, err := store.Finish(w.ctx, w.pool, []store.Outcome{{Fence: store.NewFence(first.ID, first.StartedAt), Ending: ending.Lost}})
+	_, err := store.Finish(w.ctx, w.pool, []store.Outcome{{Fence: store.NewFence(first.ID, first.StartedAt), Ending: attempt.Lost}})
 	w.ok(err)
 	transactions := func(n int) func() bool {
 		return func() bool {

@@ -9,7 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/duetime/duetime/internal/ending"
+	"github.com/duetime/duetime/internal/attempt"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
@@ -121,7 +121,7 @@ func (m *gatesModel) runNow(t *rapid.T) {
 
 func (m *gatesModel) finish(t *rapid.T) {
 	task := m.draw(t, jobs.Running)
-	how := rapid.SampledFrom([]ending.Kind{ending.Succeeded, ending.Failed, ending.Fatal, ending.Interrupted, ending.Postponed}).Draw(t, "ending")
+	how := rapid.SampledFrom([]attempt.Outcome{attempt.Succeeded, attempt.Failed, attempt.Fatal, attempt.Interrupted, attempt.Postponed}).Draw(t, "ending")
 	_, err := store.Finish(m.ctx, m.pool, []store.Outcome{{Fence: task.fence, Ending: how}})
 	expect(t, err, true)
 	ended := m.get(task.key) // TestTasksFollowTheStateMachine holds this to the contract.

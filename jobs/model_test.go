@@ -9,7 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/duetime/duetime/internal/ending"
+	"github.com/duetime/duetime/internal/attempt"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
@@ -150,8 +150,8 @@ func (m *model) finish(t *rapid.T) {
 		t.Skip("nothing has been claimed")
 	}
 	claim := &m.claims[len(m.claims)-1-rapid.IntRange(0, len(m.claims)-1).Draw(t, "age")]
-	how := rapid.SampledFrom([]ending.Kind{
-		ending.Lost, ending.Failed, ending.Postponed, ending.Interrupted, ending.Fatal, ending.Succeeded}).Draw(t, "ending")
+	how := rapid.SampledFrom([]attempt.Outcome{
+		attempt.Lost, attempt.Failed, attempt.Postponed, attempt.Interrupted, attempt.Fatal, attempt.Succeeded}).Draw(t, "ending")
 	finished, err := store.Finish(m.ctx, m.pool, []store.Outcome{{Fence: claim.fence, Ending: how}})
 	if err != nil || finished[claim.fence].Written != claim.live {
 		t.Fatalf("written is %v (%v) for an attempt of which live is %v", finished[claim.fence], err, claim.live)
@@ -162,24 +162,24 @@ func (m *model) finish(t *rapid.T) {
 	}
 }
 
-func (task *modelTask) end(how ending.Kind) {
+func (task *modelTask) end(how attempt.Outcome) {
 	switch how {
-	case ending.Lost:
+	case attempt.Lost:
 		task.lost++
-	case ending.Postponed:
+	case attempt.Postponed:
 		task.lost = 0
 		task.attempts--
-	case ending.Failed, ending.Fatal:
+	case attempt.Failed, attempt.Fatal:
 		task.lost = 0
 		task.retries--
 	}
-	task.state, task.due = jobs.Pending, how != ending.Failed
+	task.state, task.due = jobs.Pending, how != attempt.Failed
 	switch {
-	case how == ending.Succeeded:
+	case how == attempt.Succeeded:
 		task.state = jobs.Succeeded
-	case task.stopping, how == ending.Postponed && task.replaced:
+	case task.stopping, how == attempt.Postponed && task.replaced:
 		task.state = jobs.Cancelled
-	case how == ending.Fatal, task.lost == 5, how == ending.Failed && (task.retries < 0 || task.replaced):
+	case how == attempt.Fatal, task.lost == 5, how == attempt.Failed && (task.retries < 0 || task.replaced):
 		task.state = jobs.Failed
 	}
 	task.stopping = false

@@ -5,7 +5,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/duetime/duetime/internal/ending"
+	"github.com/duetime/duetime/internal/attempt"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
@@ -17,13 +17,13 @@ func (r *Runner) Observe(f func(Info, Attempt)) { r.observers = append(r.observe
 func (r *Runner) observe(ctx context.Context, logger *slog.Logger, id string, t *store.Task, o store.Outcome, took time.Duration) {
 	outcome, level := Outcome(o.Ending), slog.LevelWarn
 	switch o.Ending {
-	case ending.Detached:
+	case attempt.Detached:
 		return
-	case ending.Fatal:
+	case attempt.Fatal:
 		outcome = OutcomeFailed
-	case ending.Unready:
+	case attempt.Unready:
 		outcome = OutcomePostponed
-	case ending.Succeeded, ending.Postponed:
+	case attempt.Succeeded, attempt.Postponed:
 		level = slog.LevelDebug
 	}
 	attempt := Attempt{

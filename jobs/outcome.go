@@ -8,18 +8,17 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/ending"
-	"github.com/duetime/duetime/internal/purpose"
+	"github.com/duetime/duetime/internal/attempt"
 	"github.com/duetime/duetime/jobs/internal/node"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
 // Fatal is an executor's error that fails the task for good.
-func Fatal(err error) error { return &ending.Error{Kind: ending.Fatal, Cause: err} }
+func Fatal(err error) error { return &attempt.Error{Kind: attempt.Fatal, Cause: err} }
 
 // RetryAfter is a failed attempt whose retry comes no sooner than wait, up to the task's [Retry.MaxDelay].
 func RetryAfter(wait time.Duration, err error) error {
-	return &ending.Error{Kind: ending.Failed, Wait: wait, Cause: err}
+	return &attempt.Error{Kind: attempt.Failed, Wait: wait, Cause: err}
 }
 
 // Later is an executor's answer that runs the task again when it is due, and uses no attempt. It does not take [WorkingDays].
@@ -29,13 +28,13 @@ func Later(due Due) error {
 	} else if due.kind == dueWorkingDays {
 		return fmt.Errorf("run later: %w", Invalid("working_days", "cannot be counted here: give At or After"))
 	}
-	return &ending.Error{Kind: ending.Postponed, Wait: due.delay, Until: due.stored().RunAt}
+	return &attempt.Error{Kind: attempt.Postponed, Wait: due.delay, Until: due.stored().RunAt}
 }
 
 // Detach is an executor's answer that leaves the task running with no node: its
 // work goes on elsewhere, and must be heard from through [Report]. Silence for
 // longer than the task's timeout is a failed attempt.
-func Detach() error { return &ending.Error{Kind: ending.Detached} }
+func Detach() error { return &attempt.Error{Kind: attempt.Detached} }
 
 // Except is a batch executor's answer that commits the transaction, with the
 // tasks of these ids ending as if each had returned its error. The executor
@@ -63,7 +62,7 @@ const maxReply = 4 << 10
 // RecordReply keeps what the other side answered, up to 4 KiB, in the history
 // of the attempt that ctx belongs to. It is for executors given to [Executor.Handle].
 func RecordReply(ctx context.Context, status int, reply string) {
-	if note, ok := ending.NoteOf(ctx); ok {
+	if note, ok := attempt.StateFrom(ctx); ok {
 		note.Status, note.Reply = status, sealReply(ctx, note.Key, reply)
 	}
 }
@@ -98,7 +97,7 @@ func (r Report) Send(ctx context.Context, db DB) (Info, error) {
 	outcome := store.Outcome{Fence: store.NewFence(r.ID, r.StartedAt)}
 	if r.Done {
 		outcome = node.OutcomeOf(outcome.Fence, r.Err)
-		outcome.Result = KeyringFrom(ctx).Seal([]byte(r.Result), purpose.Result(r.ID))
+		outcome.Result = KeyringFrom(ctx).Seal([]byte(r.Result), attempt.ResultAAD(r.ID))
 	}
 	task, err := store.Report(ctx, db, outcome)
 	if errors.Is(err, pgx.ErrNoRows) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/purpose"
+	"github.com/duetime/duetime/internal/attempt"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
@@ -109,11 +109,11 @@ func sealReply(ctx context.Context, key, reply string) string {
 		return ""
 	}
 	text, _ := json.Marshal(reply[:min(len(reply), maxReply)])
-	return KeyringFrom(ctx).Seal(text, purpose.Reply(key))
+	return KeyringFrom(ctx).Seal(text, attempt.ReplyAAD(key))
 }
 
 func openReply(ctx context.Context, key, stored string) (reply string) {
-	text, err := KeyringFrom(ctx).Open(stored, purpose.Reply(key))
+	text, err := KeyringFrom(ctx).Open(stored, attempt.ReplyAAD(key))
 	if err == nil && len(text) > 0 {
 		err = json.Unmarshal(text, &reply)
 	}

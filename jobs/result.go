@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/duetime/duetime/internal/purpose"
+	"github.com/duetime/duetime/internal/attempt"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
@@ -32,6 +32,6 @@ func SetResult[T any](ctx context.Context, task Info, result T) error {
 	if err := checkJSON("result", text, MaxResult); err != nil {
 		return err
 	}
-	own[i].Result = KeyringFrom(ctx).Seal(text, purpose.Result(task.ID))
+	own[i].Result = KeyringFrom(ctx).Seal(text, attempt.ResultAAD(task.ID))
 	return nil
 }

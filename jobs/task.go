@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/duetime/duetime/internal/purpose"
+	"github.com/duetime/duetime/internal/attempt"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
@@ -140,13 +140,13 @@ func describe(ctx context.Context, t *store.Task) (Info, error) {
 	info.setOptions(m.Options)
 
 	keys := KeyringFrom(ctx)
-	payload, err := keys.open(t.Payload, purpose.Payload(t.Key))
+	payload, err := keys.open(t.Payload, attempt.PayloadAAD(t.Key))
 	var envelope, result []byte
 	if err == nil {
-		envelope, err = keys.Open(t.Envelope, purpose.Envelope(t.Key))
+		envelope, err = keys.Open(t.Envelope, attempt.EnvelopeAAD(t.Key))
 	}
 	if err == nil && t.Result != "" {
-		result, err = keys.Open(t.Result, purpose.Result(t.ID))
+		result, err = keys.Open(t.Result, attempt.ResultAAD(t.ID))
 	}
 	if info.Sealed = err != nil; !info.Sealed {
 		info.RawPayload, info.Envelope, info.Result = payload, envelope, result
@@ -183,8 +183,8 @@ func (c Content) format() int {
 // seal returns content in its stored form.
 func (c Content) seal(ctx context.Context, key, group string) (args store.Args, envelope string) {
 	keys := KeyringFrom(ctx)
-	args = store.Args{Key: key, Group: group, Lane: c.Lane, Payload: keys.Seal(c.RawPayload, purpose.Payload(key))}
-	return args, keys.Seal(c.Envelope, purpose.Envelope(key))
+	args = store.Args{Key: key, Group: group, Lane: c.Lane, Payload: keys.Seal(c.RawPayload, attempt.PayloadAAD(key))}
+	return args, keys.Seal(c.Envelope, attempt.EnvelopeAAD(key))
 }
 
 func orZero(t *time.Time) time.Time {

@@ -7,10 +7,10 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/audit"
-	"github.com/duetime/duetime/internal/pull"
-	"github.com/duetime/duetime/internal/session"
-	"github.com/duetime/duetime/internal/xxljob/registry"
+	"github.com/duetime/duetime/internal/postgres"
+	"github.com/duetime/duetime/internal/server/audit"
+	"github.com/duetime/duetime/internal/server/workers"
+	"github.com/duetime/duetime/internal/server/xxljob/registry"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -23,7 +23,7 @@ func (s *site) clusterRoutes() {
 
 // pausedQueues is for the pages that cannot afford the counts of [jobs.Queues].
 func (s *site) pausedQueues(v *visit) ([]string, error) {
-	return session.All(v.Context(), s.Pool, pgx.RowTo[string], `SELECT name FROM duetime.river_queue WHERE paused_at IS NOT NULL`)
+	return postgres.All(v.Context(), s.Pool, pgx.RowTo[string], `SELECT name FROM duetime.river_queue WHERE paused_at IS NOT NULL`)
 }
 
 type queueList struct{ Queues []jobs.Queue }
@@ -80,7 +80,7 @@ func (s *site) setRate(v *visit, name string) error {
 
 func (s *site) listWorkers(v *visit) (view, error) {
 	nodes, nodesErr := jobs.Nodes(v.Context(), s.Pool)
-	workers, err := pull.Workers(v.Context(), s.Pool)
+	workers, err := workers.Workers(v.Context(), s.Pool)
 	list := struct{ Nodes, Workers []jobs.Node }{nodes, workers}
 	return view{template: "workers", Section: "workers", Title: v.t("Workers"), Data: list, Refresh: 3 * time.Second}, cmp.Or(nodesErr, err)
 }

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/duetime/duetime/internal/functions/engine"
+	"github.com/duetime/duetime/internal/server/functions/engine"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/tasklog"
 )

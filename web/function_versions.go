@@ -8,7 +8,7 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
-	"github.com/duetime/duetime/internal/functions"
+	"github.com/duetime/duetime/internal/server/functions"
 	"github.com/duetime/duetime/jobs/when"
 )
 

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app/request"
-	"github.com/duetime/duetime/internal/functions"
+	"github.com/duetime/duetime/internal/server/functions"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/when"
 )

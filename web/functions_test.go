@@ -7,8 +7,8 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/duetime/duetime/app/tokens"
-	"github.com/duetime/duetime/internal/functions"
-	"github.com/duetime/duetime/internal/functions/engine"
+	"github.com/duetime/duetime/internal/server/functions"
+	"github.com/duetime/duetime/internal/server/functions/engine"
 	"github.com/duetime/duetime/web"
 )
 

@@ -53,7 +53,7 @@ func TestEveryMessageExistsInBothLanguages(t *testing.T) {
 // A refusal that is reworded would otherwise go back to English in silence.
 func TestEveryTranslatedRefusalIsStillMade(t *testing.T) {
 	var code strings.Builder
-	for _, folder := range []string{".", "../app", "../jobs", "../internal/functions"} {
+	for _, folder := range []string{".", "../app", "../jobs", "../internal/server/functions"} {
 		err := filepath.WalkDir(folder, func(path string, _ fs.DirEntry, err error) error {
 			if err == nil && strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go") {
 				var source []byte

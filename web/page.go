@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app/tokens"
-	"github.com/duetime/duetime/internal/functions"
+	"github.com/duetime/duetime/internal/server/functions"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/when"
 )

@@ -17,7 +17,7 @@ import (
 	"riverqueue.com/riverui"
 
 	"github.com/duetime/duetime/db"
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -72,7 +72,7 @@ func (p *riverUIPage) WriteHeader(status int) {
 // findJob leads from a job's id, which is all that River UI knows it by, to its task.
 func (s *site) findJob(v *visit) (view, error) {
 	id, _ := strconv.ParseInt(v.param("id"), 10, 64) // No job has the id 0.
-	keys, err := session.All(v.Context(), s.Pool, pgx.RowTo[string], `SELECT key FROM duetime.river_job WHERE id = $1`, id)
+	keys, err := postgres.All(v.Context(), s.Pool, pgx.RowTo[string], `SELECT key FROM duetime.river_job WHERE id = $1`, id)
 	if err == nil && len(keys) == 0 {
 		return s.notFound(v)
 	}
@@ -102,7 +102,7 @@ var (
 )
 
 func (e riverUIExecutor) Begin(ctx context.Context) (riverdriver.ExecutorTx, error) {
-	tx, err := session.Begin(ctx, e.driver.pool)
+	tx, err := postgres.Begin(ctx, e.driver.pool)
 	if err != nil {
 		return nil, err
 	}
@@ -124,7 +124,7 @@ type riverUITx struct {
 
 // JobKindList completes a kind in the search box. River's own statement would read every task.
 func (e riverUITx) JobKindList(ctx context.Context, params *riverdriver.JobKindListParams) ([]string, error) {
-	return session.All(ctx, e.tx, pgx.RowTo[string], `
+	return postgres.All(ctx, e.tx, pgx.RowTo[string], `
 		SELECT DISTINCT kind FROM duetime.executor_queues()
 		WHERE kind ILIKE '%' || $1 || '%' AND kind > $2 AND kind <> ALL (coalesce($3::text[], '{}')) ORDER BY kind LIMIT $4`,
 		params.Match, params.After, params.Exclude, params.Max)

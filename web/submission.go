@@ -28,8 +28,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/duetime/duetime/app/tokens"
-	"github.com/duetime/duetime/internal/loop"
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
+	"github.com/duetime/duetime/internal/wait"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -132,7 +132,7 @@ func (s *site) once(act handler) handler {
 // claim records a submission, and reports whether it is the first.
 func (s *site) claim(v *visit, this submission) (bool, error) {
 	deadline, _ := v.Context().Deadline()
-	claimed, err := session.All(v.Context(), s.Pool, pgx.RowTo[bool], `
+	claimed, err := postgres.All(v.Context(), s.Pool, pgx.RowTo[bool], `
 		WITH forgotten AS (DELETE FROM duetime.submission WHERE at < now() - $3::interval)
 		INSERT INTO duetime.submission (digest, at, until) VALUES ($1, now(), now() + $2::interval) ON CONFLICT DO NOTHING RETURNING true`,
 		this.digest, time.Until(deadline), formLifetime+time.Hour)
@@ -146,12 +146,12 @@ func (s *site) settle(v *visit, this submission, page view, actErr error) {
 	defer cancel()
 	switch {
 	case refused(actErr), actErr == nil && page.outcome == outcome{}:
-		_ = session.Exec(ctx, s.Pool, `DELETE FROM duetime.submission WHERE digest = $1`, this.digest)
+		_ = postgres.Exec(ctx, s.Pool, `DELETE FROM duetime.submission WHERE digest = $1`, this.digest)
 	case actErr != nil:
-		_ = session.Exec(ctx, s.Pool, `UPDATE duetime.submission SET until = now() WHERE digest = $1`, this.digest)
+		_ = postgres.Exec(ctx, s.Pool, `UPDATE duetime.submission SET until = now() WHERE digest = $1`, this.digest)
 	default:
 		text, _ := json.Marshal(page.outcome) // It has only strings, numbers and times.
-		_ = session.Exec(ctx, s.Pool, `UPDATE duetime.submission SET outcome = $2 WHERE digest = $1`, this.digest, this.keys.Seal(text, nonceField))
+		_ = postgres.Exec(ctx, s.Pool, `UPDATE duetime.submission SET outcome = $2 WHERE digest = $1`, this.digest, this.keys.Seal(text, nonceField))
 	}
 }
 
@@ -162,7 +162,7 @@ func (s *site) repeat(v *visit, earlier submission, age time.Duration) (page vie
 		Overdue, Aged bool
 	}
 	for ; ; age = formLifetime {
-		r, err := session.One(v.Context(), s.Pool, pgx.RowToStructByPos[record], `
+		r, err := postgres.One(v.Context(), s.Pool, pgx.RowToStructByPos[record], `
 			SELECT coalesce(outcome, ''), until <= now(), at < now() - $3::interval FROM duetime.submission WHERE digest = $1 AND at > now() - $2::interval`,
 			earlier.digest, age, secretLifetime)
 		switch {
@@ -176,7 +176,7 @@ func (s *site) repeat(v *visit, earlier submission, age time.Duration) (page vie
 		case r.Overdue:
 			return view{}, true, &jobs.Error{Kind: jobs.ErrConflict, Detail: v.t("This was sent before, and it is not known whether it took effect. Check, and send it again if it did not.")}
 		}
-		loop.Sleep(v.Context(), 25*time.Millisecond, nil) // The next statement fails if the time is up.
+		wait.Sleep(v.Context(), 25*time.Millisecond, nil) // The next statement fails if the time is up.
 	}
 }
 

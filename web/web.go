@@ -17,7 +17,7 @@ import (
 	"github.com/duetime/duetime/app/orders"
 	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
-	"github.com/duetime/duetime/internal/functions/engine"
+	"github.com/duetime/duetime/internal/server/functions/engine"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/web/internal/phrase"
 )

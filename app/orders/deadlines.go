@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/duetime/duetime/internal/format"
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -156,7 +156,7 @@ const busyWait = 100 * time.Millisecond
 // run takes all orders whose deadline has passed through the step, together.
 func (d deadline) run(ctx context.Context, tx pgx.Tx, tasks []jobs.Task[Ref]) error {
 	ctx = jobs.WithCaller(ctx, jobs.Caller{Name: d.executor.Name()})
-	if err := session.Adopt(ctx, tx); err != nil {
+	if err := postgres.Adopt(ctx, tx); err != nil {
 		return err
 	}
 	locked, err := lockFree(ctx, tx, tasks)

@@ -20,7 +20,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -129,5 +129,5 @@ func (s Shop) transact(ctx context.Context, f func(pgx.Tx) error) error {
 	if err := allow(ctx); err != nil {
 		return err
 	}
-	return session.Transact(ctx, s.Pool, f, "idle_in_transaction_session_timeout = '4s'", "lock_timeout = '2s'")
+	return postgres.Transact(ctx, s.Pool, f, "idle_in_transaction_session_timeout = '4s'", "lock_timeout = '2s'")
 }

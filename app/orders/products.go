@@ -11,7 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -44,7 +44,7 @@ func (s Shop) PutProduct(ctx context.Context, p Product) error {
 	if err != nil {
 		return err
 	}
-	err = session.Exec(ctx, s.Pool, `
+	err = postgres.Exec(ctx, s.Pool, `
 		INSERT INTO duetime.product (sku, stock, price_cents) VALUES ($1, $2, $3)
 		ON CONFLICT (sku) DO UPDATE SET stock = excluded.stock, price_cents = excluded.price_cents`, p.SKU, p.Stock, p.PriceCents)
 	if err != nil {
@@ -58,7 +58,7 @@ func (s Shop) Product(ctx context.Context, sku string) (Product, error) {
 	if err := cmp.Or(allow(ctx), jobs.CheckKey("sku", sku)); err != nil {
 		return Product{}, err
 	}
-	product, err := session.One(ctx, s.Pool, pgx.RowToStructByPos[Product], `SELECT sku, stock, price_cents FROM duetime.product WHERE sku = $1`, sku)
+	product, err := postgres.One(ctx, s.Pool, pgx.RowToStructByPos[Product], `SELECT sku, stock, price_cents FROM duetime.product WHERE sku = $1`, sku)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return Product{}, &jobs.Error{Kind: jobs.ErrNotFound, Code: "product_not_found", Detail: fmt.Sprintf("no product has the sku %q", sku)}
 	} else if err != nil {
@@ -72,7 +72,7 @@ func (s Shop) Products(ctx context.Context) ([]Product, error) {
 	if err := allow(ctx); err != nil {
 		return nil, err
 	}
-	products, err := session.All(ctx, s.Pool, pgx.RowToStructByPos[Product],
+	products, err := postgres.All(ctx, s.Pool, pgx.RowToStructByPos[Product],
 		`SELECT sku, stock, price_cents FROM duetime.product ORDER BY sku LIMIT $1`, jobs.MaxPage)
 	if err != nil {
 		return nil, fmt.Errorf("list products: %w", err)

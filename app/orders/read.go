@@ -12,7 +12,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -35,7 +35,7 @@ func read(ctx context.Context, db jobs.DB, id, locking string) (*Order, error) {
 	if err := checkID("id", id); err != nil {
 		return nil, err
 	}
-	order, err := session.One(ctx, db, scanOrder, `SELECT `+orderColumns+` FROM duetime.orders WHERE id = $1 `+locking, id)
+	order, err := postgres.One(ctx, db, scanOrder, `SELECT `+orderColumns+` FROM duetime.orders WHERE id = $1 `+locking, id)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil, unknownOrder(id)
 	} else if err != nil {
@@ -78,7 +78,7 @@ func (s Shop) List(ctx context.Context, q Query) (orders []Order, next string, e
 		return nil, "", jobs.Invalid("state", "%.80q is not one of %q", q.State, states)
 	}
 
-	found, err := session.All(ctx, s.Pool, scanOrder, `
+	found, err := postgres.All(ctx, s.Pool, scanOrder, `
 		SELECT `+orderColumns+` FROM duetime.orders WHERE number < $1 AND $2 IN ('', state) ORDER BY number DESC LIMIT $3`,
 		before, string(q.State), limit+1)
 	if err != nil {
@@ -98,7 +98,7 @@ func (s Shop) Count(ctx context.Context, state State, limit int) (int, error) {
 	if err := allow(ctx); err != nil {
 		return 0, err
 	}
-	count, err := session.One(ctx, s.Pool, pgx.RowTo[int], `SELECT count(*) FROM (SELECT FROM duetime.orders WHERE $1 IN ('', state) LIMIT $2) AS counted`, string(state), limit)
+	count, err := postgres.One(ctx, s.Pool, pgx.RowTo[int], `SELECT count(*) FROM (SELECT FROM duetime.orders WHERE $1 IN ('', state) LIMIT $2) AS counted`, string(state), limit)
 	if err != nil {
 		return 0, fmt.Errorf("count orders: %w", err)
 	}

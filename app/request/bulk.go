@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/duetime/duetime/app/tokens"
-	"github.com/duetime/duetime/internal/kind"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/webhook"
 )
@@ -86,9 +85,9 @@ func (s Set) parse(ctx context.Context, rules Rules) (*jobs.Set, error) {
 	if err = cmp.Or(err, rules.Allow(ctx, "queue", s.Queue)); err != nil || s.Host == "" && len(s.Headers) == 0 {
 		return set, err
 	}
-	change := kind.Redirection{Host: strings.TrimSpace(s.Host), Headers: s.Headers, Signer: tokens.From(ctx).Signer()}
+	change := webhook.Redirection{Host: strings.TrimSpace(s.Host), Headers: s.Headers, Signer: tokens.From(ctx).Signer()}
 	set.Edit = func(task jobs.Info) (jobs.Content, error) {
-		return kindOf(task.Executor, task.Key).Redirect(task, change)
+		return workTypeOf(task.Executor, task.Key).Redirect(task, change)
 	}
 	var parts []string
 	if s.Host != "" {

@@ -7,8 +7,9 @@ import (
 	"reflect"
 
 	"github.com/duetime/duetime/app/tokens"
-	"github.com/duetime/duetime/internal/kind"
+	"github.com/duetime/duetime/internal/server/worktype"
 	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/webhook"
 )
 
 // Change is a change to a pending task. What is absent or null stays as it is.
@@ -63,12 +64,12 @@ func (m Mend) edit(ctx context.Context, rules Rules) func(jobs.Info) (jobs.Conte
 	if reflect.ValueOf(m).IsZero() {
 		return nil
 	}
-	change := kind.Work{
+	change := worktype.Work{
 		URL: m.URL, Endpoint: m.Endpoint, Path: m.Path, Headers: m.Headers, Payload: m.Payload, Body: m.Body,
-		Success: (*kind.Success)(m.Success), Signer: tokens.From(ctx).Signer(),
+		Success: (*webhook.Success)(m.Success), Signer: tokens.From(ctx).Signer(),
 	}
 	return func(task jobs.Info) (jobs.Content, error) {
-		content, err := kindOf(task.Executor, task.Key).Edit(task, change)
+		content, err := workTypeOf(task.Executor, task.Key).Edit(task, change)
 		return withToken(ctx, task.Executor, content), cmp.Or(err, rules.Allow(ctx, "executor", asRequested(task.Executor)))
 	}
 }

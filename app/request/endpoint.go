@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"reflect"
 
-	"github.com/duetime/duetime/internal/kind"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/webhook"
 )
@@ -40,11 +39,11 @@ type Success struct {
 }
 
 // rule returns nil if nothing was given.
-func (s Success) rule() *kind.Success {
+func (s Success) rule() *webhook.Success {
 	if s.Status == nil && s.Body == nil && s.JSON == nil {
 		return nil
 	}
-	return new(kind.Success(s))
+	return new(webhook.Success(s))
 }
 
 // Parse returns the endpoint for [webhook.PutEndpoint].

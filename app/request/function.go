@@ -3,7 +3,7 @@ package request
 import (
 	"cmp"
 
-	"github.com/duetime/duetime/internal/functions"
+	"github.com/duetime/duetime/internal/server/functions"
 )
 
 // Function is a function to be saved.

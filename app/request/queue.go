@@ -5,7 +5,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -15,8 +15,8 @@ type QueueSettings struct {
 }
 
 // Put makes the queue if there is none, and gives it the settings.
-func (s QueueSettings) Put(ctx context.Context, db session.Beginner, name string) (queue jobs.Queue, created bool, err error) {
-	err = session.Transact(ctx, db, func(tx pgx.Tx) (err error) {
+func (s QueueSettings) Put(ctx context.Context, db postgres.Beginner, name string) (queue jobs.Queue, created bool, err error) {
+	err = postgres.Transact(ctx, db, func(tx pgx.Tx) (err error) {
 		if queue, created, err = jobs.MakeQueue(ctx, tx, name); err == nil && s.Rate != nil {
 			queue, err = jobs.SetQueueRate(ctx, tx, name, *s.Rate)
 		}

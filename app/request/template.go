@@ -7,8 +7,9 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app/tokens"
-	"github.com/duetime/duetime/internal/kind"
+	"github.com/duetime/duetime/internal/server/worktype"
 	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/webhook"
 )
 
 // Template is what a task does, and how: all that a schedule gives to each of its firings.
@@ -58,7 +59,7 @@ func (t Template) Spec(ctx context.Context, rules Rules) (jobs.Spec, error) {
 	var errs [8]error
 	errs[0] = rules.Allow(ctx, "executor", t.Executor)
 	errs[1] = cmp.Or(rules.Allow(ctx, "queue", t.Queue), jobs.AllowQueue(ctx, "queue", cmp.Or(t.Queue, spec.Executor)))
-	spec.Content, errs[2] = kindOf(spec.Executor, "").Read(kind.Work{
+	spec.Content, errs[2] = workTypeOf(spec.Executor, "").Read(worktype.Work{
 		Payload: t.Payload, URL: t.URL, Method: t.Method, Headers: t.Headers, Body: t.Body, Async: t.Async, Signer: tokens.From(ctx).Signer(),
 		Endpoint: t.Endpoint, Path: t.path(), Success: t.Success.rule(),
 	})
@@ -81,11 +82,11 @@ func (t Template) path() *string {
 // TemplateOf is the inverse of [Template.Spec], with every secret hidden. It
 // leaves out a setting that was left to its default, and the [DefaultExecutor].
 func TemplateOf(spec jobs.Spec) Template {
-	work := kindOf(spec.Executor, spec.Key).Show(spec.Content)
+	work := workTypeOf(spec.Executor, spec.Key).Show(spec.Content)
 	return Template{
 		Executor: asRequested(spec.Executor), Group: spec.Group, Queue: spec.Queue, Priority: countOf(spec.Priority),
 		Payload: work.Payload, URL: work.URL, Method: work.Method, Headers: work.Headers, Body: work.Body, Async: work.Async,
-		Endpoint: work.Endpoint, Path: *cmp.Or(work.Path, new("")), Success: Success(*cmp.Or(work.Success, new(kind.Success))),
+		Endpoint: work.Endpoint, Path: *cmp.Or(work.Path, new("")), Success: Success(*cmp.Or(work.Success, new(webhook.Success))),
 		Retry:        retryOf(spec.Retry),
 		Timeout:      DurationOf(spec.Timeout),
 		ExpiresAfter: DurationOf(spec.ExpiresAfter),

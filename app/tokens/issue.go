@@ -9,7 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/binding"
+	"github.com/duetime/duetime/internal/auth"
 	"github.com/duetime/duetime/internal/format"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/webhook"
@@ -69,7 +69,7 @@ func (s *Store) Issue(ctx context.Context, spec Spec) (Issued, error) {
 		VALUES ($1, $2, $3, $4, nullif($5, ''), $6, $7, duetime.clock() + duetime.microseconds(nullif($8::float8, 0)))
 		ON CONFLICT (name) WHERE revoked_at IS NULL DO NOTHING
 		RETURNING `+columns,
-		spec.Name, stored, string(spec.Scope), spec.KeyPrefix, issued.SigningSecret, jobs.CallerFrom(ctx).Name, binding.To(spec.Queues).Names(),
+		spec.Name, stored, string(spec.Scope), spec.KeyPrefix, issued.SigningSecret, jobs.CallerFrom(ctx).Name, auth.To(spec.Queues).Names(),
 		spec.ExpiresIn.Seconds()*1e6)
 	if errors.Is(err, pgx.ErrNoRows) {
 		detail := fmt.Sprintf("a token is already named %q: revoke it, or choose another name", spec.Name)

@@ -10,14 +10,14 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs/webhook"
 )
 
 // shared returns the cluster's value for a name, which is the candidate if this node is the first to ask.
 func (s *Store) shared(ctx context.Context, name, candidate string) (value string, err error) {
 	// DO NOTHING would return no row when another node has just won.
-	value, err = session.One(ctx, s.pool, pgx.RowTo[string], `
+	value, err = postgres.One(ctx, s.pool, pgx.RowTo[string], `
 		INSERT INTO duetime.secret AS s (name, value) VALUES ($1, $2)
 		ON CONFLICT (name) DO UPDATE SET value = s.value RETURNING value`, name, candidate)
 	return value, wrap("read the "+name, err)

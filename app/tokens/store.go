@@ -14,8 +14,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/duetime/duetime/internal/binding"
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/auth"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -80,7 +80,7 @@ func (s *Store) isAdmin(text string) bool {
 
 // List returns the tokens that are not revoked, by name, expired ones too. The admin token is not among them.
 func (s *Store) List(ctx context.Context) ([]Token, error) {
-	list, err := session.All(ctx, s.pool, scanToken, `SELECT `+columns+` FROM duetime.token WHERE revoked_at IS NULL ORDER BY name`)
+	list, err := postgres.All(ctx, s.pool, scanToken, `SELECT `+columns+` FROM duetime.token WHERE revoked_at IS NULL ORDER BY name`)
 	return list, wrap("list the tokens", err)
 }
 
@@ -108,19 +108,19 @@ func (s *Store) ByID(ctx context.Context, id int64) (Token, error) {
 
 // SigningSecret returns the secret of a [Token.Signer], revoked or not.
 func (s *Store) SigningSecret(ctx context.Context, signer string) (secret string, err error) {
-	secret, err = session.One(ctx, s.pool, pgx.RowTo[string], `SELECT signing_secret FROM duetime.token WHERE id = $1::text::bigint`, signer)
+	secret, err = postgres.One(ctx, s.pool, pgx.RowTo[string], `SELECT signing_secret FROM duetime.token WHERE id = $1::text::bigint`, signer)
 	return secret, wrap("read the signing secret of token "+signer, err)
 }
 
 func (s *Store) one(ctx context.Context, query string, args ...any) (Token, error) {
-	return session.One(ctx, s.pool, scanToken, query, args...)
+	return postgres.One(ctx, s.pool, scanToken, query, args...)
 }
 
 func scanToken(row pgx.CollectableRow) (t Token, err error) {
 	var queues, functions []string
 	var expires sql.NullTime
 	err = row.Scan(&t.ID, &t.Name, &t.Scope, &t.KeyPrefix, &t.CreatedAt, &t.CreatedBy, &queues, &expires, &functions)
-	t.queues, t.functions, t.ExpiresAt = binding.To(queues), binding.FunctionsOf(t.ID, functions), expires.Time
+	t.queues, t.functions, t.ExpiresAt = auth.To(queues), auth.FunctionsOf(t.ID, functions), expires.Time
 	return t, err
 }
 

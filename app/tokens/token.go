@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/duetime/duetime/internal/binding"
+	"github.com/duetime/duetime/internal/auth"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -37,8 +37,8 @@ type Token struct {
 	CreatedBy string
 	ExpiresAt time.Time // zero if it never does
 
-	queues    binding.Queues
-	functions binding.Functions
+	queues    auth.Queues
+	functions auth.Functions
 }
 
 // Queues returns the only queues to which the token may give work, or nil if it is not bound.
@@ -76,7 +76,7 @@ type tokenKey struct{}
 
 // With returns a context in which calls are made by t, and held to its prefix and its queues.
 func With(ctx context.Context, t Token) context.Context {
-	ctx = binding.WithFunctions(binding.With(ctx, t.queues), t.functions)
+	ctx = auth.WithFunctions(auth.With(ctx, t.queues), t.functions)
 	return context.WithValue(jobs.WithCaller(ctx, jobs.Caller{Name: t.Name, KeyPrefix: t.KeyPrefix}), tokenKey{}, t)
 }
 

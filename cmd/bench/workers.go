@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/duetime/duetime/internal/jvm"
+	"github.com/duetime/duetime/internal/testing/jvm"
 )
 
 // arrive is the executor whose workers only note the time.

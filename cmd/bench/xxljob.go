@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/duetime/duetime/internal/xxljob/standin"
+	"github.com/duetime/duetime/internal/testing/xxlexecutor"
 )
 
 // xxlJob has 1,000 schedules fire in one second, on five new databases.
@@ -29,14 +29,14 @@ func (b *bench) xxlJobBurst(count int) (lateness samples) {
 		mu       sync.Mutex
 		arrivals []time.Time
 	)
-	settle := func(context.Context, *standin.Run) (string, error) {
+	settle := func(context.Context, *xxlexecutor.Run) (string, error) {
 		mu.Lock()
 		defer mu.Unlock()
 		arrivals = append(arrivals, time.Now())
 		return "", nil
 	}
 	for range 3 {
-		executor := standin.Start(standin.Config{App: "shop", Token: token, Handlers: map[string]standin.Handler{"settle": settle}})
+		executor := xxlexecutor.Start(xxlexecutor.Config{App: "shop", Token: token, Handlers: map[string]xxlexecutor.Handler{"settle": settle}})
 		defer executor.Close()
 		executor.PointAt("http://" + s.address + "/xxl-job-admin")
 		check(executor.Register())

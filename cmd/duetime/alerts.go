@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/duetime/duetime/internal/chat"
-	"github.com/duetime/duetime/internal/loop"
+	"github.com/duetime/duetime/internal/server/alerts/chat"
+	"github.com/duetime/duetime/internal/wait"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/email"
 )
@@ -87,7 +87,7 @@ func (c alertTest) throughServer(ctx context.Context) (deliveries []delivery, er
 		if strings.HasSuffix(task.Key, ":"+email.Name) {
 			d.To = "mail"
 		}
-		for (d.State == jobs.Pending || d.State == jobs.Running) && loop.Sleep(ctx, 100*time.Millisecond, nil) {
+		for (d.State == jobs.Pending || d.State == jobs.Running) && wait.Sleep(ctx, 100*time.Millisecond, nil) {
 			if err := r.read(ctx, http.MethodGet, member("tasks", task.Key), nil, &d); err != nil && ctx.Err() == nil {
 				return nil, err
 			}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/duetime/duetime/cmd/duetime/internal/applyfile"
 	"github.com/duetime/duetime/cmd/duetime/internal/client"
-	"github.com/duetime/duetime/internal/apply"
+	"github.com/duetime/duetime/internal/server/apply"
 )
 
 type applyCommand struct {

@@ -11,7 +11,7 @@ import (
 	"github.com/duetime/duetime/app"
 	"github.com/duetime/duetime/cmd/duetime/internal/demo"
 	"github.com/duetime/duetime/db/local"
-	"github.com/duetime/duetime/internal/functions/engine"
+	"github.com/duetime/duetime/internal/server/functions/engine"
 )
 
 type demoCommand struct {

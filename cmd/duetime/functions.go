@@ -13,7 +13,7 @@ import (
 	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/cmd/duetime/internal/bundle"
 	"github.com/duetime/duetime/cmd/duetime/internal/client"
-	"github.com/duetime/duetime/internal/functions"
+	"github.com/duetime/duetime/internal/server/functions"
 )
 
 type functionCommands struct {

@@ -17,7 +17,7 @@ import (
 
 	"github.com/duetime/duetime/cmd/duetime/internal/jobtable"
 	"github.com/duetime/duetime/cmd/duetime/internal/taskfile"
-	"github.com/duetime/duetime/internal/xxljob/registry"
+	"github.com/duetime/duetime/internal/server/xxljob/registry"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/email"
 	"github.com/duetime/duetime/jobs/when"

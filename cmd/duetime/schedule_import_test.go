@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/text/encoding/simplifiedchinese"
 
-	"github.com/duetime/duetime/internal/xxljob/standin"
+	"github.com/duetime/duetime/internal/testing/xxlexecutor"
 )
 
 const (
@@ -24,9 +24,9 @@ const (
 
 func TestImportedJobsRunOnTheirExecutorsAndASecondImportDisturbsNothing(t *testing.T) {
 	sh, _ := newShell(t).withDatabase().with("DUETIME_XXL_JOB_TOKEN=" + xxlJobToken).serve()
-	runs := make(chan standin.Run, 10)
-	record := func(_ context.Context, run *standin.Run) (string, error) { runs <- *run; return "", nil }
-	executor := standin.Start(standin.Config{App: "shop", Token: xxlJobToken, Handlers: map[string]standin.Handler{"settle": record, "GLUE_SHELL": record}})
+	runs := make(chan xxlexecutor.Run, 10)
+	record := func(_ context.Context, run *xxlexecutor.Run) (string, error) { runs <- *run; return "", nil }
+	executor := xxlexecutor.Start(xxlexecutor.Config{App: "shop", Token: xxlJobToken, Handlers: map[string]xxlexecutor.Handler{"settle": record, "GLUE_SHELL": record}})
 	defer executor.Close()
 	file, err := simplifiedchinese.GBK.NewEncoder().String(strings.Replace(jobTable, "ADDRESS", executor.Address, 1))
 	equal(t, "the error of encoding", err, nil)

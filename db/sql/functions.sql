@@ -1,4 +1,4 @@
--- Functions: executors whose code is stored. Package internal/functions writes them.
+-- Functions: executors whose code is stored. Package internal/server/functions writes them.
 --
 -- They are not rows of duetime.executor. A node of the release reads that table,
 -- and would let a token with a prefix run any of them.

@@ -1,4 +1,4 @@
--- Runs on xxl-job's executors. Package internal/xxljob/admin calls these.
+-- Runs on xxl-job's executors. Package internal/server/xxljob/admin calls these.
 --
 -- A run is a detached attempt with a row in xxl_job_run. An executor has one thread
 -- for each jobId, and a kill, or another handler under that id, ends all that the

@@ -13,7 +13,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -31,8 +31,8 @@ const (
 )
 
 // Require refuses a request's field, with [jobs.ErrConflict], while a node of an older format holds a lease.
-func (f Format) Require(ctx context.Context, db session.DB, field string) error {
-	older, err := session.All(ctx, db, pgx.RowTo[string], `
+func (f Format) Require(ctx context.Context, db postgres.DB, field string) error {
+	older, err := postgres.All(ctx, db, pgx.RowTo[string], `
 		SELECT id FROM duetime.node WHERE format < $1 AND died_at IS NULL AND expires_at > now() ORDER BY id LIMIT 3`, int(f))
 	if err != nil {
 		return fmt.Errorf("look for nodes of an older version: %w", err)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/when"
 )
@@ -28,7 +28,7 @@ func record(ctx context.Context, tx pgx.Tx, action string, before, after *Spec) 
 	name := cmp.Or(after, before).Name
 	both, err := json.Marshal([]*outline{outlineOf(before, after), outlineOf(after, before)})
 	if err == nil {
-		err = session.Exec(ctx, tx, `SELECT duetime.record_audit($1, $2, $3, nullif($4::text::jsonb -> 0, 'null'), nullif($4::text::jsonb -> 1, 'null'))`,
+		err = postgres.Exec(ctx, tx, `SELECT duetime.record_audit($1, $2, $3, nullif($4::text::jsonb -> 0, 'null'), nullif($4::text::jsonb -> 1, 'null'))`,
 			jobs.CallerFrom(ctx).Name, action, "calendar:"+name, string(both))
 	}
 	if err != nil {

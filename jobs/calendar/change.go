@@ -11,7 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -33,7 +33,7 @@ func Put(ctx context.Context, db Beginner, spec Spec) (c Calendar, created bool,
 	if err != nil {
 		return Calendar{}, false, err
 	}
-	err = session.Transact(ctx, db, func(tx pgx.Tx) (err error) {
+	err = postgres.Transact(ctx, db, func(tx pgx.Tx) (err error) {
 		if err := checkOpens(ctx, tx, r); err != nil {
 			return err
 		}
@@ -55,7 +55,7 @@ func checkOpens(ctx context.Context, tx pgx.Tx, r rule) error {
 	} else if r.firstWhen(true, now).IsZero() {
 		return jobs.Invalid("", "the calendar is never open in the next ten years: give weekdays that are not all closed, or open dates that are not past")
 	}
-	err = session.Exec(ctx, tx, `SELECT now() AT TIME ZONE $1::text`, r.Timezone)
+	err = postgres.Exec(ctx, tx, `SELECT now() AT TIME ZONE $1::text`, r.Timezone)
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.Code == invalidParameter {
 		return jobs.Invalid("timezone", "the database does not know %q: update its time zone data, or name another city", r.Timezone)
 	}
@@ -67,7 +67,7 @@ func store(ctx context.Context, tx pgx.Tx, spec Spec, rule string) (created bool
 	const given = `jsonb_populate_record(NULL::duetime.calendar, $2::text::jsonb)`
 	actor := jobs.CallerFrom(ctx).Name
 	// The update that changes nothing locks a calendar that exists.
-	created, err = session.One(ctx, tx, pgx.RowTo[bool], `
+	created, err = postgres.One(ctx, tx, pgx.RowTo[bool], `
 		INSERT INTO duetime.calendar AS c (name, timezone, weekdays, dates, hours, created_at, created_by)
 		SELECT $1, timezone, weekdays, dates, hours, duetime.clock(), $3 FROM `+given+`
 		ON CONFLICT (name) DO UPDATE SET timezone = c.timezone RETURNING xmax = 0`, spec.Name, rule, actor)
@@ -80,7 +80,7 @@ func store(ctx context.Context, tx pgx.Tx, spec Spec, rule string) (created bool
 	if err != nil || reflect.DeepEqual(old.Spec, spec) {
 		return false, err
 	}
-	err = session.Exec(ctx, tx, `
+	err = postgres.Exec(ctx, tx, `
 		UPDATE duetime.calendar SET (timezone, weekdays, dates, hours) = (SELECT timezone, weekdays, dates, hours FROM `+given+`),
 			modified_at = duetime.clock(), modified_by = $3
 		WHERE name = $1`, spec.Name, rule, actor)
@@ -96,11 +96,11 @@ func Delete(ctx context.Context, db Beginner, name string) (c Calendar, err erro
 	if err := allowChange(ctx); err != nil {
 		return Calendar{}, err
 	}
-	err = session.Transact(ctx, db, func(tx pgx.Tx) (err error) {
+	err = postgres.Transact(ctx, db, func(tx pgx.Tx) (err error) {
 		if c, err = get(ctx, tx, name, "FOR UPDATE"); err != nil {
 			return err
 		}
-		use, err := session.One(ctx, tx, pgx.RowTo[string], `
+		use, err := postgres.One(ctx, tx, pgx.RowTo[string], `
 			WITH used AS MATERIALIZED (SELECT duetime.calendar_use($1) AS by),
 			deleted AS (DELETE FROM duetime.calendar WHERE name = $1 AND (SELECT by FROM used) IS NULL)
 			SELECT coalesce(by, '') FROM used`, name)

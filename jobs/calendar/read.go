@@ -8,7 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/internal/byname"
 )
@@ -42,7 +42,7 @@ func get(ctx context.Context, db jobs.DB, name, locking string) (Calendar, error
 }
 
 func read(ctx context.Context, db jobs.DB, clauses string, args ...any) ([]Calendar, error) {
-	found, err := session.All(ctx, db, scan, `
+	found, err := postgres.All(ctx, db, scan, `
 		SELECT name, json_build_object('timezone', timezone, 'weekdays', weekdays, 'dates', dates, 'hours', hours)::text,
 		       created_at, created_by, modified_at, modified_by
 		FROM duetime.calendar`+clauses, args...)

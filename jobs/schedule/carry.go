@@ -8,7 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -80,7 +80,7 @@ func carryOut(ctx context.Context, tx pgx.Tx, plans []plan) ([]jobs.Scheduled, e
 		advances[i] = advance{Name: p.name, NextAt: p.nextAt, LookAt: p.lookAt, LastAt: p.lastAt, MadeAt: p.madeAt, Runs: runs}
 	}
 	// Not prepared: a plan cached while there were few schedules would scan them all.
-	err = session.Exec(ctx, tx, `
+	err = postgres.Exec(ctx, tx, `
 		UPDATE duetime.schedule s SET
 			look_at = a.look_at, error = a.error, next_at = CASE WHEN a.error IS NULL THEN a.next_at ELSE s.next_at END,
 			last_at = coalesce(a.last_at, s.last_at), made_at = coalesce(a.made_at, s.made_at), runs = coalesce(a.runs, s.runs)

@@ -8,14 +8,14 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 )
 
 // Delete deletes a schedule, and returns it as it was. Its pending tasks are cancelled.
 // An attempt that is running goes on, but is not retried. One that is another's child is refused.
 func Delete(ctx context.Context, db Beginner, name string) (info Info, err error) {
-	err = session.Transact(ctx, db, func(tx pgx.Tx) error {
+	err = postgres.Transact(ctx, db, func(tx pgx.Tx) error {
 		r, err := one(ctx, tx, "delete", `DELETE FROM duetime.schedule WHERE name = $1 AND duetime.act_as($2) RETURNING `+columns,
 			name, jobs.CallerFrom(ctx).Name)
 		if err != nil {
@@ -27,7 +27,7 @@ func Delete(ctx context.Context, db Beginner, name string) (info Info, err error
 		// A statement of its own, which sees a firing that the first had to wait for. With the
 		// lock, an attempt either has failed and is cancelled below, or ends once the schedule is gone.
 		pending := Runs(name)
-		err = session.Exec(ctx, tx, `SELECT FROM duetime.river_job WHERE task_group = $1 AND starts_with(key, $2) IS TRUE AND finalized_at IS NULL
+		err = postgres.Exec(ctx, tx, `SELECT FROM duetime.river_job WHERE task_group = $1 AND starts_with(key, $2) IS TRUE AND finalized_at IS NULL
 			ORDER BY id + 0 FOR NO KEY UPDATE`, pending.Group, pending.KeyPrefix)
 		if err != nil {
 			return fmt.Errorf("lock the tasks of schedule %q: %w", name, err)

@@ -15,7 +15,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -44,7 +44,7 @@ func (s Spec) checkChildren(ctx context.Context, db jobs.DB) error {
 			return jobs.Within("children", err)
 		}
 	}
-	loops, err := session.All(ctx, db, pgx.RowTo[string], `
+	loops, err := postgres.All(ctx, db, pgx.RowTo[string], `
 		WITH RECURSIVE reached (first, name) AS (
 			SELECT child, child FROM jsonb_array_elements_text($2) AS child
 			UNION
@@ -59,7 +59,7 @@ func (s Spec) checkChildren(ctx context.Context, db jobs.DB) error {
 }
 
 func checkNoParent(ctx context.Context, db jobs.DB, name string) error {
-	parents, err := session.All(ctx, db, pgx.RowTo[string], `SELECT name FROM duetime.schedule WHERE rule -> 'children' ? $1 ORDER BY name LIMIT 1`, name)
+	parents, err := postgres.All(ctx, db, pgx.RowTo[string], `SELECT name FROM duetime.schedule WHERE rule -> 'children' ? $1 ORDER BY name LIMIT 1`, name)
 	if err != nil {
 		return fmt.Errorf("look for the parents of schedule %q: %w", name, err)
 	} else if len(parents) == 0 {
@@ -83,7 +83,7 @@ func (p *plan) awaitFiring(ctx context.Context, tx pgx.Tx, tasks []jobs.Schedule
 			ids = append(ids, task.ID)
 		}
 	}
-	return session.Exec(ctx, tx, `SELECT duetime.await_firing($1, $2, $3)`, p.name, p.rule.Children, ids)
+	return postgres.Exec(ctx, tx, `SELECT duetime.await_firing($1, $2, $3)`, p.name, p.rule.Children, ids)
 }
 
 // childFiring is a row of duetime.ready_children.
@@ -95,14 +95,14 @@ type childFiring struct {
 
 // fireChildren is the duty. Each child has a transaction of its own, so one that cannot be fired holds up no other.
 func fireChildren(ctx context.Context, pool *pgxpool.Pool) (time.Duration, error) {
-	ready, err := session.All(ctx, pool, pgx.RowToStructByPos[childFiring], `SELECT * FROM duetime.ready_children()`)
+	ready, err := postgres.All(ctx, pool, pgx.RowToStructByPos[childFiring], `SELECT * FROM duetime.ready_children()`)
 	if err != nil {
 		return 0, fmt.Errorf("look for child schedules to fire: %w", err)
 	}
 	wait := idleWait
 	for _, c := range ready {
 		failure := planning(ctx, pool, func(tx pgx.Tx) error {
-			mine, err := session.All(ctx, tx, pgx.RowTo[int64], `SELECT id FROM duetime.child_firing WHERE id = $1 FOR UPDATE SKIP LOCKED`, c.ID)
+			mine, err := postgres.All(ctx, tx, pgx.RowTo[int64], `SELECT id FROM duetime.child_firing WHERE id = $1 FOR UPDATE SKIP LOCKED`, c.ID)
 			if err != nil || len(mine) == 0 {
 				return err
 			}
@@ -130,7 +130,7 @@ func (c childFiring) fire(ctx context.Context, tx pgx.Tx) error {
 	} else if again := p.fireExtra(ByParent); !again.IsZero() {
 		return c.putOff(ctx, tx, again.Sub(p.now))
 	}
-	if err := session.Exec(ctx, tx, `DELETE FROM duetime.child_firing WHERE id = $1`, c.ID); err != nil {
+	if err := postgres.Exec(ctx, tx, `DELETE FROM duetime.child_firing WHERE id = $1`, c.ID); err != nil {
 		return err
 	}
 	if len(p.firings) == 0 {
@@ -149,11 +149,11 @@ func (c childFiring) waitWith(ctx context.Context, pool *pgxpool.Pool, failure e
 	if err := c.putOff(ctx, pool, failureWait); err != nil {
 		return err
 	}
-	return session.Exec(ctx, pool, `
+	return postgres.Exec(ctx, pool, `
 		UPDATE duetime.schedule SET error = $2 WHERE name = (SELECT name FROM duetime.schedule WHERE name = $1 FOR NO KEY UPDATE SKIP LOCKED)`,
 		c.Child, failure.Error())
 }
 
-func (c childFiring) putOff(ctx context.Context, db session.DB, wait time.Duration) error {
-	return session.Exec(ctx, db, `UPDATE duetime.child_firing SET look_at = duetime.clock() + duetime.microseconds($2) WHERE id = $1`, c.ID, wait.Microseconds())
+func (c childFiring) putOff(ctx context.Context, db postgres.DB, wait time.Duration) error {
+	return postgres.Exec(ctx, db, `UPDATE duetime.child_firing SET look_at = duetime.clock() + duetime.microseconds($2) WHERE id = $1`, c.ID, wait.Microseconds())
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/when"
 )
@@ -61,7 +61,7 @@ func Firings(ctx context.Context, db jobs.DB, name string, page jobs.Page) (firi
 	if _, err := get(ctx, db, name); err != nil {
 		return nil, "", err
 	}
-	firings, err = session.All(ctx, db, scanFiring, `
+	firings, err = postgres.All(ctx, db, scanFiring, `
 		SELECT at, state, coalesce(cause, ''), task_key, task_id, origin, '', 0, NULL::timestamptz FROM duetime.made_firings($1, $2, $3)
 		UNION ALL
 		SELECT first_at, 'skipped', '', '', 0, '', reason, count, last_at FROM duetime.skip

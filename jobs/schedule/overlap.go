@@ -10,7 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 )
 
 // offer takes a firing or skips it, by the overlap policy. If that cannot be decided yet, it returns when to ask again.
@@ -100,7 +100,7 @@ func giveUp(ctx context.Context, tx pgx.Tx, ids []int64) error {
 	if len(ids) == 0 {
 		return nil
 	}
-	return session.Exec(ctx, tx, `SELECT duetime.give_up_runs($1)`, ids)
+	return postgres.Exec(ctx, tx, `SELECT duetime.give_up_runs($1)`, ids)
 }
 
 // inTheWay picks what a queued firing waits for: the newest of the unfinished

@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/internal/store"
 	"github.com/duetime/duetime/jobs/internal/sweep"
@@ -39,7 +39,7 @@ func Plan(runner *jobs.Runner) {
 
 // planning runs a planner's transaction. A frozen node must not keep its schedules, nor a task that a caller has locked hold it up.
 func planning(ctx context.Context, pool *pgxpool.Pool, plan func(pgx.Tx) error) error {
-	return session.Transact(ctx, pool, plan, "idle_in_transaction_session_timeout = '2s'", "lock_timeout = '100ms'")
+	return postgres.Transact(ctx, pool, plan, "idle_in_transaction_session_timeout = '2s'", "lock_timeout = '100ms'")
 }
 
 // planner is the duty. Each firing leaves a dead entry at the start of the index on look_at.
@@ -78,7 +78,7 @@ func (p *planner) step(ctx context.Context, pool *pgxpool.Pool) (time.Duration, 
 }
 
 // look finds the first schedule that has been due from since on, and when the next one will be.
-func look(ctx context.Context, db session.DB, since time.Time) (found sweep.Finding, upcoming *time.Time, err error) {
+func look(ctx context.Context, db postgres.DB, since time.Time) (found sweep.Finding, upcoming *time.Time, err error) {
 	rows, _ := db.Query(ctx, `
 		SELECT at, (SELECT min(look_at) FROM duetime.schedule WHERE NOT paused AND look_at BETWEEN $1 AND at),
 		           (SELECT min(look_at) FROM duetime.schedule WHERE NOT paused AND look_at > at)
@@ -125,7 +125,7 @@ func fireDue(ctx context.Context, tx pgx.Tx, first, now time.Time) (int, error) 
 }
 
 func lockDue(ctx context.Context, tx pgx.Tx, first, now time.Time) ([]row, error) {
-	names, err := session.All(ctx, tx, pgx.RowTo[string], `
+	names, err := postgres.All(ctx, tx, pgx.RowTo[string], `
 		SELECT name FROM (
 			SELECT name, sum(size) OVER (ORDER BY look_at, name) - size AS before FROM (
 				SELECT name, look_at, octet_length(template) AS size FROM duetime.schedule
@@ -135,7 +135,7 @@ func lockDue(ctx context.Context, tx pgx.Tx, first, now time.Time) ([]row, error
 		return nil, err
 	}
 	// A statement of its own: the one that locks may see a schedule that is newer than its view of the tasks.
-	return session.All(ctx, tx, scanRow, `SELECT `+plannersColumns+` FROM duetime.schedule WHERE name = ANY ($1) ORDER BY look_at`, names)
+	return postgres.All(ctx, tx, scanRow, `SELECT `+plannersColumns+` FROM duetime.schedule WHERE name = ANY ($1) ORDER BY look_at`, names)
 }
 
 // makePlan returns an error only if the database does. What is wrong with the schedule is the plan's failure.

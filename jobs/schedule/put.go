@@ -9,7 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/duetime/duetime/internal/format"
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/calendar"
 )
@@ -83,7 +83,7 @@ func checkNames(ctx context.Context, db jobs.DB, task jobs.Spec) error {
 		return err
 	}
 	if task.Endpoint != "" {
-		known, err := session.One(ctx, db, pgx.RowTo[bool], `SELECT EXISTS (SELECT FROM duetime.endpoint WHERE name = $1)`, task.Endpoint)
+		known, err := postgres.One(ctx, db, pgx.RowTo[bool], `SELECT EXISTS (SELECT FROM duetime.endpoint WHERE name = $1)`, task.Endpoint)
 		if err != nil {
 			return fmt.Errorf("look up endpoint %q: %w", task.Endpoint, err)
 		} else if !known {
@@ -106,7 +106,7 @@ func checkRegistered(ctx context.Context, db jobs.DB, task jobs.Spec) error {
 	if task.Unregistered {
 		return nil
 	}
-	refusals, err := session.All(ctx, db, func(row pgx.CollectableRow) (*jobs.Error, error) {
+	refusals, err := postgres.All(ctx, db, func(row pgx.CollectableRow) (*jobs.Error, error) {
 		var field, name, known string
 		err := row.Scan(&field, &name, &known)
 		return &jobs.Error{Kind: jobs.ErrInvalid, Code: "unknown_" + field, Field: field,

@@ -10,7 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/internal/byname"
 )
@@ -118,7 +118,7 @@ func List(ctx context.Context, db jobs.DB, prefix string, page jobs.Page) (sched
 		if !reachable {
 			return nil, nil
 		}
-		rows, err := session.All(ctx, db, scanRow, `SELECT `+columns+` FROM duetime.schedule`+clauses, args...)
+		rows, err := postgres.All(ctx, db, scanRow, `SELECT `+columns+` FROM duetime.schedule`+clauses, args...)
 		if err == nil {
 			err = addCalendars(ctx, db, rows)
 		}
@@ -140,7 +140,7 @@ func Count(ctx context.Context, db jobs.DB, prefix string) (int, error) {
 	if !reachable || prefix != "" && jobs.CheckKey("name_prefix", prefix) != nil {
 		return 0, nil
 	}
-	count, err := session.One(ctx, db, pgx.RowTo[int], `SELECT count(*) FROM duetime.schedule WHERE starts_with(name, $1)`, prefix)
+	count, err := postgres.One(ctx, db, pgx.RowTo[int], `SELECT count(*) FROM duetime.schedule WHERE starts_with(name, $1)`, prefix)
 	if err != nil {
 		return 0, fmt.Errorf("count schedules: %w", err)
 	}

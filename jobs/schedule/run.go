@@ -6,7 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -20,7 +20,7 @@ func RunNow(ctx context.Context, db Beginner, name string) ([]jobs.Scheduled, er
 // RunEdited is [RunNow] with other content for this one firing's task, such as
 // another payload. edit is as [jobs.Change.Edit], and is given the task's executor and content.
 func RunEdited(ctx context.Context, db Beginner, name string, edit func(jobs.Info) (jobs.Content, error)) (tasks []jobs.Scheduled, err error) {
-	err = session.Transact(ctx, db, func(tx pgx.Tx) error {
+	err = postgres.Transact(ctx, db, func(tx pgx.Tx) error {
 		p, err := planExtra(ctx, tx, name)
 		if err != nil {
 			return err
@@ -41,7 +41,7 @@ func RunEdited(ctx context.Context, db Beginner, name string, edit func(jobs.Inf
 		if tasks, err = p.carryOutExtra(ctx, tx, t); err != nil {
 			return err
 		}
-		if err := session.Exec(ctx, tx, `SELECT duetime.record_audit($1, 'run', $2)`, jobs.CallerFrom(ctx).Name, "schedule:"+name); err != nil {
+		if err := postgres.Exec(ctx, tx, `SELECT duetime.record_audit($1, 'run', $2)`, jobs.CallerFrom(ctx).Name, "schedule:"+name); err != nil {
 			return fmt.Errorf("record the run of schedule %q: %w", name, err)
 		}
 		return nil

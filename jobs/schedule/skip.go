@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -91,7 +91,7 @@ func recordSkips(ctx context.Context, db jobs.DB, skips []skip) error {
 	if len(skips) == 0 {
 		return nil
 	}
-	if err := session.Exec(ctx, db, `SELECT duetime.record_skips($1)`, encode(skips)); err != nil {
+	if err := postgres.Exec(ctx, db, `SELECT duetime.record_skips($1)`, encode(skips)); err != nil {
 		return fmt.Errorf("record skipped firings: %w", err)
 	}
 	return nil

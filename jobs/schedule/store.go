@@ -10,7 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/calendar"
 )
@@ -84,7 +84,7 @@ func one(ctx context.Context, db jobs.DB, do, sql, name string, args ...any) (ro
 	if err := jobs.CallerFrom(ctx).Allow("name", name); err != nil {
 		return row{}, err
 	}
-	rows, err := session.All(ctx, db, scanRow, sql, append([]any{name}, args...)...)
+	rows, err := postgres.All(ctx, db, scanRow, sql, append([]any{name}, args...)...)
 	if err != nil {
 		return row{}, fmt.Errorf("%s schedule %q: %w", do, name, err)
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/duetime/duetime/internal/xxljob/registry"
+	"github.com/duetime/duetime/internal/server/xxljob/registry"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/when"
 )

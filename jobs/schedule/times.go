@@ -5,7 +5,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/duetime/duetime/internal/xxljob/registry"
+	"github.com/duetime/duetime/internal/server/xxljob/registry"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/calendar"
 	"github.com/duetime/duetime/jobs/when"

@@ -10,7 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/duetime/duetime/internal/xxljob/registry"
+	"github.com/duetime/duetime/internal/server/xxljob/registry"
 	"github.com/duetime/duetime/jobs"
 )
 

@@ -17,7 +17,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -25,13 +25,13 @@ import (
 func Keep(runner *jobs.Runner) {
 	const every, limit = 5 * time.Second, 50_000
 	runner.Duty("stats", func(ctx context.Context, pool *pgxpool.Pool) (time.Duration, error) {
-		behind, err := session.One(ctx, pool, pgx.RowTo[bool], `
+		behind, err := postgres.One(ctx, pool, pgx.RowTo[bool], `
 			SELECT NOT EXISTS (SELECT FROM duetime.stats_cursor WHERE (until < (SELECT max(finished_at) FROM duetime.attempt)) IS NOT TRUE)`)
 		if err != nil || !behind {
 			return every, err
 		}
 		var more bool
-		err = session.Transact(ctx, pool, func(tx pgx.Tx) error {
+		err = postgres.Transact(ctx, pool, func(tx pgx.Tx) error {
 			return tx.QueryRow(ctx, `SELECT duetime.roll_up_stats($1)`, limit).Scan(&more)
 		}, "idle_in_transaction_session_timeout = '2s'") // A frozen node must not keep the cursor's lock.
 		if err != nil || more {
@@ -134,7 +134,7 @@ func Read(ctx context.Context, pool *pgxpool.Pool, query Query) (Report, error) 
 		tallies[at].add(part)
 		total.add(part)
 	}
-	err = session.Run(ctx, pool, func(db session.DB) error {
+	err = postgres.Run(ctx, pool, func(db postgres.DB) error {
 		total, tallies = tally{}, make(map[place]*tally)
 		rows, _ := db.Query(ctx, sql, string(query.By), query.From, query.To, query.Executor)
 		_, err := pgx.ForEachRow(rows, scans, func() error {

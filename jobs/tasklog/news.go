@@ -5,7 +5,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -68,7 +68,7 @@ func readNews(ctx context.Context, db jobs.DB, positions []position) (map[int]*n
 	for i, p := range positions {
 		tasks[i], versions[i] = p.task, p.version
 	}
-	logs, err := session.All(ctx, db, func(row pgx.CollectableRow) (c changed, err error) {
+	logs, err := postgres.All(ctx, db, func(row pgx.CollectableRow) (c changed, err error) {
 		err = row.Scan(&c.index, &c.version, &c.total, &c.progress, &c.ended, &c.state)
 		return c, err
 	}, changedLogs, pgx.QueryExecModeExec, tasks, versions)
@@ -107,7 +107,7 @@ func readLines(ctx context.Context, db jobs.DB, positions []position, behind []i
 	for i, index := range behind {
 		tasks[i], after[i] = positions[index].task, positions[index].line
 	}
-	lines, err := session.All(ctx, db, func(row pgx.CollectableRow) (l indexed, err error) {
+	lines, err := postgres.All(ctx, db, func(row pgx.CollectableRow) (l indexed, err error) {
 		err = row.Scan(&l.index, &l.number, &l.text)
 		return l, err
 	}, newLines, pgx.QueryExecModeExec, behind, tasks, after)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -46,7 +46,7 @@ func Read(ctx context.Context, db jobs.DB, task jobs.Info, after int64) (Log, er
 		return r, err
 	}
 	// One statement, so one snapshot: a task that is seen to have ended is seen with its last line.
-	rows, err := session.All(ctx, db, scan, `
+	rows, err := postgres.All(ctx, db, scan, `
 		SELECT task.ended, duetime.current_progress(log.progress, log.progress_of, (SELECT attempted_at FROM duetime.river_job WHERE id = $1)),
 		       coalesce(l.number, 0), coalesce(l.line, '')
 		FROM duetime.task_ended($1) AS task (ended)

@@ -20,7 +20,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -89,7 +89,7 @@ func write(ctx context.Context, db jobs.DB, task jobs.Info, dropped int, lines [
 			return err
 		}
 	}
-	err := session.Exec(ctx, db, `SELECT duetime.append_log($1, $2, $3, nullif($4, ''), $5)`,
+	err := postgres.Exec(ctx, db, `SELECT duetime.append_log($1, $2, $3, nullif($4, ''), $5)`,
 		task.ID, dropped+excess, sealed, sealedProgress, maxLines)
 	if err != nil {
 		return fmt.Errorf("store the log of task %q: %w", task.Key, err)

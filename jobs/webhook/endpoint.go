@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/duetime/duetime/internal/purpose"
+	"github.com/duetime/duetime/internal/attempt"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -126,7 +126,7 @@ func (e Endpoint) redacted() Endpoint {
 }
 
 func openTarget(ctx context.Context, name, stored string) (t target, err error) {
-	text, err := jobs.KeyringFrom(ctx).Open(stored, purpose.Endpoint(name))
+	text, err := jobs.KeyringFrom(ctx).Open(stored, attempt.EndpointAAD(name))
 	if err != nil {
 		return t, err
 	}

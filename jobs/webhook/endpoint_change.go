@@ -7,8 +7,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/purpose"
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/attempt"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -24,7 +24,7 @@ func PutEndpoint(ctx context.Context, db Beginner, e Endpoint) (info EndpointInf
 		return EndpointInfo{}, false, err
 	}
 	// It is written even if it is the same, which seals it with the newest key.
-	sealed := jobs.KeyringFrom(ctx).Seal(encode(e.target()), purpose.Endpoint(e.Name))
+	sealed := jobs.KeyringFrom(ctx).Seal(encode(e.target()), attempt.EndpointAAD(e.Name))
 	values := []any{e.Name, sealed, string(encode(e.policy())), e.Concurrency, e.Rate, jobs.CallerFrom(ctx).Name}
 	err = change(ctx, db, func(tx pgx.Tx) error {
 		// The update that changes nothing locks an endpoint that exists.
@@ -122,5 +122,5 @@ func change(ctx context.Context, db Beginner, f func(pgx.Tx) error) error {
 	if prefix := jobs.CallerFrom(ctx).KeyPrefix; prefix != "" {
 		return &jobs.Error{Kind: jobs.ErrForbidden, Code: "outside_prefix", Detail: fmt.Sprintf("a caller confined to %q cannot change endpoints", prefix)}
 	}
-	return session.Transact(ctx, db, f)
+	return postgres.Transact(ctx, db, f)
 }

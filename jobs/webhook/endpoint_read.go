@@ -9,7 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/internal/byname"
 )
@@ -40,7 +40,7 @@ const selectEndpoints = `
 
 // readEndpoints returns those of a condition, with their credentials.
 func readEndpoints(ctx context.Context, db jobs.DB, condition string, args ...any) ([]EndpointInfo, error) {
-	return session.All(ctx, db, func(row pgx.CollectableRow) (e EndpointInfo, err error) {
+	return postgres.All(ctx, db, func(row pgx.CollectableRow) (e EndpointInfo, err error) {
 		var (
 			stored, policy   string
 			failed, modified sql.NullTime

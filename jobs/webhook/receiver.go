@@ -16,8 +16,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/ending"
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/attempt"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/internal/node"
 )
@@ -59,7 +59,7 @@ func (rs *receivers) of(ctx context.Context, task *jobs.Info) (*receiver, error)
 	defer last.mu.Unlock()
 	if last.at.Before(task.StartedAt) {
 		if err := rs.read(ctx, task.Endpoint, last); err != nil {
-			return nil, &ending.Error{Kind: ending.Unready, Wait: unreadyWait, Cause: fmt.Errorf("waiting: endpoint %q %w", task.Endpoint, err)}
+			return nil, &attempt.Error{Kind: attempt.Unready, Wait: unreadyWait, Cause: fmt.Errorf("waiting: endpoint %q %w", task.Endpoint, err)}
 		}
 	}
 	if last.receiver == nil {
@@ -71,7 +71,7 @@ func (rs *receivers) of(ctx context.Context, task *jobs.Info) (*receiver, error)
 func (rs *receivers) read(ctx context.Context, name string, last *reading) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	found, err := session.One(ctx, node.DatabaseOf(ctx), pgx.RowToStructByPos[struct {
+	found, err := postgres.One(ctx, node.DatabaseOf(ctx), pgx.RowToStructByPos[struct {
 		At     time.Time
 		Stored string
 	}], `SELECT duetime.clock(), coalesce((SELECT target FROM duetime.endpoint WHERE name = $1), '')`, name)

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/duetime/duetime/internal/ticket"
+	"github.com/duetime/duetime/internal/attempt"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -22,7 +22,7 @@ type Reports struct {
 func (r Reports) Open(text string) (jobs.Report, error) {
 	var id, startedAt int64
 	_, err := fmt.Sscanf(text, "%d-%d-", &id, &startedAt)
-	if err != nil || len(r.Key) == 0 || !hmac.Equal([]byte(text), []byte(ticket.Sign(r.Key, id, startedAt))) {
+	if err != nil || len(r.Key) == 0 || !hmac.Equal([]byte(text), []byte(attempt.SignTicket(r.Key, id, startedAt))) {
 		return jobs.Report{}, &jobs.Error{Kind: jobs.ErrForbidden, Code: "bad_ticket", Detail: "this is not the ticket of a task that was taken, or the URL of a Duetime-Report header"}
 	}
 	return jobs.Report{ID: id, StartedAt: time.UnixMicro(startedAt).UTC()}, nil

@@ -15,8 +15,8 @@ import (
 
 	"go.opentelemetry.io/otel/propagation"
 
+	"github.com/duetime/duetime/internal/attempt"
 	"github.com/duetime/duetime/internal/egress"
-	"github.com/duetime/duetime/internal/ticket"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/when"
 )
@@ -127,7 +127,7 @@ func (s *sender) compose(ctx context.Context, task *jobs.Info, request Request) 
 		if s.reports.URL == "" {
 			return nil, errors.New("an async callback needs a URL to report to: set DUETIME_PUBLIC_URL on this node to the API's")
 		}
-		header["Duetime-Report"] = []string{s.reports.URL + ticket.Sign(s.reports.Key, task.ID, task.StartedAt.UnixMicro())}
+		header["Duetime-Report"] = []string{s.reports.URL + attempt.SignTicket(s.reports.Key, task.ID, task.StartedAt.UnixMicro())}
 	}
 	propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(header))
 

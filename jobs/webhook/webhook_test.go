@@ -10,8 +10,8 @@ import (
 
 	"go.opentelemetry.io/otel/propagation"
 
+	"github.com/duetime/duetime/internal/attempt"
 	"github.com/duetime/duetime/internal/egress"
-	"github.com/duetime/duetime/internal/ticket"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -56,11 +56,11 @@ func TestTheBuiltInDenyListHoldsUntilItIsLifted(t *testing.T) {
 
 func TestATicketOpensOnlyItsOwnAttempt(t *testing.T) {
 	reports, startedAt := Reports{Key: []byte("key")}, time.UnixMicro(1_800_000_000_000_001).UTC()
-	issued := ticket.Sign(reports.Key, 12, startedAt.UnixMicro())
+	issued := attempt.SignTicket(reports.Key, 12, startedAt.UnixMicro())
 	if report, err := reports.Open(issued); err != nil || report.ID != 12 || !report.StartedAt.Equal(startedAt) {
 		t.Errorf("got %+v and %v", report, err)
 	}
-	for _, other := range []string{"", "1" + issued, ticket.Sign([]byte("other"), 12, startedAt.UnixMicro())} {
+	for _, other := range []string{"", "1" + issued, attempt.SignTicket([]byte("other"), 12, startedAt.UnixMicro())} {
 		if _, err := reports.Open(other); !errors.Is(err, jobs.ErrForbidden) {
 			t.Errorf("%q gave %v", other, err)
 		}

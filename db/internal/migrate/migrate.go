@@ -22,7 +22,7 @@ import (
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 	"github.com/riverqueue/river/rivermigrate"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 )
 
 // A Migration is a file of SQL, named as 016_topic.sql is.
@@ -62,8 +62,8 @@ func Read(folder fs.FS) ([]Migration, error) {
 }
 
 // Version returns the number of the last migration that was applied, or 0.
-func Version(ctx context.Context, db session.DB) (int, error) {
-	version, err := session.One(ctx, db, pgx.RowTo[int], `SELECT coalesce(max(version_id), 0) FROM duetime.migration`)
+func Version(ctx context.Context, db postgres.DB) (int, error) {
+	version, err := postgres.One(ctx, db, pgx.RowTo[int], `SELECT coalesce(max(version_id), 0) FROM duetime.migration`)
 	if hasCode(err, undefinedTable) {
 		return 0, nil
 	}
@@ -91,13 +91,13 @@ func Apply(ctx context.Context, pool *pgxpool.Pool, migrations []Migration) erro
 		return err
 	}
 	for done, waits := false, 0; !done; {
-		err := session.Transact(ctx, pool, func(tx pgx.Tx) (err error) {
+		err := postgres.Transact(ctx, pool, func(tx pgx.Tx) (err error) {
 			done, err = step(ctx, tx, river, migrations)
 			return err
 		}, "check_function_bodies = on", "plpgsql.extra_errors = none")
 		if err == nil {
 			continue
-		} else if !hasCode(err, lockNotAvailable) && !session.LostRace(err) {
+		} else if !hasCode(err, lockNotAvailable) && !postgres.LostRace(err) {
 			return err
 		}
 		if waits++; waits%10 == 2 {

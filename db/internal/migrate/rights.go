@@ -7,7 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 )
 
 // objects lists what can be granted in the schema, with the word that GRANT has
@@ -53,7 +53,7 @@ func keepingRights(ctx context.Context, tx pgx.Tx, migrate func() error) error {
 	if err := migrate(); err != nil {
 		return err
 	}
-	statements, err := session.All(ctx, tx, pgx.RowTo[string], extensions, grants, existing)
+	statements, err := postgres.All(ctx, tx, pgx.RowTo[string], extensions, grants, existing)
 	if err == nil && len(statements) > 0 {
 		_, err = tx.Exec(ctx, strings.Join(statements, ";"))
 	}

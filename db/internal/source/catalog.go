@@ -5,7 +5,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 )
 
 // An entry is an object as the database's catalog describes it.
@@ -23,7 +23,7 @@ type entry struct {
 
 // catalog lists duetime's own functions and triggers. River's are named river_job_….
 func catalog(ctx context.Context, tx pgx.Tx) (map[object]entry, error) {
-	entries, err := session.All(ctx, tx, pgx.RowToStructByName[entry], `
+	entries, err := postgres.All(ctx, tx, pgx.RowToStructByName[entry], `
 		SELECT 'FUNCTION' AS kind, proname::text AS name, oid::regprocedure::text AS target,
 		       pg_get_function_identity_arguments(oid) || ' returns ' || pg_get_function_result(oid) AS signature,
 		       pg_get_functiondef(oid) || coalesce(proacl, acldefault('f', proowner))::text AS text, prosecdef AS public

@@ -11,7 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 )
 
 // Changes returns the statements that give a migrated database the functions
@@ -22,7 +22,7 @@ func Changes(ctx context.Context, pool *pgxpool.Pool, folder fs.FS) ([]string, e
 	if err != nil {
 		return nil, err
 	}
-	tx, err := session.Begin(ctx, pool)
+	tx, err := postgres.Begin(ctx, pool)
 	if err != nil {
 		return nil, err
 	}

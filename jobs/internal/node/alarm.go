@@ -9,7 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/duetime/duetime/internal/loop"
+	"github.com/duetime/duetime/internal/wait"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
@@ -82,7 +82,7 @@ func (a *alarm) queues() []string {
 func (a *alarm) run(ctx context.Context) {
 	for {
 		a.runOnce(ctx)
-		if !loop.Sleep(ctx, a.poll, a.look) {
+		if !wait.Sleep(ctx, a.poll, a.look) {
 			break
 		}
 	}
@@ -128,7 +128,7 @@ func (a *alarm) setOwed(queue string, owed bool) {
 }
 
 // lookSoon has the alarm look ahead without waiting for its poll.
-func (a *alarm) lookSoon() { loop.Signal(a.look) }
+func (a *alarm) lookSoon() { wait.Signal(a.look) }
 
 // synchronize records that a statement sent at local found the database's clock at database.
 func (a *alarm) synchronize(local, database time.Time) {

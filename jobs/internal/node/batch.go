@@ -9,8 +9,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/duetime/duetime/internal/ending"
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/attempt"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
@@ -30,7 +30,7 @@ type Partial interface {
 
 // transact runs a batch in one transaction. If that fails, its halves are
 // tried apart, until the task at fault stands alone.
-func (w *worker) transact(batch []*attempt) []ended {
+func (w *worker) transact(batch []*heldAttempt) []ended {
 	ends, again := w.try(batch)
 	if len(again) == len(batch) {
 		half := len(batch) / 2
@@ -44,11 +44,11 @@ func (w *worker) transact(batch []*attempt) []ended {
 
 // try makes one transaction. It returns the attempts that have ended, and
 // those that were rolled back only for sharing it. A lone attempt always ends.
-func (w *worker) try(batch []*attempt) (ends []ended, again []*attempt) {
-	all := func(outcome func(*attempt) store.Outcome) []ended {
+func (w *worker) try(batch []*heldAttempt) (ends []ended, again []*heldAttempt) {
+	all := func(outcome func(*heldAttempt) store.Outcome) []ended {
 		ends := make([]ended, len(batch))
 		for i, a := range batch {
-			ends[i] = ended{attempt: a, outcome: outcome(a)}
+			ends[i] = ended{heldAttempt: a, outcome: outcome(a)}
 		}
 		return ends
 	}
@@ -60,7 +60,7 @@ func (w *worker) try(batch []*attempt) (ends []ended, again []*attempt) {
 	}
 	tx, err := w.transactions.begin(ctx)
 	if err != nil {
-		return all(func(a *attempt) store.Outcome { return interrupted(a.fence, err) }), nil
+		return all(func(a *heldAttempt) store.Outcome { return interrupted(a.fence, err) }), nil
 	}
 	end := sync.OnceFunc(tx.end)
 	defer end()
@@ -73,7 +73,7 @@ func (w *worker) try(batch []*attempt) (ends []ended, again []*attempt) {
 
 	err = w.call(ctx, guarded{tx.Tx, &tx.last}, batch)
 	if partial, ok := errors.AsType[Partial](err); ok || err == nil {
-		ends = all(func(a *attempt) store.Outcome {
+		ends = all(func(a *heldAttempt) store.Outcome {
 			if partial == nil {
 				return w.judge(ctx, a, nil)
 			}
@@ -89,24 +89,24 @@ func (w *worker) try(batch []*attempt) (ends []ended, again []*attempt) {
 	}
 	switch cause := context.Cause(ctx); {
 	case errors.Is(cause, errInterrupted):
-		return all(func(a *attempt) store.Outcome { return interrupted(a.fence, cause) }), nil
+		return all(func(a *heldAttempt) store.Outcome { return interrupted(a.fence, cause) }), nil
 	case tx.Conn().IsClosed() && (ctx.Err() == nil || tx.committing):
 		// Whether it committed is unknown. If it did, the fence refuses this outcome.
 		end()
-		kind, cause := ending.Interrupted, store.ErrorText("its transaction lost the database: "+err.Error())
+		kind, cause := attempt.Interrupted, store.ErrorText("its transaction lost the database: "+err.Error())
 		if tx.brokeAlone() {
-			kind = ending.Lost // Only this connection broke, so the task may be the cause.
+			kind = attempt.Lost // Only this connection broke, so the task may be the cause.
 		}
-		return all(func(a *attempt) store.Outcome { return store.Outcome{Fence: a.fence, Ending: kind, Error: cause} }), nil
+		return all(func(a *heldAttempt) store.Outcome { return store.Outcome{Fence: a.fence, Ending: kind, Error: cause} }), nil
 	case shared:
 		return nil, batch
-	case tx.committing && session.LostRace(err):
+	case tx.committing && postgres.LostRace(err):
 		// Above read committed, a write to the task's row, as for its first dependant, has this effect.
 		cause := fmt.Errorf("%w: its transaction could not commit beside another: %w", errInterrupted, err)
-		return all(func(a *attempt) store.Outcome { return interrupted(a.fence, cause) }), nil
+		return all(func(a *heldAttempt) store.Outcome { return interrupted(a.fence, cause) }), nil
 	}
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.Code == lockNotAvailable && w.Batch > 0 {
-		err = &ending.Error{Kind: ending.Unready, Wait: lockedTaskWait, Cause: fmt.Errorf("waiting for a lock: %w", err)}
+		err = &attempt.Error{Kind: attempt.Unready, Wait: lockedTaskWait, Cause: fmt.Errorf("waiting for a lock: %w", err)}
 	}
-	return all(func(a *attempt) store.Outcome { return w.judge(ctx, a, err) }), nil
+	return all(func(a *heldAttempt) store.Outcome { return w.judge(ctx, a, err) }), nil
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs/internal/store"
 	"github.com/duetime/duetime/jobs/internal/sweep"
 )
@@ -31,7 +31,7 @@ func (c *chore) step(ctx context.Context, pool *pgxpool.Pool) (time.Duration, er
 	}
 	// The work needs duetime's settings. If the node freezes before the commit, the database frees its locks.
 	var more bool
-	err = session.Transact(ctx, pool, func(tx pgx.Tx) (err error) {
+	err = postgres.Transact(ctx, pool, func(tx pgx.Tx) (err error) {
 		more, err = c.work(ctx, tx, *found.First)
 		return err
 	}, "idle_in_transaction_session_timeout = '2s'")

@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/duetime/duetime/db"
-	"github.com/duetime/duetime/internal/loop"
+	"github.com/duetime/duetime/internal/wait"
 )
 
 // dutyTimeout bounds one step of a duty.
@@ -34,12 +34,12 @@ type dutyLoop struct {
 }
 
 func (d *dutyLoop) run(ctx context.Context) {
-	for wait := time.Duration(0); loop.Sleep(ctx, wait, d.wake); {
+	for pause := time.Duration(0); wait.Sleep(ctx, pause, d.wake); {
 		var err error
-		if wait, err = d.runOnce(ctx); err == nil || ctx.Err() != nil {
+		if pause, err = d.runOnce(ctx); err == nil || ctx.Err() != nil {
 			continue
 		}
-		wait = time.Second
+		pause = time.Second
 		if db.Unavailable(err) || errors.Is(err, context.Canceled) { // by the end of an outage
 			d.pool.Reset()
 		} else {
@@ -59,11 +59,11 @@ func (d *dutyLoop) runOnce(ctx context.Context) (time.Duration, error) {
 // catchUp does the duty until it has nothing more to do at present.
 func (d *dutyLoop) catchUp(ctx context.Context) error {
 	for {
-		wait, err := d.runOnce(ctx)
+		pause, err := d.runOnce(ctx)
 		if err != nil {
 			return fmt.Errorf("duty %s: %w", d.Name, err)
 		}
-		if wait > 0 {
+		if pause > 0 {
 			return nil
 		}
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/ending"
+	"github.com/duetime/duetime/internal/attempt"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
@@ -34,12 +34,12 @@ func DatabaseOf(ctx context.Context) store.DB { return ctx.Value(databaseKey{}).
 // OutcomeOf returns the outcome that an executor asks for by returning err.
 func OutcomeOf(fence store.Fence, err error) store.Outcome {
 	if err == nil {
-		return store.Outcome{Fence: fence, Ending: ending.Succeeded}
+		return store.Outcome{Fence: fence, Ending: attempt.Succeeded}
 	}
-	outcome := store.Outcome{Fence: fence, Ending: ending.Failed, Error: store.ErrorText(cmp.Or(err.Error(), "failed"))}
-	if chosen, ok := errors.AsType[*ending.Error](err); ok {
+	outcome := store.Outcome{Fence: fence, Ending: attempt.Failed, Error: store.ErrorText(cmp.Or(err.Error(), "failed"))}
+	if chosen, ok := errors.AsType[*attempt.Error](err); ok {
 		outcome.Ending, outcome.Wait, outcome.Until = chosen.Kind, store.ToMicros(chosen.Wait), chosen.Until
-		if chosen.Kind == ending.Postponed || chosen.Kind == ending.Detached {
+		if chosen.Kind == attempt.Postponed || chosen.Kind == attempt.Detached {
 			outcome.Error = ""
 		}
 	}

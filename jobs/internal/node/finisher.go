@@ -9,7 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/duetime/duetime/db"
-	"github.com/duetime/duetime/internal/loop"
+	"github.com/duetime/duetime/internal/wait"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
@@ -64,7 +64,7 @@ func (f *finisher) submit(outcome store.Outcome) *submission {
 	if f.waiting[outcome.Fence] == nil {
 		f.waiting[outcome.Fence] = &submission{outcome: outcome, done: make(chan struct{})}
 	}
-	loop.Signal(f.wake)
+	wait.Signal(f.wake)
 	return f.waiting[outcome.Fence]
 }
 
@@ -100,7 +100,7 @@ func (f *finisher) run(ctx context.Context) {
 	defer retries.Wait()
 	retries.Go(func() { f.runRetries(ctx) })
 
-	for pause := time.Hour; loop.Sleep(ctx, pause, f.wake); {
+	for pause := time.Hour; wait.Sleep(ctx, pause, f.wake); {
 		pause = f.runOnce(ctx)
 	}
 }
@@ -118,7 +118,7 @@ func (f *finisher) runOnce(ctx context.Context) time.Duration {
 		for _, s := range group {
 			s.setAside, s.writes = true, f.writes
 		}
-		loop.Signal(f.wakeRetry)
+		wait.Signal(f.wakeRetry)
 	}
 	switch {
 	case len(group) == maxGroup && locked < maxGroup:

@@ -11,8 +11,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/duetime/duetime/db"
-	"github.com/duetime/duetime/internal/ending"
-	"github.com/duetime/duetime/internal/loop"
+	"github.com/duetime/duetime/internal/attempt"
+	"github.com/duetime/duetime/internal/wait"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
@@ -21,8 +21,8 @@ const maxRefusedPause = 8 * time.Second
 
 // runRetries writes the outcomes that have been set aside, for as long as there are any.
 func (f *finisher) runRetries(ctx context.Context) {
-	for loop.Await(ctx, f.wakeRetry) {
-		for f.retryOnce(ctx) && loop.Sleep(ctx, retryPause, nil) {
+	for wait.ForSignal(ctx, f.wakeRetry) {
+		for f.retryOnce(ctx) && wait.Sleep(ctx, retryPause, nil) {
 			continue
 		}
 	}
@@ -105,11 +105,11 @@ func simplify(o store.Outcome, failures int, err error) (_ store.Outcome, ok boo
 	}
 	plainer := store.Outcome{Fence: o.Fence, Ending: o.Ending, Error: fmt.Sprintf("its outcome could not be stored in full: %+q", pgErr.Message)}
 	switch {
-	case o.Ending == ending.Succeeded:
+	case o.Ending == attempt.Succeeded:
 	case failures == 0:
 		plainer.Wait, plainer.Until = o.Wait, o.Until
 	default:
-		plainer.Ending = ending.Fatal
+		plainer.Ending = attempt.Fatal
 	}
 	return plainer, plainer != o
 }

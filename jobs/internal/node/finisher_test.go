@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/duetime/duetime/internal/ending"
+	"github.com/duetime/duetime/internal/attempt"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/internal/node"
 	"github.com/duetime/duetime/jobs/internal/store"
@@ -86,7 +86,7 @@ func TestOutcomeThatCannotBeStoredAsItIsBecomesAPlainerOne(t *testing.T) {
 		if task.Key == "policy" {
 			return errors.New("broken")
 		}
-		note, _ := ending.NoteOf(ctx)
+		note, _ := attempt.StateFrom(ctx)
 		note.Reply = "\x00"
 		return nil
 	}, nil)

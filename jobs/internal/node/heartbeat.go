@@ -9,8 +9,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/duetime/duetime/db"
-	"github.com/duetime/duetime/internal/loop"
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
+	"github.com/duetime/duetime/internal/wait"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
@@ -34,10 +34,10 @@ type heartbeat struct {
 func (h *heartbeat) run(ctx context.Context) {
 	var scouts sync.WaitGroup
 	defer scouts.Wait()
-	for loop.Sleep(ctx, h.lease.beatInterval(), h.wake) {
+	for wait.Sleep(ctx, h.lease.beatInterval(), h.wake) {
 		err := h.runOnce(ctx)
 		if db.Unavailable(err) {
-			scouts.Go(func() { session.Scout(ctx, h.pool) })
+			scouts.Go(func() { postgres.Scout(ctx, h.pool) })
 		}
 		switch {
 		case err == nil || ctx.Err() != nil || !h.outages.failed():

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/duetime/duetime/internal/ending"
-	"github.com/duetime/duetime/internal/loop"
+	"github.com/duetime/duetime/internal/attempt"
+	"github.com/duetime/duetime/internal/wait"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
@@ -23,7 +23,7 @@ var (
 )
 
 // attempt is one claimed task.
-type attempt struct {
+type heldAttempt struct {
 	task       *store.Task
 	fence      store.Fence
 	leaveLanes func(*store.Task) // makes room for the next task of its lanes
@@ -58,7 +58,7 @@ type inFlight struct {
 	closed bool
 
 	mu            sync.Mutex
-	held          map[store.Fence]*attempt
+	held          map[store.Fence]*heldAttempt
 	poisonTaken   bool // the node's one place for a poison task is in use, or offered to a claim
 	emptied       chan struct{}
 	generation    context.Context
@@ -67,7 +67,7 @@ type inFlight struct {
 
 // newInFlight returns an empty set. Its attempts get the values of base, but not its end.
 func newInFlight(base context.Context) *inFlight {
-	s := &inFlight{base: context.WithoutCancel(base), held: make(map[store.Fence]*attempt), emptied: make(chan struct{}, 1)}
+	s := &inFlight{base: context.WithoutCancel(base), held: make(map[store.Fence]*heldAttempt), emptied: make(chan struct{}, 1)}
 	s.generation, s.endGeneration = context.WithCancelCause(s.base)
 	return s
 }
@@ -96,7 +96,7 @@ func (s *inFlight) beginClaim() (pendingClaim, bool) {
 }
 
 // admit adds the claim's tasks to the set.
-func (c pendingClaim) admit(tasks []*store.Task) []*attempt {
+func (c pendingClaim) admit(tasks []*store.Task) []*heldAttempt {
 	s := c.set
 	defer s.claims.RUnlock()
 	s.mu.Lock()
@@ -105,9 +105,9 @@ func (c pendingClaim) admit(tasks []*store.Task) []*attempt {
 	if c.takesPoison {
 		s.poisonTaken = false
 	}
-	attempts := make([]*attempt, len(tasks))
+	attempts := make([]*heldAttempt, len(tasks))
 	for i, t := range tasks {
-		a := &attempt{task: t, fence: store.NewFence(t.ID, *t.StartedAt), generation: c.generation}
+		a := &heldAttempt{task: t, fence: store.NewFence(t.ID, *t.StartedAt), generation: c.generation}
 		a.ctx, a.cancel = context.WithCancelCause(c.generation)
 		s.held[a.fence], attempts[i] = a, a
 		s.poisonTaken = s.poisonTaken || t.Poison
@@ -115,7 +115,7 @@ func (c pendingClaim) admit(tasks []*store.Task) []*attempt {
 	return attempts
 }
 
-func (s *inFlight) remove(a *attempt) {
+func (s *inFlight) remove(a *heldAttempt) {
 	a.cancel(nil)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -124,7 +124,7 @@ func (s *inFlight) remove(a *attempt) {
 		s.poisonTaken = false
 	}
 	if len(s.held) == 0 {
-		loop.Signal(s.emptied)
+		wait.Signal(s.emptied)
 	}
 }
 
@@ -136,7 +136,7 @@ func (s *inFlight) size() int {
 
 // tasks returns the ids of the tasks that are held.
 func (s *inFlight) tasks() (ids []int64) {
-	s.each(func(a *attempt) { ids = append(ids, a.task.ID) })
+	s.each(func(a *heldAttempt) { ids = append(ids, a.task.ID) })
 	return ids
 }
 
@@ -172,7 +172,7 @@ func (s *inFlight) drain(limit time.Duration) bool {
 	return true
 }
 
-func (s *inFlight) each(do func(*attempt)) {
+func (s *inFlight) each(do func(*heldAttempt)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, a := range s.held {
@@ -182,7 +182,7 @@ func (s *inFlight) each(do func(*attempt)) {
 
 // stop asks a task's executor to stop.
 func (s *inFlight) stop(task int64) {
-	s.each(func(a *attempt) {
+	s.each(func(a *heldAttempt) {
 		if a.task.ID == task {
 			a.cancel(errStopped)
 		}
@@ -200,10 +200,10 @@ func (s *inFlight) interrupt(cause error) {
 // abandon returns outcomes that hand back every task, without waiting for its executor.
 func (s *inFlight) abandon(cause error) []store.Outcome {
 	var outcomes []store.Outcome
-	s.each(func(a *attempt) { outcomes = append(outcomes, interrupted(a.fence, cause)) })
+	s.each(func(a *heldAttempt) { outcomes = append(outcomes, interrupted(a.fence, cause)) })
 	return outcomes
 }
 
 func interrupted(fence store.Fence, cause error) store.Outcome {
-	return store.Outcome{Fence: fence, Ending: ending.Interrupted, Error: store.ErrorText(cause.Error())}
+	return store.Outcome{Fence: fence, Ending: attempt.Interrupted, Error: store.ErrorText(cause.Error())}
 }

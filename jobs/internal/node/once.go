@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/duetime/duetime/internal/loop"
+	"github.com/duetime/duetime/internal/wait"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
@@ -28,7 +28,7 @@ func (n *Node) RunDue(ctx context.Context) error {
 		if idle++; busy {
 			idle = 0
 			n.alarm.lookSoon()
-			loop.Sleep(ctx, 20*time.Millisecond, n.inFlight.emptied)
+			wait.Sleep(ctx, 20*time.Millisecond, n.inFlight.emptied)
 		}
 	}
 	return nil

@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/duetime/duetime/internal/loop"
+	"github.com/duetime/duetime/internal/wait"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
@@ -27,13 +27,13 @@ func (c *orphanCloser) add(tags ...string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.tags = append(c.tags, tags...)
-	loop.Signal(c.wake)
+	wait.Signal(c.wake)
 }
 
 func (c *orphanCloser) run(ctx context.Context) {
-	for loop.Await(ctx, c.wake) {
+	for wait.ForSignal(ctx, c.wake) {
 		if c.runOnce(ctx) != nil { // The heartbeat reports outages.
-			loop.Sleep(ctx, retryPause, nil)
+			wait.Sleep(ctx, retryPause, nil)
 		}
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/duetime/duetime/internal/loop"
+	"github.com/duetime/duetime/internal/wait"
 )
 
 func TestStatementThatTheLimitEndsIsGivenLongerUntilItSucceeds(t *testing.T) {
@@ -18,7 +18,7 @@ func TestStatementThatTheLimitEndsIsGivenLongerUntilItSucceeds(t *testing.T) {
 		for _, needs := range []time.Duration{10 * time.Second, 10 * time.Second, 10 * time.Second, time.Millisecond, time.Hour} {
 			began := time.Now()
 			_ = p.limit(t.Context(), func(ctx context.Context) error {
-				loop.Sleep(ctx, needs, nil)
+				wait.Sleep(ctx, needs, nil)
 				return ctx.Err()
 			})
 			took = append(took, time.Since(began))

@@ -160,15 +160,15 @@ func (q *queue) setAlarm(claimed store.Claimed) {
 }
 
 // group makes work for River's slots: a batch of one executor's tasks, or a task alone.
-func (q *queue) group(ctx context.Context, attempts []*attempt) []store.Work {
-	var batches [][]*attempt
+func (q *queue) group(ctx context.Context, attempts []*heldAttempt) []store.Work {
+	var batches [][]*heldAttempt
 	leaveLanes := q.leaveLanes
 	for _, a := range attempts {
 		a.leaveLanes = leaveLanes
 		if last := len(batches) - 1; last >= 0 && q.roster.workers[a.task.Executor].joins(batches[last], a) {
 			batches[last] = append(batches[last], a)
 		} else {
-			batches = append(batches, []*attempt{a})
+			batches = append(batches, []*heldAttempt{a})
 		}
 	}
 	work := make([]store.Work, len(batches))

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/duetime/duetime/internal/loop"
+	"github.com/duetime/duetime/internal/wait"
 )
 
 // queueFollower has the node start working the queues that are made at run time,
@@ -25,12 +25,12 @@ type queueFollower struct {
 func (f *queueFollower) hear(made []string) {
 	f.made.Store(&made)
 	if added, gone := f.changes(); len(added)+len(gone) > 0 {
-		loop.Signal(f.wake)
+		wait.Signal(f.wake)
 	}
 }
 
 func (f *queueFollower) run(ctx context.Context) {
-	for loop.Await(ctx, f.wake) {
+	for wait.ForSignal(ctx, f.wake) {
 		f.runOnce(ctx)
 	}
 }

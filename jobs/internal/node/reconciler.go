@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/db"
-	"github.com/duetime/duetime/internal/loop"
+	"github.com/duetime/duetime/internal/wait"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
@@ -30,7 +30,7 @@ type reconciler struct {
 }
 
 func (r *reconciler) run(ctx context.Context) {
-	for loop.Await(ctx, r.wake) {
+	for wait.ForSignal(ctx, r.wake) {
 		if _, err := r.sweep.runIfDue(ctx, r.interval, r.runOnce); err != nil && ctx.Err() == nil && !db.Unavailable(err) {
 			r.logger.Warn("cannot compare the node's attempts with the database's", "error", err)
 		}

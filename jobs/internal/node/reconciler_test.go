@@ -8,7 +8,7 @@ import (
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
-func claimOne(t *testing.T, set *inFlight, id int64) *attempt {
+func claimOne(t *testing.T, set *inFlight, id int64) *heldAttempt {
 	claim, ok := set.beginClaim()
 	if !ok {
 		t.Fatal("the claim was refused")

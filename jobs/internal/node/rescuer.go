@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/duetime/duetime/internal/loop"
+	"github.com/duetime/duetime/internal/wait"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
@@ -41,11 +41,11 @@ func (r *rescuer) hear(now store.Renewal) {
 	if newDeath || now.Clock.Sub(before.Clock) > r.period {
 		r.sweep.hurry()
 	}
-	loop.Signal(r.wake)
+	wait.Signal(r.wake)
 }
 
 func (r *rescuer) run(ctx context.Context) {
-	for loop.Await(ctx, r.wake) {
+	for wait.ForSignal(ctx, r.wake) {
 		// After an outage every lease may have run out, so the others get time to renew theirs.
 		if r.outages.steadyFor() < r.period/2 {
 			r.sweep.hurry()

@@ -13,7 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/duetime/duetime/db"
-	"github.com/duetime/duetime/internal/loop"
+	"github.com/duetime/duetime/internal/wait"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
@@ -58,7 +58,7 @@ func (ts *transactions) begin(ctx context.Context) (*transaction, error) {
 			return tx, nil
 		}
 		// Handing the task back at once would only have it claimed again.
-		if !loop.Sleep(ctx, retryPause, nil) {
+		if !wait.Sleep(ctx, retryPause, nil) {
 			return nil, context.Cause(ctx)
 		}
 		ts.pool.Reset()
@@ -86,7 +86,7 @@ func (ts *transactions) tryBegin(ctx context.Context, sql string) (*transaction,
 
 // commit writes the outcomes in the transaction, and commits only if every
 // attempt still owns its task. Otherwise those that do are to run again.
-func (t *transaction) commit(ends []ended) (_ []ended, again []*attempt, _ error) {
+func (t *transaction) commit(ends []ended) (_ []ended, again []*heldAttempt, _ error) {
 	t.committing = true
 	// The executor has done its work, so neither its timeout nor a cancel undoes that now.
 	ctx, cancel := context.WithTimeout(t.untilRecovery, t.owner.lease.period+statementTimeout)
@@ -104,9 +104,9 @@ func (t *transaction) commit(ends []ended) (_ []ended, again []*attempt, _ error
 	var refused []ended
 	for _, e := range ends {
 		if finished[e.fence].Written {
-			again = append(again, e.attempt)
+			again = append(again, e.heldAttempt)
 		} else {
-			refused = append(refused, ended{attempt: e.attempt, outcome: interrupted(e.fence, errNotOwned)})
+			refused = append(refused, ended{heldAttempt: e.heldAttempt, outcome: interrupted(e.fence, errNotOwned)})
 		}
 	}
 	if len(refused) > 0 {
@@ -140,7 +140,7 @@ func (t *transaction) end() {
 
 // brokeAlone reports whether a broken connection was the only one. It waits for the next heartbeat to tell.
 func (t *transaction) brokeAlone() bool {
-	loop.Sleep(t.untilRecovery, t.owner.lease.beatInterval()*3/2, nil)
+	wait.Sleep(t.untilRecovery, t.owner.lease.beatInterval()*3/2, nil)
 	return t.owner.outages.noneSince(t.untilRecovery)
 }
 

@@ -7,9 +7,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/duetime/duetime/db"
-	"github.com/duetime/duetime/internal/listen"
-	"github.com/duetime/duetime/internal/loop"
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
+	"github.com/duetime/duetime/internal/wait"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
@@ -17,17 +16,17 @@ import (
 // another. Those in which the application's code may run keep the database's defaults.
 func (n *Node) openPools(ctx context.Context) error {
 	like := func(purpose string, size int) *pgxpool.Config {
-		return session.Like(n.config.Pool, store.SessionTag(n.config.ID)+purpose, size)
+		return postgres.Like(n.config.Pool, store.SessionTag(n.config.ID)+purpose, size)
 	}
 	configs := map[string]*pgxpool.Config{
 		// A connection for each queue's claim, one for outcomes, and one to spare.
-		"control": session.Own(like("control", min(len(n.config.Queues), 6)+2)),
+		"control": postgres.Own(like("control", min(len(n.config.Queues), 6)+2)),
 		// The heartbeat tells of an outage by failing. Given a new connection because
 		// another statement hangs on its old one, it could miss a whole failover.
 		// It uses one at a time, but one that has gone silent keeps its place for seconds, which the lease cannot spare.
-		"heartbeat": session.Own(like("heartbeat", 2)),
+		"heartbeat": postgres.Own(like("heartbeat", 2)),
 		// One each for the rescuer and the closer of orphans.
-		"rescue": session.Own(like("rescue", 2)),
+		"rescue": postgres.Own(like("rescue", 2)),
 		"duties": like("duties", 3),
 	}
 	for _, e := range n.config.Executors {
@@ -37,7 +36,7 @@ func (n *Node) openPools(ctx context.Context) error {
 	}
 	n.pools = make(map[string]*pgxpool.Pool, len(configs))
 	for purpose, config := range configs {
-		pool, err := session.Open(ctx, config)
+		pool, err := postgres.Open(ctx, config)
 		if err != nil {
 			return err
 		}
@@ -101,7 +100,7 @@ func (n *Node) wireLease() {
 			for _, task := range renewal.Stopping {
 				n.inFlight.stop(task)
 			}
-			loop.Signal(n.reconciler.wake)
+			wait.Signal(n.reconciler.wake)
 			n.rescuer.hear(renewal)
 			n.follow(renewal)
 		},
@@ -132,10 +131,10 @@ func (n *Node) newWorker(e Executor) *worker {
 	return w
 }
 
-func (n *Node) newListener() *listen.Listener {
-	return &listen.Listener{
+func (n *Node) newListener() *postgres.Listener {
+	return &postgres.Listener{
 		Model: n.config.ListenPool, Tag: store.SessionTag(n.config.ID) + "listen", Logger: n.config.Logger,
-		Notices: listen.Notices{Due: n.alarm.set, Resumed: n.alarm.lookSoon, Stop: n.inFlight.stop, Duty: n.wakeDuty},
+		Notices: postgres.Notices{Due: n.alarm.set, Resumed: n.alarm.lookSoon, Stop: n.inFlight.stop, Duty: n.wakeDuty},
 	}
 }
 
@@ -148,8 +147,8 @@ func (n *Node) onWritten(task *store.Task, outcome store.Outcome, receipt store.
 
 func (n *Node) wakeDuty(name string) {
 	if d, ok := n.duties[name]; ok {
-		loop.Signal(d.wake)
-	} else if name == listen.Heartbeat {
-		loop.Signal(n.heartbeat.wake)
+		wait.Signal(d.wake)
+	} else if name == postgres.Heartbeat {
+		wait.Signal(n.heartbeat.wake)
 	}
 }

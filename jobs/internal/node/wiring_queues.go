@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/duetime/duetime/internal/loop"
+	"github.com/duetime/duetime/internal/wait"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
@@ -32,7 +32,7 @@ func (n *Node) follow(renewal store.Renewal) {
 		for _, name := range n.alarm.queues() {
 			n.alarm.setIn(name, 0) // Any may hold tasks that it has had to pass over.
 		}
-		loop.Signal(n.heartbeat.wake) // so that the cluster knows what the node can run
+		wait.Signal(n.heartbeat.wake) // so that the cluster knows what the node can run
 	}
 	made := renewal.MadeQueues
 	for _, f := range n.workers.roster().functions {

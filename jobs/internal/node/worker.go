@@ -10,7 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/ending"
+	"github.com/duetime/duetime/internal/attempt"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
@@ -27,7 +27,7 @@ type worker struct {
 }
 
 // joins reports whether an attempt may share a batch's transaction.
-func (w *worker) joins(batch []*attempt, a *attempt) bool {
+func (w *worker) joins(batch []*heldAttempt, a *heldAttempt) bool {
 	leader := batch[0].task
 	return len(batch) < w.Batch && leader.Executor == w.Name && !leader.Poison && !a.task.Poison &&
 		leader.Metadata.Timeout == a.task.Metadata.Timeout
@@ -35,22 +35,22 @@ func (w *worker) joins(batch []*attempt, a *attempt) bool {
 
 // ended is an attempt with its outcome, which its own transaction may have written already.
 type ended struct {
-	*attempt
+	*heldAttempt
 	outcome store.Outcome
 	receipt store.Receipt
 }
 
 // work runs a batch of attempts, and returns once their outcomes are written or ctx has ended.
-func (w *worker) work(ctx context.Context, batch []*attempt) {
+func (w *worker) work(ctx context.Context, batch []*heldAttempt) {
 	w.lease.enforce()
 	began := time.Now()
 	var (
 		ends     []ended
-		runnable []*attempt
+		runnable []*heldAttempt
 	)
 	for _, a := range batch {
 		if outcome, ok := endsUnrun(a); ok {
-			ends = append(ends, ended{attempt: a, outcome: outcome})
+			ends = append(ends, ended{heldAttempt: a, outcome: outcome})
 		} else {
 			runnable = append(runnable, a)
 		}
@@ -66,21 +66,21 @@ func (w *worker) work(ctx context.Context, batch []*attempt) {
 }
 
 // endsUnrun returns the outcome of an attempt that is not to run, because it is too late or its task cannot be read.
-func endsUnrun(a *attempt) (store.Outcome, bool) {
+func endsUnrun(a *heldAttempt) (store.Outcome, bool) {
 	if err := a.task.Unreadable; err != nil {
-		return store.Outcome{Fence: a.fence, Ending: ending.Fatal, Error: store.ErrorText(err.Error())}, true
+		return store.Outcome{Fence: a.fence, Ending: attempt.Fatal, Error: store.ErrorText(err.Error())}, true
 	}
 	limit, late := a.task.Metadata.ExpiresAfter.Duration(), a.fence.StartedAt.Sub(a.task.DueAt)
 	if limit == 0 || late <= limit {
 		return store.Outcome{}, false
 	}
 	cause := fmt.Sprintf("expired: it would have started %s late, and expires after %s", late.Round(time.Millisecond), limit)
-	return store.Outcome{Fence: a.fence, Ending: ending.Expired, Error: cause}, true
+	return store.Outcome{Fence: a.fence, Ending: attempt.Expired, Error: cause}, true
 }
 
-func (w *worker) runPlain(a *attempt) ended {
-	note := ending.Note{Key: a.task.Key, Suspect: a.task.Poison, Outages: w.outages}
-	ctx, cancel := w.limit(ending.WithNote(a.ctx, &note), a)
+func (w *worker) runPlain(a *heldAttempt) ended {
+	note := attempt.State{Key: a.task.Key, Suspect: a.task.Poison, Outages: w.outages}
+	ctx, cancel := w.limit(attempt.WithState(a.ctx, &note), a)
 	defer cancel()
 	note.Retime = func(inner context.Context, timeout time.Duration) context.Context {
 		if a.task.Timeout() != 0 || timeout == w.Timeout {
@@ -91,13 +91,13 @@ func (w *worker) runPlain(a *attempt) ended {
 		return ctx
 	}
 	began := time.Now()
-	err := w.call(ctx, nil, []*attempt{a})
+	err := w.call(ctx, nil, []*heldAttempt{a})
 	outcome := w.judge(ctx, a, err)
-	if outcome.Ending == ending.Lost && w.outages.steadyFor() < time.Since(began) {
-		outcome.Ending = ending.Interrupted // The outage is the likelier cause, so this does not make the task a suspect.
+	if outcome.Ending == attempt.Lost && w.outages.steadyFor() < time.Since(began) {
+		outcome.Ending = attempt.Interrupted // The outage is the likelier cause, so this does not make the task a suspect.
 	}
 	outcome.Status, outcome.Reply, outcome.Version = note.Status, note.Reply, note.Version
-	return ended{attempt: a, outcome: outcome, receipt: store.Receipt{Written: note.Committed, NextDue: note.NextDue}}
+	return ended{heldAttempt: a, outcome: outcome, receipt: store.Receipt{Written: note.Committed, NextDue: note.NextDue}}
 }
 
 // conclude has the outcomes written, and lets go of their attempts.
@@ -116,22 +116,22 @@ func (w *worker) conclude(ctx context.Context, ends []ended, took time.Duration)
 		if e.receipt.Written {
 			w.onWritten(e.task, e.outcome, e.receipt, took)
 		}
-		w.inFlight.remove(e.attempt)
+		w.inFlight.remove(e.heldAttempt)
 	}
 }
 
-func (w *worker) timeout(a *attempt) time.Duration {
+func (w *worker) timeout(a *heldAttempt) time.Duration {
 	return cmp.Or(a.task.Timeout(), a.retimed, w.Timeout)
 }
 
 var errTimeout = errors.New("timeout")
 
-func (w *worker) limit(ctx context.Context, a *attempt) (context.Context, context.CancelFunc) {
+func (w *worker) limit(ctx context.Context, a *heldAttempt) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, w.timeout(a), errTimeout)
 }
 
 // relimit is limit for a context whose deadline no longer holds. The result ends with the attempt, at the latest.
-func (w *worker) relimit(ctx context.Context, a *attempt) context.Context {
+func (w *worker) relimit(ctx context.Context, a *heldAttempt) context.Context {
 	ctx, stop := context.WithCancelCause(context.WithoutCancel(ctx))
 	ctx, cancel := w.limit(ctx, a)
 	context.AfterFunc(a.ctx, func() {
@@ -141,7 +141,7 @@ func (w *worker) relimit(ctx context.Context, a *attempt) context.Context {
 	return ctx
 }
 
-func (w *worker) call(ctx context.Context, tx pgx.Tx, batch []*attempt) error {
+func (w *worker) call(ctx context.Context, tx pgx.Tx, batch []*heldAttempt) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -164,12 +164,12 @@ func protect(f func() error) (err error) {
 }
 
 // judge turns what an executor returned into its attempt's outcome.
-func (w *worker) judge(ctx context.Context, a *attempt, err error) store.Outcome {
+func (w *worker) judge(ctx context.Context, a *heldAttempt, err error) store.Outcome {
 	outcome := OutcomeOf(a.fence, err)
 	switch cause := context.Cause(ctx); {
-	case outcome.Ending == ending.Succeeded:
+	case outcome.Ending == attempt.Succeeded:
 		outcome.Result = a.task.Result
-	case outcome.Ending == ending.Detached:
+	case outcome.Ending == attempt.Detached:
 		outcome.Wait = store.ToMicros(w.timeout(a))
 	case outcome.Error == "":
 	case errors.Is(cause, errInterrupted):

@@ -6,8 +6,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
-	"github.com/duetime/duetime/internal/ticket"
+	"github.com/duetime/duetime/internal/attempt"
+	"github.com/duetime/duetime/internal/postgres"
 )
 
 // Spec is a task to add.
@@ -28,10 +28,10 @@ type Spec struct {
 
 // Add adds one task.
 func Add(ctx context.Context, db DB, spec Spec) (Result, error) {
-	if bearer, ok := db.(ticket.Bearer); ok {
-		return session.One(ctx, db, scanResult, `SELECT r.verdict, `+taskColumns+` FROM duetime.function_add($1, $2)`+expandJob, encode(spec), bearer.Ticket)
+	if bearer, ok := db.(attempt.TicketTx); ok {
+		return postgres.One(ctx, db, scanResult, `SELECT r.verdict, `+taskColumns+` FROM duetime.function_add($1, $2)`+expandJob, encode(spec), bearer.Ticket)
 	}
-	return session.One(ctx, db, scanResult, `SELECT r.verdict, `+taskColumns+` FROM duetime.add_task($1)`+expandJob, encode(spec))
+	return postgres.One(ctx, db, scanResult, `SELECT r.verdict, `+taskColumns+` FROM duetime.add_task($1)`+expandJob, encode(spec))
 }
 
 // AddMany adds all of the tasks or none, and returns their results in order.
@@ -58,7 +58,7 @@ func AddMany(ctx context.Context, db DB, specs []Spec) ([]Result, error) {
 		results[i] = Result{Verdict(verdict), t}
 		return struct{}{}, err
 	}
-	_, err := session.All(ctx, db, scan, `
+	_, err := postgres.All(ctx, db, scan, `
 		SELECT r.n - 1, r.verdict, CASE WHEN r.verdict <> 'created' OR j.format IS NOT NULL AND j.state = 'pending' THEN `+taskJSON+` END,
 		       j.id, j.priority, j.max_attempts, j.state = 'pending', j.created_at, j.scheduled_at
 		FROM duetime.add_tasks($1)`+expandJob, encode(specs))

@@ -8,7 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 )
 
 // An Action is a change to every task of a filter.
@@ -37,7 +37,7 @@ func (a Action) from(f Filter, q *query) string {
 func (a Action) Count(ctx context.Context, db DB, f Filter) (int, error) {
 	q := newQuery()
 	sql := "SELECT count(*) " + a.from(f, q)
-	return session.One(ctx, db, pgx.RowTo[int], sql, q.args...)
+	return postgres.One(ctx, db, pgx.RowTo[int], sql, q.args...)
 }
 
 // Apply changes the tasks in one statement, so that it is never half done. It
@@ -53,7 +53,7 @@ func (a Action) Apply(ctx context.Context, db DB, f Filter, shift time.Duration,
 			       nullif(%s::text, '') AS actor, duetime.microseconds(%s) AS shift)
 		SELECT duetime.audit_bulk(actor, '%s', %s, %s, (%s)::integer) FROM given`,
 		a.from(f, q), q.param(actor), q.param(int64(ToMicros(shift))), a.name, q.param(encode(f)), q.param(encode(summary)), a.change)
-	return session.One(ctx, db, pgx.RowTo[int], sql, q.args...)
+	return postgres.One(ctx, db, pgx.RowTo[int], sql, q.args...)
 }
 
 // Lock locks the tasks that the action would change, until db's transaction ends, and returns their ids.
@@ -69,7 +69,7 @@ func (a Action) IDs(ctx context.Context, db DB, f Filter) ([]int64, error) {
 func (a Action) ids(ctx context.Context, db DB, f Filter, locking string) ([]int64, error) {
 	q := newQuery()
 	sql := "SELECT id " + a.from(f, q) + " ORDER BY id + 0 " + locking
-	return session.All(ctx, db, pgx.RowTo[int64], sql, q.args...)
+	return postgres.All(ctx, db, pgx.RowTo[int64], sql, q.args...)
 }
 
 // Envelopes returns tasks with no more than their ids, keys, executors, envelopes, lanes and endpoints.
@@ -78,7 +78,7 @@ func Envelopes(ctx context.Context, db DB, ids []int64) ([]*Task, error) {
 		t := new(Task)
 		return t, row.Scan(&t.ID, &t.Key, &t.Executor, &t.Envelope, &t.Lane, &t.Metadata.Endpoint)
 	}
-	return session.All(ctx, db, scan, `
+	return postgres.All(ctx, db, scan, `
 		SELECT id, coalesce(key, ''), kind, coalesce(envelope, ''), coalesce(lane, ''), endpoint FROM duetime.river_job WHERE id = ANY ($1::bigint[])`,
 		pgx.QueryExecModeExec, ids)
 }
@@ -100,22 +100,22 @@ type Summary struct {
 
 // EditTasks stores the edits of tasks that are locked, and gives them the summary's queue and priority, if it has any.
 func EditTasks(ctx context.Context, db DB, edits []Edit, all Summary, actor string) error {
-	return session.Exec(ctx, db, `SELECT duetime.edit_tasks($1, nullif($2, ''), nullif($3::integer, 0), nullif($4, ''))`,
+	return postgres.Exec(ctx, db, `SELECT duetime.edit_tasks($1, nullif($2, ''), nullif($3::integer, 0), nullif($4, ''))`,
 		encode(edits), all.Queue, all.Priority, actor)
 }
 
 // CheckQueue refuses a queue that does not exist, naming field as the one at fault.
 func CheckQueue(ctx context.Context, db DB, field, name string) error {
-	return session.Exec(ctx, db, `SELECT duetime.refuse_queue($1, $2) WHERE NOT EXISTS (SELECT FROM duetime.river_queue WHERE name = $2)`, field, name)
+	return postgres.Exec(ctx, db, `SELECT duetime.refuse_queue($1, $2) WHERE NOT EXISTS (SELECT FROM duetime.river_queue WHERE name = $2)`, field, name)
 }
 
 // AuditEdits records a bulk update.
 func AuditEdits(ctx context.Context, db DB, f Filter, all Summary, count int, actor string) error {
-	return session.Exec(ctx, db, `SELECT duetime.audit_bulk($1, $2, $3, $4, $5)`, actor, EditAll.name, encode(f), encode(all), count)
+	return postgres.Exec(ctx, db, `SELECT duetime.audit_bulk($1, $2, $3, $4, $5)`, actor, EditAll.name, encode(f), encode(all), count)
 }
 
 // RunTasks is [RunAll] for tasks that are locked.
 func RunTasks(ctx context.Context, db DB, ids []int64, f Filter, actor string) (int, error) {
-	return session.One(ctx, db, pgx.RowTo[int], `SELECT duetime.audit_bulk($1, $2, $3, '{}', duetime.run_tasks($4::bigint[], nullif($1, '')))`,
+	return postgres.One(ctx, db, pgx.RowTo[int], `SELECT duetime.audit_bulk($1, $2, $3, '{}', duetime.run_tasks($4::bigint[], nullif($1, '')))`,
 		pgx.QueryExecModeExec, actor, RunAll.name, encode(f), ids)
 }

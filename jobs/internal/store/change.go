@@ -6,8 +6,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
-	"github.com/duetime/duetime/internal/ticket"
+	"github.com/duetime/duetime/internal/attempt"
+	"github.com/duetime/duetime/internal/postgres"
 )
 
 // A Verdict is how the database judged a write.
@@ -69,16 +69,16 @@ const addressed = `duetime.key_if($1, nullif($2::bigint, 0))`
 
 // Update changes a pending task, or runs a pending or failed one.
 func Update(ctx context.Context, db DB, ref Ref, change Change, actor string) (Result, error) {
-	return session.One(ctx, db, scanResult,
+	return postgres.One(ctx, db, scanResult,
 		`SELECT r.verdict, `+taskColumns+` FROM duetime.update_task(`+addressed+`, $3, nullif($4, ''))`+expandJob, ref.Key, ref.ID, encode(change), actor)
 }
 
 // Cancel cancels a pending task or asks a running one to stop, and returns it as it then is.
 func Cancel(ctx context.Context, db DB, ref Ref, actor string) (*Task, error) {
-	if bearer, ok := db.(ticket.Bearer); ok {
-		return session.One(ctx, db, scanTask, `SELECT `+taskColumns+` FROM duetime.function_cancel($1, $2, $3) j`, ref.Key, actor, bearer.Ticket)
+	if bearer, ok := db.(attempt.TicketTx); ok {
+		return postgres.One(ctx, db, scanTask, `SELECT `+taskColumns+` FROM duetime.function_cancel($1, $2, $3) j`, ref.Key, actor, bearer.Ticket)
 	}
-	return session.One(ctx, db, scanTask, `SELECT `+taskColumns+` FROM duetime.cancel_task(`+addressed+`, nullif($3, '')) j`, ref.Key, ref.ID, actor)
+	return postgres.One(ctx, db, scanTask, `SELECT `+taskColumns+` FROM duetime.cancel_task(`+addressed+`, nullif($3, '')) j`, ref.Key, ref.ID, actor)
 }
 
 // Cancelled counts the tasks that were cancelled, and those that were asked to stop.
@@ -93,12 +93,12 @@ func CancelGroups(ctx context.Context, db DB, groups []string, spared []int64, p
 		err = row.Scan(&c.Cancelled, &c.Running)
 		return c, err
 	}
-	return session.One(ctx, db, scan, `SELECT cancelled, running FROM duetime.cancel_task_groups($1, coalesce($2::bigint[], '{}'), $3, nullif($4, ''))`,
+	return postgres.One(ctx, db, scan, `SELECT cancelled, running FROM duetime.cancel_task_groups($1, coalesce($2::bigint[], '{}'), $3, nullif($4, ''))`,
 		groups, spared, prefix, actor)
 }
 
 // Report takes an outcome, or with none a sign of life, from a detached
 // attempt. It returns [pgx.ErrNoRows] if the attempt is over.
 func Report(ctx context.Context, db DB, outcome Outcome) (*Task, error) {
-	return session.One(ctx, db, scanTask, `SELECT `+taskColumns+` FROM duetime.report($1) j`, encode(outcome))
+	return postgres.One(ctx, db, scanTask, `SELECT `+taskColumns+` FROM duetime.report($1) j`, encode(outcome))
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 )
 
 // Claim asks for a queue's due tasks. duetime.choose_tasks explains its fields.
@@ -61,7 +61,7 @@ func (c Claim) Run(ctx context.Context, db DB) (Claimed, error) {
 		return nil, row.Scan(append(answer, make([]any, len(values)-len(answer))...)...)
 	}
 	limits := []int{c.Limits.Lane, c.Limits.Share, c.Limits.Bytes, c.Limits.ShareBytes}
-	tasks, err := session.All(ctx, db, scan, claimSQL,
+	tasks, err := postgres.All(ctx, db, scan, claimSQL,
 		c.Node, c.Queue, c.Executors, c.Limit, limits, encode(c.Room), c.FullLanes, c.TakePoison, c.Bookmark.Seen, c.Bookmark.Places, c.Format)
 	if err != nil {
 		return Claimed{}, err

@@ -8,8 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/listen"
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 )
 
 // Queue is a queue's settings and backlog.
@@ -36,7 +35,7 @@ func Queues(ctx context.Context, db DB, name string, limit int) ([]Queue, error)
 		}
 		return q, err
 	}
-	return session.All(ctx, db, scan, `
+	return postgres.All(ctx, db, scan, `
 		WITH clock AS (SELECT duetime.clock() AS at),
 		held AS (
 			SELECT queue, count(*) FILTER (WHERE state = 'running') AS running, count(*) FILTER (WHERE state = 'pending') AS waiting
@@ -55,9 +54,9 @@ func Queues(ctx context.Context, db DB, name string, limit int) ([]Queue, error)
 // changeQueue updates a queue, and has the nodes look at it again. It returns
 // [pgx.ErrNoRows] for an unknown queue.
 func changeQueue[T any](ctx context.Context, db DB, name, actor, assignment string, value T) error {
-	_, err := session.One(ctx, db, pgx.RowTo[*string], `
+	_, err := postgres.One(ctx, db, pgx.RowTo[*string], `
 		UPDATE duetime.river_queue SET `+assignment+`, updated_at = now() WHERE name = $1 AND duetime.act_as($3)
-		RETURNING duetime.notify('`+listen.DueChannel+`', name || ' 0')::text`, name, value, actor)
+		RETURNING duetime.notify('`+postgres.DueChannel+`', name || ' 0')::text`, name, value, actor)
 	return err
 }
 
@@ -74,7 +73,7 @@ func SetRate(ctx context.Context, db DB, name string, rate float64, actor string
 
 // MakeQueue makes a queue, and reports whether it is new.
 func MakeQueue(ctx context.Context, db DB, name, actor string) (bool, error) {
-	return session.One(ctx, db, pgx.RowTo[bool], `SELECT duetime.make_queue($1) WHERE duetime.act_as($2)`, name, actor)
+	return postgres.One(ctx, db, pgx.RowTo[bool], `SELECT duetime.make_queue($1) WHERE duetime.act_as($2)`, name, actor)
 }
 
 // Why a queue is not deleted.
@@ -87,7 +86,7 @@ const (
 
 // DeleteQueue deletes a queue, or returns why not.
 func DeleteQueue(ctx context.Context, db DB, name, actor string) (refusal string, err error) {
-	return session.One(ctx, db, pgx.RowTo[string], `SELECT coalesce(duetime.delete_queue($1), '') WHERE duetime.act_as($2)`, name, actor)
+	return postgres.One(ctx, db, pgx.RowTo[string], `SELECT coalesce(duetime.delete_queue($1), '') WHERE duetime.act_as($2)`, name, actor)
 }
 
 // Node is a node as the database knows it.
@@ -111,7 +110,7 @@ func Nodes(ctx context.Context, db DB) ([]Node, error) {
 		}
 		return n, errors.Join(json.Unmarshal(executors, &n.Executors), json.Unmarshal(queues, &n.Queues))
 	}
-	return session.All(ctx, db, scan, `
+	return postgres.All(ctx, db, scan, `
 		SELECT id, version, to_json(executors)::text, jsonb_path_query_array(queues, '$[*].name')::text, running,
 		       died_at IS NULL AND expires_at > now(), started_at, heartbeat_at
 		FROM duetime.node ORDER BY started_at, id`)
@@ -119,5 +118,5 @@ func Nodes(ctx context.Context, db DB) ([]Node, error) {
 
 // Executors returns the names of all executors ever registered.
 func Executors(ctx context.Context, db DB) ([]string, error) {
-	return session.All(ctx, db, pgx.RowTo[string], `SELECT name FROM duetime.executors() ORDER BY name`)
+	return postgres.All(ctx, db, pgx.RowTo[string], `SELECT name FROM duetime.executors() ORDER BY name`)
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 )
 
 // Count counts a filter's tasks up to limit, and reports whether there may be more.
@@ -16,7 +16,7 @@ import (
 func Count(ctx context.Context, db DB, f Filter, limit int) (count int, more bool, err error) {
 	l, q := listing{db: db, filter: f, direction: "DESC", beyond: "<"}, newQuery()
 	countOf := func(from string) (int, error) {
-		return session.One(ctx, db, pgx.RowTo[int], fmt.Sprintf("SELECT count(*) FROM (SELECT FROM %s LIMIT %d) AS counted", from, limit+1), q.args...)
+		return postgres.One(ctx, db, pgx.RowTo[int], fmt.Sprintf("SELECT count(*) FROM (SELECT FROM %s LIMIT %d) AS counted", from, limit+1), q.args...)
 	}
 	for _, part := range l.unordered() {
 		count, err := l.count(ctx, part, limit+1)

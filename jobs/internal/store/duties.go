@@ -6,8 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/listen"
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs/internal/sweep"
 )
 
@@ -19,13 +18,13 @@ const periods = `duetime.microseconds(nullif($1::float8, 0)), duetime.microsecon
 
 // FirstExpired finds when the first task expired that did so at since or later.
 func (r Retention) FirstExpired(ctx context.Context, db DB, since time.Time) (sweep.Finding, error) {
-	return session.One(ctx, db, pgx.RowToStructByPos[sweep.Finding],
+	return postgres.One(ctx, db, pgx.RowToStructByPos[sweep.Finding],
 		`SELECT at, first FROM duetime.first_expired(`+periods+`, $3)`, int64(r.Finished), int64(r.Failed), since)
 }
 
 // Prune deletes up to limit tasks of each final state that expired at since or later, and counts them.
 func (r Retention) Prune(ctx context.Context, db DB, since time.Time, limit int) (int, error) {
-	return session.One(ctx, db, pgx.RowTo[int], `SELECT duetime.prune_expired(`+periods+`, $3, $4)`, int64(r.Finished), int64(r.Failed), limit, since)
+	return postgres.One(ctx, db, pgx.RowTo[int], `SELECT duetime.prune_expired(`+periods+`, $3, $4)`, int64(r.Finished), int64(r.Failed), limit, since)
 }
 
 // DependantsDuty is the duty that the database nudges when an awaited task ends.
@@ -33,13 +32,13 @@ const DependantsDuty = "dependants"
 
 // FirstSettled finds the first work for [ReleaseDependants] from since on.
 func FirstSettled(ctx context.Context, db DB, since time.Time) (sweep.Finding, error) {
-	return session.One(ctx, db, pgx.RowToStructByPos[sweep.Finding], `SELECT clock_timestamp(), duetime.first_settled($1)`, since)
+	return postgres.One(ctx, db, pgx.RowToStructByPos[sweep.Finding], `SELECT clock_timestamp(), duetime.first_settled($1)`, since)
 }
 
 // ReleaseDependants acts on up to limit tasks whose parents' ends were noted at since or
 // later, and reports whether it found anything to do. db must be at read committed.
 func ReleaseDependants(ctx context.Context, db DB, since time.Time, limit int) (bool, error) {
-	return session.One(ctx, db, pgx.RowTo[bool], `SELECT duetime.release_settled($1, $2) > 0`, limit, since)
+	return postgres.One(ctx, db, pgx.RowTo[bool], `SELECT duetime.release_settled($1, $2) > 0`, limit, since)
 }
 
 // ChildrenDuty is package schedule's duty of firing child schedules. duetime.settle_parent nudges it.
@@ -50,13 +49,13 @@ const GatesDuty = "gates"
 
 // FirstCall finds the first call from since on that is due.
 func FirstCall(ctx context.Context, db DB, since time.Time) (sweep.Finding, error) {
-	return session.One(ctx, db, pgx.RowToStructByPos[sweep.Finding], `
+	return postgres.One(ctx, db, pgx.RowToStructByPos[sweep.Finding], `
 		SELECT now, (SELECT min(at) FROM duetime.gate_call WHERE at BETWEEN $1 AND now) FROM (SELECT duetime.clock() AS now) AS clock`, since)
 }
 
 // AnswerCalls answers some calls from since on, and reports whether it did any. db must be at read committed.
 func AnswerCalls(ctx context.Context, db DB, since time.Time) (bool, error) {
-	return session.One(ctx, db, pgx.RowTo[bool], `SELECT duetime.answer_left_calls($1) > 0`, since)
+	return postgres.One(ctx, db, pgx.RowTo[bool], `SELECT duetime.answer_left_calls($1) > 0`, since)
 }
 
 // CalendarsDuty is the duty of deferring the backlogs of closed calendars, which claims pass over.
@@ -64,16 +63,16 @@ const CalendarsDuty = "calendars"
 
 // FirstBacklog finds the first backlog that was noted from since on.
 func FirstBacklog(ctx context.Context, db DB, since time.Time) (sweep.Finding, error) {
-	return session.One(ctx, db, pgx.RowToStructByPos[sweep.Finding],
+	return postgres.One(ctx, db, pgx.RowToStructByPos[sweep.Finding],
 		`SELECT duetime.clock(), min(due_by) FROM duetime.calendar_backlog WHERE due_by >= $1`, since)
 }
 
 // DeferBacklogs defers up to limit tasks of the backlogs noted from since on, and reports whether it did any. db must be at read committed.
 func DeferBacklogs(ctx context.Context, db DB, since time.Time, limit int) (bool, error) {
-	return session.One(ctx, db, pgx.RowTo[bool], `SELECT duetime.defer_backlogs($1, $2) > 0`, limit, since)
+	return postgres.One(ctx, db, pgx.RowTo[bool], `SELECT duetime.defer_backlogs($1, $2) > 0`, limit, since)
 }
 
 // Nudge has every node do a duty once the caller's transaction commits.
 func Nudge(ctx context.Context, db DB, duty string) error {
-	return session.Exec(ctx, db, `SELECT duetime.notify($1, $2)`, listen.DutyChannel, duty)
+	return postgres.Exec(ctx, db, `SELECT duetime.notify($1, $2)`, postgres.DutyChannel, duty)
 }

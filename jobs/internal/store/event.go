@@ -6,14 +6,14 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 )
 
 // NextEvent returns the first instant later than after at which a task falls
 // due, a report is overdue, a rate has room or a schedule needs its planner; or nil. It is for
 // tests' databases, and may read every task.
 func NextEvent(ctx context.Context, db DB, after time.Time) (*time.Time, error) {
-	return session.One(ctx, db, pgx.RowTo[*time.Time], `
+	return postgres.One(ctx, db, pgx.RowTo[*time.Time], `
 		SELECT min(at) FROM (
 			SELECT scheduled_at FROM duetime.river_job WHERE state IN ('available', 'scheduled', 'retryable')
 			UNION ALL SELECT report_by FROM duetime.river_job WHERE state = 'running'

@@ -7,8 +7,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/ending"
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/attempt"
+	"github.com/duetime/duetime/internal/postgres"
 )
 
 // Fence names one attempt for ever: a task, and the instant at which it was claimed.
@@ -23,14 +23,14 @@ func NewFence(id int64, startedAt time.Time) Fence { return Fence{id, startedAt.
 // Outcome is the end of one attempt.
 type Outcome struct {
 	Fence
-	Ending  ending.Kind `json:"outcome,omitempty"`
-	Error   string      `json:"error,omitempty"`
-	Wait    Micros      `json:"wait_us,omitempty"`
-	Until   time.Time   `json:"until,omitzero"`
-	Status  int         `json:"status,omitempty"`
-	Reply   string      `json:"reply,omitempty"`
-	Result  string      `json:"result,omitempty"`
-	Version int         `json:"version,omitempty"` // of the function that ran
+	Ending  attempt.Outcome `json:"outcome,omitempty"`
+	Error   string          `json:"error,omitempty"`
+	Wait    Micros          `json:"wait_us,omitempty"`
+	Until   time.Time       `json:"until,omitzero"`
+	Status  int             `json:"status,omitempty"`
+	Reply   string          `json:"reply,omitempty"`
+	Result  string          `json:"result,omitempty"`
+	Version int             `json:"version,omitempty"` // of the function that ran
 }
 
 // ErrorText returns text in a form that PostgreSQL can store, cut to 8 KiB.
@@ -61,6 +61,6 @@ func Finish(ctx context.Context, db DB, outcomes []Outcome) (Finished, error) {
 		}
 		return struct{}{}, err
 	}
-	_, err := session.All(ctx, db, scan, `SELECT task_id, started_at, task_state IS NOT NULL, next_due FROM duetime.finish($1)`, encode(outcomes))
+	_, err := postgres.All(ctx, db, scan, `SELECT task_id, started_at, task_state IS NOT NULL, next_due FROM duetime.finish($1)`, encode(outcomes))
 	return finished, err
 }

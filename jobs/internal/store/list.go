@@ -8,7 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 )
 
 // Position is a task's place in a list. The zero value is the list's start.
@@ -118,7 +118,7 @@ func (l listing) order(first, second string) string {
 func (l listing) count(ctx context.Context, part Filter, budget int) (int, error) {
 	q := newQuery()
 	sql := fmt.Sprintf("SELECT count(*) FROM (%s LIMIT %d) AS found", indexed(q, part, ""), budget)
-	return session.One(ctx, l.db, pgx.RowTo[int], sql, q.args...)
+	return postgres.One(ctx, l.db, pgx.RowTo[int], sql, q.args...)
 }
 
 // sort reads all of a group's or a prefix's tasks, and returns the page.
@@ -149,7 +149,7 @@ func (l listing) edge(ctx context.Context, budget int) (*Position, error) {
 	q := newQuery()
 	sql := fmt.Sprintf("SELECT scheduled_at, id FROM %s %s LIMIT 1",
 		l.ranges(q, "true", fmt.Sprintf("OFFSET %d LIMIT 1", budget)), l.order("scheduled_at", "id"))
-	edge, err := session.One(ctx, l.db, pgx.RowToAddrOfStructByPos[Position], sql, q.args...)
+	edge, err := postgres.One(ctx, l.db, pgx.RowToAddrOfStructByPos[Position], sql, q.args...)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil, nil
 	}
@@ -196,7 +196,7 @@ func (l listing) after(q *query, p Position) string {
 
 // page returns the first tasks of a FROM list. It sorts their positions, which is quicker than sorting whole rows.
 func (l listing) page(ctx context.Context, q *query, from string) ([]*Task, error) {
-	return session.All(ctx, l.db, l.scan, fmt.Sprintf(
+	return postgres.All(ctx, l.db, l.scan, fmt.Sprintf(
 		"SELECT %s FROM duetime.river_job j WHERE id = ANY (ARRAY(SELECT id FROM %s %s LIMIT %d)) %[3]s",
 		l.columns, from, l.order("scheduled_at", "id"), l.limit), q.args...)
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 )
 
 // Look is the result of looking ahead. The zero value stands for a node that has not looked yet.
@@ -18,14 +18,14 @@ type Look struct {
 
 // LookAhead returns when to claim from each queue, for what has changed or will fall due since the last look.
 func LookAhead(ctx context.Context, db DB, queues []string, last Look) (Look, error) {
-	return session.One(ctx, db, pgx.RowToStructByPos[Look], `
+	return postgres.One(ctx, db, pgx.RowToStructByPos[Look], `
 		SELECT sight, at, claim_at FROM duetime.look_ahead($1, $2, $3)`, queues, last.Sight, last.At)
 }
 
 // FirstDue returns when the first task falls due that a node with these queues
 // and executors would claim, or nil if there is none.
 func FirstDue(ctx context.Context, db DB, queues, executors []string) (*time.Time, error) {
-	return session.One(ctx, db, pgx.RowTo[*time.Time], `
+	return postgres.One(ctx, db, pgx.RowTo[*time.Time], `
 		SELECT min(first.scheduled_at) FROM duetime.river_queue q, generate_series(1, 4) AS p, LATERAL (
 			SELECT scheduled_at FROM duetime.river_job
 			WHERE state IN ('available', 'scheduled', 'retryable') AND queue = q.name AND priority = p AND (kind = ANY ($2)) IS TRUE

@@ -10,11 +10,11 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 )
 
 // DB is a pool, a connection or a transaction.
-type DB = session.DB
+type DB = postgres.DB
 
 // encode returns v as JSON in a string, the one form that every driver and
 // every query mode passes to a jsonb parameter unchanged.
@@ -43,5 +43,5 @@ func (m Micros) Duration() time.Duration { return time.Duration(m) * time.Micros
 
 // Now reads the clock by which tasks fall due.
 func Now(ctx context.Context, db DB) (time.Time, error) {
-	return session.One(ctx, db, pgx.RowTo[time.Time], `SELECT duetime.clock()`)
+	return postgres.One(ctx, db, pgx.RowTo[time.Time], `SELECT duetime.clock()`)
 }

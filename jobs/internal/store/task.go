@@ -7,7 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 )
 
 // Task is a row of the job table.
@@ -87,10 +87,10 @@ type Ref struct {
 // Get returns a task.
 func Get(ctx context.Context, db DB, ref Ref) (*Task, error) {
 	if ref.ID != 0 {
-		return session.One(ctx, db, scanTask, `SELECT `+taskColumns+` FROM duetime.river_job j WHERE id = $1 AND (key = $2) IS TRUE`,
+		return postgres.One(ctx, db, scanTask, `SELECT `+taskColumns+` FROM duetime.river_job j WHERE id = $1 AND (key = $2) IS TRUE`,
 			pgx.QueryExecModeExec, ref.ID, ref.Key)
 	}
-	return session.One(ctx, db, scanTask, `SELECT `+taskColumns+` FROM duetime.task($1) j`, ref.Key)
+	return postgres.One(ctx, db, scanTask, `SELECT `+taskColumns+` FROM duetime.task($1) j`, ref.Key)
 }
 
 // Event is an entry of a task's history of changes. From and To are JSON, or empty.
@@ -105,7 +105,7 @@ func History(ctx context.Context, db DB, id int64) ([]Event, error) {
 		err = row.Scan(&e.At, &e.By, &e.Action, &e.From, &e.To)
 		return e, err
 	}
-	return session.All(ctx, db, scan, `
+	return postgres.All(ctx, db, scan, `
 		SELECT at, coalesce(actor, ''), action, coalesce(old::text, ''), coalesce(new::text, '') FROM duetime.task_history($1)`, id)
 }
 
@@ -130,7 +130,7 @@ func Attempts(ctx context.Context, db DB, id int64, limit int) ([]Attempt, error
 		err = row.Scan(&a.Number, &a.Node, &a.Outcome, &a.Error, &a.Status, &a.Reply, &a.DueAt, &a.StartedAt, &a.FinishedAt, &a.Version)
 		return a, err
 	}
-	return session.All(ctx, db, scan, `
+	return postgres.All(ctx, db, scan, `
 		SELECT number, node, outcome, coalesce(error, ''), coalesce(status, 0), coalesce(reply, ''), due_at, started_at, finished_at, coalesce(
 		    version, (SELECT max(v.version) FROM duetime.function_version v WHERE v.name = executor COLLATE "C" AND v.created_at <= started_at), 0)
 		FROM ((SELECT number, node, outcome, error, status, reply, due_at, started_at, finished_at, version, executor

@@ -6,7 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/session"
+	"github.com/duetime/duetime/internal/postgres"
 )
 
 // Lease is a node as it describes itself.
@@ -48,7 +48,7 @@ type Function struct {
 
 // Renew takes or renews the lease.
 func (l Lease) Renew(ctx context.Context, db DB) (Renewal, error) {
-	return session.One(ctx, db, pgx.RowToStructByPos[Renewal], `
+	return postgres.One(ctx, db, pgx.RowToStructByPos[Renewal], `
 		SELECT alive, stopping, last_death, late_report, clock, made_queues, functions FROM duetime.heartbeat($1)`, encode(l))
 }
 
@@ -58,17 +58,17 @@ func RunningOn(ctx context.Context, db DB, node string, tasks []int64) ([]Fence,
 		err = row.Scan(&f.ID, &f.StartedAt)
 		return NewFence(f.ID, f.StartedAt), err
 	}
-	return session.All(ctx, db, scan, `SELECT task_id, started_at FROM duetime.running_on($1, $2)`, node, tasks)
+	return postgres.All(ctx, db, scan, `SELECT task_id, started_at FROM duetime.running_on($1, $2)`, node, tasks)
 }
 
 // Leave gives up a node's lease. Whatever it still has running is then rescued.
 func Leave(ctx context.Context, db DB, node string) error {
-	return session.Exec(ctx, db, `DELETE FROM duetime.node WHERE id = $1`, node)
+	return postgres.Exec(ctx, db, `DELETE FROM duetime.node WHERE id = $1`, node)
 }
 
 // Register makes executors and queues known. An executor that workers took is from now on run by nodes.
 func Register(ctx context.Context, db DB, executors, queues []string) error {
-	return session.Exec(ctx, db, `
+	return postgres.Exec(ctx, db, `
 		WITH executors AS (INSERT INTO duetime.executor SELECT unnest($1::text[]) ORDER BY 1 ON CONFLICT DO NOTHING),
 		     reclaimed AS (UPDATE duetime.executor SET pulled = false WHERE pulled AND name = ANY ($1::text[]))
 		INSERT INTO duetime.river_queue (name) SELECT unnest($2::text[]) ORDER BY 1 ON CONFLICT DO NOTHING`, executors, queues)
@@ -79,7 +79,7 @@ func SessionTag(node string) string { return "duetime " + node + " " }
 
 // EndSessions ends the sessions whose application name starts with tag.
 func EndSessions(ctx context.Context, db DB, tag string) error {
-	return session.Exec(ctx, db, `SELECT duetime.end_sessions($1)`, tag)
+	return postgres.Exec(ctx, db, `SELECT duetime.end_sessions($1)`, tag)
 }
 
 // MaxRescued is the most attempts of either sort that one statement ends.
@@ -87,10 +87,10 @@ const MaxRescued = 5000
 
 // Rescue ends the attempts of dead nodes and those that failed to report, and counts them.
 func Rescue(ctx context.Context, db DB) (int, error) {
-	return session.One(ctx, db, pgx.RowTo[int], `SELECT duetime.rescue()`)
+	return postgres.One(ctx, db, pgx.RowTo[int], `SELECT duetime.rescue()`)
 }
 
 // FailLateReports ends the attempts whose reports have become overdue since an instant, and counts them.
 func FailLateReports(ctx context.Context, db DB, since time.Time) (int, error) {
-	return session.One(ctx, db, pgx.RowTo[int], `SELECT duetime.finish_abandoned(duetime.late_reports($1))`, since)
+	return postgres.One(ctx, db, pgx.RowTo[int], `SELECT duetime.finish_abandoned(duetime.late_reports($1))`, since)
 }

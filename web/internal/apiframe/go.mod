@@ -1,6 +1,6 @@
 // This is duetime's own implementation of the few names that River UI takes from
 // the module below. That one has no tagged release, and a module proxy may not serve it.
-// A program that imports duetime ignores our replace directive, and gets the original.
+// Builds in a checkout take it through go.work. `go install …@version`, and a program that imports duetime, get the original.
 module github.com/riverqueue/apiframe
 
 go 1.26.0

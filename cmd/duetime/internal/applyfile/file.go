@@ -20,7 +20,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/duetime/duetime/app/request"
-	"github.com/duetime/duetime/internal/apply"
+	"github.com/duetime/duetime/internal/server/apply"
 )
 
 // maxFile is the most bytes of YAML, without the files that it names.

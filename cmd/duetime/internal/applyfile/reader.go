@@ -13,7 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/duetime/duetime/cmd/duetime/internal/bundle"
-	"github.com/duetime/duetime/internal/apply"
+	"github.com/duetime/duetime/internal/server/apply"
 )
 
 // anyJSON is the type of a payload, and of all that is in one.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app/request"
-	"github.com/duetime/duetime/internal/xxljob/registry"
+	"github.com/duetime/duetime/internal/server/xxljob/registry"
 )
 
 // Options say what the table cannot.

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app/request"
-	"github.com/duetime/duetime/internal/xxljob"
-	"github.com/duetime/duetime/internal/xxljob/protocol"
-	"github.com/duetime/duetime/internal/xxljob/registry"
+	"github.com/duetime/duetime/internal/server/xxljob"
+	"github.com/duetime/duetime/internal/server/xxljob/protocol"
+	"github.com/duetime/duetime/internal/server/xxljob/registry"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/schedule"
 )

@@ -1,0 +1,68 @@
+package request
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/duetime/duetime/app/orders"
+	"github.com/duetime/duetime/internal/auth"
+	"github.com/duetime/duetime/internal/server/alerts"
+	"github.com/duetime/duetime/internal/server/worktype"
+	"github.com/duetime/duetime/internal/server/xxljob"
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/email"
+	"github.com/duetime/duetime/jobs/webhook"
+)
+
+// DefaultExecutor runs a task whose request names no executor.
+const DefaultExecutor = webhook.Name
+
+// asRequested returns an executor's name as a request gives it, which for the default is not at all.
+func asRequested(executor string) string {
+	if executor == DefaultExecutor {
+		return ""
+	}
+	return executor
+}
+
+// workTypeOf returns the first type that covers a task. A new type of work is one
+// more line here. The list is no setting, since a program that mounts the API
+// or the console must guard the same tasks as every other node of its database.
+func workTypeOf(name, key string) worktype.Type {
+	for _, k := range [...]worktype.Type{
+		alerts.WorkType(), // These are callbacks too, so they come first.
+		worktype.Callback{},
+		xxljob.WorkType(),
+		// Mail goes out in the company's name, and a deadline can name any order.
+		worktype.Reserved{Executors: []string{email.Name, orders.CancelUnpaid.Name(), orders.AutoConfirm.Name()}},
+	} {
+		if k.Covers(name, key) {
+			return k
+		}
+	}
+	return worktype.Plain{}
+}
+
+// HideReplies takes out of a task's attempts whatever its type of work keeps secret.
+func HideReplies(task jobs.Info, attempts []jobs.Attempt) {
+	k := workTypeOf(task.Executor, task.Key)
+	for i := range attempts {
+		attempts[i].Reply = k.ShowReply(attempts[i].Reply)
+	}
+}
+
+// ResultOf returns a task's result as it may be shown. A callback's result is its reply, so what hides one hides the other.
+func ResultOf(task jobs.Info) json.RawMessage {
+	if result := string(task.Result); workTypeOf(task.Executor, task.Key).ShowReply(result) != result {
+		return nil
+	}
+	return task.Result
+}
+
+// withToken has the task of a function carry the caller's token, if that has limits for the function to keep.
+func withToken(ctx context.Context, executor string, content jobs.Content) jobs.Content {
+	if envelope := auth.FunctionsFrom(ctx).Envelope(executor); envelope != nil {
+		content.Envelope = envelope
+	}
+	return content
+}

@@ -1,0 +1,144 @@
+package alerts_test
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/duetime/duetime/internal/server/alerts"
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/email"
+	"github.com/duetime/duetime/jobs/jobstest"
+	"github.com/duetime/duetime/jobs/schedule"
+)
+
+var (
+	doomed = jobs.Define[string]("doomed")
+	idle   = jobs.Define[string]("idle")
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// cluster is two nodes that raise alerts by mail, and fail to send each for good.
+type cluster struct {
+	*testing.T
+	pool    *pgxpool.Pool
+	runners []*jobs.Runner
+}
+
+func newCluster(t *testing.T) cluster {
+	t.Parallel()
+	c := cluster{T: t, pool: jobstest.Database(t)}
+	broken := jobs.Fatal(errors.New("broken"))
+	for range 2 {
+		runner := jobs.NewRunner(c.pool, jobs.Config{Queues: []string{"doomed", "email"}, Lease: time.Minute, Logger: slog.New(slog.DiscardHandler)})
+		if _, err := alerts.Watch(runner, alerts.Config{Email: "ops@example.com", CanMail: true, Behind: time.Hour, Every: 10 * time.Minute}); err != nil {
+			t.Fatal(err)
+		}
+		doomed.HandleBatch(runner, func(_ context.Context, _ pgx.Tx, tasks []jobs.Task[string]) error {
+			except := jobs.Except{}
+			for _, task := range tasks {
+				except[task.ID] = broken
+			}
+			return except
+		})
+		schedule.Plan(runner)
+		idle.Handle(runner, func(context.Context, jobs.Task[string]) error { return nil })
+		email.Send.Handle(runner, func(context.Context, jobs.Task[email.Message]) error { return broken })
+		c.runners = append(c.runners, runner)
+	}
+	c.pass(0)
+	return c
+}
+
+// pass lets time go by, and then has both nodes run what is due at once.
+func (c cluster) pass(d time.Duration) {
+	jobstest.Jump(c, c.pool, d)
+	var nodes sync.WaitGroup
+	for _, runner := range c.runners {
+		nodes.Go(func() {
+			if err := runner.RunDue(c.Context()); err != nil {
+				c.Error(err)
+			}
+		})
+	}
+	nodes.Wait()
+}
+
+func (c cluster) wantAlerts(want ...string) (texts []string) {
+	c.Helper()
+	tasks, _, err := jobs.List(c.Context(), c.pool, jobs.Filter{Executor: email.Name}, jobs.Page{})
+	var got []string
+	for _, task := range tasks {
+		var message email.Message
+		err = errors.Join(err, message.UnmarshalJSON(task.RawPayload))
+		got, texts = append(got, strings.TrimPrefix(message.Subject, "duetime: ")), append(texts, message.Text)
+	}
+	if err != nil || !slices.Equal(got, want) {
+		c.Fatalf("the alerts are %q (%v), want %q", got, err, want)
+	}
+	return texts
+}
+
+func TestTenThousandFailuresSendOneAlertWhoseFailureSendsNone(t *testing.T) {
+	c := newCluster(t)
+	for range 10 {
+		must(jobs.AddMany(t.Context(), c.pool, slices.Repeat([]jobs.Spec{must(doomed.Spec(""))}, 1000)))
+	}
+	c.pass(0)
+	c.pass(time.Minute)
+	c.wantAlerts("10000 tasks failed for good")
+
+	must(doomed.Schedule(t.Context(), c.pool, "", jobs.Key("straggler")))
+	c.pass(0)
+	c.pass(time.Minute)
+	c.wantAlerts("10000 tasks failed for good")
+	c.pass(time.Hour)
+	c.pass(time.Hour)
+	if texts := c.wantAlerts("10000 tasks failed for good", "1 task failed for good"); !strings.Contains(texts[1], `"straggler": "broken"`) {
+		t.Errorf("the alert reads %q", texts[1])
+	}
+}
+
+func TestAQueueIsToldOfOnceEachTimeThatItFallsBehindUnlessPaused(t *testing.T) {
+	c := newCluster(t)
+	must(idle.Schedule(t.Context(), c.pool, ""))
+	c.pass(30 * time.Minute)
+	c.wantAlerts()
+	c.pass(time.Hour)
+	c.pass(time.Hour)
+	if texts := c.wantAlerts("1 queue fell behind"); !strings.Contains(texts[0], "idle: 1 overdue, the oldest by 1h3") {
+		t.Errorf("the alert reads %q", texts[0])
+	}
+	must(jobs.PauseQueue(t.Context(), c.pool, "idle"))
+	c.pass(time.Hour)
+	c.wantAlerts("1 queue fell behind")
+	must(jobs.ResumeQueue(t.Context(), c.pool, "idle"))
+	c.pass(time.Hour)
+	c.wantAlerts("1 queue fell behind", "1 queue fell behind")
+}
+
+func TestADeadNodeIsToldOfOnceAndAStoppedOneNever(t *testing.T) {
+	c := newCluster(t)
+	must(c.pool.Exec(t.Context(), `INSERT INTO duetime.node (id, version, executors, queues, running, heartbeat_at, expires_at)
+		VALUES ('lost-node', '', '{}', '[]', 0, now(), now())`))
+	c.pass(time.Hour)
+	c.pass(time.Hour)
+	c.pass(time.Hour)
+	if texts := c.wantAlerts("1 node died"); !strings.Contains(texts[0], "lost-node") {
+		t.Errorf("the alert reads %q", texts[0])
+	}
+}

@@ -1,0 +1,123 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+
+	"github.com/duetime/duetime/internal/attempt"
+	"github.com/duetime/duetime/internal/server/functions/sandbox"
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/tasklog"
+	"github.com/duetime/duetime/jobs/when"
+)
+
+// An execution is one run of a function's code: a task's, or a test.
+type execution struct {
+	engine   *Engine
+	function *function
+	version  *version
+	task     jobs.Info
+	tx       *transaction
+	log      func(slog.Level, string)
+	progress func(tasklog.Progress)
+
+	requests atomic.Int32
+}
+
+// start is what js/core.js, in the sandbox, makes the function's arguments of.
+type start struct {
+	Task    taskArgument      `json:"task"`
+	Payload string            `json:"payload"` // JSON, whose numbers are read there
+	Secrets map[string]string `json:"secrets"`
+}
+
+type taskArgument struct {
+	Key     string `json:"key"`
+	Attempt int    `json:"attempt"`
+	DueAt   string `json:"due_at"`
+	Shard   *shard `json:"shard"`
+}
+
+type shard struct {
+	Index int `json:"index"`
+	Count int `json:"count"`
+}
+
+// run returns the code's result, or else the attempt's ending, which is not masked. It leaves the transaction open.
+func (a *execution) run(ctx context.Context, children *sandbox.Pool) (json.RawMessage, error) {
+	v, t := a.version, a.task
+	if v.missing != "" {
+		return nil, fmt.Errorf("the function names the secret %s, which is not set", v.missing)
+	}
+	arguments := start{taskArgument{Key: t.Key, Attempt: t.Attempts, DueAt: when.FormatInstant(t.RunAt)}, string(t.RawPayload), v.secrets}
+	if t.Shard.Count > 0 {
+		arguments.Task.Shard = new(shard(t.Shard))
+	}
+	outcome, err := children.Run(ctx, sandbox.Run{
+		Function: a.function.process, Program: v.program, Start: encode(arguments), Call: a.call,
+		Log: func(level slog.Level, text string) { a.log(level, v.mask.text(text)) },
+		Progress: func(percent float64, message string) {
+			a.progress(tasklog.Progress{Percent: min(max(percent, 0), 100), Message: v.mask.text(message)})
+		},
+	})
+	switch {
+	case a.tx.trouble != nil: // Whatever the code has made of that, it was not its doing.
+		return nil, a.tx.trouble
+	case errors.Is(err, sandbox.ErrLost):
+		return nil, &attempt.Error{Kind: attempt.Lost, Cause: err}
+	case err != nil:
+		return nil, errors.New("the function was stopped")
+	}
+	return v.mask.result(outcome.Result), cmp.Or(endingOf(outcome), a.tx.aborted())
+}
+
+// endingOf returns nil if the code has returned.
+func endingOf(outcome sandbox.Outcome) error {
+	failure := errors.New(outcome.Failure)
+	switch {
+	case outcome.Fatal:
+		return jobs.Fatal(failure)
+	case outcome.Wait != "" || outcome.Later:
+		wait, err := when.ParseDuration(outcome.Wait)
+		if err != nil {
+			return fmt.Errorf("later and retryAfter need a duration such as \"5m\": %w", err)
+		} else if outcome.Later {
+			return jobs.Later(jobs.After(wait))
+		}
+		return jobs.RetryAfter(wait, failure)
+	case outcome.Failure != "":
+		return failure
+	}
+	return nil
+}
+
+func (a *execution) call(ctx context.Context, operation string, request []byte, answer sandbox.Answer) (err error) {
+	var value json.RawMessage
+	switch operation {
+	case "fetch":
+		err = a.fetch(ctx, request, answer)
+	case "sql":
+		value, err = a.sql(ctx, request)
+	case "schedule":
+		value, err = a.schedule(ctx, request)
+	case "cancel":
+		value, err = a.cancel(ctx, request)
+	default:
+		err = errors.New("there is no such operation")
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", operation, err)
+	} else if value != nil {
+		answer(value, nil)
+	}
+	return nil
+}
+
+func sealResult(ctx context.Context, task int64, result json.RawMessage) string {
+	return jobs.KeyringFrom(ctx).Seal(result, attempt.ResultAAD(task))
+}

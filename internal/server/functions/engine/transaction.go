@@ -1,0 +1,230 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/duetime/duetime/internal/attempt"
+	"github.com/duetime/duetime/internal/postgres"
+	"github.com/duetime/duetime/internal/wait"
+)
+
+const (
+	maxStatements = 10_000 // of an attempt
+	// endTimeout limits a commit or a rollback.
+	endTimeout = 10 * time.Second
+)
+
+// A transaction is an attempt's. It begins at its first use, and commits only with the task's completion.
+//
+// The node cannot end another role's session. So PostgreSQL is told to end this one if it idles for
+// a lease's length, and the node pings it while the code waits for other things. If the node freezes, its locks are freed.
+type transaction struct {
+	database *database
+	function *function
+	ticket   string
+	outages  attempt.Outages // nil in a test run, which is short
+
+	mu         sync.Mutex
+	conn       *pgxpool.Conn // nil until it has begun, and once it has ended
+	tend       *time.Timer
+	unwatch    func() bool
+	statements int
+	failure    error // that has aborted it
+	// trouble is the attempt's ending if the database has let it down.
+	trouble error
+}
+
+func (d *database) transaction(f *function, ticket string) *transaction {
+	return &transaction{database: d, function: f, ticket: ticket}
+}
+
+// use calls statement in the transaction.
+func (t *transaction) use(ctx context.Context, statement func(*pgx.Conn) error) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.failure != nil {
+		return t.aborted()
+	} else if t.statements++; t.statements > maxStatements {
+		t.failure = fmt.Errorf("an attempt may run %d statements", maxStatements)
+		return t.failure
+	}
+	if t.conn == nil {
+		if t.failure = t.begin(ctx); t.failure != nil {
+			return t.failure
+		}
+	}
+	err := statement(t.conn.Conn())
+	raw := t.conn.Conn().PgConn()
+	if _, huge := errors.AsType[*pgproto3.ExceededMaxBodyLenErr](err); huge || errors.Is(err, errTooManyRows) {
+		err, t.failure = errTooManyRows, errTooManyRows
+	} else if raw.IsClosed() && ctx.Err() == nil {
+		t.failure, t.trouble = err, t.lost(ctx, err)
+	} else if raw.IsClosed() || raw.TxStatus() != 'T' {
+		t.failure = errors.Join(err, ctx.Err())
+	}
+	return err
+}
+
+// aborted returns nil unless the transaction can no longer commit.
+func (t *transaction) aborted() error {
+	if t.failure == nil {
+		return nil
+	}
+	return fmt.Errorf("nothing can commit once a statement has failed: %w", t.failure)
+}
+
+// begin waits for a connection for as long as the attempt lasts.
+func (t *transaction) begin(ctx context.Context) error {
+	err := errors.New("all are in use")
+	select {
+	case t.function.connections <- struct{}{}:
+		for {
+			if err = t.tryBegin(ctx); err == nil {
+				return nil
+			} else if errors.Is(err, errBadRole) || ctx.Err() != nil {
+				break
+			} else if postgres.Refused(err) {
+				err = fmt.Errorf("%w: %w", errBadRole, err)
+				break
+			}
+			t.database.pool.Reset() // Its other connections have most likely failed too.
+			wait.Sleep(ctx, 250*time.Millisecond, nil)
+		}
+		<-t.function.connections
+	case <-ctx.Done():
+	}
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		t.trouble = &attempt.Error{Kind: attempt.Interrupted, Cause: fmt.Errorf("handed back: it waited for a connection to the database: %w", err)}
+	}
+	return err
+}
+
+func (t *transaction) tryBegin(ctx context.Context) error {
+	conn, err := t.database.pool.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	deadline, _ := ctx.Deadline()
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	// The node cancels a statement at the deadline. The timeout is for when it has died.
+	err = conn.Conn().PgConn().Exec(ctx, fmt.Sprintf(`
+		BEGIN; %s; SET LOCAL bytea_output = 'hex'; SET LOCAL extra_float_digits = 1;
+		SELECT pg_catalog.set_config('statement_timeout', '%d', true) WHERE pg_catalog.current_setting('statement_timeout') = '0'`,
+		t.settings(), min(time.Until(deadline)+time.Second, 24*time.Hour).Milliseconds())).Close()
+	if err != nil {
+		conn.Release()
+		return err
+	}
+	t.conn, t.tend = conn, time.AfterFunc(t.database.lease/4, t.ping)
+	t.watch()
+	return nil
+}
+
+// watch cuts the connection when the database returns from an outage. It may be silent for good, and nothing else would end a statement on it.
+func (t *transaction) watch() {
+	recovery, socket := context.Background(), t.conn.Conn().PgConn().Conn()
+	if t.outages != nil {
+		recovery = t.outages.UntilRecovery()
+	}
+	t.unwatch = context.AfterFunc(recovery, func() { _ = socket.Close() })
+}
+
+// settings are those that the node's own statements need.
+func (t *transaction) settings() string {
+	return fmt.Sprintf(`SET LOCAL idle_in_transaction_session_timeout = %d; SET LOCAL client_encoding = 'UTF8'; SET LOCAL DateStyle = 'ISO'`, t.database.lease.Milliseconds())
+}
+
+func (t *transaction) ping() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.conn != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), t.database.lease)
+		defer cancel()
+		_ = t.conn.Ping(ctx) // A failure closes the connection, which the next statement finds.
+		t.tend.Reset(t.database.lease / 4)
+	}
+}
+
+// lost is the ending of an attempt whose connection has broken. If no other has, the task may be the cause.
+func (t *transaction) lost(ctx context.Context, cause error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	kind := attempt.Lost
+	if t.database.own.Ping(ctx) != nil {
+		kind = attempt.Interrupted
+	}
+	return &attempt.Error{Kind: kind, Cause: fmt.Errorf("its transaction lost the database: %w", cause)}
+}
+
+// reset is DISCARD ALL but for the plans, which are costly to make again. Unlike that it can run
+// in a transaction, and so behind a pooler it reaches the session that the code has used.
+const reset = `CLOSE ALL; RESET SESSION AUTHORIZATION; RESET ALL; DEALLOCATE ALL; UNLISTEN *; SELECT pg_catalog.pg_advisory_unlock_all(); DISCARD TEMP; DISCARD SEQUENCES`
+
+// commit completes the task in the transaction, if that has begun, and reports whether it has.
+func (t *transaction) commit(ctx context.Context, result string, version int) (committed bool, nextDue *time.Time, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.conn == nil {
+		return false, nil, nil
+	}
+	// The code has done its work, so neither its timeout nor a cancel undoes that now.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), endTimeout)
+	defer cancel()
+	// Deferred triggers run first, while the session is as the code has left it.
+	err = t.conn.Conn().PgConn().Exec(ctx, "SET CONSTRAINTS ALL IMMEDIATE; "+reset+"; "+t.settings()).Close()
+	if err == nil {
+		var batch pgx.Batch
+		batch.Queue(`SELECT duetime.function_complete($1, $2, $3)`, t.ticket, result, version).QueryRow(func(row pgx.Row) error { return row.Scan(&nextDue) })
+		batch.Queue(`COMMIT`)
+		err = t.conn.SendBatch(ctx, &batch).Close()
+	}
+
+	pgErr, _ := errors.AsType[*pgconn.PgError](err)
+	switch {
+	case err == nil:
+		t.release()
+		return true, nextDue, nil
+	case t.conn.Conn().IsClosed(): // Whether it committed is unknown. If it did, the fence refuses this ending.
+		return false, nil, t.lost(ctx, err)
+	case postgres.LostRace(err) || pgErr != nil && pgErr.ConstraintName == "attempt_over":
+		return false, nil, &attempt.Error{Kind: attempt.Interrupted, Cause: fmt.Errorf("handed back: its transaction could not commit: %w", err)}
+	}
+	return false, nil, fmt.Errorf("commit: %w", err)
+}
+
+// end rolls back what was not committed.
+func (t *transaction) end() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.conn == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), endTimeout)
+	defer cancel()
+	raw, rollback := t.conn.Conn().PgConn(), "ROLLBACK AND CHAIN"
+	if raw.TxStatus() == 'I' { // The commit has failed.
+		rollback = "BEGIN"
+	}
+	if raw.Exec(ctx, rollback+"; "+reset+"; COMMIT").Close() != nil {
+		_ = raw.Close(ctx)
+	}
+	t.release()
+}
+
+func (t *transaction) release() {
+	t.tend.Stop()
+	t.unwatch()
+	t.conn.Release()
+	t.conn = nil
+	<-t.function.connections
+}
