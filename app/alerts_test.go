@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/webhook"
 )
@@ -84,35 +85,32 @@ func TestTheAlertURLIsShownNowhereEvenIfItsReceiverRepeatsIt(t *testing.T) {
 	s := start(t, alerting(app.Config{}, strings.Replace(chat.URL, "//", "//s3cret-user@", 1)+alertPath))
 	s.fallBehind()
 	call := chat.next()
-	equal(t, "the path that was called", call.RequestURI, alertPath)
+	check.Equal(t, "the path that was called", call.RequestURI, alertPath)
 	key, _ := url.QueryUnescape(call.Header.Get("Duetime-Key"))
-	waitFor(t, "the attempt to be logged", func() bool { return strings.Contains(s.log.String(), "redirects are not followed") })
+	check.Eventually(t, "the attempt to be logged", func() bool { return strings.Contains(s.log.String(), "redirects are not followed") })
 	task := s.get("/v1/tasks/" + key)
-	equal(t, "the effect of Retry-After", task.time("run_at").Sub(task.time("started_at")) >= time.Hour, true)
+	check.Equal(t, "the effect of Retry-After", task.time("run_at").Sub(task.time("started_at")) >= time.Hour, true)
 	s.showsNoSecret(key)
 
-	if err := s.Stop(); err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, s.Stop())
 	var spans string
 	for len(collector.calls) > 0 {
 		spans += collector.next().body
 	}
-	equal(t, "the presence of the alert's span", strings.Contains(spans, key), true)
-	equal(t, "the presence of the URL in spans", strings.Contains(spans, "s3cret"), false)
+	check.Equal(t, "the presence of the alert's span", strings.Contains(spans, key), true)
+	check.Equal(t, "the presence of the URL in spans", strings.Contains(spans, "s3cret"), false)
 }
 
 func TestAnAlertThatTheFirstReleaseStoredIsHiddenToo(t *testing.T) {
+	t.Parallel()
 	s, chat := start(t, app.Config{}), receive(t, redirect)
 	key := s.addReleasedAlert(chat.URL+alertPath, jobs.Due{})
-	waitFor(t, "the attempt to end", func() bool { return s.get("/v1/tasks/"+key).at("last_error") != "null" })
+	check.Eventually(t, "the attempt to end", func() bool { return s.get("/v1/tasks/"+key).at("last_error") != "null" })
 	_, err := s.Pool().Exec(t.Context(), `
 		WITH history AS (UPDATE duetime.attempt SET error = $1)
 		UPDATE duetime.river_job SET errors = ARRAY[errors[1] || jsonb_build_object('error', $1::text)]`,
 		`the receiver answered 307 Temporary Redirect to "https://chat.example`+alertPath+`", and redirects are not followed`)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 
 	s = s.restart(s.config)
 	s.await(key, "last_error", `the receiver answered 307 Temporary Redirect to "REDACTED", and redirects are not followed`)
@@ -120,6 +118,7 @@ func TestAnAlertThatTheFirstReleaseStoredIsHiddenToo(t *testing.T) {
 }
 
 func TestNoEditOfAnAlertSendsItsURLElsewhere(t *testing.T) {
+	t.Parallel()
 	s, chat := start(t, app.Config{}), receive(t, nil)
 	key := s.addReleasedAlert(chat.URL+alertPath, jobs.After(time.Hour))
 	writer := s.as(s.call("POST /v1/tokens", `{"name": "writer", "scope": "write"}`).is(201).at("token"))
@@ -128,15 +127,16 @@ func TestNoEditOfAnAlertSendsItsURLElsewhere(t *testing.T) {
 	}
 	writer.call("POST /v1/tasks/"+key+"/run", "").is(200, "url", "REDACTED")
 	call := chat.next()
-	equal(t, "the request", "http://"+call.Host+call.RequestURI+call.body, chat.URL+alertPath+`{"alert": "node_died"}`)
+	check.Equal(t, "the request", "http://"+call.Host+call.RequestURI+call.body, chat.URL+alertPath+`{"alert": "node_died"}`)
 }
 
 func TestANodeWarnsOfQueuesThatNobodyWorksAndItsAlertGoesOutAllTheSame(t *testing.T) {
+	t.Parallel()
 	for name, config := range map[string]app.Config{"other queues": {Queues: []string{"partner-a"}}, "the role api": {Role: app.RoleAPI}} {
 		t.Run(name, func(t *testing.T) {
 			chat, shop := receive(t, nil), receive(t, nil)
 			s := start(t, alerting(config, chat.URL))
-			waitFor(t, "the warning", func() bool {
+			check.Eventually(t, "the warning", func() bool {
 				return strings.Contains(s.log.String(), "queues=auto-confirm-receipt,cancel-unpaid-order,webhook\n")
 			})
 			s.call("POST /v1/tasks", `{"key": "k", "url": %q}`, shop.URL).is(201)
@@ -144,12 +144,14 @@ func TestANodeWarnsOfQueuesThatNobodyWorksAndItsAlertGoesOutAllTheSame(t *testin
 			s.get("/v1/tasks/k").is(200, "state", "pending", "attempts", "0")
 
 			s.call("POST /v1/tasks", `{"url": %q, "queue": "duetime-alerts"}`, shop.URL).is(422, "field", "queue")
-			equal(t, "the console's warning", strings.Contains(s.get("/").is(200).body, "No node is taking tasks"), config.Role == app.RoleAPI)
+			check.Equal(t, "the console's warning", strings.Contains(s.get("/").is(200).body, "No node is taking tasks"),
+				config.Role == app.RoleAPI)
 		})
 	}
 }
 
 func TestNoQueueIsNamedThatAnotherNodeWorksOrThatNothingUses(t *testing.T) {
+	t.Parallel()
 	retired := start(t, app.Config{Queues: []string{"retired"}, NoOrders: true})
 	config := retired.config
 	config.Queues = nil
@@ -157,10 +159,11 @@ func TestNoQueueIsNamedThatAnotherNodeWorksOrThatNothingUses(t *testing.T) {
 
 	config.Queues, config.NoOrders = []string{"auto-confirm-receipt"}, false
 	s := start(t, config)
-	waitFor(t, "the warning", func() bool { return strings.Contains(s.log.String(), "queues=cancel-unpaid-order\n") })
+	check.Eventually(t, "the warning", func() bool { return strings.Contains(s.log.String(), "queues=cancel-unpaid-order\n") })
 }
 
 func TestAnAlertThatAnotherNodeLeftInAPausedQueueGoesOut(t *testing.T) {
+	t.Parallel()
 	chat := receive(t, nil)
 	s := start(t, alerting(app.Config{}, chat.URL))
 	s.call("POST /v1/queues/webhook/pause", "").is(200)
@@ -182,22 +185,21 @@ func TestAChatServicesRefusalFailsTheAttemptAndTheRetryIsSignedAnew(t *testing.T
 	s := start(t, alerting(app.Config{AlertFormat: "dingtalk", AlertSecret: "s3cret-of-the-robot"}, chat.URL+alertPath))
 	s.fallBehind()
 	first := chat.next()
-	equal(t, "the body's start", first.body[:66], `{"msgtype":"text","text":{"content":"duetime: 1 queue fell behind\`)
+	check.Equal(t, "the body's start", first.body[:66], `{"msgtype":"text","text":{"content":"duetime: 1 queue fell behind\`)
 
 	var key string
-	waitFor(t, "the refusal", func() bool {
+	check.Eventually(t, "the refusal", func() bool {
 		task := s.get("/v1/tasks?key_prefix=duetime:alert:")
 		key = task.at("items.0.key")
 		return strings.Contains(task.at("items.0.last_error"), "the code 310000: sign not match")
 	})
 	s.call("POST /v1/tasks/"+key+"/run", "").is(200)
-	equal(t, "the reuse of a signature", chat.next().URL.Query().Get("sign") == first.URL.Query().Get("sign"), false)
+	check.Equal(t, "the reuse of a signature", chat.next().URL.Query().Get("sign") == first.URL.Query().Get("sign"), false)
 	s.await(key, "state", "succeeded")
 	var stored string
-	if err := s.Pool().QueryRow(t.Context(), `SELECT concat(j, a) FROM duetime.river_job j, duetime.attempt a WHERE key = $1 AND a.outcome = 'failed'`, key).Scan(&stored); err != nil {
-		t.Fatal(err)
-	}
-	equal(t, "the presence of a secret in the database or the log", strings.Contains(stored+s.log.String(), "s3cret"), false)
+	check.OK(t, s.Pool().QueryRow(t.Context(),
+		`SELECT concat(j, a) FROM duetime.river_job j, duetime.attempt a WHERE key = $1 AND a.outcome = 'failed'`, key).Scan(&stored))
+	check.Equal(t, "the presence of a secret in the database or the log", strings.Contains(stored+s.log.String(), "s3cret"), false)
 	s.call("POST /v1/tasks", `{"executor": "duetime-alerts", "payload": {"text": "hello"}}`).is(422)
 }
 
@@ -206,5 +208,5 @@ func TestANodeWarnsOfAlertMailThatNobodyCanSend(t *testing.T) {
 	s := start(t, app.Config{})
 	s.call("PUT /v1/schedules/s", `{"manual": true, "alert_email": "ann@example.com", "task": {"url": "http://127.0.0.1/"}}`).is(201)
 	s = s.restart(s.config)
-	waitFor(t, "the warning", func() bool { return strings.Contains(s.log.String(), "no node can send mail") })
+	check.Eventually(t, "the warning", func() bool { return strings.Contains(s.log.String(), "no node can send mail") })
 }

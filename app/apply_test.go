@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/schedule"
 )
@@ -15,6 +16,7 @@ import (
 const manual = `{"manual": true, "task": {"url": "http://127.0.0.1:1"}}`
 
 func TestApplyDoesNothingThatItsTokenCouldNotDoRouteByRoute(t *testing.T) {
+	t.Parallel()
 	s := start(t, app.Config{})
 	writer, confined := s.as(s.issue("w", "write", "").at("token")), s.as(s.issue("c", "write", "a:").at("token"))
 	bound := s.as(s.call("POST /v1/tokens", `{"name": "b", "scope": "write", "queues": ["q"]}`).is(201).at("token"))
@@ -37,25 +39,28 @@ func TestApplyDoesNothingThatItsTokenCouldNotDoRouteByRoute(t *testing.T) {
 
 	own := confined.get("/v1/dump").is(200, "queues", "", "endpoints", "{}", "schedules.b:old", "", "schedules.a:new.manual", "true")
 	confined.call("POST /v1/apply", own.body).is(200, "steps.0.action", "unchanged")
-	equal(t, "a change in a writer's dump", strings.Contains(writer.call("POST /v1/apply", writer.get("/v1/dump").body).is(200).body, `"change"`), false)
+	check.Equal(t, "a change in a writer's dump",
+		strings.Contains(writer.call("POST /v1/apply", writer.get("/v1/dump").body).is(200).body, `"change"`), false)
 }
 
 func TestApplyLeavesAProgramsScheduleAsItIs(t *testing.T) {
+	t.Parallel()
 	s := start(t, app.Config{})
 	_, _, err := schedule.Put(t.Context(), s.Pool(), schedule.Spec{
 		Name: "own", Every: time.Hour, InitialDelay: time.Hour, Task: jobs.Spec{Executor: "not-yet-registered", Unregistered: true},
 	})
-	ok(t, err)
+	check.OK(t, err)
 	s.call("POST /v1/apply", s.get("/v1/dump").body).is(200, "steps.0.action", "unchanged")
 	s.call("POST /v1/apply", `{"schedules": {}, "prune": true}`).is(200, "steps.0.action", "keep").says("a program has declared it")
 }
 
 func TestANodeWithoutTheKeyNeitherDumpsNorKeepsWhatIsSealed(t *testing.T) {
+	t.Parallel()
 	s := start(t, app.Config{EncryptionKey: []string{strings.Repeat("A", 43) + "="}})
 	const declared = `{"queues": {"q": {}}, "schedules": {"s": {"manual": true, "task": {"url": "http://127.0.0.1:1", "headers": {"A": %q}}}}}`
 	s.call("POST /v1/apply", declared, "s3cret").is(200)
 	s.call("POST /v1/apply", declared, "s3cret").is(200, "steps.1.action", "unchanged")
-	equal(t, "a secret in the log", strings.Contains(s.log.String(), "s3cret"), false)
+	check.Equal(t, "a secret in the log", strings.Contains(s.log.String(), "s3cret"), false)
 
 	config := s.config
 	config.EncryptionKey = nil
@@ -66,6 +71,7 @@ func TestANodeWithoutTheKeyNeitherDumpsNorKeepsWhatIsSealed(t *testing.T) {
 }
 
 func TestAParentAndItsChildCanChangePlacesInOneApply(t *testing.T) {
+	t.Parallel()
 	s := start(t, app.Config{})
 	const pair = `{"schedules": {%q: {"manual": true, "children": [%q], "task": {"url": "http://127.0.0.1:1"}}, %[2]q: %s}}`
 	s.call("POST /v1/apply", pair, "a", "b", manual).is(200, "steps.0.name", "b")
@@ -73,6 +79,7 @@ func TestAParentAndItsChildCanChangePlacesInOneApply(t *testing.T) {
 }
 
 func TestLongDocumentsThatAreAppliedAtOnceTakeTurns(t *testing.T) {
+	t.Parallel()
 	s := start(t, app.Config{})
 	const count = jobs.MaxPage + 1
 	var both sync.WaitGroup
@@ -82,9 +89,10 @@ func TestLongDocumentsThatAreAppliedAtOnceTakeTurns(t *testing.T) {
 			entries[i] = fmt.Sprintf(`"%s%d": %s`, team, i, manual)
 		}
 		both.Go(func() {
-			equal(t, "the status", s.call("POST /v1/apply", `{"schedules": {%s}, "prune": true}`, strings.Join(entries, ",")).status, 200)
+			check.Equal(t, "the status", s.call("POST /v1/apply", `{"schedules": {%s}, "prune": true}`, strings.Join(entries, ",")).status,
+				200)
 		})
 	}
 	both.Wait()
-	equal(t, "the schedules of the later one", strings.Count(s.get("/v1/dump").body, `"manual"`), count)
+	check.Equal(t, "the schedules of the later one", strings.Count(s.get("/v1/dump").body, `"manual"`), count)
 }

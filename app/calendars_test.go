@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
 
@@ -32,7 +33,7 @@ func TestCalendarsAreDeclaredShownAndAudited(t *testing.T) {
 
 	hours, opens := hoursFrom(3 * time.Hour)
 	shown := s.call("PUT /v1/calendars/b:later", `{"timezone": "UTC", "hours": %q}`, hours).is(201, "is_open", "false")
-	equal(t, "the next span", shown.time("opens_at").Equal(opens) && shown.time("closes_at").Equal(opens.Add(2*time.Hour)), true)
+	check.Equal(t, "the next span", shown.time("opens_at").Equal(opens) && shown.time("closes_at").Equal(opens.Add(2*time.Hour)), true)
 	page := s.get("/v1/calendars?limit=1").is(200, "items.0.name", "a:work")
 	s.get("/v1/calendars?cursor="+page.at("next_cursor")).is(200, "items.0.name", "b:later", "next_cursor", "null")
 
@@ -42,7 +43,8 @@ func TestCalendarsAreDeclaredShownAndAudited(t *testing.T) {
 	a.call("POST /v1/tasks", task, "b:later").is(403, "field", "calendar")
 	a.call("POST /v1/tasks", task, "a:none").is(422, "code", "unknown_calendar")
 	first := a.call("POST /v1/tasks", task, "a:work").is(201, "calendar", "a:work")
-	equal(t, "it moves nearer", a.call("PATCH /v1/tasks/a:1", `{"working_days": 1}`).is(200).time("run_at").Before(first.time("run_at")), true)
+	check.Equal(t, "it moves nearer",
+		a.call("PATCH /v1/tasks/a:1", `{"working_days": 1}`).is(200).time("run_at").Before(first.time("run_at")), true)
 	s.call("DELETE /v1/calendars/a:work", "").is(409, "code", "calendar_in_use")
 	s.call("POST /v1/bulk", `{"filter": {"calendar": "b:later"}, "action": "cancel"}`).is(200, "count", "0")
 	s.call("POST /v1/bulk", `{"filter": {"calendar": "a:work"}, "action": "cancel"}`).is(200, "count", "1")
@@ -61,7 +63,8 @@ func TestAWorkerTakesOnlyInOpenTimeWhateverItsSession(t *testing.T) {
 
 	s.call("PUT /v1/calendars/c", `{"hours": %q}`, closed).is(200)
 	service.gives("0", `SELECT count(*) FROM duetime.take('mail')`)
-	equal(t, "it waits for the opening", s.get("/v1/tasks/k").is(200, "attempts", "0", "last_error", "null").time("run_at").Equal(opens), true)
+	check.Equal(t, "it waits for the opening",
+		s.get("/v1/tasks/k").is(200, "attempts", "0", "last_error", "null").time("run_at").Equal(opens), true)
 	service.gives("t", `SELECT due_at = $1 FROM duetime.schedule('days', executor => 'mail', calendar => 'c', working_days => 200)`, opens.AddDate(0, 0, 200))
 
 	jobstest.Jump(t, s.Pool(), 3*time.Hour)

@@ -15,6 +15,7 @@ import (
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/webhook"
 )
 
@@ -26,26 +27,26 @@ func (c callback) signedBy(secret string) bool {
 func writePEM(t *testing.T, kind string, der []byte) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "file.pem")
-	if err := os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600))
 	return path
 }
 
 func TestACallbackIsASignedPostOfThePayloadsVeryBytes(t *testing.T) {
+	t.Parallel()
 	s, r := start(t, app.Config{}), receive(t, nil)
 	const payload = `{"b":9007199254740993, "a":1.10, "c": "<订单\u0000>"}`
 	made := s.call("POST /v1/tasks", `{"key": "k", "url": "%s/x?q=a b", "payload": %s}`, r.URL, payload).is(201, "payload.b", "9007199254740993", "payload.a", "1.10")
 	call := r.next()
-	equal(t, "the request", call.Method+" "+call.RequestURI+" "+call.Header.Get("Content-Type"), "POST /x?q=a%20b application/json")
-	equal(t, "the body", call.body, payload)
-	equal(t, "Duetime-Due", call.Header.Get("Duetime-Due"), made.at("run_at"))
-	equal(t, "signed", call.signedBy(s.get("/v1/webhook-secret").at("secrets.0")), true)
+	check.Equal(t, "the request", call.Method+" "+call.RequestURI+" "+call.Header.Get("Content-Type"), "POST /x?q=a%20b application/json")
+	check.Equal(t, "the body", call.body, payload)
+	check.Equal(t, "Duetime-Due", call.Header.Get("Duetime-Due"), made.at("run_at"))
+	check.Equal(t, "signed", call.signedBy(s.get("/v1/webhook-secret").at("secrets.0")), true)
 	s.await("k", "state", "succeeded").is(200, "payload.a", "1.10")
 	s.get("/v1/tasks/k/attempts").is(200, "items.#", "1", "items.0.outcome", "succeeded", "items.0.status", "200")
 }
 
 func TestCredentialsAreSentAndNeverShownBack(t *testing.T) {
+	t.Parallel()
 	s := start(t, app.Config{})
 	r := receive(t, func(w http.ResponseWriter, r *http.Request) {
 		http.Redirect(w, r, "http://u:hunter2@"+r.Host+"/elsewhere", http.StatusTemporaryRedirect)
@@ -54,10 +55,11 @@ func TestCredentialsAreSentAndNeverShownBack(t *testing.T) {
 		"headers": {"x-api-key": "hunter2", "content-type": "text/plain"}}`, strings.Replace(r.URL, "//", "//u:hunter2@", 1)).is(201, "body", "a=<1>")
 	call := r.next()
 	_, password, _ := call.BasicAuth()
-	equal(t, "the request", fmt.Sprintln(call.Method, call.body, password, call.Header["X-Api-Key"], call.Header["Content-Type"]), "PUT a=<1> hunter2 [hunter2] [text/plain]\n")
+	check.Equal(t, "the request", fmt.Sprintln(call.Method, call.body, password, call.Header["X-Api-Key"], call.Header["Content-Type"]),
+		"PUT a=<1> hunter2 [hunter2] [text/plain]\n")
 
 	failed := s.await("k", "state", "failed").says("307", "/elsewhere", "x-api-key")
-	equal(t, "redirects followed", len(r.calls), 0)
+	check.Equal(t, "redirects followed", len(r.calls), 0)
 	for _, shown := range []string{
 		made.body, failed.body, s.get("/v1/tasks").body, s.get("/v1/tasks/k/attempts").body, s.get("/notify/tasks/k").body,
 		s.get("/riverui/api/jobs/" + made.at("id")).is(200).body, s.log.String(),
@@ -69,13 +71,15 @@ func TestCredentialsAreSentAndNeverShownBack(t *testing.T) {
 }
 
 func TestRetriesShareAnIDAndEachRotatedSecretSigns(t *testing.T) {
+	t.Parallel()
 	old, current := webhook.NewSecret(), webhook.NewSecret()
 	s, r := start(t, app.Config{WebhookSecret: []string{current, old}}), receive(t, answering(500))
 	const task = `{"key": "k", "url": %q, "retry": {"max_attempts": 2, "delay": "0s"}}`
 	s.call("POST /v1/tasks", task, r.URL).is(201)
 	first, second := r.next(), r.next()
-	equal(t, "the second id", second.Header.Get("Webhook-Id"), first.Header.Get("Webhook-Id"))
-	equal(t, "signed by both, and no other", fmt.Sprint(second.signedBy(old), second.signedBy(current), second.signedBy(webhook.NewSecret())), "true true false")
+	check.Equal(t, "the second id", second.Header.Get("Webhook-Id"), first.Header.Get("Webhook-Id"))
+	check.Equal(t, "signed by both, and no other",
+		fmt.Sprint(second.signedBy(old), second.signedBy(current), second.signedBy(webhook.NewSecret())), "true true false")
 	s.await("k", "state", "failed")
 
 	start(t, app.Config{}).call("POST /v1/tasks", task, r.URL).is(201, "id", s.get("/v1/tasks/k").at("id"))
@@ -85,6 +89,7 @@ func TestRetriesShareAnIDAndEachRotatedSecretSigns(t *testing.T) {
 }
 
 func TestRetryAfterIsHonouredUpToMaxDelay(t *testing.T) {
+	t.Parallel()
 	s := start(t, app.Config{})
 	r := receive(t, func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Date", "Mon, 01 Jan 2001 00:00:00 GMT")
@@ -94,11 +99,12 @@ func TestRetryAfterIsHonouredUpToMaxDelay(t *testing.T) {
 	for wait, hours := range map[string]time.Duration{"7200": 2, "Mon, 01 Jan 2001 03:00:00 GMT": 3, "99999999999999999999": 6} {
 		key := s.call("POST /v1/tasks", `{"url": %q, "headers": {"X-Wait": %q}}`, r.URL, wait).is(201).at("key")
 		task := s.await(key, "last_error", "the receiver answered 429 Too Many Requests")
-		equal(t, "the wait for "+wait, task.time("run_at").Sub(task.time("created_at")).Round(time.Hour), hours*time.Hour)
+		check.Equal(t, "the wait for "+wait, task.time("run_at").Sub(task.time("created_at")).Round(time.Hour), hours*time.Hour)
 	}
 }
 
 func TestTheStatusDecidesWhateverTheReplysBodyDoes(t *testing.T) {
+	t.Parallel()
 	s := start(t, app.Config{})
 	for key, handle := range map[string]http.HandlerFunc{
 		"binary": func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "start\xff\x00") },
@@ -122,6 +128,7 @@ func TestTheStatusDecidesWhateverTheReplysBodyDoes(t *testing.T) {
 }
 
 func TestARequestThatWasSentIsNotRepeatedWithinItsAttempt(t *testing.T) {
+	t.Parallel()
 	s := start(t, app.Config{})
 	for _, fields := range []string{`"method": "GET"`, `"headers": {"Idempotency-Key": "1"}, "payload": 1`, `"payload": 1`} {
 		var calls atomic.Int32
@@ -135,21 +142,23 @@ func TestARequestThatWasSentIsNotRepeatedWithinItsAttempt(t *testing.T) {
 			s.await(key, "state", state)
 		}
 		first, second := r.next(), r.next()
-		equal(t, "the second connection", second.RemoteAddr, first.RemoteAddr)
-		equal(t, "chunked", len(second.TransferEncoding), 0)
+		check.Equal(t, "the second connection", second.RemoteAddr, first.RemoteAddr)
+		check.Equal(t, "chunked", len(second.TransferEncoding), 0)
 	}
 }
 
 func TestADeniedAddressFailsForGoodUncalled(t *testing.T) {
+	t.Parallel()
 	s, r := start(t, app.Config{WebhookDeny: []string{"127.0.0.0/8", "::1"}}), receive(t, nil)
 	for _, host := range []string{"127.0.0.1", "localhost", "[::ffff:127.0.0.1]"} {
 		key := s.call("POST /v1/tasks", `{"url": %q}`, strings.Replace(r.URL, "127.0.0.1", host, 1)).is(201).at("key")
 		s.await(key, "state", "failed").is(200, "attempts", "1").says("deny list")
 	}
-	equal(t, "calls", len(r.calls), 0)
+	check.Equal(t, "calls", len(r.calls), 0)
 }
 
 func TestAPrivateAuthorityIsTrustedOnceNamed(t *testing.T) {
+	t.Parallel()
 	s, r := start(t, app.Config{}), unstartedReceiver(t, nil)
 	r.StartTLS()
 	s.call("POST /v1/tasks", `{"key": "k", "url": %q, "retry": {"max_attempts": 1}}`, r.URL).is(201)
@@ -161,6 +170,7 @@ func TestAPrivateAuthorityIsTrustedOnceNamed(t *testing.T) {
 }
 
 func TestAHangingHostHoldsOnlyItsOwnShare(t *testing.T) {
+	t.Parallel()
 	s, stuck, good := start(t, app.Config{WebhookHostLimit: 2}), receive(t, hanging), receive(t, nil)
 	task := fmt.Sprintf(`{"url": %q, "timeout": "1h"}`, stuck.URL)
 	s.call("POST /v1/batch", `{"tasks": [%s%s]}`, strings.Repeat(task+",", 299), task).is(200)
@@ -172,8 +182,9 @@ func TestAHangingHostHoldsOnlyItsOwnShare(t *testing.T) {
 }
 
 func TestAnAsyncCallbackRunsUntilItReportsEvenAcrossARestart(t *testing.T) {
+	t.Parallel()
 	const public = "https://ops.example/duetime"
-	s, r := start(t, app.Config{PublicURL: public, Grace: patience}), receive(t, answering(202))
+	s, r := start(t, app.Config{PublicURL: public, Grace: check.Timeout}), receive(t, answering(202))
 	reportPath := func() string { return "POST " + strings.TrimPrefix(r.next().Header.Get("Duetime-Report"), public) }
 	s.call("POST /v1/tasks", `{"key": "k", "url": %q, "async": true, "timeout": "1h", "retry": {"delay": "0s"}}`, r.URL).is(201)
 	first := reportPath()
@@ -195,7 +206,9 @@ func TestAnAsyncCallbackRunsUntilItReportsEvenAcrossARestart(t *testing.T) {
 }
 
 func TestAnAsyncCallbackIsToldToStopAndFailsBySilence(t *testing.T) {
-	s, r := start(t, app.Config{Grace: patience, Lease: 6 * time.Second}), receive(t, answering(202)) // Silence is noticed at a heartbeat.
+	t.Parallel()
+	s, r := start(t, app.Config{Grace: check.Timeout, Lease: 6 * time.Second}), receive(t,
+		answering(202)) // Silence is noticed at a heartbeat.
 	s.call("POST /v1/tasks", `{"key": "k", "url": %q, "async": true, "timeout": "1h"}`, r.URL).is(201)
 	report := "POST " + strings.TrimPrefix(r.next().Header.Get("Duetime-Report"), s.URL())
 	s = s.restart(s.config) // which waits until the 202 is on record

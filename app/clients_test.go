@@ -11,28 +11,13 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 )
-
-// lack skips the test for want of something, unless every test is required.
-func lack(t *testing.T, what string, cause error) {
-	t.Helper()
-	if os.Getenv("DUETIME_TEST_REQUIRE_ALL") != "" {
-		t.Fatalf("%s: %v", what, cause)
-	}
-	t.Skipf("%s is not installed", what)
-}
-
-func needProgram(t *testing.T, name string) {
-	t.Helper()
-	if _, err := exec.LookPath(name); err != nil {
-		lack(t, name, err)
-	}
-}
 
 // runProgram returns the output of a program that must succeed.
 func runProgram(t *testing.T, dir string, env []string, name string, args ...string) string {
 	t.Helper()
-	needProgram(t, name)
+	check.Program(t, name)
 	command := exec.CommandContext(t.Context(), name, args...)
 	command.Dir, command.Env = dir, append(os.Environ(), env...)
 	out, err := command.CombinedOutput()
@@ -46,9 +31,7 @@ func runProgram(t *testing.T, dir string, env []string, name string, args ...str
 func nodeProject(t *testing.T, source string, packages ...string) string {
 	t.Helper()
 	dir := t.TempDir()
-	if err := os.CopyFS(dir, os.DirFS(source)); err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, os.CopyFS(dir, os.DirFS(source)))
 	runProgram(t, dir, nil, "npm", append([]string{"install", "--prefix=.", "--no-package-lock", "--ignore-scripts", "--no-audit", "--prefer-offline"}, packages...)...)
 	return dir
 }
@@ -57,14 +40,13 @@ func TestAGeneratedTypeScriptClientDrivesTheServer(t *testing.T) {
 	t.Parallel()
 	dir := nodeProject(t, "testdata/typescript", "openapi-typescript@7.8.0", "openapi-fetch@0.14.0", "typescript@5.8.3")
 	s, receiver := start(t, app.Config{}), receive(t, nil)
-	if err := os.WriteFile(filepath.Join(dir, "openapi.json"), []byte(s.as("").get("/openapi.json").is(200).body), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, os.WriteFile(filepath.Join(dir, "openapi.json"), []byte(s.as("").get("/openapi.json").is(200).body), 0o600))
 	runProgram(t, dir, nil, "node", "node_modules/.bin/openapi-typescript", "openapi.json", "--output", "duetime.ts")
 	runProgram(t, dir, nil, "node", "node_modules/.bin/tsc", "--strict", "--skipLibCheck", "--target", "es2022", "--module", "nodenext", "drive.mts")
 	env := []string{"DUETIME_URL=" + s.URL(), "DUETIME_TOKEN=" + s.Token(), "CALLBACK_URL=" + receiver.URL, "FORCE_COLOR=0"}
-	equal(t, "the output", runProgram(t, dir, env, "node", "drive.mjs"), "201 pending true\ntrue\n订单/50% null\n404\ntrue null\npaid 900\n")
-	equal(t, "the callback", receiver.next().body, `{"id":42}`)
+	check.Equal(t, "the output", runProgram(t, dir, env, "node", "drive.mjs"),
+		"201 pending true\ntrue\n订单/50% null\n404\ntrue null\npaid 900\n")
+	check.Equal(t, "the callback", receiver.next().body, `{"id":42}`)
 }
 
 func TestOtherLanguagesScheduleInTheirOwnTransactions(t *testing.T) {
@@ -84,9 +66,9 @@ func TestOtherLanguagesScheduleInTheirOwnTransactions(t *testing.T) {
 
 			s.get("/v1/tasks/coupon:41").is(404)
 			task := s.get("/v1/tasks/coupon:42").is(200, "state", "pending")
-			equal(t, "the delay", task.time("run_at").Sub(task.time("created_at")).Round(time.Hour), 24*time.Hour)
+			check.Equal(t, "the delay", task.time("run_at").Sub(task.time("created_at")).Round(time.Hour), 24*time.Hour)
 			s.call("POST /v1/tasks/coupon:42/run", "").is(200)
-			equal(t, "the callback", strings.ReplaceAll(receiver.next().body, " ", ""), `{"id":42}`)
+			check.Equal(t, "the callback", strings.ReplaceAll(receiver.next().body, " ", ""), `{"id":42}`)
 		})
 	}
 }
@@ -98,7 +80,7 @@ func TestTheReferenceShowsEveryOperationAndLoadsNothing(t *testing.T) {
 	if policy := page.header.Get("Content-Security-Policy"); !strings.HasPrefix(policy, "default-src 'none'; style-src 'sha256-") {
 		t.Errorf("the policy is %q", policy)
 	}
-	equal(t, "what it loads", regexp.MustCompile(`<script|<link|src=|href="(/|http)`).FindString(page.body), "")
+	check.Equal(t, "what it loads", regexp.MustCompile(`<script|<link|src=|href="(/|http)`).FindString(page.body), "")
 	for _, link := range regexp.MustCompile(`href="#([^"]+)"`).FindAllStringSubmatch(page.body, -1) {
 		page.says(`id="` + link[1] + `"`)
 	}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 const endpointKey = "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA="
@@ -35,14 +36,15 @@ func TestOnePutRedirectsWhatIsPendingAndNoCredentialIsShown(t *testing.T) {
 	})
 	s.call("PUT /v1/endpoints/partner", `{"url": "%s/hooks", "headers": {"X-Api-Key": "first-secret"}}`, old.URL).is(201, "success_rate", "null")
 	s.call("POST /v1/tasks", `{"key": "now", "endpoint": "partner"}`).is(201, "endpoint", "partner", "url", "")
-	equal(t, "the first key", old.next().Header.Get("X-Api-Key"), "first-secret")
+	check.Equal(t, "the first key", old.next().Header.Get("X-Api-Key"), "first-secret")
 	s.call("POST /v1/tasks", `{"key": "k", "endpoint": "partner", "path": "orders/单?a=1", "headers": {"x-api-key": "mine", "X-Own": "1"}, "delay": "1h"}`).is(201)
 
 	s.call("PUT /v1/endpoints/partner", `{"url": "%s/hidden-path/", "headers": {"X-Api-Key": "second-secret"}}`, moved.URL).is(200, "headers.X-Api-Key", "REDACTED")
 	s.call("DELETE /v1/endpoints/partner", "").is(409, "code", "endpoint_in_use")
 	s.call("POST /v1/tasks/k/run", "").is(200)
 	call := moved.next()
-	equal(t, "the request", fmt.Sprint(call.RequestURI, call.Header["X-Api-Key"], call.Header["X-Own"]), "/hidden-path/orders/%E5%8D%95?a=1[second-secret] [1]")
+	check.Equal(t, "the request", fmt.Sprint(call.RequestURI, call.Header["X-Api-Key"], call.Header["X-Own"]),
+		"/hidden-path/orders/%E5%8D%95?a=1[second-secret] [1]")
 	s.await("k", "state", "succeeded").is(200, "result.echo", "REDACTED")
 	s.await("now", "state", "succeeded")
 
@@ -54,7 +56,7 @@ func TestOnePutRedirectsWhatIsPendingAndNoCredentialIsShown(t *testing.T) {
 	// A task that is given a URL takes none of the endpoint's credentials there.
 	s.call("POST /v1/tasks", `{"key": "away", "endpoint": "partner", "path": "/p", "delay": "1h"}`).is(201)
 	s.call("POST /v1/tasks/away/run", `{"url": %q}`, old.URL).is(200, "endpoint", "", "path", "")
-	equal(t, "the key that went elsewhere", old.next().Header.Get("X-Api-Key"), "")
+	check.Equal(t, "the key that went elsewhere", old.next().Header.Get("X-Api-Key"), "")
 
 	s.call("PUT /v1/schedules/daily", `{"cron": "0 3 * * *", "task": {"endpoint": "partner"}}`).is(201)
 	s.call("DELETE /v1/endpoints/partner", "").is(409).says("schedules")
@@ -125,20 +127,20 @@ func TestAnEndpointIsPausedAndLimitedUnderItsPendingTasks(t *testing.T) {
 	s.await("last", "waiting_for", "endpoint p").is(200, "attempts", "0", "waiting", "true")
 
 	s.call("PUT /v1/endpoints/p", `{"url": %q, "concurrency": 3}`, r.URL).is(200, "paused", "true")
-	equal(t, "the callbacks during the pause", len(r.calls), 0)
+	check.Equal(t, "the callbacks during the pause", len(r.calls), 0)
 	s.call("POST /v1/endpoints/p/resume", "").is(200, "paused", "false")
 	for range 20 {
-		waitFor(t, "the limit to be reached", func() bool { return inFlight.Load() == 3 })
+		check.Eventually(t, "the limit to be reached", func() bool { return inFlight.Load() == 3 })
 		release <- struct{}{}
 	}
-	equal(t, "the most in flight", most.Load(), 3)
+	check.Equal(t, "the most in flight", most.Load(), 3)
 
 	s.call("PUT /v1/endpoints/p", `{"url": %q}`, r.URL).is(200)
 	close(release)
-	waitFor(t, "all to succeed", func() bool {
+	check.Eventually(t, "all to succeed", func() bool {
 		return s.value(`SELECT count(*) FROM duetime.river_job WHERE state = 'completed'`) == "600"
 	})
-	equal(t, "the callbacks", len(r.calls), tasks)
+	check.Equal(t, "the callbacks", len(r.calls), tasks)
 }
 
 func TestAnOAuth2TokenIsSharedAndFetchedAgainAfterA401(t *testing.T) {
@@ -168,12 +170,12 @@ func TestAnOAuth2TokenIsSharedAndFetchedAgainAfterA401(t *testing.T) {
 	for round := range int32(2) {
 		valid.Store(round + 1)
 		s.call("POST /v1/batch", `{"tasks": [%s{"endpoint": "p"}]}`, strings.Repeat(`{"endpoint": "p", "headers": {"Authorization": "mine"}},`, 19)).is(200)
-		waitFor(t, "each to succeed at its first attempt", func() bool {
+		check.Eventually(t, "each to succeed at its first attempt", func() bool {
 			return s.value(`SELECT count(*) FROM duetime.river_job WHERE state = 'completed' AND attempt = 1`) == fmt.Sprint(20*(round+1))
 		})
-		equal(t, "the tokens", issued.Load(), round+1)
+		check.Equal(t, "the tokens", issued.Load(), round+1)
 	}
-	equal(t, "the request for a token", authority.next().body, "grant_type=client_credentials&scope=a+b")
+	check.Equal(t, "the request for a token", authority.next().body, "grant_type=client_credentials&scope=a+b")
 
 	put(authority.URL, "wrong-secret").is(200)
 	s.call("POST /v1/tasks", `{"key": "refused", "endpoint": "p", "retry": {"max_attempts": 1}}`).is(201)
@@ -240,7 +242,9 @@ func TestAnEndpointThatANodeCannotOpenHoldsItsTasksAndSaysSo(t *testing.T) {
 	s := start(t, app.Config{Database: keyed.config.Database})
 	s.get("/v1/endpoints/p").is(200, "sealed", "true")
 	s.call("POST /v1/tasks", `{"key": "k", "endpoint": "p", "retry": {"max_attempts": 1}}`).is(201)
-	waitFor(t, "the cause", func() bool { return strings.Contains(s.get("/v1/tasks/k").at("last_error"), "DUETIME_ENCRYPTION_KEY") })
+	check.Eventually(t, "the cause", func() bool {
+		return strings.Contains(s.get("/v1/tasks/k").at("last_error"), "DUETIME_ENCRYPTION_KEY")
+	})
 	s.call("PUT /v1/endpoints/p", `{"url": %q}`, r.URL).is(200)
 	s.await("k", "state", "succeeded")
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/duetime/duetime/app"
 	"github.com/duetime/duetime/internal/server/functions"
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 const examples = "../docs/examples"
@@ -20,9 +21,9 @@ type interpreter func(t *testing.T, example string) (dir string, command []strin
 
 var interpreters = map[string]interpreter{
 	"Python": func(t *testing.T, example string) (string, []string) {
-		needProgram(t, "python3")
+		check.Program(t, "python3")
 		if err := exec.CommandContext(t.Context(), "python3", "-c", "import mypy, psycopg").Run(); err != nil {
-			lack(t, "psycopg or mypy", err)
+			check.Installed(t, "psycopg or mypy", err)
 		}
 		return examples, []string{"python3", example + ".py"}
 	},
@@ -37,8 +38,8 @@ func (in interpreter) serve(t *testing.T, example string, env ...string) *bufio.
 	command, log := exec.CommandContext(t.Context(), words[0], words[1:]...), new(logBuffer)
 	command.Dir, command.Env, command.Stderr = dir, append(os.Environ(), env...), log
 	output, err := command.StdoutPipe()
-	ok(t, err)
-	ok(t, command.Start())
+	check.OK(t, err)
+	check.OK(t, command.Start())
 	t.Cleanup(func() {
 		_ = command.Wait() // It has been killed.
 		if t.Failed() {
@@ -55,17 +56,19 @@ func TestTheExampleWorkersCompleteAndFailTasks(t *testing.T) {
 			s := start(t, app.Config{})
 			s.value(`CREATE TABLE coupon AS SELECT 42 AS id, false AS expired`)
 			output := interpreter.serve(t, "worker", "DATABASE_URL="+s.roleURL(), "DUETIME_URL="+s.URL(), "DUETIME_TOKEN="+s.Token(), "FORCE_COLOR=0")
-			waitFor(t, "the worker's first take", func() bool { return strings.Contains(s.get("/v1/executors").body, "expire-coupon") })
+			check.Eventually(t, "the worker's first take", func() bool {
+				return strings.Contains(s.get("/v1/executors").body, "expire-coupon")
+			})
 
 			s.call("POST /v1/tasks", `{"key": "no payload", "executor": "expire-coupon", "retry": {"max_attempts": 1}}`).is(201)
 			s.call("POST /v1/tasks", `{"key": "good", "executor": "expire-coupon", "payload": {"id": 42}, "delay": "200ms"}`).is(201)
 			s.await("no payload", "state", "failed").says("TypeError")
 			s.await("good", "state", "succeeded").is(200, "result.expired", "1", "attempts", "1")
 			if language == "Python" {
-				equal(t, "the coupon's expiry", s.value(`SELECT expired FROM coupon`), "t")
+				check.Equal(t, "the coupon's expiry", s.value(`SELECT expired FROM coupon`), "t")
 			} else {
 				line, _ := output.ReadString('\n')
-				equal(t, "the output", line, "coupon 42 has expired\n")
+				check.Equal(t, "the output", line, "coupon 42 has expired\n")
 			}
 		})
 	}
@@ -79,18 +82,18 @@ func TestTheExampleReceiversDropRepeatsAndForgeries(t *testing.T) {
 			s := start(t, app.Config{WebhookSecret: []string{current, old}})
 			s.value(`CREATE TABLE received (webhook_id text PRIMARY KEY); CREATE TABLE reminder (coupon integer)`)
 			url, err := interpreter.serve(t, "receiver", "DATABASE_URL="+s.config.DatabaseURL, "WEBHOOK_SECRET="+old, "PORT=0").ReadString('\n')
-			ok(t, err)
+			check.OK(t, err)
 			const task = `{"key": %q, "url": %q, "payload": {"id": %d, "note": "过期"}, "retry": {"max_attempts": 1}}`
 
 			s.call("POST /v1/tasks", task, "k", strings.TrimSpace(url), 42).is(201)
 			s.await("k", "state", "succeeded")
 			s.value(`UPDATE duetime.river_job SET state = 'scheduled', finalized_at = NULL`) // as after a restore from a backup
-			waitFor(t, "the repeat", func() bool { return s.get("/v1/tasks/k/attempts").at("items.1.outcome") == "succeeded" })
+			check.Eventually(t, "the repeat", func() bool { return s.get("/v1/tasks/k/attempts").at("items.1.outcome") == "succeeded" })
 
 			// A token with a prefix signs with another secret.
 			s.confined("other:").call("POST /v1/tasks", task, "other:k", strings.TrimSpace(url), 43).is(201)
 			s.await("other:k", "state", "failed").says("401")
-			equal(t, "the reminders", s.value(`SELECT array_agg(coupon) FROM reminder`), "{42}")
+			check.Equal(t, "the reminders", s.value(`SELECT array_agg(coupon) FROM reminder`), "{42}")
 		})
 	}
 }
@@ -106,9 +109,10 @@ func TestTheExamplesAreWellTyped(t *testing.T) {
 		runProgram(t, dir, nil, "node", "node_modules/.bin/tsc", "--strict", "--skipLibCheck", "--checkJs", "--noEmit",
 			"--target", "es2022", "--module", "nodenext", "schedule.mjs", "worker.mjs", "receiver.mjs")
 		manual, err := os.ReadFile("../docs/functions.md")
-		ok(t, err)
-		ok(t, os.WriteFile(filepath.Join(dir, "close-order.ts"), regexp.MustCompile(`(?s)<<'EOF'(.*?)EOF`).FindSubmatch(manual)[1], 0o600))
-		ok(t, os.WriteFile(filepath.Join(dir, "duetime.d.ts"), []byte(functions.Types), 0o600))
+		check.OK(t, err)
+		check.OK(t,
+			os.WriteFile(filepath.Join(dir, "close-order.ts"), regexp.MustCompile(`(?s)<<'EOF'(.*?)EOF`).FindSubmatch(manual)[1], 0o600))
+		check.OK(t, os.WriteFile(filepath.Join(dir, "duetime.d.ts"), []byte(functions.Types), 0o600))
 		runProgram(t, dir, nil, "node", "node_modules/.bin/tsc", "--strict", "--noEmit", "--target", "es2022", "--lib", "es2023,webworker",
 			"--typeRoots", "none", "--module", "es2022", "duetime.d.ts", "close-order.ts")
 	})

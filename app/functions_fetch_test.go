@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 func TestFetchSendsAndReadsAsABrowserDoes(t *testing.T) {
@@ -40,9 +41,10 @@ func TestFetchSendsAndReadsAsABrowserDoes(t *testing.T) {
 	s.saveAndRun(at+`await fetch(at + "/单?q=a b", {method: "put", headers: {"X-A": "1"}, body: new URLSearchParams({a: "单"})})
 		await fetch(new URL(at), {method: "POST", body: new Uint8Array([0, 255])})`).is(200, "state", "succeeded")
 	call := r.next()
-	equal(t, "the request", fmt.Sprintln(call.Method, call.RequestURI, call.Header.Get("X-A"), call.Header.Get("Content-Type"), call.body),
+	check.Equal(t, "the request",
+		fmt.Sprintln(call.Method, call.RequestURI, call.Header.Get("X-A"), call.Header.Get("Content-Type"), call.body),
 		"PUT /%E5%8D%95?q=a%20b 1 application/x-www-form-urlencoded;charset=UTF-8 a=%E5%8D%95\n")
-	equal(t, "the bytes", r.next().body, "\x00\xff")
+	check.Equal(t, "the bytes", r.next().body, "\x00\xff")
 
 	s.saveAndRun(at+`const reply = await fetch(at + "/moved?key=1"), gbk = await fetch(at + "/gbk")
 		return [reply.status, reply.ok, reply.redirected, reply.headers.get("x-referer"), await reply.json(), await gbk.text(), (await gbk.bytes()).toHex(),
@@ -80,5 +82,5 @@ func TestFetchIsBoundedAndUnderTheAddressPolicy(t *testing.T) {
 	s.saveAndRun(at + `await fetch(at + "/away")`).says("127.0.0.2 is not on the allow list")
 	s.saveAndRun(`await fetch("file:///dev/null")`).says("must start with http")
 	s.saveAndRun(at+`await Promise.all(Array.from({length: 1001}, () => fetch(at)))`, `"timeout": "2m"`).says("an attempt may make 1000 requests")
-	equal(t, "the most that were open", most.Load(), 16)
+	check.Equal(t, "the most that were open", most.Load(), 16)
 }

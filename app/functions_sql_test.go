@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
 
@@ -19,11 +20,11 @@ func startWithRole(t *testing.T) (s *server, role string) {
 	pool, role := jobstest.Database(t), "functions_"+strings.ToLower(rand.Text())
 	_, err := pool.Exec(t.Context(), fmt.Sprintf(`
 		CREATE ROLE %[1]s LOGIN PASSWORD 'secret'; CREATE TABLE item (n bigint UNIQUE DEFERRABLE INITIALLY DEFERRED); GRANT ALL ON item TO %[1]s`, role))
-	ok(t, err)
+	check.OK(t, err)
 	t.Cleanup(func() { _, _ = pool.Exec(context.Background(), "DROP OWNED BY "+role+"; DROP ROLE "+role) })
 	config := app.Config{Database: app.Database{DatabaseURL: pool.Config().ConnString()}}
 	address, err := url.Parse(config.DatabaseURL)
-	ok(t, err)
+	check.OK(t, err)
 	address.User, address.RawQuery = url.UserPassword(role, "secret"), address.RawQuery+"&pool_max_conns=1"
 	config.FunctionsDatabaseURL = address.String()
 	return start(t, config), role
@@ -43,7 +44,7 @@ func TestWritesCommitOnlyWithTheTasksCompletion(t *testing.T) {
 	const work = `await sql‹INSERT INTO item VALUES (1)›; await schedule({key: "new", executor: "f", delay: "1h"}); await cancel("old");`
 	untouched := func() {
 		t.Helper()
-		equal(t, "the items", s.items(), "")
+		check.Equal(t, "the items", s.items(), "")
 		s.get("/v1/tasks/new").is(404)
 		s.get("/v1/tasks/old").is(200, "state", "pending")
 	}
@@ -68,7 +69,7 @@ func TestWritesCommitOnlyWithTheTasksCompletion(t *testing.T) {
 		untouched()
 	}
 	s.saveAndRun(ticks(work+`await sql‹SELECT pg_sleep(600)›`), `"timeout": "3s"`).says("timeout after 3s")
-	waitFor(t, "the statement to be cancelled", func() bool {
+	check.Eventually(t, "the statement to be cancelled", func() bool {
 		return s.value(`SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND query = 'SELECT pg_sleep(600)'`) == "0"
 	})
 
@@ -78,7 +79,7 @@ func TestWritesCommitOnlyWithTheTasksCompletion(t *testing.T) {
 
 	done := s.once("f", "null").is(200, "state", "succeeded", "result.count", "1")
 	s.get("/v1/tasks/"+done.at("key")+"/attempts").is(200, "items.0.version", s.get("/v1/functions/f").at("version"))
-	equal(t, "the items", s.items(), "1")
+	check.Equal(t, "the items", s.items(), "1")
 	s.get("/v1/tasks/new").is(200, "created_by", "function:f")
 	s.get("/v1/tasks/old").is(200, "state", "cancelled")
 }
@@ -94,7 +95,7 @@ func TestTheFenceRefusesAFunctionWhoseAttemptIsOver(t *testing.T) {
 	s.value(`SELECT duetime.end_attempt(jsonb_build_object('id', id, 'started_at', attempted_at, 'outcome', 'lost')) FROM duetime.river_job`)
 	close(release)
 	s.await("k", "state", "succeeded")
-	equal(t, "the attempt that wrote", s.items(), "2")
+	check.Equal(t, "the attempt that wrote", s.items(), "2")
 }
 
 func TestValuesAreParametersAndKeepTheirDigits(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
 
@@ -25,7 +26,7 @@ func (c client) put(name, body string, members ...string) answer {
 func (c client) once(name, payload string) (task answer) {
 	c.t.Helper()
 	key := c.call("POST /v1/tasks", `{"executor": %q, "payload": %s, "retry": {"max_attempts": 1}}`, name, payload).is(201).at("key")
-	waitFor(c.t, name+" to end", func() bool {
+	check.Eventually(c.t, name+" to end", func() bool {
 		task = c.get("/v1/tasks/" + key)
 		return task.at("finished_at") != "null" && task.at("finished_at") != ""
 	})
@@ -100,8 +101,8 @@ func TestAnAttemptHasTheTimeoutOfTheVersionThatItRuns(t *testing.T) {
 	s.put("f", fmt.Sprintf(`await fetch(%q); for (;;);`, r.URL), `"timeout": "1h"`).is(200)
 	s.call("POST /v1/tasks", `{"key": "spin", "executor": "f"}`).is(201)
 	r.next()
-	ok(t, worker.Stop())
-	equal(t, "the outcomes when its node stops", s.outcomes("spin"), "interrupted")
+	check.OK(t, worker.Stop())
+	check.Equal(t, "the outcomes when its node stops", s.outcomes("spin"), "interrupted")
 }
 
 func TestABadFunctionIsRefusedWithItsCause(t *testing.T) {
@@ -129,10 +130,12 @@ func TestAFunctionChoosesHowItsAttemptEnds(t *testing.T) {
 		s.call("POST /v1/tasks", `{"key": "k%d", "executor": "f", "payload": %[1]d, "retry": {"delay": "1h"}}`, i+1).is(201)
 	}
 	s.await("k1", "state", "failed").is(200, "last_error", "line 2: no such order", "attempts", "1")
-	waitFor(t, "it to be put off", func() bool { return s.outcomes("k2") == "postponed" })
+	check.Eventually(t, "it to be put off", func() bool { return s.outcomes("k2") == "postponed" })
 	busy := s.await("k3", "last_error", "line 4: busy")
-	equal(t, "the hours to its retry", int(busy.time("run_at").Sub(busy.time("started_at")).Hours()), 3)
-	waitFor(t, "a bare number to be refused", func() bool { return strings.Contains(s.get("/v1/tasks/k4").at("last_error"), "need a duration") })
+	check.Equal(t, "the hours to its retry", int(busy.time("run_at").Sub(busy.time("started_at")).Hours()), 3)
+	check.Eventually(t, "a bare number to be refused", func() bool {
+		return strings.Contains(s.get("/v1/tasks/k4").at("last_error"), "need a duration")
+	})
 
 	s.call("POST /v1/tasks", `{"key": "slow", "executor": "f", "timeout": "100ms", "retry": {"max_attempts": 1}}`).is(201)
 	s.await("slow", "state", "failed").is(200, "last_error", "timeout after 100ms: the function was stopped")
@@ -158,7 +161,7 @@ func TestAFunctionServesShardsDependantsAndOtherQueuesWithinItsConcurrency(t *te
 	s.await("early", "state", "succeeded")
 
 	running := func(count string) {
-		waitFor(t, count+" to run", func() bool { return s.get("/v1/tasks?executor=f&state=running").at("items.#") == count })
+		check.Eventually(t, count+" to run", func() bool { return s.get("/v1/tasks?executor=f&state=running").at("items.#") == count })
 	}
 	s.call("POST /v1/batch", `{"tasks": [%s]}`, strings.Repeat(`{"executor": "f", "payload": 1},`, 5)+`{"key": "last", "executor": "f"}`).is(200)
 	running("2")
@@ -169,7 +172,7 @@ func TestAFunctionServesShardsDependantsAndOtherQueuesWithinItsConcurrency(t *te
 
 	s.call("PUT /v1/schedules/s", `{"cron": "0 3 1 1 *", "shards": 2, "task": {"executor": "f"}, "then": {"executor": "f"}}`).is(201)
 	s.call("POST /v1/schedules/s/run", "")
-	waitFor(t, "the firing", func() bool { return s.get("/v1/tasks?group=schedule:s&state=succeeded").at("items.#") == "3" })
+	check.Eventually(t, "the firing", func() bool { return s.get("/v1/tasks?group=schedule:s&state=succeeded").at("items.#") == "3" })
 	s.get("/v1/tasks?group=schedule:s").says(`"result":{"index":1,"count":2}`)
 }
 
@@ -187,10 +190,10 @@ func TestSecretsReachOnlyTheCodeThatNamesThem(t *testing.T) {
 
 	s.call("PUT /v1/secrets/PAY_KEY", `{"value": "old-value"}`).is(201, "used_by.0", "f")
 	s.once("f", "0")
-	equal(t, "the first key", r.next().Header.Get("X-Key"), "old-value")
+	check.Equal(t, "the first key", r.next().Header.Get("X-Key"), "old-value")
 	s.call("PUT /v1/secrets/PAY_KEY", `{"value": %q}`, value).is(200)
 	s.once("f", "0").is(200, "result", `{"PAY_KEY":"REDACTED"}`)
-	equal(t, "the second key", r.next().Header.Get("X-Key"), value)
+	check.Equal(t, "the second key", r.next().Header.Get("X-Key"), value)
 
 	failed := s.once("f", "1").is(200, "last_error", "line 4: Error: bad key REDACTED")
 	log := s.get("/v1/tasks/"+failed.at("key")+"/log").says(`{\"PAY_KEY\":\"REDACTED\"} REDACTED REDACTED`, `"message":"REDACTED"`)
@@ -201,7 +204,7 @@ func TestSecretsReachOnlyTheCodeThatNamesThem(t *testing.T) {
 
 	keyless := s.restart(app.Config{Database: s.config.Database, Token: s.Token()})
 	keyless.call("POST /v1/tasks", `{"key": "k", "executor": "f"}`).is(201)
-	waitFor(t, "it to wait for the key", func() bool {
+	check.Eventually(t, "it to wait for the key", func() bool {
 		return strings.Contains(keyless.get("/v1/tasks/k").at("last_error"), "waiting: secret PAY_KEY is sealed")
 	})
 }
@@ -232,8 +235,8 @@ func TestAFunctionKeepsTheLimitsOfItsTasksCreator(t *testing.T) {
 	billing.once("billing-relay", fmt.Sprintf(`{"url": %q, "payload": "card-4242"}`, r.URL)).is(200, "result", "true")
 	call := r.next()
 	verifier, err := standardwebhooks.NewWebhook(issued.at("webhook_secret"))
-	ok(t, err)
-	ok(t, verifier.Verify([]byte(call.body), call.Header))
+	check.OK(t, err)
+	check.OK(t, verifier.Verify([]byte(call.body), call.Header))
 	hides(t, "the database", s.everything(), "card-4242")
 
 	s.once("billing-relay", `{"cancel": "other"}`).is(200, "result", "true")

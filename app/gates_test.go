@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 func TestWorkersThatPullKeepToSerialsAndLimitsWithNoNodeToHelp(t *testing.T) {
@@ -14,7 +15,7 @@ func TestWorkersThatPullKeepToSerialsAndLimitsWithNoNodeToHelp(t *testing.T) {
 	for _, isolation := range []string{"read committed", "repeatable read"} {
 		s := start(t, app.Config{Role: app.RoleAPI})
 		worker := s.session()
-		ok(t, s.Stop())
+		check.OK(t, s.Stop())
 		worker.value(`SET default_transaction_isolation = '` + isolation + `'`)
 		worker.value(`SELECT duetime.schedule('s' || n, now() - n * interval '1 minute', executor => 'mail', register => true, serial => 's') FROM generate_series(1, 3) AS n`)
 		worker.value(`SELECT duetime.schedule('l' || n, executor => 'mail', "limit" => '{"key": "l", "concurrency": 2}') FROM generate_series(1, 3) AS n`)
@@ -55,7 +56,7 @@ func TestAWaitingWorkerIsGivenTheNextOfASerialWhenALeaseIsLostAndACallbackEnds(t
 		{"key": "c", "executor": "mail", "serial": "s"}]}`, r.URL).is(200, "items.0.waiting", "", "items.2.waiting_for", "serial s")
 	take("100ms").is(200, "items.0.key", "a")
 	again := take("1h").is(200, "items.0.key", "a")
-	equal(t, "the callbacks before its turn", len(r.calls), 0)
+	check.Equal(t, "the callbacks before its turn", len(r.calls), 0)
 	s.call("POST /v1/reports/"+again.at("items.0.ticket"), `{"state": "failed", "fatal": true}`).is(200)
 	take("1h").is(200, "items.0.key", "c")
 	s.get("/v1/tasks/b").is(200, "state", "succeeded")
@@ -86,6 +87,6 @@ func TestAnOrdersCallbacksGoInOrderWhenItAsks(t *testing.T) {
 	s.await("order:A1:notify:2", "waiting_for", "serial order:A1:notify")
 	s.call("POST /v1/tasks/order:A1:notify:1/run", "").is(200)
 	for _, state := range []string{"unpaid", "unpaid", "paid", "shipped"} {
-		equal(t, "the next callback", answer{body: r.next().body}.at("state"), state)
+		check.Equal(t, "the next callback", answer{body: r.next().body}.at("state"), state)
 	}
 }

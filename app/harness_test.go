@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
-	"os"
 	"strconv"
 	"strings"
 	"sync"
@@ -20,18 +19,16 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
-
-// patience is how long a test waits for what must happen. It measures nothing.
-const patience = time.Minute
 
 // shortLease is for a test that waits for the rescuer, which starts work after half a lease.
 const shortLease = 3 * time.Second
 
 func TestMain(m *testing.M) {
 	gin.SetMode(gin.TestMode)
-	os.Exit(m.Run())
+	check.RunParallel(m, 8)
 }
 
 // A server is the real app on a free port, and a client of it that holds the admin token.
@@ -54,13 +51,11 @@ func start(t *testing.T, config app.Config) *server {
 	log := new(logBuffer)
 	config.Logger = slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	config.Listen, config.Grace = cmp.Or(config.Listen, "127.0.0.1:0"), cmp.Or(config.Grace, 200*time.Millisecond)
-	config.Lease = cmp.Or(config.Lease, patience) // A loaded machine must not pass for a dead node.
+	config.Lease = cmp.Or(config.Lease, check.Timeout) // A loaded machine must not pass for a dead node.
 	running, err := app.Start(t.Context(), config)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	// A connection to each request: one that was opened ahead and never used would hold up the stop.
-	web := &http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	web := &http.Client{Timeout: check.Timeout, Transport: &http.Transport{DisableKeepAlives: true}}
 	web.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	t.Cleanup(func() {
 		if err := running.Stop(); err != nil {
@@ -76,9 +71,7 @@ func start(t *testing.T, config app.Config) *server {
 // restart stops the server, and starts one with the given settings.
 func (s *server) restart(config app.Config) *server {
 	s.t.Helper()
-	if err := s.Stop(); err != nil {
-		s.t.Fatal(err)
-	}
+	check.OK(s.t, s.Stop())
 	return start(s.t, config)
 }
 
@@ -130,9 +123,7 @@ func (c client) request(route string, body io.Reader) *http.Request {
 	c.t.Helper()
 	method, path, _ := strings.Cut(route, " ")
 	request, err := http.NewRequest(method, c.base+path, body)
-	if err != nil {
-		c.t.Fatal(err)
-	}
+	check.OK(c.t, err)
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded") // as curl -d does
 	if c.token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.token)
@@ -143,21 +134,17 @@ func (c client) request(route string, body io.Reader) *http.Request {
 func (c client) send(request *http.Request) answer {
 	c.t.Helper()
 	reply, err := c.http.Do(request)
-	if err != nil {
-		c.t.Fatal(err)
-	}
+	check.OK(c.t, err)
 	defer reply.Body.Close()
 	body, err := io.ReadAll(reply.Body)
-	if err != nil {
-		c.t.Fatal(err)
-	}
+	check.OK(c.t, err)
 	return answer{c.t, request.Method + " " + request.URL.RequestURI(), reply.StatusCode, reply.Header, string(body)}
 }
 
 // await returns the task with a key once a field of it has a value.
 func (c client) await(key, field, value string) (task answer) {
 	c.t.Helper()
-	waitFor(c.t, fmt.Sprintf("task %s to have %s %s", key, field, value), func() bool {
+	check.Eventually(c.t, fmt.Sprintf("task %s to have %s %s", key, field, value), func() bool {
 		task = c.get("/v1/tasks/" + url.PathEscape(key))
 		return task.at(field) == value
 	})
@@ -271,24 +258,8 @@ func (r *receiver) next() callback {
 	select {
 	case call := <-r.calls:
 		return call
-	case <-time.After(patience):
+	case <-time.After(check.Timeout):
 		r.t.Fatal("no callback came")
 		return callback{}
-	}
-}
-
-func waitFor(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s is %v, want %v", what, got, want)
 	}
 }

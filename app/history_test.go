@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
 
@@ -16,7 +17,7 @@ func (a answer) story() string {
 	var list struct {
 		Items []struct{ By, Action, Subject string }
 	}
-	ok(a.t, json.Unmarshal([]byte(a.is(200).body), &list))
+	check.OK(a.t, json.Unmarshal([]byte(a.is(200).body), &list))
 	var entries []string
 	for _, e := range list.Items {
 		entries = append(entries, strings.TrimSpace(e.By+" "+e.Action+" "+e.Subject))
@@ -31,7 +32,8 @@ func TestHistorySaysWhoChangedATaskByEveryWayInAndKeepsNoSecret(t *testing.T) {
 	const history = "/v1/tasks/alice:k/history"
 	created := alice.call("POST /v1/tasks",
 		`{"key": "alice:k", "url": "http://u:password1@old.example/a?key=query1", "headers": {"X-Key": "header1"}, "payload": "payload1", "delay": "1h"}`).is(201)
-	equal(t, "the rows that scheduling adds", s.value(`SELECT (SELECT count(*) FROM duetime.task_change) + (SELECT count(*) FROM duetime.gate_call)`), "0")
+	check.Equal(t, "the rows that scheduling adds",
+		s.value(`SELECT (SELECT count(*) FROM duetime.task_change) + (SELECT count(*) FROM duetime.gate_call)`), "0")
 
 	moved := s.call("PATCH /v1/tasks/alice:k", `{"shift": "1h"}`).is(200)
 	s.call("PATCH /v1/tasks/alice:k", `{"url": "http://u:password2@new.example/b?key=query2", "headers": {"X-Key": "header2"}, "payload": "payload2"}`).is(200)
@@ -49,8 +51,9 @@ func TestHistorySaysWhoChangedATaskByEveryWayInAndKeepsNoSecret(t *testing.T) {
 		"items.1.from", created.at("run_at"), "items.1.to", moved.at("run_at"),
 		"items.2.from.url", "http://old.example/a", "items.2.to.url", "http://new.example/b", "items.2.to.headers.X-Key", "REDACTED",
 		"items.2.to.payload", "10 bytes", "items.4.from", `{"priority":1}`, "items.4.to", `{"priority":2}`)
-	equal(t, "the history", shown.story(), "alice created, admin moved, admin edited, sql:"+service.value(`SELECT session_user`)+" moved, admin edited, "+
-		"admin in River UI cancelled, admin in River UI run, alice run, alice cancelled")
+	check.Equal(t, "the history", shown.story(),
+		"alice created, admin moved, admin edited, sql:"+service.value(`SELECT session_user`)+" moved, admin edited, "+
+			"admin in River UI cancelled, admin in River UI run, alice run, alice cancelled")
 	hides(t, "the history", s.value(`SELECT * FROM duetime.task_change`), "password", "query", "header1", "header2", "payload1", "payload2")
 }
 
@@ -87,7 +90,7 @@ func TestTheAuditTrailHasEachChangeOnceAndRetentionBoundsItAndHistory(t *testing
 		}
 	}
 	trail := s.get("/v1/audit").is(200, "items.2.from.state", "pending", "items.2.to.count", "1", "items.2.to.edit", "header X-Key")
-	equal(t, "the trail", trail.story(), "ops revoked token:ops, ops moved bulk, ops edited bulk, "+
+	check.Equal(t, "the trail", trail.story(), "ops revoked token:ops, ops moved bulk, ops edited bulk, "+
 		"ops deleted endpoint:e, ops paused endpoint:e, ops created endpoint:e, ops deleted schedule:s, ops edited schedule:s, ops created schedule:s, "+
 		"ops deleted queue:q, ops in River UI resumed queue:q, ops paused queue:q, ops edited queue:q, ops created queue:q, admin created token:ops")
 	hides(t, "the trail", trail.body, "secret", ops.token)
@@ -95,13 +98,13 @@ func TestTheAuditTrailHasEachChangeOnceAndRetentionBoundsItAndHistory(t *testing
 	s.get("/v1/audit?subject=schedule:s&cursor="+page.at("next_cursor")).is(200, "items.#", "1", "next_cursor", "null")
 
 	s.value(`SELECT duetime.reschedule('k', now() + interval '1 day') FROM generate_series(1, 1000)`)
-	equal(t, "whether the oldest changes are gone", s.value(`SELECT count(*) < 1000 FROM duetime.task_change`), "t")
+	check.Equal(t, "whether the oldest changes are gone", s.value(`SELECT count(*) < 1000 FROM duetime.task_change`), "t")
 	s.get("/v1/tasks/k/history").is(200, "items.#", "501")
 	s.call("DELETE /v1/tasks/k", "").is(200)
 	config := s.config
 	config.Retain, config.RetainFailed = time.Millisecond, time.Millisecond
 	s = s.restart(config)
-	waitFor(t, "both to be deleted", func() bool {
+	check.Eventually(t, "both to be deleted", func() bool {
 		return s.value(`SELECT (SELECT count(*) FROM duetime.task_change) + (SELECT count(*) FROM duetime.audit)`) == "0"
 	})
 }
@@ -110,7 +113,7 @@ func TestATokenStopsWorkingWhenItExpires(t *testing.T) {
 	t.Parallel()
 	s := start(t, app.Config{Role: app.RoleAPI})
 	made := s.call("POST /v1/tokens", `{"name": "intern", "scope": "read", "expires_in": "7d"}`).is(201)
-	equal(t, "its life", made.time("expires_at").Sub(made.time("created_at")).Round(time.Hour), 7*24*time.Hour)
+	check.Equal(t, "its life", made.time("expires_at").Sub(made.time("created_at")).Round(time.Hour), 7*24*time.Hour)
 	intern := s.as(made.at("token"))
 	intern.get("/v1/tasks").is(200)
 	jobstest.Jump(t, s.Pool(), 7*24*time.Hour)

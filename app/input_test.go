@@ -11,9 +11,11 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 func TestOneInstantIsReadInEveryWayThatItIsSent(t *testing.T) {
+	t.Parallel()
 	s, r := start(t, app.Config{Timezone: "Asia/Shanghai"}), receive(t, nil)
 	at := time.Now().UTC().Add(48 * time.Hour).Truncate(time.Minute)
 	for _, body := range []string{
@@ -31,6 +33,7 @@ func TestOneInstantIsReadInEveryWayThatItIsSent(t *testing.T) {
 }
 
 func TestBadInputIsRefusedByNameAndSchedulesNothing(t *testing.T) {
+	t.Parallel()
 	s, r := start(t, app.Config{}), receive(t, nil)
 	for _, c := range []struct {
 		fields      string
@@ -83,6 +86,7 @@ func TestBadInputIsRefusedByNameAndSchedulesNothing(t *testing.T) {
 }
 
 func TestAnOversizedBodyIsRefusedBeforeItEnds(t *testing.T) {
+	t.Parallel()
 	s := start(t, app.Config{})
 	const over = 1<<20 + 1
 	for _, rest := range []string{
@@ -90,16 +94,12 @@ func TestAnOversizedBodyIsRefusedBeforeItEnds(t *testing.T) {
 		fmt.Sprintf("Transfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n", over, strings.Repeat(" ", over)),
 	} {
 		conn, err := net.Dial("tcp", strings.TrimPrefix(s.URL(), "http://"))
-		if err != nil {
-			t.Fatal(err)
-		}
-		_ = conn.SetDeadline(time.Now().Add(patience / 2)) // before the server would give up on the body
+		check.OK(t, err)
+		_ = conn.SetDeadline(time.Now().Add(30 * time.Second)) // before the server would give up on the body
 		_, _ = io.WriteString(conn, "POST /v1/tasks HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer "+s.token+"\r\n"+rest)
 		reply, err := http.ReadResponse(bufio.NewReader(conn), nil)
-		if err != nil {
-			t.Fatal(err)
-		}
-		equal(t, "the status", reply.StatusCode, 413)
+		check.OK(t, err)
+		check.Equal(t, "the status", reply.StatusCode, 413)
 		conn.Close()
 		reply.Body.Close()
 	}

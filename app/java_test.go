@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/internal/testing/jvm"
 )
 
@@ -16,14 +17,14 @@ func TestTheJavaClient(t *testing.T) {
 	dir := t.TempDir()
 	classes, err := jvm.Build(t.Context(), "..", dir, "../clients/java/test/*.java", "../clients/java/example/*.java")
 	if errors.Is(err, jvm.ErrMissing) {
-		lack(t, "Java", err)
+		check.Installed(t, "Java", err)
 	}
-	ok(t, err)
+	check.OK(t, err)
 	s := start(t, app.Config{})
 	s.call("PUT /v1/endpoints/partner", `{"url": "https://partner.example/hooks"}`).is(201)
 	s.call("PUT /v1/calendars/mondays", `{"weekdays": ["mon"]}`).is(201)
 	url, err := jvm.URL(s.roleURL())
-	ok(t, err)
+	check.OK(t, err)
 	run := func(t *testing.T, class string, args ...string) string {
 		command, log := classes.Command(t.Context(), class, args...), new(strings.Builder)
 		command.Env, command.Stderr = append(os.Environ(), "JDBC_URL="+url, "DUETIME_URL="+s.URL(), "DUETIME_TOKEN="+s.Token()), log
@@ -39,7 +40,7 @@ func TestTheJavaClient(t *testing.T) {
 		t.Log(regexp.MustCompile(`\d+ tests successful`).FindString(output))
 	})
 	t.Run("runs the shop", func(t *testing.T) {
-		equal(t, "the story", run(t, "Shop", url),
+		check.Equal(t, "the story", run(t, "Shop", url),
 			"order 1 is paid in time: true\norder 1 is confirmed\norder 2 is cancelled\norder 2 is paid in time: false\n")
 	})
 }

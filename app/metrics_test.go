@@ -8,13 +8,14 @@ import (
 
 	"github.com/duetime/duetime/app"
 	"github.com/duetime/duetime/db/local"
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 func TestMetricsCoverAttemptsQueuesAndEveryAlert(t *testing.T) {
 	t.Parallel()
 	s, receiver := start(t, app.Config{}), receive(t, nil)
 	s.call("POST /v1/tasks", `{"url": %q}`, receiver.URL).is(201)
-	waitFor(t, "the attempt to be measured", func() bool {
+	check.Eventually(t, "the attempt to be measured", func() bool {
 		return strings.Contains(s.get("/metrics").body, `duetime_attempt_duration_seconds_count{executor="webhook"} 1`)
 	})
 	s.call("POST /v1/queues/webhook/pause", "").is(200)
@@ -25,9 +26,7 @@ func TestMetricsCoverAttemptsQueuesAndEveryAlert(t *testing.T) {
 		`duetime_nodes{state="alive"} 1`, "duetime_database_up 1")
 
 	rules, err := os.ReadFile("../docs/alerts.yml")
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	for _, name := range regexp.MustCompile(`duetime_\w+`).FindAllString(string(rules), -1) {
 		if !regexp.MustCompile(`(?m)^` + name + `[{ ]`).MatchString(served.body) {
 			t.Errorf("an alert needs %s, which is not served", name)
@@ -42,7 +41,8 @@ func TestMetricsCoverEachOfANodesPools(t *testing.T) {
 	for _, match := range regexp.MustCompile(`duetime_pool_connections_max\{pool="(.*)"\} [1-9]`).FindAllStringSubmatch(served.body, -1) {
 		pools = append(pools, match[1])
 	}
-	equal(t, "the list of pools", strings.Join(pools, " "), "api control duties heartbeat rescue work:auto-confirm-receipt work:cancel-unpaid-order")
+	check.Equal(t, "the list of pools", strings.Join(pools, " "),
+		"api control duties heartbeat rescue work:auto-confirm-receipt work:cancel-unpaid-order")
 }
 
 func TestAlertRulesFireWhenTheyShould(t *testing.T) {
@@ -70,9 +70,7 @@ func TestMetricsNeedATokenOnEveryRole(t *testing.T) {
 func TestAScraperSeesADatabaseOutage(t *testing.T) {
 	t.Parallel()
 	postgres, err := local.StartTemp(t.Context())
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	t.Cleanup(func() { _ = postgres.Stop() })
 	s := start(t, app.Config{Database: app.Database{DatabaseURL: postgres.URL()}})
 	scraper := s.as(s.call("POST /v1/tokens", `{"name": "scraper", "scope": "read"}`).at("token"))
@@ -82,9 +80,7 @@ func TestAScraperSeesADatabaseOutage(t *testing.T) {
 	s.call("DELETE /v1/tokens/former", "").is(200)
 	former.get("/metrics").is(401)
 
-	if err := postgres.Stop(); err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, postgres.Stop())
 	scraper.get("/metrics").is(200).says("duetime_database_up 0")
 	former.get("/metrics").is(503)
 }

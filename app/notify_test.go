@@ -6,9 +6,11 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 func TestTheNotifyAPIIsAViewOfTasks(t *testing.T) {
+	t.Parallel()
 	s, r := start(t, app.Config{Timezone: "Asia/Shanghai"}), receive(t, answering(500))
 	local := func(at time.Time) string { return at.Add(8 * time.Hour).Format("20060102150405") }
 	at := time.Now().UTC().Add(time.Hour).Truncate(time.Second)
@@ -22,7 +24,7 @@ func TestTheNotifyAPIIsAViewOfTasks(t *testing.T) {
 	s.call("POST /notify/tasks", body).is(201, "notifyParams", params)
 
 	s.call("PUT /notify/tasks/T%2F1", `{"notifyDate": %s}`, local(at.Add(-2*time.Hour))).is(200, "modifiedBy", "admin")
-	equal(t, "the body", r.next().body, params)
+	check.Equal(t, "the body", r.next().body, params)
 	s.await("T/1", "state", "failed")
 	s.get("/notify/tasks/T%2F1").is(200, "isFinished", "true", "retryTimes", "0").time("finishedGmt")
 	s.call("POST /notify/tasks", body).is(200, "created", "false", "state", "failed")

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 const twoTeas = `"items": [{"sku": "tea", "quantity": 2}]`
@@ -22,7 +23,7 @@ func TestAnOrderGoesFromCheckoutToAutoConfirm(t *testing.T) {
 	notifyURL := strings.Replace(shop.URL, "://", "://shop:hunter2@", 1)
 	placed := s.call("POST /v1/orders", `{"id": "订单/1", `+twoTeas+`, "notify_url": %q}`, notifyURL).
 		is(201, "state", "unpaid", "total_cents", "900", "events.0.by", "admin").says("shop:REDACTED@")
-	equal(t, "time to pay", placed.time("pay_by").Sub(placed.time("events.0.at")), time.Hour)
+	check.Equal(t, "time to pay", placed.time("pay_by").Sub(placed.time("events.0.at")), time.Hour)
 	s.call("POST /v1/orders", `{"id": "订单/1", `+twoTeas+`}`).is(200, "pay_by", placed.at("pay_by"))
 	s.call("POST /v1/orders", `{"id": "short", `+twoTeas+`}`).is(409, "code", "out_of_stock")
 	s.get("/v1/orders/short").is(404)
@@ -30,7 +31,7 @@ func TestAnOrderGoesFromCheckoutToAutoConfirm(t *testing.T) {
 
 	const order, id = "POST /v1/orders/%E8%AE%A2%E5%8D%95%2F1/", "%E8%AE%A2%E5%8D%95%2F1"
 	extended := s.call(order+"extend", `{"by": "1d"}`).is(200)
-	equal(t, "extension", extended.time("pay_by").Sub(placed.time("pay_by")), 24*time.Hour)
+	check.Equal(t, "extension", extended.time("pay_by").Sub(placed.time("pay_by")), 24*time.Hour)
 	s.get("/v1/tasks/order:"+id+":cancel-unpaid").is(200, "run_at", extended.at("pay_by"), "group", "order:订单/1")
 	s.call(order+"extend", `{"by": "1d", "until": "2030-01-01T00:00:00Z"}`).is(422, "field", "by")
 	s.call(order+"ship", "").is(409, "code", "order_unpaid")
@@ -38,7 +39,7 @@ func TestAnOrderGoesFromCheckoutToAutoConfirm(t *testing.T) {
 	s.call(order+"pay", "").is(200, "state", "paid")
 	s.call(order+"ship", "").is(200, "state", "shipped")
 	delivered := s.call(order+"deliver", "").is(200, "state", "delivered")
-	equal(t, "time to confirm", delivered.time("confirm_by").Sub(delivered.time("events.3.at")), 7*24*time.Hour)
+	check.Equal(t, "time to confirm", delivered.time("confirm_by").Sub(delivered.time("events.3.at")), 7*24*time.Hour)
 	s.call(order+"extend", `{"until": %d}`, time.Now().UnixMilli()).is(200)
 	s.await("order:订单/1:auto-confirm", "state", "succeeded")
 	s.get("/v1/orders?state=completed").is(200, "items.#", "1", "items.0.events.4.by", "auto-confirm-receipt")
@@ -50,6 +51,7 @@ func TestAnOrderGoesFromCheckoutToAutoConfirm(t *testing.T) {
 }
 
 func TestFiveHundredOrdersPaidAtOneDeadlineAllGetAnAnswer(t *testing.T) {
+	t.Parallel()
 	s := start(t, app.Config{}) // Not parallel: it takes all of a small machine.
 	s.call("PUT /v1/products/tea", `{"stock": 1000, "price_cents": 450}`).is(200)
 	s.call("POST /v1/queues/cancel-unpaid-order/pause", "").is(200)

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 func TestAQueueIsMadeWorkedAndDeletedWithNoRestart(t *testing.T) {
@@ -21,7 +22,9 @@ func TestAQueueIsMadeWorkedAndDeletedWithNoRestart(t *testing.T) {
 		s.call("DELETE /v1/queues/reports", "").is(409, "code", "queue_not_empty")
 		s.call("DELETE /v1/tasks/later", "").is(200)
 		s.call("DELETE /v1/queues/reports", "").is(200)
-		waitFor(t, "the node to let go of it", func() bool { return s.value(`SELECT queues::text LIKE '%reports%' FROM duetime.node`) == "f" })
+		check.Eventually(t, "the node to let go of it", func() bool {
+			return s.value(`SELECT queues::text LIKE '%reports%' FROM duetime.node`) == "f"
+		})
 		s.call("DELETE /v1/queues/reports", "").is(404)
 	}
 	s.call("DELETE /v1/queues/webhook", "").is(409, "code", "queue_in_use")

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 // keys returns those of all the pages of a list, sorted, and the number of pages.
@@ -39,7 +40,7 @@ func TestOneReceiversFailuresAreFoundMendedAndRunAgain(t *testing.T) {
 		{"key": "by endpoint", "endpoint": "p", "retry": {"max_attempts": 1}},
 		{"key": "elsewhere", "url": "http://127.0.0.10/", "delay": "1h"},
 		{"key": "other port", "url": "http://127.0.0.1:1/", "delay": "1h"}]}`, brokenHost).is(200)
-	waitFor(t, "three failures", func() bool { return s.value(`SELECT count(*) FROM duetime.attempt`) == "3" })
+	check.Eventually(t, "three failures", func() bool { return s.value(`SELECT count(*) FROM duetime.attempt`) == "3" })
 	for query, want := range map[string]string{
 		"host=" + brokenHost:               "failed retrying",
 		"host=127.0.0.1":                   "failed other port retrying",
@@ -51,7 +52,7 @@ func TestOneReceiversFailuresAreFoundMendedAndRunAgain(t *testing.T) {
 		"key_prefix=ret&error=502&limit=1": "retrying",
 	} {
 		got, _ := s.keys(query)
-		equal(t, query, got, want)
+		check.Equal(t, query, got, want)
 	}
 	s.get("/v1/tasks?host=http://partner.example/").is(422, "field", "host")
 	s.get("/v1/tasks?retrying=maybe").is(422, "field", "retrying")
@@ -63,13 +64,14 @@ func TestOneReceiversFailuresAreFoundMendedAndRunAgain(t *testing.T) {
 	s.call("POST /v1/bulk", `{"filter": {"host": %q, "state": "failed"}, "action": "run"}`, mendedHost).is(200, "count", "1")
 	call := mended.next()
 	_, password, _ := call.BasicAuth()
-	equal(t, "the mended call", fmt.Sprint(call.RequestURI, call.body, password, call.Header["X-Key"], call.Header["X-Kept"], call.Header["X-Gone"]),
+	check.Equal(t, "the mended call",
+		fmt.Sprint(call.RequestURI, call.body, password, call.Header["X-Key"], call.Header["X-Kept"], call.Header["X-Gone"]),
 		"/a%2Fb?q=1texthunter2[new-value] [1] []")
 
 	s.call("PATCH /v1/tasks/by%20endpoint", `{"payload": 1}`).is(409)
 	s.call("POST /v1/tasks/by%20endpoint/run", `{"url": "ftp://x"}`).is(422, "field", "url")
 	s.call("POST /v1/tasks/by%20endpoint/run", `{"url": %q, "payload": {"id": 2}}`, mended.URL).is(200, "state", "pending")
-	equal(t, "the mended payload", mended.next().body, `{"id": 2}`)
+	check.Equal(t, "the mended payload", mended.next().body, `{"id": 2}`)
 	s.await("by endpoint", "state", "succeeded")
 	s.call("POST /v1/tasks/by%20endpoint/run", `{"payload": 3}`).is(409)
 	s.get("/v1/tasks/by%20endpoint").is(200, "payload.id", "2")
@@ -87,7 +89,7 @@ func TestABulkUpdateChangesAllOrNothing(t *testing.T) {
 		return s.call("POST /v1/bulk", `{"filter": {}, "action": "update", "set": %s}`, fmt.Sprintf(set, args...))
 	}
 	update(`{"priority": 2, "headers": {"X-B": %q}}`, strings.Repeat("b", 1000)).is(413, "field", "set.headers")
-	equal(t, "the tasks that a refused update has changed", s.value(`SELECT count(*) FROM duetime.river_job WHERE priority = 2`), "0")
+	check.Equal(t, "the tasks that a refused update has changed", s.value(`SELECT count(*) FROM duetime.river_job WHERE priority = 2`), "0")
 	for set, field := range map[string]string{
 		`{}`: "set", `{"queue": "none"}`: "set.queue", `{"priority": 5}`: "set.priority",
 		`{"host": "https://a.example"}`: "set.host", `{"host": "u@a.example"}`: "set.host", `{"headers": {"A B": "1"}}`: "set.headers",
@@ -108,7 +110,7 @@ func TestASearchStopsAtItsBudgetAndItsCursorGoesOn(t *testing.T) {
 		SELECT 'webhook', 'webhook', 'k' || n, '{}', 1, 'scheduled', now() + interval '1 day', CASE WHEN n IN (32001, 32002) THEN 'rare' ELSE 'common' END
 		FROM generate_series(1, 40000) AS n`)
 	keys, pages := s.keys("host=rare")
-	equal(t, "what is found", fmt.Sprint(keys, " in ", pages), "k32001 k32002 in 2")
+	check.Equal(t, "what is found", fmt.Sprint(keys, " in ", pages), "k32001 k32002 in 2")
 	s.get("/v1/tasks?host=none").is(200, "items.#", "0").says(`"next_cursor":"`)
 }
 

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -42,5 +43,5 @@ func TestOnlyTheAttemptThatSucceedsLeavesAResult(t *testing.T) {
 	s.call("POST /v1/batch", `{"tasks": [{"key": "good", "executor": "double", "payload": 21}, {"key": "bad", "executor": "double", "payload": -1}]}`).is(200)
 	s.await("good", "state", "succeeded").is(200, "result", "42")
 	s.await("bad", "state", "failed").is(200, "result", "")
-	equal(t, "its history", s.outcomes("bad"), "failed")
+	check.Equal(t, "its history", s.outcomes("bad"), "failed")
 }

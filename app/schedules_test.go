@@ -9,6 +9,7 @@ import (
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
 
@@ -23,12 +24,12 @@ func TestAFixedRateKeepsItsFirstPhaseThroughRestartsAndDeclarations(t *testing.T
 		s.call("PUT /v1/schedules/sweep", declaration, hook.URL).is(200)
 	}
 	var runs answer
-	waitFor(t, "three runs", func() bool {
+	check.Eventually(t, "three runs", func() bool {
 		runs = s.get("/v1/tasks?group=schedule:sweep&state=succeeded")
 		return runs.at("items.#") == "3"
 	})
-	equal(t, "the third run's time", runs.time("items.2.run_at").Sub(first), 40*time.Minute)
-	equal(t, "the next run's time", s.get("/v1/schedules/sweep").time("next_at").Sub(first), time.Hour)
+	check.Equal(t, "the third run's time", runs.time("items.2.run_at").Sub(first), 40*time.Minute)
+	check.Equal(t, "the next run's time", s.get("/v1/schedules/sweep").time("next_at").Sub(first), time.Hour)
 	s.get("/v1/stats").is(200, "total.succeeded", "3", "items.0.executor", "webhook")
 }
 
@@ -37,19 +38,17 @@ func TestAConfinedTokensShardsAreSignedWithItsSecretAndFollowedUp(t *testing.T) 
 	s, hook := start(t, app.Config{}), receive(t, nil)
 	issued := s.call("POST /v1/tokens", `{"name": "team-a", "scope": "write", "key_prefix": "a:"}`).is(201)
 	verifier, err := standardwebhooks.NewWebhook(issued.at("webhook_secret"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	team := s.as(issued.at("token"))
 	team.call("PUT /v1/schedules/a:mail", `{"every": "1h", "task": {"executor": "email"}}`).is(403, "field", "task.executor")
 	team.call("PUT /v1/schedules/a:s", `{"every": "1h", "shards": 2, "task": {"url": %q}, "then": {"url": %[1]q}}`, hook.URL).is(201)
 	var shards string
 	for range 3 {
 		call := hook.next()
-		equal(t, "the signature's fault", verifier.Verify([]byte(call.body), call.Header), nil)
+		check.OK(t, verifier.Verify([]byte(call.body), call.Header))
 		shards += call.Header.Get("Duetime-Shard") + ";"
 	}
-	equal(t, "the shards, then the follow-up", strings.Replace(shards, "1/2;0/2", "0/2;1/2", 1), "0/2;1/2;;")
+	check.Equal(t, "the shards, then the follow-up", strings.Replace(shards, "1/2;0/2", "0/2;1/2", 1), "0/2;1/2;;")
 }
 
 func TestAFailureRaisesAnAlertByCallback(t *testing.T) {
@@ -69,10 +68,10 @@ func TestAManualScheduleRunsWithAPayloadAndFiresItsChild(t *testing.T) {
 	s.call("PUT /v1/schedules/parent", `{"manual": true, "description": "日结", "children": ["child"], "task": {"url": %q, "body": "usual"}}`, hook.URL).
 		is(201, "description", "日结", "children.0", "child", "health", "ok")
 	s.call("POST /v1/schedules/parent/run", `{"payload": {"day":  "2027-01-01"}}`).is(200)
-	equal(t, "the parent's body", hook.next().body, `{"day":  "2027-01-01"}`)
-	equal(t, "the child's body", hook.next().body, `"child"`)
+	check.Equal(t, "the parent's body", hook.next().body, `{"day":  "2027-01-01"}`)
+	check.Equal(t, "the child's body", hook.next().body, `"child"`)
 	s.call("POST /v1/schedules/parent/run", "").is(200)
-	equal(t, "the body of a plain run", hook.next().body, "usual")
+	check.Equal(t, "the body of a plain run", hook.next().body, "usual")
 	s.get("/v1/schedules/parent/firings").is(200, "items.#", "2", "items.1.state", "succeeded", "items.1.origin", "manual", "items.1.cause", "null")
 
 	s.call("DELETE /v1/schedules/child", "").is(409, "code", "schedule_in_use")
@@ -94,7 +93,7 @@ func TestAMendedURLIsCalledAtTheNextFiringAndTheFailureIsShownAndAlerted(t *test
 	s := start(t, app.Config{AlertURL: chat.URL, AlertEvery: 50 * time.Millisecond, AlertBehind: 24 * time.Hour})
 	const declaration = `{"every": "1h", "task": {"url": %q}}`
 	s.call("PUT /v1/schedules/sweep", declaration, broken.URL).is(201)
-	waitFor(t, "it to show as failing", func() bool { return s.get("/v1/schedules").at("items.0.health") == "failing" })
+	check.Eventually(t, "it to show as failing", func() bool { return s.get("/v1/schedules").at("items.0.health") == "failing" })
 	s.call("PUT /v1/schedules/sweep", declaration, mended.URL).is(200, "last_error", "the receiver answered 502 Bad Gateway")
 
 	jobstest.Jump(t, s.Pool(), 3*time.Hour+30*time.Minute)

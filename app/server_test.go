@@ -23,11 +23,13 @@ import (
 	"github.com/duetime/duetime/app"
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/handlers"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
 
 func TestRolesShareTheWork(t *testing.T) {
+	t.Parallel()
 	greeted := make(chan string, 1)
 	api := start(t, app.Config{Role: app.RoleAPI, Setup: func(runner *jobs.Runner) {
 		jobs.Define[string]("greet").Handle(runner, func(_ context.Context, task jobs.Task[string]) error {
@@ -39,11 +41,9 @@ func TestRolesShareTheWork(t *testing.T) {
 	api.call("POST /v1/tasks", `{"key": "k", "executor": "greet", "payload": "once"}`).is(201)
 	config := api.config
 	config.Role, config.Once = app.RoleWorker, true
-	if err := app.Run(t.Context(), config); err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, app.Run(t.Context(), config))
 	api.get("/v1/tasks/k").is(200, "state", "succeeded")
-	equal(t, "the payload", <-greeted, "once")
+	check.Equal(t, "the payload", <-greeted, "once")
 
 	config.Once = false
 	worker := start(t, config)
@@ -55,12 +55,13 @@ func TestRolesShareTheWork(t *testing.T) {
 }
 
 func TestAStoppingServerIsNotReadyAndFinishesItsTasks(t *testing.T) {
+	t.Parallel()
 	release := make(chan struct{})
-	s, r := start(t, app.Config{Grace: patience}), receive(t, func(http.ResponseWriter, *http.Request) { <-release })
+	s, r := start(t, app.Config{Grace: check.Timeout}), receive(t, func(http.ResponseWriter, *http.Request) { <-release })
 	s.call("POST /v1/tasks", `{"key": "k", "url": %q, "timeout": "1h"}`, r.URL).is(201)
 	r.next()
 	go s.Stop() //nolint:errcheck // restart waits for it, and checks.
-	waitFor(t, "/readyz to fail", func() bool { return s.get("/readyz").status == 503 })
+	check.Eventually(t, "/readyz to fail", func() bool { return s.get("/readyz").status == 503 })
 	close(release)
 	s.restart(s.config).get("/v1/tasks/k").is(200, "state", "succeeded", "attempts", "1")
 }
@@ -71,9 +72,7 @@ type gate struct{ shut atomic.Bool }
 func (g *gate) before(t *testing.T, databaseURL string) string {
 	u, _ := url.Parse(databaseURL)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	t.Cleanup(func() { listener.Close() })
 	go func(target string) {
 		for from, err := listener.Accept(); err == nil; from, err = listener.Accept() {
@@ -112,22 +111,21 @@ func TestASilentDatabaseIsWaitedForAndAnswered503(t *testing.T) {
 		Database: app.Database{DatabaseURL: g.before(t, jobstest.Database(t).Config().ConnString())},
 		Listen:   "127.0.0.1:0", Token: "t", Logger: slog.New(slog.NewTextHandler(log, nil)),
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { equal(t, "the stop's error", running.Stop(), nil) }()
-	c := client{t, &http.Client{Timeout: patience}, running.URL(), "t"}
+	check.OK(t, err)
+	defer func() { check.OK(t, running.Stop()) }()
+	c := client{t, &http.Client{Timeout: check.Timeout}, running.URL(), "t"}
 	c.get("/readyz").is(200)
 
 	g.shut.Store(true)
 	c.get("/healthz").is(200)
 	c.get("/readyz").is(503).says("database")
-	equal(t, "Retry-After", c.get("/v1/tasks").is(503, "code", "unavailable").header.Get("Retry-After"), "1")
+	check.Equal(t, "Retry-After", c.get("/v1/tasks").is(503, "code", "unavailable").header.Get("Retry-After"), "1")
 	g.shut.Store(false)
-	waitFor(t, "the API's return", func() bool { return c.get("/v1/tasks").status == 200 })
+	check.Eventually(t, "the API's return", func() bool { return c.get("/v1/tasks").status == 200 })
 }
 
 func TestAReadOnlyDatabaseIsNotReady(t *testing.T) {
+	t.Parallel()
 	pool, r := jobstest.Database(t), receive(t, nil)
 	s := start(t, app.Config{Database: app.Database{DatabaseURL: pool.Config().ConnString()}})
 	if _, err := pool.Exec(t.Context(), `ALTER DATABASE `+pool.Config().ConnConfig.Database+` SET default_transaction_read_only = on`); err != nil {
@@ -138,21 +136,17 @@ func TestAReadOnlyDatabaseIsNotReady(t *testing.T) {
 		SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()`); err != nil {
 		t.Fatal(err)
 	}
-	waitFor(t, "a new session", func() bool { return strings.Contains(s.get("/readyz").is(503).body, "read-only") })
+	check.Eventually(t, "a new session", func() bool { return strings.Contains(s.get("/readyz").is(503).body, "read-only") })
 	s.call("POST /v1/tasks", later(r, "k")).is(503)
 }
 
 func TestThePrivateDatabasesDeathEndsTheServerWithTheCause(t *testing.T) {
 	t.Parallel()
 	dir, err := os.MkdirTemp("", "duetime") // PostgreSQL's own user could not enter t.TempDir's parent.
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	defer os.RemoveAll(dir)
 	running, err := app.Start(t.Context(), app.Config{Database: app.Database{DataDir: dir}, Listen: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)})
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	var pid int
 	text, err := os.ReadFile(filepath.Join(dir, "postgres", "postmaster.pid"))
 	if err == nil {
@@ -161,28 +155,26 @@ func TestThePrivateDatabasesDeathEndsTheServerWithTheCause(t *testing.T) {
 	if err != nil || pid <= 1 {
 		t.Fatalf("read the process id of this test's PostgreSQL: %d, %v", pid, err)
 	}
-	if err := syscall.Kill(pid, syscall.SIGQUIT); err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, syscall.Kill(pid, syscall.SIGQUIT))
 	if err := running.Wait(); err == nil || !strings.Contains(err.Error(), "private PostgreSQL") {
 		t.Errorf("Wait returned %v", err)
 	}
 }
 
 func TestTLSIsServedDirectly(t *testing.T) {
+	t.Parallel()
 	lender := httptest.NewTLSServer(nil) // of a certificate for 127.0.0.1, and a client that trusts it
 	defer lender.Close()
 	key, err := x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	s := start(t, app.Config{TLSCert: writePEM(t, "CERTIFICATE", lender.Certificate().Raw), TLSKey: writePEM(t, "PRIVATE KEY", key)})
 	s.http = lender.Client()
-	equal(t, "the scheme", s.URL()[:6], "https:")
+	check.Equal(t, "the scheme", s.URL()[:6], "https:")
 	s.get("/v1/tasks").is(200)
 }
 
 func TestContentIsSealedAndWaitsForItsKey(t *testing.T) {
+	t.Parallel()
 	old, current := strings.Repeat("1", 64), strings.Repeat("2", 64)
 	s := start(t, app.Config{EncryptionKey: []string{old}})
 	r := receive(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "classified reply") })
@@ -191,13 +183,15 @@ func TestContentIsSealedAndWaitsForItsKey(t *testing.T) {
 	s.config.EncryptionKey = []string{current}
 	s = s.restart(s.config)
 	s.call("POST /v1/tasks/k/run", "").is(200, "sealed", "true", "payload", "")
-	waitFor(t, "the task to say what it lacks", func() bool { return strings.Contains(s.get("/v1/tasks/k").at("last_error"), "DUETIME_ENCRYPTION_KEY") })
+	check.Eventually(t, "the task to say what it lacks", func() bool {
+		return strings.Contains(s.get("/v1/tasks/k").at("last_error"), "DUETIME_ENCRYPTION_KEY")
+	})
 
 	s.config.EncryptionKey = []string{current, old}
 	s = s.restart(s.config)
 	s.call("POST /v1/tasks/k/run", "")
 	s.await("k", "state", "succeeded").is(200, "payload", "classified", "attempts", "1")
-	equal(t, "the header", r.next().Header.Get("X-A"), "classified")
+	check.Equal(t, "the header", r.next().Header.Get("X-A"), "classified")
 	s.get("/v1/tasks/k/attempts").says("classified reply")
 	if stored := s.stored(); strings.Contains(stored, "classified") || !strings.Contains(stored, "sealed:") {
 		t.Error("the database does not hold the content sealed")
@@ -205,6 +199,7 @@ func TestContentIsSealedAndWaitsForItsKey(t *testing.T) {
 }
 
 func TestTheAPIMountsInAnApplicationsOwnEngine(t *testing.T) {
+	t.Parallel()
 	s, r := start(t, app.Config{}), receive(t, nil)
 	engine := gin.New()
 	handlers.Mount(engine.Group("/ops/duetime"), handlers.Config{Pool: s.Pool(), Tokens: tokens.NewStore(s.Pool())})
@@ -227,12 +222,10 @@ func TestFlagsAndVariablesMakeTheConfig(t *testing.T) {
 	t.Setenv("DUETIME_ROLE", "api")
 	t.Setenv("DUETIME_NO_ORDERS", "")
 	config, err := app.ParseConfig([]string{"--role", "worker"})
-	if err != nil {
-		t.Fatal(err)
-	}
-	equal(t, "Retain", config.Retain, 14*24*time.Hour)
-	equal(t, "Queues", strings.Join(config.Queues, " "), "a b")
-	equal(t, "Role", config.Role, app.RoleWorker)
+	check.OK(t, err)
+	check.Equal(t, "Retain", config.Retain, 14*24*time.Hour)
+	check.Equal(t, "Queues", strings.Join(config.Queues, " "), "a b")
+	check.Equal(t, "Role", config.Role, app.RoleWorker)
 	t.Setenv("DUETIME_RETAIN", "14")
 	if _, err := app.ParseConfig(nil); err == nil || !strings.Contains(err.Error(), "DUETIME_RETAIN") {
 		t.Errorf("a duration without a unit gave %v", err)
@@ -240,6 +233,7 @@ func TestFlagsAndVariablesMakeTheConfig(t *testing.T) {
 }
 
 func TestABadSettingIsNamed(t *testing.T) {
+	t.Parallel()
 	database := app.Database{DatabaseURL: jobstest.Database(t).Config().ConnString()}
 	for name, config := range map[string]app.Config{
 		"set DATABASE_URL":          {Role: app.RoleWorker},

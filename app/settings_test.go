@@ -6,25 +6,26 @@ import (
 	"testing"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 func TestAWebhookSecretOfTheWrongLengthIsWarnedOfAndNeverLogged(t *testing.T) {
 	t.Parallel()
 	ofLength := func(n int) string { return base64.StdEncoding.EncodeToString([]byte(strings.Repeat("s", n))) }
 	log := start(t, app.Config{WebhookSecret: []string{"whsec_" + ofLength(24), "abcd", " whsec_" + ofLength(23), ofLength(64), ofLength(65)}}).log.String()
-	equal(t, "the number of warnings", strings.Count(log, "24 to 64"), 3)
+	check.Equal(t, "the number of warnings", strings.Count(log, "24 to 64"), 3)
 	for _, want := range []string{"position=2 bytes=3", "position=3 bytes=23", "position=5 bytes=65"} {
-		equal(t, "a warning with "+want, strings.Contains(log, want), true)
+		check.Equal(t, "a warning with "+want, strings.Contains(log, want), true)
 	}
-	equal(t, "a secret in the log", strings.Contains(log, "=abcd") || strings.Contains(log, ofLength(21)), false)
+	check.Equal(t, "a secret in the log", strings.Contains(log, "=abcd") || strings.Contains(log, ofLength(21)), false)
 }
 
 func TestAShortAdminTokenIsWarnedOfAndNeverLogged(t *testing.T) {
 	t.Parallel()
 	for token, warned := range map[string]bool{"hunter2": true, "hunter2-hunter2-": false} {
 		log := start(t, app.Config{Token: token}).log.String()
-		equal(t, "a warning for "+token, strings.Contains(log, "DUETIME_TOKEN is shorter"), warned)
-		equal(t, "the token in the log", strings.Contains(log, token), false)
+		check.Equal(t, "a warning for "+token, strings.Contains(log, "DUETIME_TOKEN is shorter"), warned)
+		check.Equal(t, "the token in the log", strings.Contains(log, token), false)
 	}
 }
 

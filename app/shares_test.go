@@ -9,6 +9,7 @@ import (
 )
 
 func TestATokenWithAPrefixGetsHalfOfAQueueByTasksAndSchedulesTogether(t *testing.T) {
+	t.Parallel()
 	s, stuck, good := start(t, app.Config{Queues: []string{"shared"}}), receive(t, hanging), receive(t, nil)
 	confined := s.as(s.call("POST /v1/tokens", `{"name": "a", "scope": "write", "key_prefix": "a:"}`).is(201).at("token"))
 	task := fmt.Sprintf(`{"url": %q, "timeout": "1h", "queue": "shared"}`, stuck.URL)

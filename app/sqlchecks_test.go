@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 // The checks of a task are written twice, in Go and in SQL. This holds the two together.
@@ -56,7 +57,7 @@ func TestSQLAndHTTPAcceptAndRefuseTheSameTasks(t *testing.T) {
 		{`"calendar": "c", "working_days": 1, "run_at": "2030-01-01T00:00:00Z"`, "working_days"},
 	} {
 		task := map[string]json.RawMessage{"url": []byte(`"http://shop.example/"`)}
-		ok(t, json.Unmarshal([]byte("{"+c.members+"}"), &task))
+		check.OK(t, json.Unmarshal([]byte("{"+c.members+"}"), &task))
 		maps.DeleteFunc(task, func(_ string, value json.RawMessage) bool { return string(value) == "null" })
 		overHTTP, overSQL := fmt.Sprint("http", i), fmt.Sprint("sql", i)
 
@@ -69,7 +70,7 @@ func TestSQLAndHTTPAcceptAndRefuseTheSameTasks(t *testing.T) {
 		}
 		task["key"] = []byte(`"` + overHTTP + `"`)
 		body, err := json.Marshal(task)
-		ok(t, err)
+		check.OK(t, err)
 		reply := s.send(s.request("POST /v1/tasks", strings.NewReader(string(body))))
 
 		if c.refused != "" {
@@ -79,6 +80,6 @@ func TestSQLAndHTTPAcceptAndRefuseTheSameTasks(t *testing.T) {
 		}
 		reply.is(201)
 		service.value(call+")", args...)
-		equal(t, "what SQL stores of "+c.members, s.value(stored, overSQL), s.value(stored, overHTTP))
+		check.Equal(t, "what SQL stores of "+c.members, s.value(stored, overSQL), s.value(stored, overHTTP))
 	}
 }

@@ -13,14 +13,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-)
 
-func ok(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"github.com/duetime/duetime/internal/testing/check"
+)
 
 // confined returns a client whose token may write under a key prefix.
 func (s *server) confined(prefix string) client {
@@ -32,14 +27,14 @@ func (s *server) confined(prefix string) client {
 func (s *server) roleURL() string {
 	s.t.Helper()
 	manual, err := os.ReadFile("../docs/database.md")
-	ok(s.t, err)
+	check.OK(s.t, err)
 	role := "service_" + strings.ToLower(rand.Text())
 	grants := strings.Join(regexp.MustCompile(`GRANT (USAGE ON SCHEMA|EXECUTE) [^;]* TO checkout;`).FindAllString(string(manual), -1), "")
 	s.value(fmt.Sprintf(`CREATE ROLE %[1]s LOGIN PASSWORD 'secret'; GRANT ALL ON SCHEMA public TO %[1]s; GRANT ALL ON ALL TABLES IN SCHEMA public TO %[1]s;`, role) +
 		strings.ReplaceAll(grants, "checkout", role))
 	s.t.Cleanup(func() { _, _ = s.Pool().Exec(context.Background(), "DROP OWNED BY "+role+"; DROP ROLE "+role) }) // It may be connected still.
 	address, err := url.Parse(s.config.DatabaseURL)
-	ok(s.t, err)
+	check.OK(s.t, err)
 	address.User = url.UserPassword(role, "secret")
 	return address.String()
 }
@@ -63,7 +58,7 @@ func (s *server) session() sqlSession { return connect(s.t, s.roleURL()) }
 func connect(t *testing.T, url string) sqlSession {
 	t.Helper()
 	conn, err := pgx.Connect(t.Context(), url)
-	ok(t, err)
+	check.OK(t, err)
 	t.Cleanup(func() { _ = conn.Close(context.Background()) })
 	return sqlSession{conn, t}
 }
@@ -92,7 +87,7 @@ func (s sqlSession) value(sql string, args ...any) string {
 
 func (s sqlSession) gives(want, sql string, args ...any) {
 	s.t.Helper()
-	equal(s.t, sql, s.value(sql, args...), want)
+	check.Equal(s.t, sql, s.value(sql, args...), want)
 }
 
 // refuses requires an error such as "22023 bad_ticket ticket": its SQLSTATE, duetime's code and any field.
@@ -108,7 +103,7 @@ func (s sqlSession) refuses(want, sql string, args ...any) {
 // awaitTicket takes from the executor "mail" until it is given a task.
 func (s sqlSession) awaitTicket(lease string) (ticket string) {
 	s.t.Helper()
-	waitFor(s.t, "a task to take", func() bool {
+	check.Eventually(s.t, "a task to take", func() bool {
 		ticket = s.value(`SELECT ticket FROM duetime.take('mail', lease => $1::interval, worker => 'w')`, lease)
 		return ticket != ""
 	})

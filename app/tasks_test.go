@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/webhook"
 )
@@ -27,16 +28,17 @@ func answering(status int) http.HandlerFunc {
 func hanging(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
 
 func TestATaskIsScheduledReadMovedAndCancelled(t *testing.T) {
+	t.Parallel()
 	s, r := start(t, app.Config{}), receive(t, nil)
 	made := s.call("POST /v1/tasks", `{"key": "k", "url": %q, "delay": "30d", "group": "g", "priority": 2, "timeout": "PT90S", "retry": {"max_attempts": 3}}`, r.URL).
 		is(201, "created", "true", "state", "pending", "executor", "webhook", "queue", "webhook", "group", "g", "priority", "2",
 			"method", "POST", "timeout", "1m30s", "retry.max_attempts", "3", "attempts", "0", "created_by", "admin").says(`"finished_at":null`)
-	equal(t, "the delay", made.time("run_at").Sub(made.time("created_at")).Round(time.Hour), 30*24*time.Hour)
+	check.Equal(t, "the delay", made.time("run_at").Sub(made.time("created_at")).Round(time.Hour), 30*24*time.Hour)
 
 	s.call("POST /v1/tasks", later(r, "k")).is(200, "created", "false", "id", made.at("id"))
 	s.call("POST /v1/tasks", `{"key": "k", "url": %q, "on_conflict": "error"}`, r.URL).is(409, "code", "key_held")
 	moved := s.call("PATCH /v1/tasks/k", `{"shift": "-1d"}`).is(200, "modified_by", "admin")
-	equal(t, "the shift", moved.time("run_at").Sub(made.time("run_at")), -24*time.Hour)
+	check.Equal(t, "the shift", moved.time("run_at").Sub(made.time("run_at")), -24*time.Hour)
 	s.call("PATCH /v1/tasks/k", `{}`).is(422).says("nothing to change")
 	s.call("PATCH /v1/tasks/k", `{"shift": "1h", "delay": "1h"}`).is(422, "field", "shift")
 
@@ -46,7 +48,7 @@ func TestATaskIsScheduledReadMovedAndCancelled(t *testing.T) {
 	s.call("POST /v1/tasks", `{"key": "k", "url": %q, "on_conflict": "once"}`, r.URL).is(200, "state", "cancelled")
 	for _, route := range []string{"GET /v1/tasks/x", "DELETE /v1/tasks/x", "POST /v1/tasks/x/run", "GET /v1/tasks/x/attempts"} {
 		missing := s.call(route, "").is(404, "code", "task_not_found")
-		equal(t, "the content type", missing.header.Get("Content-Type"), "application/problem+json")
+		check.Equal(t, "the content type", missing.header.Get("Content-Type"), "application/problem+json")
 	}
 	s.call("PATCH /v1/tasks/x", `{"delay": "1s"}`).is(404, "code", "task_not_found")
 	s.get("/v1/nothing").is(404, "code", "route_not_found")
@@ -54,6 +56,7 @@ func TestATaskIsScheduledReadMovedAndCancelled(t *testing.T) {
 }
 
 func TestAnyTextIsAKeyInAPath(t *testing.T) {
+	t.Parallel()
 	s, r := start(t, app.Config{}), receive(t, nil)
 	for _, key := range []string{"a/b", "订单:1", "50%", "a+b", "a+b/c d", "..", ".", "%2F", "a/run", "/", "a?b#c", "🎉"} {
 		escaped := strings.ReplaceAll(url.PathEscape(key), ".", "%2E")
@@ -63,13 +66,14 @@ func TestAnyTextIsAKeyInAPath(t *testing.T) {
 		s.call("POST /v1/tasks", later(r, key)).is(201)
 		s.call("POST /v1/tasks/"+escaped+"/run", "").is(200, "key", key)
 		sent, _ := url.PathUnescape(r.next().Header.Get("Duetime-Key"))
-		equal(t, "Duetime-Key", sent, key)
+		check.Equal(t, "Duetime-Key", sent, key)
 	}
 	s.get("/v1/tasks/%00").is(422, "field", "key")
 	s.get("/v1/tasks/%FF").is(422, "field", "key")
 }
 
 func TestAKeyIsFreeAfterFailureAndHeldAfterSuccess(t *testing.T) {
+	t.Parallel()
 	s, gone, good := start(t, app.Config{}), receive(t, answering(410)), receive(t, nil)
 	s.call("POST /v1/tasks", `{"key": "k", "url": %q}`, gone.URL).is(201)
 	s.await("k", "state", "failed").is(200, "attempts", "1").says("410")
@@ -84,6 +88,7 @@ func TestAKeyIsFreeAfterFailureAndHeldAfterSuccess(t *testing.T) {
 }
 
 func TestACallbackReplacesItsOwnTask(t *testing.T) {
+	t.Parallel()
 	s, second := start(t, app.Config{}), receive(t, nil)
 	release := make(chan struct{})
 	first := receive(t, func(http.ResponseWriter, *http.Request) { <-release })
@@ -93,10 +98,11 @@ func TestACallbackReplacesItsOwnTask(t *testing.T) {
 	close(release)
 	replaced.is(201)
 	second.next()
-	waitFor(t, "both to succeed", func() bool { return s.get("/v1/tasks?state=succeeded").at("items.#") == "2" })
+	check.Eventually(t, "both to succeed", func() bool { return s.get("/v1/tasks?state=succeeded").at("items.#") == "2" })
 }
 
 func TestARunningTaskIsAskedToStopAndCannotBeMoved(t *testing.T) {
+	t.Parallel()
 	s, r := start(t, app.Config{}), receive(t, hanging)
 	s.call("POST /v1/tasks", `{"key": "k", "url": %q, "timeout": "1h"}`, r.URL).is(201)
 	r.next()
@@ -106,6 +112,7 @@ func TestARunningTaskIsAskedToStopAndCannotBeMoved(t *testing.T) {
 }
 
 func TestAWaitingRetryIsMovedAndEdited(t *testing.T) {
+	t.Parallel()
 	s, bad, good := start(t, app.Config{}), receive(t, answering(500)), receive(t, nil)
 	s.call("POST /v1/tasks", `{"key": "k", "url": %q, "payload": 1, "headers": {"X-Old": "1"}, "retry": {"delay": "1h"}}`, bad.URL).is(201)
 	s.await("k", "last_error", "the receiver answered 500 Internal Server Error")
@@ -113,10 +120,11 @@ func TestAWaitingRetryIsMovedAndEdited(t *testing.T) {
 	s.call("PATCH /v1/tasks/k", `{"url": "ftp://127.0.0.1/"}`).is(422, "field", "url")
 	s.call("PATCH /v1/tasks/k", `{"delay": "50ms", "url": %q, "payload": [ 2.0 ], "headers": {"X-New": "2"}}`, good.URL).is(200)
 	call := good.next()
-	equal(t, "the call", call.body+call.Header.Get("X-Old")+call.Header.Get("X-New")+call.Header.Get("Duetime-Attempt"), "[ 2.0 ]22")
+	check.Equal(t, "the call", call.body+call.Header.Get("X-Old")+call.Header.Get("X-New")+call.Header.Get("Duetime-Attempt"), "[ 2.0 ]22")
 }
 
 func TestConcurrentCreatesOfOneKeyMakeOneTask(t *testing.T) {
+	t.Parallel()
 	s, r := start(t, app.Config{}), receive(t, nil)
 	statuses := make([]int, 50)
 	var clients sync.WaitGroup
@@ -128,10 +136,11 @@ func TestConcurrentCreatesOfOneKeyMakeOneTask(t *testing.T) {
 	for _, status := range statuses {
 		count[status]++
 	}
-	equal(t, "the statuses", fmt.Sprint(count), "map[200:49 201:1]")
+	check.Equal(t, "the statuses", fmt.Sprint(count), "map[200:49 201:1]")
 }
 
 func TestABatchIsAsIfSentOneByOneButAllOrNone(t *testing.T) {
+	t.Parallel()
 	s, r := start(t, app.Config{}), receive(t, nil)
 	s.call("POST /v1/tasks", later(r, "held")).is(201)
 	s.call("POST /v1/batch", `{"tasks": [%s, %s, %[2]s]}`, later(r, "held"), later(r, "new")).
@@ -150,6 +159,7 @@ func TestABatchIsAsIfSentOneByOneButAllOrNone(t *testing.T) {
 }
 
 func TestTasksAreListedAndChangedByFilter(t *testing.T) {
+	t.Parallel()
 	s, r := start(t, app.Config{}), receive(t, nil)
 	for _, key := range []string{"a:1", "a:2", "a:3", "b:1"} {
 		s.call("POST /v1/tasks", later(r, key)).is(201)
@@ -168,21 +178,23 @@ func TestTasksAreListedAndChangedByFilter(t *testing.T) {
 	s.get(fmt.Sprintf("/v1/tasks?due_after=%d", tomorrow.UnixMilli())).is(200, "items.#", "3")
 	s.call("POST /v1/bulk", `{"filter": {"due_after": %d}, "action": "cancel"}`, tomorrow.Unix()).is(200, "count", "3")
 	s.call("POST /v1/bulk", `{"filter": {"state": "pending"}, "action": "run"}`).is(200, "count", "1")
-	equal(t, "the task that ran", r.next().Header.Get("Duetime-Key"), "b%3A1")
+	check.Equal(t, "the task that ran", r.next().Header.Get("Duetime-Key"), "b%3A1")
 }
 
 func TestATaskWaitsForOthers(t *testing.T) {
+	t.Parallel()
 	s, r := start(t, app.Config{}), receive(t, nil)
 	s.call("POST /v1/tasks", `{"url": %q, "after": ["first"]}`, r.URL).is(422, "field", "after")
 	s.call("POST /v1/tasks", later(r, "first")).is(201)
 	s.call("POST /v1/tasks", `{"key": "then", "url": %q, "after": ["first"]}`, r.URL).is(201, "waiting", "true")
 	s.call("POST /v1/tasks", `{"key": "else", "url": %q, "after": ["first"], "when": "failed"}`, r.URL).is(201)
 	s.call("POST /v1/tasks/first/run", "").is(200)
-	equal(t, "the order", r.next().Header.Get("Duetime-Key")+r.next().Header.Get("Duetime-Key"), "firstthen")
+	check.Equal(t, "the order", r.next().Header.Get("Duetime-Key")+r.next().Header.Get("Duetime-Key"), "firstthen")
 	s.await("else", "state", "cancelled")
 }
 
 func TestQueuesArePausedAndLimited(t *testing.T) {
+	t.Parallel()
 	s, r := start(t, app.Config{Queues: []string{"webhook"}}), receive(t, nil)
 	s.get("/v1/nodes").is(200, "items.#", "1", "items.0.alive", "true", "items.0.queues", `["webhook"]`)
 	s.get("/v1/executors").is(200).says(`{"name":"webhook"}`)
@@ -200,31 +212,26 @@ func TestQueuesArePausedAndLimited(t *testing.T) {
 }
 
 func TestSQLGoAndHTTPSeeOneAnothersTasks(t *testing.T) {
+	t.Parallel()
 	s, r, ctx := start(t, app.Config{}), receive(t, nil), t.Context()
 	sql := func(query string, args ...any) (result bool) {
 		t.Helper()
-		if err := s.Pool().QueryRow(ctx, query, args...).Scan(&result); err != nil {
-			t.Fatal(err)
-		}
+		check.OK(t, s.Pool().QueryRow(ctx, query, args...).Scan(&result))
 		return result
 	}
 	const schedule = `SELECT created FROM duetime.schedule($1, now() + interval '1 hour', url => $2, payload => '{"n": 1.0}'::text)`
-	equal(t, "created by SQL", sql(schedule, "sql", r.URL), true)
+	check.Equal(t, "created by SQL", sql(schedule, "sql", r.URL), true)
 	byGo, err := webhook.Schedule(ctx, s.Pool(), webhook.Request{URL: r.URL, Payload: json.RawMessage(`"go"`)}, jobs.Key("go"), jobs.After(time.Hour))
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	s.call("POST /v1/tasks", later(r, "http")).is(201)
 
 	s.call("POST /v1/tasks", later(r, "sql")).is(200, "created", "false", "url", r.URL, "method", "POST")
 	s.call("POST /v1/tasks", later(r, "go")).is(200, "payload", "go")
-	equal(t, "created over Go's", sql(schedule, "go", r.URL), false)
-	equal(t, "cancelled by SQL", sql(`SELECT duetime.cancel('http')`), true)
+	check.Equal(t, "created over Go's", sql(schedule, "go", r.URL), false)
+	check.Equal(t, "cancelled by SQL", sql(`SELECT duetime.cancel('http')`), true)
 	s.get("/v1/tasks/http").is(200, "state", "cancelled")
 	bySQL, err := jobs.RunNow(ctx, s.Pool(), "sql")
-	if err != nil {
-		t.Fatal(err)
-	}
-	equal(t, "SQL's lane", bySQL.Lane, byGo.Lane)
-	equal(t, "SQL's payload", r.next().body, `{"n": 1.0}`)
+	check.OK(t, err)
+	check.Equal(t, "SQL's lane", bySQL.Lane, byGo.Lane)
+	check.Equal(t, "SQL's payload", r.next().body, `{"n": 1.0}`)
 }

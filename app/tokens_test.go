@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 func (s *server) issue(name, scope, prefix string) answer {
@@ -27,13 +28,12 @@ func (s *server) stored() (text string) {
 	s.t.Helper()
 	err := s.Pool().QueryRow(s.t.Context(), `SELECT string_agg(query_to_xml(format('SELECT t::text FROM duetime.%I t', tablename), true, true, '')::text, '')
 		FROM pg_tables WHERE schemaname = 'duetime'`).Scan(&text)
-	if err != nil {
-		s.t.Fatal(err)
-	}
+	check.OK(s.t, err)
 	return text
 }
 
 func TestEveryRouteHoldsItsCallerToScopeAndPrefix(t *testing.T) {
+	t.Parallel()
 	s := start(t, app.Config{})
 	reader, writer := s.as(s.issue("r", "read", "").at("token")), s.as(s.issue("w", "write", "").at("token"))
 	confined := s.as(s.issue("c", "write", "a:").at("token"))
@@ -64,8 +64,8 @@ func TestEveryRouteHoldsItsCallerToScopeAndPrefix(t *testing.T) {
 
 			s.as("").call(route, "").is(401, "code", "unauthorized")
 			s.as("wrong").call(route, "").is(401)
-			equal(t, route+" refuses a reader", reader.call(route, "").status == 403, adminOnly || !reads)
-			equal(t, route+" refuses a writer", writer.call(route, "").status == 403, adminOnly)
+			check.Equal(t, route+" refuses a reader", reader.call(route, "").status == 403, adminOnly || !reads)
+			check.Equal(t, route+" refuses a writer", writer.call(route, "").status == 403, adminOnly)
 			if clusterWide || foreignKey {
 				confined.call(route, "").is(403)
 			}
@@ -74,11 +74,12 @@ func TestEveryRouteHoldsItsCallerToScopeAndPrefix(t *testing.T) {
 }
 
 func TestAConfinedTokenNeitherSeesNorTouchesOtherTasks(t *testing.T) {
+	t.Parallel()
 	s, r := start(t, app.Config{Timezone: "UTC"}), receive(t, nil)
 	a := s.as(s.issue("shop", "write", "a:").at("token"))
 	s.call("POST /v1/tasks", `{"key": "b:1", "group": "g", "url": %q, "delay": "1h"}`, r.URL).is(201)
 	own := a.call("POST /v1/tasks", `{"group": "g", "url": %q, "delay": "1h"}`, r.URL).is(201, "created_by", "shop")
-	equal(t, "a generated key's start", own.at("key")[:2], "a:")
+	check.Equal(t, "a generated key's start", own.at("key")[:2], "a:")
 
 	a.call("POST /v1/tasks", later(r, "b:1")).is(403, "code", "outside_prefix")
 	a.call("POST /v1/batch", `{"tasks": [%s]}`, later(r, "b:1")).is(403)
@@ -96,6 +97,7 @@ func TestAConfinedTokenNeitherSeesNorTouchesOtherTasks(t *testing.T) {
 }
 
 func TestARevokedTokenIsRefusedEverywhereAndItsSecretStillSigns(t *testing.T) {
+	t.Parallel()
 	s, r := start(t, app.Config{}), receive(t, nil)
 	other, issued := start(t, s.config), s.issue("shop", "write", "a:")
 	shop := other.as(issued.at("token"))
@@ -118,20 +120,19 @@ func TestARevokedTokenIsRefusedEverywhereAndItsSecretStillSigns(t *testing.T) {
 	s.call("POST /v1/bulk", `{"filter": {}, "action": "run"}`).is(200, "count", "2")
 	for range 2 {
 		call := r.next()
-		equal(t, "signed by the token", call.signedBy(issued.at("webhook_secret")), true)
-		equal(t, "signed by the cluster", call.signedBy(s.get("/v1/webhook-secret").at("secrets.0")), false)
+		check.Equal(t, "signed by the token", call.signedBy(issued.at("webhook_secret")), true)
+		check.Equal(t, "signed by the cluster", call.signedBy(s.get("/v1/webhook-secret").at("secrets.0")), false)
 	}
 }
 
 func TestGeneratedSecretsLastUntilOthersAreConfigured(t *testing.T) {
+	t.Parallel()
 	s := start(t, app.Config{})
 	token, secret := s.token, s.get("/v1/webhook-secret").at("secrets.0")
 	file, err := os.Stat(filepath.Join(s.config.DataDir, "token"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	equal(t, "the token file's mode", file.Mode().Perm(), 0o600)
-	equal(t, "the token is logged", strings.Contains(s.log.String(), token), false)
+	check.OK(t, err)
+	check.Equal(t, "the token file's mode", file.Mode().Perm(), 0o600)
+	check.Equal(t, "the token is logged", strings.Contains(s.log.String(), token), false)
 
 	s = s.restart(s.config)
 	s.as(token).get("/v1/webhook-secret").is(200, "secrets.0", secret)
@@ -142,6 +143,7 @@ func TestGeneratedSecretsLastUntilOthersAreConfigured(t *testing.T) {
 }
 
 func TestRiverUINeedsAnAdminsSession(t *testing.T) {
+	t.Parallel()
 	s := start(t, app.Config{PublicURL: "https://ops.example/duetime"})
 	browser := s.as("")
 	visit := func(route, cookie, site string) answer {
@@ -152,16 +154,17 @@ func TestRiverUINeedsAnAdminsSession(t *testing.T) {
 	signIn := func(token, next string) answer {
 		return browser.call("POST /sign-in", url.Values{"token": {token}, "next": {next}}.Encode())
 	}
-	equal(t, "a stranger goes to", visit("GET /riverui/", "", "none").is(303).header.Get("Location"), "/duetime/sign-in?next=%2Friverui%2F")
+	check.Equal(t, "a stranger goes to", visit("GET /riverui/", "", "none").is(303).header.Get("Location"),
+		"/duetime/sign-in?next=%2Friverui%2F")
 	browser.get("/sign-in").is(200).says(`action="/duetime/sign-in"`)
 	browser.get("/riverui/api/states").is(401)
 	s.get("/riverui/api/states").is(200)
 	s.as(s.issue("w", "write", "").at("token")).get("/riverui/api/states").is(403)
 	signIn("wrong", "/").is(401)
-	equal(t, "a foreign next leads to", signIn(s.token, "//elsewhere.example").is(303).header.Get("Location"), "/duetime/")
+	check.Equal(t, "a foreign next leads to", signIn(s.token, "//elsewhere.example").is(303).header.Get("Location"), "/duetime/")
 
 	cookie, attributes, _ := strings.Cut(signIn(s.issue("ops", "admin", "").at("token"), "/riverui/").is(303).header.Get("Set-Cookie"), "; ")
-	equal(t, "the cookie", attributes, "Path=/duetime/; HttpOnly; SameSite=Lax")
+	check.Equal(t, "the cookie", attributes, "Path=/duetime/; HttpOnly; SameSite=Lax")
 	visit("GET /riverui/", cookie, "none").is(200).says("/duetime/riverui/assets/")
 	visit("GET /duetime/riverui/api/queues", cookie, "same-origin").is(200).says("webhook")
 	visit("PUT /riverui/api/queues/webhook/pause", cookie, "cross-site").is(403)

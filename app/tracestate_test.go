@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -24,15 +25,13 @@ func TestATraceStateReachesTheTaskItsAttemptAndItsCallback(t *testing.T) {
 	s, exported := traced(t)
 	receiver := receive(t, nil)
 	s.callTraced("POST /v1/tasks", `{"key": "k", "url": "`+receiver.URL+`"}`).is(201)
-	equal(t, "the callback's state", receiver.next().Header.Get("Tracestate"), traceState)
+	check.Equal(t, "the callback's state", receiver.next().Header.Get("Tracestate"), traceState)
 	task, err := jobs.Get(t.Context(), s.Pool(), "k")
-	if err != nil {
-		t.Fatal(err)
-	}
-	equal(t, "the task's state", task.TraceState, traceState)
+	check.OK(t, err)
+	check.Equal(t, "the task's state", task.TraceState, traceState)
 
 	byName, _ := exported()
-	equal(t, "the attempt's state", byName["run webhook"].GetTraceState(), traceState)
+	check.Equal(t, "the attempt's state", byName["run webhook"].GetTraceState(), traceState)
 }
 
 func TestABatchKeepsTheTraceStateOfEachTaskInItsLinks(t *testing.T) {
@@ -40,12 +39,12 @@ func TestABatchKeepsTheTraceStateOfEachTaskInItsLinks(t *testing.T) {
 	s.callTraced("POST /v1/batch", `{"tasks": [
 		{"key": "a", "executor": "cancel-unpaid-order", "payload": {"order_id": "A"}},
 		{"key": "b", "executor": "cancel-unpaid-order", "payload": {"order_id": "B"}}]}`).is(200)
-	waitFor(t, "the batch to run", func() bool { return s.get("/v1/tasks/b").at("finished_at") != "null" })
+	check.Eventually(t, "the batch to run", func() bool { return s.get("/v1/tasks/b").at("finished_at") != "null" })
 
 	byName, _ := exported()
 	links := byName["run cancel-unpaid-order"].GetLinks()
-	equal(t, "the number of links", len(links), 2)
+	check.Equal(t, "the number of links", len(links), 2)
 	for _, link := range links {
-		equal(t, "the link's state", link.GetTraceState(), traceState)
+		check.Equal(t, "the link's state", link.GetTraceState(), traceState)
 	}
 }

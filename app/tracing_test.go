@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 // traced starts a server that exports to a loopback collector. The function
@@ -22,16 +23,12 @@ func traced(t *testing.T) (*server, func() (map[string]*spans.Span, string)) {
 	t.Setenv("OTEL_BSP_SCHEDULE_DELAY", "20")
 	s := start(t, app.Config{})
 	return s, func() (map[string]*spans.Span, string) {
-		if err := s.Stop(); err != nil {
-			t.Fatal(err)
-		}
+		check.OK(t, s.Stop())
 		byName, sent := map[string]*spans.Span{}, ""
 		for len(sink.calls) > 0 {
 			var export collector.ExportTraceServiceRequest
 			body := sink.next().body
-			if err := proto.Unmarshal([]byte(body), &export); err != nil {
-				t.Fatal(err)
-			}
+			check.OK(t, proto.Unmarshal([]byte(body), &export))
 			sent += body
 			for _, span := range export.GetResourceSpans()[0].GetScopeSpans()[0].GetSpans() {
 				byName[span.GetName()] = span
@@ -57,11 +54,11 @@ func TestOneTraceLeadsFromACheckoutToItsTaskAndOnToTheCallback(t *testing.T) {
 
 	byName, _ := exported()
 	request, deadline := byName["POST /v1/orders"], byName["run cancel-unpaid-order"]
-	equal(t, "the request's parent", hex.EncodeToString(request.GetParentSpanId()), callerID)
-	equal(t, "the task's trace", hex.EncodeToString(deadline.GetTraceId()), traceID)
-	equal(t, "the task's parent", string(deadline.GetParentSpanId()), string(request.GetSpanId()))
-	equal(t, "the trace of the callback's task", hex.EncodeToString(byName["run webhook"].GetTraceId()), traceID)
-	equal(t, "the callback's trace", strings.HasPrefix(call.Header.Get("Traceparent"), "00-"+traceID), true)
+	check.Equal(t, "the request's parent", hex.EncodeToString(request.GetParentSpanId()), callerID)
+	check.Equal(t, "the task's trace", hex.EncodeToString(deadline.GetTraceId()), traceID)
+	check.Equal(t, "the task's parent", string(deadline.GetParentSpanId()), string(request.GetSpanId()))
+	check.Equal(t, "the trace of the callback's task", hex.EncodeToString(byName["run webhook"].GetTraceId()), traceID)
+	check.Equal(t, "the callback's trace", strings.HasPrefix(call.Header.Get("Traceparent"), "00-"+traceID), true)
 }
 
 func TestABatchLinksToTheTraceOfEachTask(t *testing.T) {
@@ -71,13 +68,13 @@ func TestABatchLinksToTheTraceOfEachTask(t *testing.T) {
 		{"key": "a", "executor": "cancel-unpaid-order", "payload": {"order_id": "A"}},
 		{"key": "b", "executor": "cancel-unpaid-order", "payload": {"order_id": "B"}}]}`).is(200)
 	s.call("POST /v1/queues/cancel-unpaid-order/resume", "").is(200)
-	waitFor(t, "the batch to run", func() bool { return s.get("/v1/tasks/b").at("finished_at") != "null" })
+	check.Eventually(t, "the batch to run", func() bool { return s.get("/v1/tasks/b").at("finished_at") != "null" })
 
 	byName, _ := exported()
 	links := byName["run cancel-unpaid-order"].GetLinks()
-	equal(t, "the number of links", len(links), 2)
+	check.Equal(t, "the number of links", len(links), 2)
 	for _, link := range links {
-		equal(t, "the linked span", string(link.GetSpanId()), string(byName["POST /v1/batch"].GetSpanId()))
+		check.Equal(t, "the linked span", string(link.GetSpanId()), string(byName["POST /v1/batch"].GetSpanId()))
 	}
 }
 
@@ -90,10 +87,10 @@ func TestSpansHoldNoSecretAndAnAsyncCallbackIsNoError(t *testing.T) {
 	s.get("/v1/tasks/k/log").says("event: end") // A stream is flushed through the span's writer.
 
 	byName, sent := exported()
-	equal(t, "the report's kind", byName["POST /v1/reports/{ticket}"].GetKind(), spans.Span_SPAN_KIND_SERVER)
-	equal(t, "the attempt's kind", byName["run webhook"].GetKind(), spans.Span_SPAN_KIND_CONSUMER)
-	equal(t, "the attempt's status", byName["run webhook"].GetStatus().GetCode(), spans.Status_STATUS_CODE_UNSET)
+	check.Equal(t, "the report's kind", byName["POST /v1/reports/{ticket}"].GetKind(), spans.Span_SPAN_KIND_SERVER)
+	check.Equal(t, "the attempt's kind", byName["run webhook"].GetKind(), spans.Span_SPAN_KIND_CONSUMER)
+	check.Equal(t, "the attempt's status", byName["run webhook"].GetStatus().GetCode(), spans.Status_STATUS_CODE_UNSET)
 	for _, secret := range []string{ticket, "hunter2", s.Token()} {
-		equal(t, "the presence of "+secret, strings.Contains(sent, secret), false)
+		check.Equal(t, "the presence of "+secret, strings.Contains(sent, secret), false)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 const takeMail = "POST /v1/executors/mail/take"
@@ -15,13 +16,14 @@ func (s *server) longPoll(c client, worker string) <-chan answer {
 	s.t.Helper()
 	reply := make(chan answer, 1)
 	go func() { reply <- c.call(takeMail, `{"wait": "50s", "lease": "1h", "worker": %q}`, worker) }()
-	waitFor(s.t, worker+" to wait", func() bool {
+	check.Eventually(s.t, worker+" to wait", func() bool {
 		return s.value(`SELECT count(*) FROM duetime.worker WHERE name = $1 AND expires_at > now() + interval '20 seconds'`, worker) != "0"
 	})
 	return reply
 }
 
 func TestALongPollOnAnAPINodeGetsATaskWhenItIsDue(t *testing.T) {
+	t.Parallel()
 	for name, listen := range map[string]string{"with LISTEN": "", "without": "off"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -30,7 +32,7 @@ func TestALongPollOnAnAPINodeGetsATaskWhenItIsDue(t *testing.T) {
 			reply := s.longPoll(s.client, "w")
 			due := s.mail("k", `"delay": "300ms", "payload": {"to": "张三"}`).at("run_at")
 			ticket := (<-reply).is(200, "items.#", "1", "items.0.key", "k", "items.0.payload.to", "张三", "items.0.attempt", "1", "items.0.due_at", due).at("items.0.ticket")
-			equal(t, "whether it was early", s.value(`SELECT attempted_at < scheduled_at FROM duetime.river_job`), "f")
+			check.Equal(t, "whether it was early", s.value(`SELECT attempted_at < scheduled_at FROM duetime.river_job`), "f")
 
 			report := "POST /v1/reports/" + ticket
 			s.as("").call(report, `{"progress": 50, "log": ["half"]}`).is(200, "state", "running", "stop", "false")
@@ -49,7 +51,7 @@ func TestAnAPINodeAloneEndsALapsedLease(t *testing.T) {
 	s.mail("k")
 	s.call(takeMail, `{"lease": "100ms"}`).is(200, "items.0.attempt", "1")
 	s.call(takeMail, `{"lease": "1h", "wait": "50s"}`).is(200, "items.0.attempt", "2")
-	equal(t, "the history", s.outcomes("k"), "lost running")
+	check.Equal(t, "the history", s.outcomes("k"), "lost running")
 }
 
 func TestMoreLongPollsThanConnectionsEachGetOneTask(t *testing.T) {
@@ -68,10 +70,11 @@ func TestMoreLongPollsThanConnectionsEachGetOneTask(t *testing.T) {
 	for _, reply := range replies {
 		keys[(<-reply).is(200, "items.#", "1").at("items.0.key")] = true
 	}
-	equal(t, "the number of different tasks", len(keys), 5)
+	check.Equal(t, "the number of different tasks", len(keys), 5)
 }
 
 func TestALongPollEndsWithItsTokenAndItsServer(t *testing.T) {
+	t.Parallel()
 	s, _ := startWithWorker(t, app.Config{})
 	revoked := s.longPoll(s.confined("a:"), "revoked")
 	s.call("DELETE /v1/tokens/a", "").is(200)
@@ -80,11 +83,12 @@ func TestALongPollEndsWithItsTokenAndItsServer(t *testing.T) {
 	s.call("DELETE /v1/tasks/a:1", "").is(200)
 
 	waiting := s.longPoll(s.client, "waiting")
-	ok(t, s.Stop())
+	check.OK(t, s.Stop())
 	(<-waiting).is(503)
 }
 
 func TestATokenTakesOnlyWhatItMay(t *testing.T) {
+	t.Parallel()
 	s, _ := startWithWorker(t, app.Config{})
 	token := func(body string) client { return s.as(s.call("POST /v1/tokens", body).is(201).at("token")) }
 	s.call("PUT /v1/queues/bulk", "").is(201)
@@ -102,6 +106,7 @@ func TestATokenTakesOnlyWhatItMay(t *testing.T) {
 }
 
 func TestAnEncryptedPayloadIsOpenedOverHTTPAndNeverGivenOverSQL(t *testing.T) {
+	t.Parallel()
 	s, worker := startWithWorker(t, app.Config{EncryptionKey: []string{strings.Repeat("A", 43) + "="}})
 	s.mail("sealed", `"payload": "card 4111"`)
 	worker.value(`SELECT duetime.schedule('plain', executor => 'mail', payload => 1)`)
@@ -113,10 +118,11 @@ func TestAnEncryptedPayloadIsOpenedOverHTTPAndNeverGivenOverSQL(t *testing.T) {
 	s.call("POST /v1/reports/"+ticket, `{"state": "succeeded", "result": "receipt 77"}`).is(200)
 	s.get("/v1/tasks/sealed").is(200, "result", "receipt 77")
 	worker.gives("succeeded|", `SELECT state, result FROM duetime.get('sealed')`)
-	equal(t, "rows in the clear", s.value(`SELECT count(*) FROM duetime.river_job j WHERE j::text ~ 'card 4111|receipt 77'`), "0")
+	check.Equal(t, "rows in the clear", s.value(`SELECT count(*) FROM duetime.river_job j WHERE j::text ~ 'card 4111|receipt 77'`), "0")
 }
 
 func TestAReportChoosesHowAnAttemptFails(t *testing.T) {
+	t.Parallel()
 	s, worker := startWithWorker(t, app.Config{})
 	s.mail("later")
 	report := "POST /v1/reports/" + worker.awaitTicket("1 hour")
@@ -135,17 +141,18 @@ func TestAReportChoosesHowAnAttemptFails(t *testing.T) {
 }
 
 func TestWorkersShowBesideNodesAndInTheStatistics(t *testing.T) {
+	t.Parallel()
 	s, worker := startWithWorker(t, app.Config{})
 	s.mail("k")
 	ticket := worker.awaitTicket("1 hour")
 	s.get("/v1/nodes").is(200, "items.1.id", "w", "items.1.worker", "true", "items.1.executors.0", "mail", "items.1.running", "1", "items.1.alive", "true")
 	s.get("/").is(200).says("Workers")
 	worker.value(`SELECT duetime.complete($1)`, ticket)
-	waitFor(t, "the statistics", func() bool { return strings.Contains(s.get("/v1/stats").body, `"executor":"mail"`) })
+	check.Eventually(t, "the statistics", func() bool { return strings.Contains(s.get("/v1/stats").body, `"executor":"mail"`) })
 
 	s.mail("waits")
 	s.value(`UPDATE duetime.worker SET expires_at = now()`)
 	s.get("/metrics").is(200).says(`duetime_queue_workers{queue="mail"} 0`)
 	again := s.restart(s.config)
-	waitFor(t, "the warning", func() bool { return strings.Contains(again.log.String(), "queues=mail") })
+	check.Eventually(t, "the warning", func() bool { return strings.Contains(again.log.String(), "queues=mail") })
 }

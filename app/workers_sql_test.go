@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 const (
@@ -17,7 +18,6 @@ const (
 
 // startWithWorker returns a server, and the session of a worker that has registered the executor "mail".
 func startWithWorker(t *testing.T, config app.Config) (*server, sqlSession) {
-	t.Parallel()
 	s := start(t, config)
 	s.value(`CREATE TABLE effect (key text)`)
 	worker := s.session()
@@ -32,13 +32,14 @@ func (c client) mail(key string, more ...string) answer {
 }
 
 func TestAWorkersWritesCommitWithItsTaskOrNotAtAll(t *testing.T) {
+	t.Parallel()
 	for _, isolation := range []string{"read committed", "repeatable read", "serializable"} {
 		t.Run(isolation, func(t *testing.T) {
 			s, worker := startWithWorker(t, app.Config{})
 			worker.value(`SET default_transaction_isolation = '` + isolation + `'`)
 			s.mail("k", `"payload": {"b": 1.0,  "a": 2}`)
 			ticket, taken, _ := strings.Cut(worker.value(`SELECT ticket, key, payload, attempt FROM duetime.take('mail', lease => '1 hour')`), "|")
-			equal(t, "the task", taken, `k|{"b": 1.0,  "a": 2}|1`)
+			check.Equal(t, "the task", taken, `k|{"b": 1.0,  "a": 2}|1`)
 
 			renewer := connect(t, worker.Config().ConnString())
 			for _, end := range []string{"ROLLBACK", "COMMIT"} {
@@ -56,6 +57,7 @@ func TestAWorkersWritesCommitWithItsTaskOrNotAtAll(t *testing.T) {
 }
 
 func TestALapsedLeaseUsesNoRetryAndItsTicketChangesNothing(t *testing.T) {
+	t.Parallel()
 	s, worker := startWithWorker(t, app.Config{Lease: shortLease})
 	s.mail("k", `"retry": {"max_attempts": 1}`)
 	old, current := worker.awaitTicket("100 ms"), worker.awaitTicket("1 hour")
@@ -65,7 +67,7 @@ func TestALapsedLeaseUsesNoRetryAndItsTicketChangesNothing(t *testing.T) {
 	}
 	worker.gives("f", `SELECT duetime.extend($1, log => '{old}')`, old)
 	s.call("POST /v1/reports/"+old, `{"state": "succeeded"}`).is(409)
-	equal(t, "the history", s.outcomes("k"), "lost running")
+	check.Equal(t, "the history", s.outcomes("k"), "lost running")
 
 	worker.value(`SELECT duetime.complete($1)`, current)
 	worker.refuses(stale, `SELECT duetime.complete($1)`, current)
@@ -73,16 +75,18 @@ func TestALapsedLeaseUsesNoRetryAndItsTicketChangesNothing(t *testing.T) {
 }
 
 func TestATaskThatKeepsLosingItsLeaseFailsAndSaysSo(t *testing.T) {
+	t.Parallel()
 	s, worker := startWithWorker(t, app.Config{Lease: shortLease})
 	s.mail("k")
 	for range 5 {
 		worker.awaitTicket("100 ms")
 	}
 	s.await("k", "state", "failed").says("lease")
-	equal(t, "the history", s.outcomes("k"), "lost lost lost lost lost")
+	check.Equal(t, "the history", s.outcomes("k"), "lost lost lost lost lost")
 }
 
 func TestForgedAndForeignTicketsAreRefused(t *testing.T) {
+	t.Parallel()
 	s, worker := startWithWorker(t, app.Config{})
 	elsewhere := start(t, app.Config{})
 	elsewhere.value(`UPDATE duetime.secret SET value = md5(value) WHERE name = 'report key'`) // Tests' databases are copies of one.
@@ -99,11 +103,12 @@ func TestForgedAndForeignTicketsAreRefused(t *testing.T) {
 		s.call("POST /v1/reports/"+ticket, `{"state": "succeeded"}`).is(403, "code", "bad_ticket")
 	}
 	worker.refuses("22023 bad_ticket ticket", `SELECT duetime.complete(NULL)`)
-	equal(t, "the history", s.outcomes("k"), "running")
+	check.Equal(t, "the history", s.outcomes("k"), "running")
 	s.as("").call("POST /v1/reports/"+own, `{"state": "succeeded"}`).is(200, "state", "succeeded")
 }
 
 func TestAWorkerChoosesHowAnAttemptEnds(t *testing.T) {
+	t.Parallel()
 	s, worker := startWithWorker(t, app.Config{})
 	for key, c := range map[string]struct{ call, want string }{
 		"later": {`fail($1, 'busy', retry_after => '2 hours')`, "pending|busy|t"},
@@ -120,11 +125,12 @@ func TestAWorkerChoosesHowAnAttemptEnds(t *testing.T) {
 	worker.refuses("22023 invalid_value retry_after", `SELECT duetime.fail($1, 'no', '1 hour', true)`, ticket)
 	worker.refuses("22023 too_large result", `SELECT duetime.complete($1, to_json(repeat('x', 65536)))`, ticket)
 	worker.value(`SELECT duetime.fail($1, 'no')`, ticket)
-	equal(t, "the history", s.outcomes("k"), "interrupted failed")
+	check.Equal(t, "the history", s.outcomes("k"), "interrupted failed")
 	worker.gives("", `SELECT * FROM duetime.get('unknown')`)
 }
 
 func TestATakeHonoursTimesPrioritiesPausesAndExpiry(t *testing.T) {
+	t.Parallel()
 	s, worker := startWithWorker(t, app.Config{})
 	s.call("POST /v1/queues/mail/pause", "").is(200)
 	s.mail("low", `"priority": 4`)
@@ -143,6 +149,7 @@ func TestATakeHonoursTimesPrioritiesPausesAndExpiry(t *testing.T) {
 }
 
 func TestATakeHonoursRatesDependenciesAndCancels(t *testing.T) {
+	t.Parallel()
 	s, worker := startWithWorker(t, app.Config{})
 	s.mail("parent")
 	s.mail("child", `"after": ["parent"]`)
@@ -166,6 +173,7 @@ func TestATakeHonoursRatesDependenciesAndCancels(t *testing.T) {
 }
 
 func TestATimeoutEndsAnAttemptThoughItsLeaseIsLonger(t *testing.T) {
+	t.Parallel()
 	s, worker := startWithWorker(t, app.Config{Lease: shortLease})
 	s.mail("k", `"timeout": "100ms", "retry": {"max_attempts": 1}`)
 	worker.value(`SELECT duetime.extend($1)`, worker.awaitTicket("1 hour"))
@@ -173,18 +181,20 @@ func TestATimeoutEndsAnAttemptThoughItsLeaseIsLonger(t *testing.T) {
 }
 
 func TestANearTaskIsAnnouncedAndShortensTheSleep(t *testing.T) {
+	t.Parallel()
 	s, worker := startWithWorker(t, app.Config{})
 	worker.value(`LISTEN "duetime.due"`)
 	worker.gives("1", `SELECT duetime.sleep_time('mail')`)
 	due := s.mail("k").time("run_at")
 	notice, err := worker.WaitForNotification(t.Context())
-	ok(t, err)
+	check.OK(t, err)
 	name, micros, _ := strings.Cut(notice.Payload, " ")
-	equal(t, "the notice", name+" "+micros[:len(micros)-3], "mail "+strconv.FormatInt(due.UnixMilli(), 10))
+	check.Equal(t, "the notice", name+" "+micros[:len(micros)-3], "mail "+strconv.FormatInt(due.UnixMilli(), 10))
 	worker.gives("t", `SELECT duetime.sleep_time('mail') <= 0.25`)
 }
 
 func TestTasksBehindAWorkersBookmarkAreFound(t *testing.T) {
+	t.Parallel()
 	s, worker := startWithWorker(t, app.Config{})
 	slow, locker := s.session(), s.session()
 	s.mail("locked")
@@ -192,7 +202,7 @@ func TestTasksBehindAWorkersBookmarkAreFound(t *testing.T) {
 	slow.value(`BEGIN; SELECT duetime.schedule('committed late', executor => 'mail')`)
 	s.mail("plain")
 	worker.gives("plain", takeKeys)
-	equal(t, "whether a bookmark is saved", s.value(`SELECT count(*) > 0 FROM duetime.bookmark`), "t")
+	check.Equal(t, "whether a bookmark is saved", s.value(`SELECT count(*) > 0 FROM duetime.bookmark`), "t")
 
 	slow.value(`COMMIT`)
 	worker.gives("committed late", takeKeys)
@@ -203,6 +213,7 @@ func TestTasksBehindAWorkersBookmarkAreFound(t *testing.T) {
 }
 
 func TestRacingWorkersAreEachGivenOtherTasks(t *testing.T) {
+	t.Parallel()
 	s, worker := startWithWorker(t, app.Config{})
 	worker.value(`SELECT duetime.schedule(executor => 'mail') FROM generate_series(1, 300)`)
 	var racers sync.WaitGroup
@@ -225,6 +236,7 @@ func TestRacingWorkersAreEachGivenOtherTasks(t *testing.T) {
 }
 
 func TestABadTakeIsRefusedWithItsField(t *testing.T) {
+	t.Parallel()
 	s, worker := startWithWorker(t, app.Config{})
 	for arguments, want := range map[string]string{
 		`'webhook'`: "run_by_nodes executor", `NULL`: "invalid_value executor", `'Not a name'`: "invalid_value executor",

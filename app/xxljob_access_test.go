@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/internal/testing/xxlexecutor"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
@@ -18,7 +19,7 @@ func registration(address string) string {
 func TestXXLJobIsOffByDefault(t *testing.T) {
 	t.Parallel()
 	x := xxlAdmin{server: start(t, app.Config{})}
-	equal(t, "the code of a registration", x.fromExecutor("", "registry", registration("http://127.0.0.1:1/")).at("code"), "")
+	check.Equal(t, "the code of a registration", x.fromExecutor("", "registry", registration("http://127.0.0.1:1/")).at("code"), "")
 	x.get("/v1/xxl-job/apps").is(http.StatusOK, "items.#", "0")
 	x.call("POST /v1/tasks", `{"executor": "xxl-job", "payload": {"app": "shop", "handler": "quick"}}`).is(http.StatusUnprocessableEntity, "code", "unknown_executor")
 }
@@ -47,14 +48,14 @@ func TestXXLJobRefusesBadCallsAndNeverShowsItsToken(t *testing.T) {
 	run.Log("my token is " + xxlToken)
 	x.release("echo")
 	log := x.get("/v1/tasks/echo/log").says("my token is REDACTED").body
-	equal(t, "the token is shown", strings.Contains(log+x.log.String(), xxlToken), false)
+	check.Equal(t, "the token is shown", strings.Contains(log+x.log.String(), xxlToken), false)
 }
 
 func TestAShortXXLJobTokenIsWarnedOfAndNeverLogged(t *testing.T) {
 	t.Parallel()
 	log := start(t, app.Config{XXLJobToken: "default_token"}).log.String()
-	equal(t, "a warning", strings.Contains(log, "DUETIME_XXL_JOB_TOKEN is shorter"), true)
-	equal(t, "the token in the log", strings.Contains(log, "default_token"), false)
+	check.Equal(t, "a warning", strings.Contains(log, "DUETIME_XXL_JOB_TOKEN is shorter"), true)
+	check.Equal(t, "the token in the log", strings.Contains(log, "default_token"), false)
 }
 
 func TestXXLJobRegistryIsSharedAndForgetsSilentAndRemovedExecutors(t *testing.T) {
@@ -68,10 +69,10 @@ func TestXXLJobRegistryIsSharedAndForgetsSilentAndRemovedExecutors(t *testing.T)
 
 	other := startXXL(t, x.config)
 	other.get("/v1/xxl-job/apps").is(http.StatusOK, "items.0.name", "shop", "items.0.listed", "false", "items.0.addresses.#", "3")
-	equal(t, "the error of stopping", all[0].Shutdown(), nil)
+	check.OK(t, all[0].Shutdown())
 	other.get("/v1/xxl-job/apps").is(http.StatusOK, "items.0.addresses.#", "2")
 	jobstest.Jump(t, x.Pool(), 90*time.Second)
-	equal(t, "the error of registering", all[2].Register(), nil)
+	check.OK(t, all[2].Register())
 	other.get("/v1/xxl-job/apps").is(http.StatusOK, "items.0.addresses", `["`+all[2].Address+`"]`)
 }
 
@@ -109,8 +110,8 @@ func TestXXLJobShowsAnAddressThatThePolicyRefusesAndSendsItNothing(t *testing.T)
 	x.call("PUT /v1/xxl-job/apps/shop", `{"addresses": [%q]}`, e.Address).is(http.StatusOK)
 	x.add("listed", "quick")
 	x.await("listed", "state", "failed").says(e.Address, "deny list")
-	waitFor(t, "the refusal", func() bool { return x.get("/v1/xxl-job/apps").at("items.0.refused.0.address") == e.Address })
-	equal(t, "runs", len(e.Runs()), 0)
+	check.Eventually(t, "the refusal", func() bool { return x.get("/v1/xxl-job/apps").at("items.0.refused.0.address") == e.Address })
+	check.Equal(t, "runs", len(e.Runs()), 0)
 }
 
 func TestXXLJobPassesOnScriptsThatOnlyAnAdminMayWrite(t *testing.T) {
@@ -131,12 +132,12 @@ func TestXXLJobPassesOnScriptsThatOnlyAnAdminMayWrite(t *testing.T) {
 		x.call("PUT /v1/xxl-job/scripts/tidy", script, word).is(status)
 		writer.call("POST /v1/tasks", task, key).is(http.StatusCreated)
 		run := x.awaitRun(e, key)
-		equal(t, "the script that is sent", run.GlueType+run.GlueSource, "GLUE_SHELLecho "+word+"\n")
+		check.Equal(t, "the script that is sent", run.GlueType+run.GlueSource, "GLUE_SHELLecho "+word+"\n")
 		return run
 	}
 	first, same, changed := run("first", "one", http.StatusCreated), run("same", "one", http.StatusOK), run("changed", "two", http.StatusOK)
-	equal(t, "the time of a script that was put again", same.GlueTime, first.GlueTime)
-	equal(t, "a change moves the time", changed.GlueTime > first.GlueTime, true)
+	check.Equal(t, "the time of a script that was put again", same.GlueTime, first.GlueTime)
+	check.Equal(t, "a change moves the time", changed.GlueTime > first.GlueTime, true)
 	x.await("changed", "state", "succeeded")
 
 	x.get("/v1/xxl-job/scripts").is(http.StatusOK, "items.0.name", "tidy", "items.0.source", "")

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/internal/testing/xxlexecutor"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
@@ -74,9 +75,7 @@ func (x xxlAdmin) unregistered(config xxlexecutor.Config) *xxlexecutor.Executor 
 func (x xxlAdmin) executor(config xxlexecutor.Config) *xxlexecutor.Executor {
 	x.t.Helper()
 	e := x.unregistered(config)
-	if err := e.Register(); err != nil {
-		x.t.Fatal(err)
-	}
+	check.OK(x.t, e.Register())
 	return e
 }
 
@@ -107,7 +106,7 @@ func (x xxlAdmin) fromExecutor(token, method, body string) answer {
 // awaitRun returns the first run with a parameter that an executor has taken on.
 func (x xxlAdmin) awaitRun(e *xxlexecutor.Executor, param string) xxlexecutor.Run {
 	x.t.Helper()
-	waitFor(x.t, "the run of "+param, func() bool { return len(runsOf(e, param)) > 0 })
+	check.Eventually(x.t, "the run of "+param, func() bool { return len(runsOf(e, param)) > 0 })
 	return runsOf(e, param)[0]
 }
 
@@ -121,10 +120,8 @@ func (x xxlAdmin) attempts(key string) answer {
 
 func (x xxlAdmin) awaitSQL(condition string) {
 	x.t.Helper()
-	waitFor(x.t, condition, func() (holds bool) {
-		if err := x.Pool().QueryRow(x.t.Context(), `SELECT `+condition).Scan(&holds); err != nil {
-			x.t.Fatal(err)
-		}
+	check.Eventually(x.t, condition, func() (holds bool) {
+		check.OK(x.t, x.Pool().QueryRow(x.t.Context(), `SELECT `+condition).Scan(&holds))
 		return holds
 	})
 }

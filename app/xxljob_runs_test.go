@@ -10,11 +10,13 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/internal/testing/xxlexecutor"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
 
 func TestXXLJobOutcomesAndLogsComeFromExecutorsOfEveryVersion(t *testing.T) {
+	t.Parallel()
 	for _, version := range []string{"2.2", "", "3.4"} {
 		t.Run("version "+version, func(t *testing.T) {
 			t.Parallel()
@@ -32,16 +34,17 @@ func TestXXLJobOutcomesAndLogsComeFromExecutorsOfEveryVersion(t *testing.T) {
 			x.await("bad", "state", "failed").says("库存不足", e.Address)
 			x.await("unknown", "state", "failed").says("job handler [nobody] not found.")
 			x.await("late", "state", "failed").says("timeout after 300ms: job execute timeout")
-			equal(t, "the timeout that is sent", x.awaitRun(e, "late").Timeout, 1)
+			check.Equal(t, "the timeout that is sent", x.awaitRun(e, "late").Timeout, 1)
 			run := x.awaitRun(e, "rolling")
-			equal(t, "a plain run", fmt.Sprint(run.Timeout, run.Index, run.Total, run.Block, run.GlueType), "0 0 1SERIAL_EXECUTIONBEAN")
+			check.Equal(t, "a plain run", fmt.Sprint(run.Timeout, run.Index, run.Total, run.Block, run.GlueType),
+				"0 0 1SERIAL_EXECUTIONBEAN")
 
 			x.awaitSQL(`EXISTS (SELECT FROM duetime.xxl_job_run WHERE next_line > 2)`)
 			x.awaitLook()
 			x.release("rolling")
 			log := x.get("/v1/tasks/rolling/log").says("released", "execute end", "succeeded").body
-			equal(t, "the copies of a line", strings.Count(log, "waiting for rolling"), 1)
-			equal(t, "markup in the log", strings.Contains(log, "br"), false)
+			check.Equal(t, "the copies of a line", strings.Count(log, "waiting for rolling"), 1)
+			check.Equal(t, "markup in the log", strings.Contains(log, "br"), false)
 		})
 	}
 }
@@ -72,7 +75,7 @@ func TestXXLJobIgnoresUnknownRepeatedAndLateCallbacks(t *testing.T) {
 	x.await("twice", "state", "failed").says("failed with code 500")
 
 	x.call("POST /v1/tasks/twice/run", "").is(http.StatusOK)
-	waitFor(t, "the second run", func() bool { return len(e.Runs()) == 2 })
+	check.Eventually(t, "the second run", func() bool { return len(e.Runs()) == 2 })
 	x.fromExecutor(xxlToken, "callback", "["+callback(first.LogID, 200)+"]").is(http.StatusOK, "code", "200")
 	x.fromExecutor(xxlToken, "callback", "[]").is(http.StatusOK, "code", "200")
 	x.awaitLook()
@@ -94,7 +97,7 @@ func TestXXLJobDoesNotSendARunAgainWhoseReplyWasLost(t *testing.T) {
 	x.awaitLook()
 	x.release("unanswered")
 	x.await("unanswered", "state", "succeeded")
-	equal(t, "runs", len(e.Runs()), 1)
+	check.Equal(t, "runs", len(e.Runs()), 1)
 }
 
 func TestXXLJobTriesAgainARunThatNeverArrived(t *testing.T) {
@@ -123,7 +126,7 @@ func TestXXLJobAttemptIsRescuedIfItsNodeDiesAfterWithdrawingItsRun(t *testing.T)
 	x.add("held", "slow")
 	x.awaitRun(e, "held")
 	x.awaitSQL(`EXISTS (SELECT FROM duetime.xxl_job_run WHERE delivered)`)
-	equal(t, "the node's stop", x.Stop(), nil)
+	check.OK(t, x.Stop())
 	x.server = start(t, app.Config{Database: x.config.Database})
 	if _, err := x.Pool().Exec(t.Context(), `
 		UPDATE duetime.xxl_job_run SET held = true;
@@ -153,12 +156,13 @@ func TestXXLJobRunWithNoTimeoutOutlivesARestartAndAYear(t *testing.T) {
 
 	// The registration has lapsed while nobody could take one.
 	x.add("next", "quick")
-	waitFor(t, "the task to wait", func() bool { return strings.Contains(x.get("/v1/tasks/next").body, "yet to register again") })
-	equal(t, "the error of registering", e.Register(), nil)
+	check.Eventually(t, "the task to wait", func() bool { return strings.Contains(x.get("/v1/tasks/next").body, "yet to register again") })
+	check.OK(t, e.Register())
 	x.await("next", "state", "succeeded")
 }
 
 func TestXXLJobRunIsLostAndRetriedWhenItsExecutorIsGone(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct {
 		lose           func(x xxlAdmin, first, second *xxlexecutor.Executor)
 		outcome, cause string
@@ -167,7 +171,7 @@ func TestXXLJobRunIsLostAndRetriedWhenItsExecutorIsGone(t *testing.T) {
 			first.Close()
 			x.outlast("silent", 45*time.Second)
 			x.awaitLook() // It is still registered.
-			equal(x.t, "the error of registering", second.Register(), nil)
+			check.OK(x.t, second.Register())
 			x.outlast("silent", 45*time.Second)
 		}, "lost", "the executor is gone"},
 		"its address is listed": {func(x xxlAdmin, first, second *xxlexecutor.Executor) {
@@ -181,7 +185,7 @@ func TestXXLJobRunIsLostAndRetriedWhenItsExecutorIsGone(t *testing.T) {
 			x.outlast("idle", 45*time.Second)
 		}, "lost", "may have been restarted"},
 		"it is stopped": {func(x xxlAdmin, first, _ *xxlexecutor.Executor) {
-			equal(x.t, "the error of stopping", first.Shutdown(), nil)
+			check.OK(x.t, first.Shutdown())
 		}, "interrupted", "the executor was stopped"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -191,7 +195,7 @@ func TestXXLJobRunIsLostAndRetriedWhenItsExecutorIsGone(t *testing.T) {
 			x.add("orphan", "slow")
 			x.awaitRun(all[0], "orphan")
 			test.lose(x, all[0], all[1])
-			waitFor(t, "the second run", func() bool { return len(all[0].Runs())+len(all[1].Runs()) == 2 })
+			check.Eventually(t, "the second run", func() bool { return len(all[0].Runs())+len(all[1].Runs()) == 2 })
 			x.release("orphan")
 			x.await("orphan", "state", "succeeded")
 			x.attempts("orphan").is(http.StatusOK, "items.#", "2", "items.0.outcome", test.outcome).says(test.cause)
@@ -235,9 +239,7 @@ func TestXXLJobRunsOnNodesOfEachRoleInADatabaseWithOtherDefaults(t *testing.T) {
 		}
 	}
 	address, err := url.Parse(pool.Config().ConnString())
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	address.RawQuery += "&default_query_exec_mode=exec" // as behind a transaction pooler
 	database := app.Database{DatabaseURL: address.String()}
 	x := startXXL(t, app.Config{Database: database, Role: app.RoleAPI})
@@ -251,7 +253,7 @@ func TestXXLJobRunsOnNodesOfEachRoleInADatabaseWithOtherDefaults(t *testing.T) {
 	x.call("PUT /v1/xxl-job/scripts/a", `{"type": "GLUE_SHELL", "source": "echo"}`).is(http.StatusCreated)
 	x.add("取消", "slow")
 	x.awaitRun(all[0], "取消")
-	equal(t, "the worker's stop", worker.Stop(), nil)
+	check.OK(t, worker.Stop())
 	x.call("DELETE /v1/tasks/"+url.PathEscape("取消"), "")
 	x.await("取消", "state", "cancelled").says("scheduling center kill job")
 }

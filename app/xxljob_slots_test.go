@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/internal/testing/xxlexecutor"
 )
 
@@ -20,7 +21,7 @@ func TestXXLJobOneOffTasksShareABoundedPoolOfIDsAndAKillEndsOnlyOne(t *testing.T
 		x.add(fmt.Sprint("task", i), "slow")
 	}
 	x.awaitSQL(fmt.Sprintf(`(SELECT count(*) FROM duetime.xxl_job_wait) = %d`, tasks-pool))
-	waitFor(t, "a full pool", func() bool { return len(e.Runs()) == pool })
+	check.Eventually(t, "a full pool", func() bool { return len(e.Runs()) == pool })
 	x.add("other", "quick")
 	x.await("other", "state", "succeeded")
 
@@ -43,17 +44,18 @@ func TestXXLJobOneOffTasksShareABoundedPoolOfIDsAndAKillEndsOnlyOne(t *testing.T
 			x.await(key, "state", "succeeded").is(http.StatusOK, "attempts", "1")
 		}
 	}
-	equal(t, "the jobIds used", len(ids), pool)
-	equal(t, "another handler shares a jobId", ids[x.awaitRun(e, "other").JobID], false)
+	check.Equal(t, "the jobIds used", len(ids), pool)
+	check.Equal(t, "another handler shares a jobId", ids[x.awaitRun(e, "other").JobID], false)
 }
 
 func TestXXLJobBlockStrategiesDecideWhatBecomesOfASecondRun(t *testing.T) {
+	t.Parallel()
 	begin := func(t *testing.T, block string) (xxlAdmin, *xxlexecutor.Executor) {
 		t.Parallel()
 		x := startXXL(t, app.Config{})
 		e := x.executor(xxlexecutor.Config{})
 		x.add("first", "slow", `"block": "`+block+`"`)
-		equal(t, "the strategy that is sent", x.awaitRun(e, "first").Block, block)
+		check.Equal(t, "the strategy that is sent", x.awaitRun(e, "first").Block, block)
 		x.add("second", "slow", `"block": "`+block+`"`)
 		x.release("second")
 		return x, e
@@ -70,7 +72,7 @@ func TestXXLJobBlockStrategiesDecideWhatBecomesOfASecondRun(t *testing.T) {
 		x.await("first", "state", "succeeded")
 		x.awaitSQL(`NOT EXISTS (SELECT FROM duetime.river_job WHERE key = 'last' AND scheduled_at > now())`)
 		x.await("last", "state", "succeeded")
-		equal(t, "runs", len(e.Runs()), 2)
+		check.Equal(t, "runs", len(e.Runs()), 2)
 	})
 	t.Run("it is discarded", func(t *testing.T) {
 		x, _ := begin(t, "DISCARD_LATER")
@@ -96,8 +98,8 @@ func TestXXLJobScheduleKeepsItsIDAndReplacingARunSparesTheNext(t *testing.T) {
 		return x.awaitRun(e, param)
 	}
 	first, other, second := fire("a", "deaf", "first"), fire("b", "deaf", "other"), fire("a", "slow", "second")
-	equal(t, "the jobId of the next firing", second.JobID, first.JobID)
-	equal(t, "two schedules share a jobId", other.JobID == first.JobID, false)
+	check.Equal(t, "the jobId of the next firing", second.JobID, first.JobID)
+	check.Equal(t, "two schedules share a jobId", other.JobID == first.JobID, false)
 	x.release("second")
 	x.release("other")
 	x.awaitSQL(`(SELECT string_agg(state || ' ' || attempt, ', ' ORDER BY id) FROM duetime.river_job) = 'cancelled 1, completed 1, completed 1'`)
@@ -115,24 +117,24 @@ func TestXXLJobRoutesChooseAmongTheLiveAddresses(t *testing.T) {
 			key := fmt.Sprint("task", added)
 			x.add(key, handler, `"route": "`+route+`"`)
 			has := func(e *xxlexecutor.Executor) bool { return len(runsOf(e, key)) > 0 }
-			waitFor(t, "the run of "+key, func() bool { return slices.ContainsFunc(all, has) })
+			check.Eventually(t, "the run of "+key, func() bool { return slices.ContainsFunc(all, has) })
 			order += fmt.Sprint(slices.IndexFunc(all, has))
 		}
 		return order
 	}
-	equal(t, "the default", spread("", "quick", 2), "00")
-	equal(t, "LAST", spread("last", "quick", 2), "22")
+	check.Equal(t, "the default", spread("", "quick", 2), "00")
+	check.Equal(t, "LAST", spread("last", "quick", 2), "22")
 	if order := spread("ROUND", "quick", 4); !slices.Contains([]string{"0120", "1201", "2012"}, order) {
 		t.Errorf("ROUND went %s", order)
 	} else {
 		// The first of those has now had two, and the second is the least recent.
-		equal(t, "LEAST_RECENTLY_USED", spread("LEAST_RECENTLY_USED", "quick", 1), order[1:2])
-		equal(t, "LEAST_FREQUENTLY_USED", spread("LEAST_FREQUENTLY_USED", "quick", 1), order[2:3])
+		check.Equal(t, "LEAST_RECENTLY_USED", spread("LEAST_RECENTLY_USED", "quick", 1), order[1:2])
+		check.Equal(t, "LEAST_FREQUENTLY_USED", spread("LEAST_FREQUENTLY_USED", "quick", 1), order[2:3])
 	}
 	hashed := spread("CONSISTENT_HASH", "quick", 3)
-	equal(t, "CONSISTENT_HASH", hashed, strings.Repeat(hashed[:1], 3))
+	check.Equal(t, "CONSISTENT_HASH", hashed, strings.Repeat(hashed[:1], 3))
 	random := spread("RANDOM", "quick", 20)
-	equal(t, "RANDOM keeps to one address", random == strings.Repeat(random[:1], 20), false)
+	check.Equal(t, "RANDOM keeps to one address", random == strings.Repeat(random[:1], 20), false)
 
 	for i, e := range all {
 		x.add(fmt.Sprint("busy", i), "slow", `"route": "BUSYOVER", "block": "SERIAL_EXECUTION"`)
@@ -142,8 +144,8 @@ func TestXXLJobRoutesChooseAmongTheLiveAddresses(t *testing.T) {
 	x.await("nowhere", "state", "failed").says(all[2].Address + " is busy")
 
 	all[0].Close()
-	equal(t, "FAILOVER", spread("FAILOVER", "quick", 1), "1")
-	equal(t, "FIRST, when that refuses connections", spread("FIRST", "quick", 1), "1")
+	check.Equal(t, "FAILOVER", spread("FAILOVER", "quick", 1), "1")
+	check.Equal(t, "FIRST, when that refuses connections", spread("FIRST", "quick", 1), "1")
 }
 
 func TestXXLJobBroadcastSendsEachShardToItsOwnAddress(t *testing.T) {
@@ -154,7 +156,7 @@ func TestXXLJobBroadcastSendsEachShardToItsOwnAddress(t *testing.T) {
 		"task": {"executor": "xxl-job", "payload": {"app": "shop", "handler": "quick", "param": "sweep"}}}`).is(http.StatusCreated)
 	for i, e := range all {
 		run := x.awaitRun(e, "sweep")
-		equal(t, "the shard", fmt.Sprint(run.Index, run.Total), fmt.Sprint(i, 3))
+		check.Equal(t, "the shard", fmt.Sprint(run.Index, run.Total), fmt.Sprint(i, 3))
 	}
 	x.add("alone", "quick", `"route": "SHARDING_BROADCAST"`)
 	x.await("alone", "state", "failed").says("instances")

@@ -14,6 +14,7 @@ import (
 
 	"github.com/duetime/duetime/db"
 	"github.com/duetime/duetime/db/local"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 	"github.com/duetime/duetime/jobs/schedule"
@@ -33,11 +34,11 @@ const unusual = `
 // callersPool is a pool that duetime has not opened, whose one session has run setUp.
 func callersPool(t *testing.T, model *pgxpool.Pool, mode pgx.QueryExecMode, setUp string) *pgxpool.Pool {
 	config, err := pgxpool.ParseConfig(model.Config().ConnString())
-	ok(t, err)
+	check.OK(t, err)
 	config.MaxConns, config.ConnConfig.DefaultQueryExecMode = 1, mode
 	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error { return conn.PgConn().Exec(ctx, setUp).Close() }
 	pool, err := pgxpool.NewWithConfig(t.Context(), config)
-	ok(t, err)
+	check.OK(t, err)
 	t.Cleanup(pool.Close)
 	return pool
 }
@@ -79,7 +80,7 @@ func TestLibraryIsRightInASessionWithUnusualSettingsAndLeavesThem(t *testing.T) 
 			ctx, plain := t.Context(), jobstest.Database(t)
 			pool := callersPool(t, plain, mode, unusual)
 			spec, err := webhook.Request{URL: "https://shop.example/", Payload: []byte(`"订单"`)}.Spec()
-			ok(t, err)
+			check.OK(t, err)
 			use := func(db jobs.DB, key string) {
 				_, added := jobs.Add(ctx, db, spec.With(jobs.Key(key), jobs.After(time.Hour)))
 				moved, shifted := jobs.Shift(ctx, db, key, time.Minute)
@@ -89,19 +90,19 @@ func TestLibraryIsRightInASessionWithUnusualSettingsAndLeavesThem(t *testing.T) 
 				_, logged := tasklog.Read(ctx, db, moved, 0)
 				_, cancelled := jobs.Cancel(ctx, db, key)
 				_, queues := jobs.Queues(ctx, db)
-				ok(t, errors.Join(added, shifted, batched, list, put, logged, cancelled, queues))
+				check.OK(t, errors.Join(added, shifted, batched, list, put, logged, cancelled, queues))
 				if len(listed) != 1 || listed[0].Key != key || listed[0].RunAt != moved.RunAt || both[0].RunAt != moved.RunAt {
 					t.Errorf("moved %+v, then listed %+v and kept %+v", moved, listed, both[0])
 				}
 			}
 			use(pool, "甲")
-			ok(t, pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
+			check.OK(t, pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
 				use(tx, "乙")
 				_, err := schedule.RunNow(ctx, tx, "乙")
 				return err
 			}))
 			_, err = schedule.RunNow(ctx, pool, "甲")
-			ok(t, err)
+			check.OK(t, err)
 			if info, err := schedule.Get(ctx, pool, "甲"); err != nil || !info.Running {
 				t.Errorf("the schedule is %+v: %v", info, err)
 			}
@@ -135,37 +136,37 @@ func TestTransactionThatTurnsNotifyOffCanBePrepared(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
 	postgres, err := local.StartTemp(ctx, "max_prepared_transactions=1")
-	ok(t, err)
-	defer func() { ok(t, postgres.Stop()) }()
+	check.OK(t, err)
+	defer func() { check.OK(t, postgres.Stop()) }()
 	pool, err := db.Open(ctx, postgres.URL())
-	ok(t, err)
+	check.OK(t, err)
 	defer pool.Close()
-	ok(t, db.Migrate(ctx, pool))
+	check.OK(t, db.Migrate(ctx, pool))
 	runner, noop := jobs.NewRunner(pool, jobs.Config{}), jobs.Define[int]("noop")
 	noop.Handle(runner, func(context.Context, jobs.Task[int]) error { return nil })
-	ok(t, runner.RunDue(ctx))
+	check.OK(t, runner.RunDue(ctx))
 
 	twoPhase := func(first string) error {
 		conn, err := pgx.Connect(ctx, postgres.URL())
-		ok(t, err)
+		check.OK(t, err)
 		defer conn.Close(ctx)
 		_, err = conn.Exec(ctx, `BEGIN; `+first+`;
 			SELECT duetime.schedule('k', now() + interval '1 second', executor => 'noop'), duetime.reschedule('k', now()),
 			       duetime.schedule('parent', now(), executor => 'noop')`)
-		ok(t, err)
+		check.OK(t, err)
 		_, child := noop.Schedule(ctx, conn, 1, jobs.WaitFor(jobs.WhenFinished, "parent"))
 		_, cancelled := jobs.Cancel(ctx, conn, "parent")
 		_, resumed := jobs.ResumeQueue(ctx, conn, "noop")
-		ok(t, errors.Join(child, cancelled, resumed, jobs.Nudge(ctx, conn, "retention")))
+		check.OK(t, errors.Join(child, cancelled, resumed, jobs.Nudge(ctx, conn, "retention")))
 		_, err = conn.Exec(ctx, `PREPARE TRANSACTION 'checkout'`)
 		return err
 	}
 	if err := twoPhase(`SELECT`); err == nil || !strings.Contains(err.Error(), "NOTIFY") {
 		t.Fatalf("with notifications: got %v", err)
 	}
-	ok(t, twoPhase(`SET LOCAL duetime.notify = off`))
+	check.OK(t, twoPhase(`SET LOCAL duetime.notify = off`))
 	_, err = pool.Exec(ctx, `COMMIT PREPARED 'checkout'`)
-	ok(t, errors.Join(err, runner.RunDue(ctx)))
+	check.OK(t, errors.Join(err, runner.RunDue(ctx)))
 	if got := ask(t, pool, `SELECT count(*) FROM duetime.river_job WHERE state = 'completed'`); got != "2" {
 		t.Errorf("%s tasks succeeded, want 2", got)
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
@@ -69,8 +70,8 @@ func TestServiceNeedsOnlyTheRightToCallTheFunctions(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
 	tx, err := jobstest.Database(t).Begin(ctx)
-	ok(t, err)
-	defer func() { ok(t, tx.Rollback(ctx)) }() // and with it the role
+	check.OK(t, err)
+	defer func() { check.OK(t, tx.Rollback(ctx)) }() // and with it the role
 
 	_, setUp := tx.Exec(ctx, `
 		CREATE ROLE checkout;
@@ -80,7 +81,7 @@ func TestServiceNeedsOnlyTheRightToCallTheFunctions(t *testing.T) {
 	_, calls := tx.Exec(ctx, `
 		SELECT duetime.schedule('k', now(), url => 'https://shop.example/');
 		SELECT duetime.reschedule('k', now()), duetime.cancel('k'), duetime.cancel_group('g')`)
-	ok(t, errors.Join(setUp, calls))
+	check.OK(t, errors.Join(setUp, calls))
 	if _, err := tx.Exec(ctx, `SELECT duetime.task('k')`); err == nil || !strings.Contains(err.Error(), "permission denied") {
 		t.Errorf("reading a task: got %v, want it denied", err)
 	}

@@ -14,16 +14,10 @@ import (
 	"github.com/riverqueue/river/rivermigrate"
 
 	"github.com/duetime/duetime/db"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
-
-func ok(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // ask returns the one value of a query as text, or its error's.
 func ask(t *testing.T, pool *pgxpool.Pool, sql string, args ...any) string {
@@ -42,7 +36,7 @@ func unmigrated(t *testing.T) *pgxpool.Pool {
 	t.Parallel()
 	pool := jobstest.Database(t)
 	_, err := pool.Exec(t.Context(), `DROP SCHEMA duetime CASCADE`)
-	ok(t, err)
+	check.OK(t, err)
 	return pool
 }
 
@@ -60,7 +54,7 @@ func TestNodesThatStartTogetherMigrateOnce(t *testing.T) {
 		})
 	}
 	nodes.Wait()
-	ok(t, db.CheckMigrated(t.Context(), pool))
+	check.OK(t, db.CheckMigrated(t.Context(), pool))
 	if got := ask(t, pool, `SELECT count(*) - count(DISTINCT version_id) FROM duetime.migration`); got != "0" {
 		t.Errorf("migrations applied twice: %s", got)
 	}
@@ -72,13 +66,13 @@ func TestOlderBuildStartsOnANewerSchema(t *testing.T) {
 	_, err := pool.Exec(t.Context(), `
 		ALTER TABLE duetime.river_job ADD COLUMN from_the_future text;
 		INSERT INTO duetime.migration (version_id, is_applied) VALUES (9999, true)`)
-	ok(t, err)
-	ok(t, db.Migrate(t.Context(), pool))
+	check.OK(t, err)
+	check.OK(t, db.Migrate(t.Context(), pool))
 
 	runner, noop := jobs.NewRunner(pool, jobs.Config{}), jobs.Define[int]("noop")
 	noop.Handle(runner, func(context.Context, jobs.Task[int]) error { return nil })
 	_, err = noop.Schedule(t.Context(), pool, 1)
-	ok(t, errors.Join(err, runner.RunDue(t.Context())))
+	check.OK(t, errors.Join(err, runner.RunDue(t.Context())))
 	if got := ask(t, pool, `SELECT state FROM duetime.river_job`); got != "completed" {
 		t.Errorf("the task is %s", got)
 	}
@@ -92,24 +86,24 @@ func TestApplicationsOwnTablesMigrationsAndRiverJobsAreUntouched(t *testing.T) {
 	pool := unmigrated(t)
 	ctx, driver := t.Context(), riverpgxv5.New(pool)
 	migrator, err := rivermigrate.New(driver, &rivermigrate.Config{Logger: slog.New(slog.DiscardHandler)})
-	ok(t, err)
+	check.OK(t, err)
 	_, err = migrator.Migrate(ctx, rivermigrate.DirectionUp, nil)
-	ok(t, err)
+	check.OK(t, err)
 	_, err = pool.Exec(ctx, `CREATE TABLE orders (id int); CREATE TABLE goose_db_version (version_id int)`)
-	ok(t, err)
+	check.OK(t, err)
 	theirs, err := river.NewClient(driver, &river.Config{})
-	ok(t, err)
+	check.OK(t, err)
 	_, err = theirs.Insert(ctx, theirJob{}, &river.InsertOpts{Queue: "webhook"})
-	ok(t, err)
+	check.OK(t, err)
 
 	const everything = `SELECT (SELECT array_agg(attrelid::regclass || '.' || attname ORDER BY attrelid, attnum)
 		FROM pg_attribute JOIN pg_class c ON c.oid = attrelid WHERE relnamespace = 'public'::regnamespace)::text
 		|| (SELECT array_agg(j)::text FROM public.river_job j) || (SELECT count(*) FROM goose_db_version)`
 	before := ask(t, pool, everything)
-	ok(t, db.Migrate(ctx, pool))
+	check.OK(t, db.Migrate(ctx, pool))
 	runner := jobs.NewRunner(pool, jobs.Config{})
 	jobs.Define[int]("webhook").Handle(runner, func(context.Context, jobs.Task[int]) error { return nil })
-	ok(t, runner.RunDue(ctx))
+	check.OK(t, runner.RunDue(ctx))
 
 	if after := ask(t, pool, everything); after != before || !strings.Contains(before, "river_job_args_index") {
 		t.Errorf("before:\n%s\nafter:\n%s", before, after)

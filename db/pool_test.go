@@ -8,16 +8,17 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/duetime/duetime/db"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
 
 func TestApplicationCanListenOnAPoolFromOpen(t *testing.T) {
 	t.Parallel()
 	conn, err := jobstest.Database(t).Acquire(t.Context())
-	ok(t, err)
+	check.OK(t, err)
 	defer conn.Release()
 	_, err = conn.Exec(t.Context(), `LISTEN theirs; NOTIFY theirs, 'hello'`)
-	ok(t, err)
+	check.OK(t, err)
 	if heard, err := conn.Conn().WaitForNotification(t.Context()); err != nil || heard.Payload != "hello" {
 		t.Fatalf("got %v, %v", heard, err)
 	}

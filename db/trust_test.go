@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
@@ -48,19 +49,19 @@ func TestNoCodeOfACallersRunsWithTheOwnersRights(t *testing.T) {
 			t.Run(name+" in "+function, func(t *testing.T) {
 				ctx, role := t.Context(), "caller_"+strings.ToLower(rand.Text())
 				conn, err := pgx.Connect(ctx, pool.Config().ConnString())
-				ok(t, err)
+				check.OK(t, err)
 				defer conn.Close(ctx)
 				tx, err := conn.Begin(ctx)
-				ok(t, err)
-				defer func() { ok(t, tx.Rollback(ctx)) }() // and with it the role
+				check.OK(t, err)
+				defer func() { check.OK(t, tx.Rollback(ctx)) }() // and with it the role
 				if function == "complete" {
 					_, err = tx.Exec(ctx, `SELECT duetime.schedule('k', executor => 'mine', register => true);
 						SELECT set_config('test.ticket', ticket, true) FROM duetime.take('mine')`)
-					ok(t, err)
+					check.OK(t, err)
 				}
 				_, err = tx.Exec(ctx, fmt.Sprintf(`CREATE ROLE %[1]s; GRANT USAGE ON SCHEMA duetime TO %[1]s;
 					GRANT EXECUTE ON FUNCTION duetime.%[2]s TO %[1]s; SET LOCAL ROLE %[1]s;`, role, function)+c.setUp)
-				ok(t, err)
+				check.OK(t, err)
 
 				// An error would roll the record back, so only a payload that is refused for not being JSON may give one.
 				_, err = tx.Exec(ctx, `SELECT duetime.`+function+arguments+c.payload+`); RESET ROLE`)
@@ -70,9 +71,9 @@ func TestNoCodeOfACallersRunsWithTheOwnersRights(t *testing.T) {
 					}
 					return
 				}
-				ok(t, err)
+				check.OK(t, err)
 				var ranAs string
-				ok(t, tx.QueryRow(ctx, `SELECT coalesce(current_setting('test.ran_as', true), '')`).Scan(&ranAs))
+				check.OK(t, tx.QueryRow(ctx, `SELECT coalesce(current_setting('test.ran_as', true), '')`).Scan(&ranAs))
 				task, err := jobs.Get(ctx, tx, "k")
 				stored := string(task.RawPayload) + string(task.Result)
 				if others := strings.TrimSpace(strings.ReplaceAll(ranAs, role, "")); err != nil || others != "" || stored != c.stored {
@@ -102,19 +103,19 @@ func TestNodeCallsNoFunctionThatAnotherRoleHasPlanted(t *testing.T) {
 	noop := jobs.Define[int]("noop")
 	_, first := noop.Schedule(ctx, pool, 1, jobs.Key("parent"))
 	_, second := noop.Schedule(ctx, pool, 1, jobs.WaitFor(jobs.WhenSucceeded, "parent"))
-	ok(t, errors.Join(first, second))
+	check.OK(t, errors.Join(first, second))
 	for signature, returns := range map[string]string{
 		"unnest(text[])": "text", "unnest(bigint[])": "bigint", "cardinality(jsonb[])": "integer", "cardinality(bigint[])": "integer", "cardinality(text[])": "integer",
 	} {
 		_, err := pool.Exec(ctx, `CREATE FUNCTION public.`+signature+` RETURNS `+returns+` LANGUAGE plpgsql AS $$ BEGIN RAISE 'planted code ran'; END $$`)
-		ok(t, err)
+		check.OK(t, err)
 	}
 
 	runner := jobs.NewRunner(pool, jobs.Config{})
 	noop.HandleTx(runner, func(context.Context, pgx.Tx, jobs.Task[int]) error { return nil })
 	patient, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	ok(t, runner.RunDue(patient))
+	check.OK(t, runner.RunDue(patient))
 	if got := ask(t, pool, `SELECT count(*) FROM duetime.river_job WHERE state = 'completed' AND attempt = 1`); got != "2" {
 		t.Errorf("%s tasks succeeded, want 2", got)
 	}

@@ -14,6 +14,8 @@ import (
 	"testing"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 // An object has the fields that the tests read, of any kind that the chart makes.
@@ -71,26 +73,10 @@ type probe struct {
 	Get struct{ Path, Port string } `yaml:"httpGet"`
 }
 
-func ok(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s is %v, want %v", what, got, want)
-	}
-}
-
 // helm runs a command that needs no cluster on the chart, with values given as YAML.
 func helm(t *testing.T, values string, args ...string) ([]byte, error) {
 	t.Helper()
-	if _, err := exec.LookPath("helm"); err != nil && os.Getenv("DUETIME_TEST_REQUIRE_ALL") == "" {
-		t.Skip("helm is not installed")
-	}
+	check.Program(t, "helm")
 	command := exec.CommandContext(t.Context(), "helm", append(args, "helm/duetime", "--kube-version=1.30.0", "--namespace=ops",
 		"--set=image.repository=registry.example/duetime,image.tag=v1", "--values=-")...)
 	var stderr bytes.Buffer
@@ -106,13 +92,13 @@ func helm(t *testing.T, values string, args ...string) ([]byte, error) {
 func render(t *testing.T, values string) map[string]object {
 	t.Helper()
 	text, err := helm(t, values, "template", "duetime")
-	ok(t, err)
+	check.OK(t, err)
 	objects := map[string]object{}
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var o object
 		if err := decoder.Decode(&o); errors.Is(err, io.EOF) {
 			return objects
-		} else if ok(t, err); o.Kind != "" {
+		} else if check.OK(t, err); o.Kind != "" {
 			objects[o.Kind+"/"+o.Metadata.Name] = o
 		}
 	}
@@ -132,7 +118,7 @@ worker: {queues: [webhook], tolerations: [{operator: Exists}], affinity: {nodeAf
 extraVolumes: [{name: ca, configMap: {name: ca}}]
 extraVolumeMounts: [{name: ca, mountPath: /ca}]`} {
 		_, err := helm(t, values, "lint", "--strict")
-		ok(t, err)
+		check.OK(t, err)
 	}
 }
 
@@ -154,21 +140,22 @@ func TestEachObjectSelectsThePodsThatItIsFor(t *testing.T) {
 			}
 			return len(selector) == 0
 		})
-		equal(t, "what "+name+" selects", strings.Join(roles, " "), want)
+		check.Equal(t, "what "+name+" selects", strings.Join(roles, " "), want)
 	}
-	equal(t, "the objects without options", len(render(t, "disruptionBudget: {enabled: false}")), 3)
+	check.Equal(t, "the objects without options", len(render(t, "disruptionBudget: {enabled: false}")), 3)
 }
 
 func TestTheRulesAreTheManualsAndGetTheJobThatTheyExpect(t *testing.T) {
 	objects := render(t, monitored)
 	text, err := os.ReadFile("../docs/alerts.yml")
-	ok(t, err)
+	check.OK(t, err)
 	var manual struct{ Groups []ruleGroup }
-	ok(t, yaml.Unmarshal(text, &manual))
+	check.OK(t, yaml.Unmarshal(text, &manual))
 	if len(manual.Groups) == 0 || !reflect.DeepEqual(objects["PrometheusRule/duetime"].Spec.Groups, manual.Groups) {
 		t.Error("the chart's rules differ: copy docs/alerts.yml to deploy/helm/duetime/files")
 	}
-	equal(t, "the job", objects["Deployment/duetime-worker"].Spec.Template.Metadata.Labels[objects["PodMonitor/duetime"].Spec.JobLabel], "duetime")
+	check.Equal(t, "the job",
+		objects["Deployment/duetime-worker"].Spec.Template.Metadata.Labels[objects["PodMonitor/duetime"].Spec.JobLabel], "duetime")
 }
 
 func TestValuesThatWouldLeakOrBreakAreRefusedByName(t *testing.T) {
@@ -188,12 +175,13 @@ func TestValuesThatWouldLeakOrBreakAreRefusedByName(t *testing.T) {
 
 func TestAPodRunsAsTheImagesUserAndOutlastsTheServersGrace(t *testing.T) {
 	dockerfile, err := os.ReadFile("../Dockerfile")
-	ok(t, err)
+	check.OK(t, err)
 	objects := render(t, "graceSeconds: 100\napi: {drainSeconds: 7}")
 	for role, grace := range map[string]int{"api": 122, "worker": 115} {
 		p := objects["Deployment/duetime-"+role].Spec.Template.Spec
-		equal(t, role+"'s grace", p.Grace, grace)
-		equal(t, role+" has the server's grace", slices.Contains(p.Containers[0].Args, "--grace=100s"), true)
-		equal(t, role+" is the image's user", bytes.Contains(dockerfile, fmt.Appendf(nil, "\nUSER %d:%d\n", p.Security.User, p.Security.Group)), true)
+		check.Equal(t, role+"'s grace", p.Grace, grace)
+		check.Equal(t, role+" has the server's grace", slices.Contains(p.Containers[0].Args, "--grace=100s"), true)
+		check.Equal(t, role+" is the image's user",
+			bytes.Contains(dockerfile, fmt.Appendf(nil, "\nUSER %d:%d\n", p.Security.User, p.Security.Group)), true)
 	}
 }

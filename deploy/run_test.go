@@ -13,21 +13,12 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
 
 const token = "the-token-in-the-secret"
-
-func waitFor(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
-}
 
 // A node is the program, started as the kubelet would start a container of the image.
 type node struct {
@@ -39,7 +30,7 @@ type node struct {
 // startNode changes only the address, to a free port on loopback.
 func startNode(t *testing.T, program string, c container, secret map[string]string) node {
 	dockerfile, err := os.ReadFile("../Dockerfile")
-	ok(t, err)
+	check.OK(t, err)
 	env := regexp.MustCompile(`\bDUETIME_\w+=\S+`).FindAllString(string(dockerfile), -1)
 	for _, v := range c.Env {
 		env = append(env, v.Name+"="+v.Value+secret[v.From.Secret.Key])
@@ -54,19 +45,19 @@ func startNode(t *testing.T, program string, c container, secret map[string]stri
 	// The root is read-only, so the server must get by without writing a file.
 	files := t.TempDir()
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
-	ok(t, err)
+	check.OK(t, err)
 	defer log.Close()
 	process := exec.CommandContext(t.Context(), program, args...)
 	env = append(env, "DUETIME_DATA_DIR="+filepath.Join(files, "data"), "TMPDIR="+filepath.Join(files, "tmp"))
 	process.Env, process.Dir, process.Stderr = env, files, log
-	ok(t, process.Start())
+	check.OK(t, process.Start())
 	t.Cleanup(func() {
 		_ = process.Wait() // It has been stopped, or killed.
 		written, _ := os.ReadDir(files)
-		equal(t, "the files that it wrote", len(written), 0)
+		check.Equal(t, "the files that it wrote", len(written), 0)
 	})
 	var ready [][]byte
-	waitFor(t, "the node to start", func() bool {
+	check.Eventually(t, "the node to start", func() bool {
 		text, _ := os.ReadFile(log.Name())
 		if regexp.MustCompile(`(?m)^(duetime|panic): `).Match(text) {
 			t.Fatalf("the node did not start:\n%s", text)
@@ -79,15 +70,15 @@ func startNode(t *testing.T, program string, c container, secret map[string]stri
 
 func (n node) call(method, path, token, body string) (int, string) {
 	request, err := http.NewRequestWithContext(n.t.Context(), method, n.url+path, strings.NewReader(body))
-	ok(n.t, err)
+	check.OK(n.t, err)
 	if request.Close = true; token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
 	reply, err := http.DefaultClient.Do(request)
-	ok(n.t, err)
+	check.OK(n.t, err)
 	defer reply.Body.Close()
 	text, err := io.ReadAll(reply.Body)
-	ok(n.t, err)
+	check.OK(n.t, err)
 	return reply.StatusCode, string(text)
 }
 
@@ -106,19 +97,19 @@ worker: {queues: [webhook, reports]}`)
 	}
 	pool := jobstest.Database(t)
 	_, err := pool.Exec(t.Context(), `DROP SCHEMA duetime CASCADE`)
-	ok(t, err)
+	check.OK(t, err)
 
 	nodes, scrape := map[string]node{}, objects["PodMonitor/duetime"].Spec.Endpoints[0]
 	for _, role := range []string{"worker", "api"} {
 		c := objects["Deployment/duetime-"+role].Spec.Template.Spec.Containers[0]
 		n := startNode(t, program, c, map[string]string{"DATABASE_URL": pool.Config().ConnString(), "DUETIME_TOKEN": token})
 		for _, p := range []probe{c.Liveness, c.Readiness} {
-			equal(t, "the port of "+p.Get.Path, p.Get.Port, c.Ports[0].Name)
-			equal(t, role+"'s "+p.Get.Path, n.status(p.Get.Path, ""), http.StatusOK)
+			check.Equal(t, "the port of "+p.Get.Path, p.Get.Port, c.Ports[0].Name)
+			check.Equal(t, role+"'s "+p.Get.Path, n.status(p.Get.Path, ""), http.StatusOK)
 		}
-		equal(t, "the port that is scraped", scrape.Port, c.Ports[0].Name)
-		equal(t, role+"'s metrics", n.status(scrape.Path, token), http.StatusOK)
-		equal(t, role+" serves the API", n.status("/v1/tasks", token) == http.StatusOK, role == "api")
+		check.Equal(t, "the port that is scraped", scrape.Port, c.Ports[0].Name)
+		check.Equal(t, role+"'s metrics", n.status(scrape.Path, token), http.StatusOK)
+		check.Equal(t, role+" serves the API", n.status("/v1/tasks", token) == http.StatusOK, role == "api")
 		nodes[role] = n
 	}
 
@@ -133,17 +124,19 @@ worker: {queues: [webhook, reports]}`)
 	t.Cleanup(receiver.Close)
 	api, worker := nodes["api"], nodes["worker"]
 	status, _ := api.call(http.MethodPost, "/v1/tasks", token, fmt.Sprintf(`{"key": "k", "url": %q, "queue": "reports", "async": true}`, receiver.URL))
-	equal(t, "the task's status", status, http.StatusCreated)
-	waitFor(t, "the callback", func() bool { return len(reportTo) > 0 })
-	equal(t, "a report goes to the Service", strings.HasPrefix(<-reportTo, "http://duetime.ops.svc:8080/"), true)
+	check.Equal(t, "the task's status", status, http.StatusCreated)
+	check.Eventually(t, "the callback", func() bool { return len(reportTo) > 0 })
+	check.Equal(t, "a report goes to the Service", strings.HasPrefix(<-reportTo, "http://duetime.ops.svc:8080/"), true)
 
 	// While it drains, a worker is alive and not ready.
 	c := objects["Deployment/duetime-worker"].Spec.Template.Spec.Containers[0]
-	ok(t, worker.process.Process.Signal(syscall.SIGTERM))
-	waitFor(t, "the worker to be not ready", func() bool { return worker.status(c.Readiness.Get.Path, "") == http.StatusServiceUnavailable })
-	equal(t, "its liveness", worker.status(c.Liveness.Get.Path, ""), http.StatusOK)
+	check.OK(t, worker.process.Process.Signal(syscall.SIGTERM))
+	check.Eventually(t, "the worker to be not ready", func() bool {
+		return worker.status(c.Readiness.Get.Path, "") == http.StatusServiceUnavailable
+	})
+	check.Equal(t, "its liveness", worker.status(c.Liveness.Get.Path, ""), http.StatusOK)
 	close(answer)
-	ok(t, worker.process.Wait())
+	check.OK(t, worker.process.Wait())
 	_, task := api.call(http.MethodGet, "/v1/tasks/k", token, "")
-	equal(t, "the task has succeeded", strings.Contains(task, `"state":"succeeded"`), true)
+	check.Equal(t, "the task has succeeded", strings.Contains(task, `"state":"succeeded"`), true)
 }

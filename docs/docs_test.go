@@ -14,15 +14,9 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
-
-func ok(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // pages returns the text of each page, by its path.
 func pages(t *testing.T) map[string]string {
@@ -31,7 +25,7 @@ func pages(t *testing.T) map[string]string {
 	texts := make(map[string]string)
 	for _, path := range append(manual, readmes...) {
 		text, err := os.ReadFile(path)
-		ok(t, err)
+		check.OK(t, err)
 		texts[path] = string(text)
 	}
 	return texts
@@ -61,14 +55,14 @@ func serve(t *testing.T, config app.Config, pool *pgxpool.Pool, dir string) *app
 	config.Listen, config.Token = "127.0.0.1:0", "the-manuals-token"
 	config.WebhookAllow, config.Logger = []string{"127.0.0.0/8"}, slog.New(slog.DiscardHandler)
 	server, err := app.Start(t.Context(), config)
-	ok(t, err)
-	t.Cleanup(func() { ok(t, server.Stop()) })
+	check.OK(t, err)
+	t.Cleanup(func() { check.OK(t, server.Stop()) })
 	return server
 }
 
 func TestShellExamplesSucceedAgainstAServer(t *testing.T) {
 	bin := buildProgram(t)
-	ok(t, os.WriteFile(filepath.Join(bin, ".curlrc"), []byte("fail-with-body\n"), 0o600))
+	check.OK(t, os.WriteFile(filepath.Join(bin, ".curlrc"), []byte("fail-with-body\n"), 0o600))
 
 	eachPage(t, "sh", func(t *testing.T, pool *pgxpool.Pool, blocks []string) {
 		dir, url := t.TempDir(), pool.Config().ConnString()
@@ -86,7 +80,7 @@ func TestSQLExamplesSucceed(t *testing.T) {
 		for _, block := range blocks {
 			// Rolled back, since a role would outlive the test's database.
 			_, err := pool.Exec(t.Context(), strings.ReplaceAll(block, "COMMIT;", "ROLLBACK;"))
-			ok(t, err)
+			check.OK(t, err)
 		}
 	})
 }
@@ -98,12 +92,12 @@ func TestGoExamplesRunInAnotherModule(t *testing.T) {
 	eachPage(t, "go", func(t *testing.T, pool *pgxpool.Pool, blocks []string) {
 		for _, block := range blocks {
 			dir, err := os.MkdirTemp(module, "example")
-			ok(t, err)
+			check.OK(t, err)
 			file, command := "main.go", "run"
 			if !strings.HasPrefix(block, "package main") {
 				file, command = "example_test.go", "test"
 			}
-			ok(t, os.WriteFile(filepath.Join(dir, file), []byte(block), 0o600))
+			check.OK(t, os.WriteFile(filepath.Join(dir, file), []byte(block), 0o600))
 			env := []string{"GOFLAGS=-mod=mod", "DATABASE_URL=" + pool.Config().ConnString(), "DUETIME_ONCE=true"}
 			output := run(t, dir, env, "go", command, ".")
 
@@ -128,7 +122,7 @@ func newModule(t *testing.T) string {
 		replace github.com/duetime/duetime => %q
 		replace github.com/riverqueue/apiframe => %q
 		`, checkout, filepath.Join(checkout, "web", "internal", "apiframe"))
-	ok(t, errors.Join(absErr, sumErr,
+	check.OK(t, errors.Join(absErr, sumErr,
 		os.WriteFile(filepath.Join(dir, "go.mod"), []byte(mod), 0o600), os.WriteFile(filepath.Join(dir, "go.sum"), sums, 0o600)))
 	return dir
 }

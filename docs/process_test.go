@@ -2,33 +2,15 @@ package docs
 
 import (
 	"context"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"syscall"
 	"testing"
-	"time"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
-
-// patience is how long a test waits for what must happen. It measures nothing.
-const patience = 5 * time.Minute
-
-func lack(t *testing.T, what string, cause error) {
-	t.Helper()
-	if os.Getenv("DUETIME_TEST_REQUIRE_ALL") != "" {
-		t.Fatalf("%s: %v", what, cause)
-	}
-	t.Skipf("%s is not installed", what)
-}
-
-func needProgram(t *testing.T, name string) {
-	t.Helper()
-	if _, err := exec.LookPath(name); err != nil {
-		lack(t, name, err)
-	}
-}
 
 // buildProgram returns a folder that holds duetime.
 func buildProgram(t *testing.T) string {
@@ -42,16 +24,16 @@ func buildProgram(t *testing.T) string {
 func start(ctx context.Context, t *testing.T, dir string, env []string, command ...string) (process *exec.Cmd, output func() string) {
 	t.Helper()
 	log, err := os.Create(filepath.Join(t.TempDir(), "output"))
-	ok(t, err)
+	check.OK(t, err)
 	defer log.Close()
 	process = exec.CommandContext(ctx, command[0], command[1:]...)
 	process.Dir, process.Env, process.Stdout, process.Stderr = dir, append(os.Environ(), env...), log, log
 	process.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	process.Cancel = func() error { return syscall.Kill(-process.Process.Pid, syscall.SIGTERM) }
-	ok(t, process.Start())
+	check.OK(t, process.Start())
 	return process, func() string {
 		text, err := os.ReadFile(log.Name())
-		ok(t, err)
+		check.OK(t, err)
 		return string(text)
 	}
 }
@@ -59,7 +41,7 @@ func start(ctx context.Context, t *testing.T, dir string, env []string, command 
 // run returns the output of a command that must succeed.
 func run(t *testing.T, dir string, env []string, command ...string) string {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 3*check.Timeout) // It may compile from an empty cache.
 	defer cancel()
 	process, output := start(ctx, t, dir, env, command...)
 	if err := process.Wait(); err != nil {
@@ -87,26 +69,10 @@ func background(t *testing.T, dir string, env []string, script string) (output f
 	return output
 }
 
-func freeAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	ok(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
-}
-
-func waitFor(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
-}
-
 // awaitListener returns once a server answers at url with anything but a 503.
 func awaitListener(t *testing.T, url string) {
 	t.Helper()
-	waitFor(t, url, func() bool {
+	check.Eventually(t, url, func() bool {
 		reply, err := http.Get(url)
 		if err != nil {
 			return false

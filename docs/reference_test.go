@@ -11,16 +11,17 @@ import (
 	"testing"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
 
 // referenceOf returns the page at a server's /docs, which needs no token.
 func referenceOf(t *testing.T, server *app.Server) string {
 	reply, err := http.Get(server.URL() + "/docs")
-	ok(t, err)
+	check.OK(t, err)
 	defer reply.Body.Close()
 	page, err := io.ReadAll(reply.Body)
-	ok(t, err)
+	check.OK(t, err)
 	return string(page)
 }
 
@@ -39,8 +40,8 @@ func TestTheReferencePageIsEnoughForAFirstCallback(t *testing.T) {
 	for language, compiler := range map[string]string{"python": "python3", "java": "javac"} {
 		t.Run(language, func(t *testing.T) {
 			t.Parallel()
-			needProgram(t, compiler)
-			dir, address := t.TempDir(), freeAddress(t)
+			check.Program(t, compiler)
+			dir, address := t.TempDir(), check.FreeAddress(t)
 			server := serve(t, app.Config{}, jobstest.Database(t), dir)
 			_, port, _ := strings.Cut(address, ":")
 			page := referenceOf(t, server)
@@ -53,7 +54,9 @@ func TestTheReferencePageIsEnoughForAFirstCallback(t *testing.T) {
 			received := background(t, dir, nil, setUp+example(language)+"wait")
 			awaitListener(t, "http://"+address)
 			paste(example("schedule"))
-			waitFor(t, "the callback's success", func() bool { return strings.Contains(paste(example("attempts")), `"succeeded"`) })
+			check.Eventually(t, "the callback's success", func() bool {
+				return strings.Contains(paste(example("attempts")), `"succeeded"`)
+			})
 
 			// The page's other token signs with another secret, so to this receiver its callback is a forgery.
 			token := regexp.MustCompile(`"token":"([^"]+)"`).FindStringSubmatch(paste(example("token")))
@@ -62,7 +65,9 @@ func TestTheReferencePageIsEnoughForAFirstCallback(t *testing.T) {
 			}
 			asBilling := strings.NewReplacer("hello:", "billing:", "$DUETIME_TOKEN", token[1]).Replace
 			paste(asBilling(example("schedule")))
-			waitFor(t, "the forgery's refusal", func() bool { return strings.Contains(paste(asBilling(example("attempts"))), "answered 401") })
+			check.Eventually(t, "the forgery's refusal", func() bool {
+				return strings.Contains(paste(asBilling(example("attempts"))), "answered 401")
+			})
 
 			if got := regexp.MustCompile(`(?m)^received msg_\S+ (.*)$`).FindAllStringSubmatch(received(), -1); len(got) != 1 || got[0][1] != `{"id": 1}` {
 				t.Errorf("the receiver printed %q", got)

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/duetime/duetime/internal/server/functions"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/internal/testing/jvm"
 )
 
@@ -60,15 +61,15 @@ type reader struct {
 
 // newReader follows "Set up", and leaves its server running until the test ends.
 func newReader(t *testing.T) reader {
-	needProgram(t, "psql")
+	check.Program(t, "psql")
 	dir, err := os.MkdirTemp("", "tutorial") // Under root, PostgreSQL's user could not enter a t.TempDir.
-	ok(t, err)
-	t.Cleanup(func() { ok(t, os.RemoveAll(dir)) })
+	check.OK(t, err)
+	t.Cleanup(func() { check.OK(t, os.RemoveAll(dir)) })
 	clone, err := filepath.Abs("..")
 	psqlrc := filepath.Join(t.TempDir(), "psqlrc")
-	ok(t, errors.Join(err, os.Chmod(dir, 0o755), os.WriteFile(psqlrc, []byte("\\set ON_ERROR_STOP on\n"), 0o600)))
+	check.OK(t, errors.Join(err, os.Chmod(dir, 0o755), os.WriteFile(psqlrc, []byte("\\set ON_ERROR_STOP on\n"), 0o600)))
 
-	address := freeAddress(t)
+	address := check.FreeAddress(t)
 	r := reader{dir: dir, env: []string{
 		"PATH=" + buildProgram(t) + ":" + os.Getenv("PATH"), "CLONE=" + clone, "DRIVER=" + jvm.Jar("postgresql"), "PSQLRC=" + psqlrc,
 		"DUETIME_LISTEN=" + address,
@@ -106,9 +107,9 @@ func TestTheTutorialCancelsTheUnpaidOrderExactlyOnce(t *testing.T) {
 		dir := t.TempDir()
 		_, err := jvm.Build(t.Context(), "..", dir, saveFile(t, dir, "In Java")) // with warnings as errors
 		if errors.Is(err, jvm.ErrMissing) {
-			lack(t, "Java", err)
+			check.Installed(t, "Java", err)
 		}
-		ok(t, err)
+		check.OK(t, err)
 		follow(t, "In Java", "java")
 	})
 	t.Run("with a function", func(t *testing.T) { follow(t, "With a function", "fn") })
@@ -116,9 +117,9 @@ func TestTheTutorialCancelsTheUnpaidOrderExactlyOnce(t *testing.T) {
 
 func TestTheTutorialsFunctionIsWellTyped(t *testing.T) {
 	t.Parallel()
-	needProgram(t, "npx")
+	check.Program(t, "npx")
 	dir := t.TempDir()
-	ok(t, os.WriteFile(filepath.Join(dir, "duetime.d.ts"), []byte(functions.Types), 0o600))
+	check.OK(t, os.WriteFile(filepath.Join(dir, "duetime.d.ts"), []byte(functions.Types), 0o600))
 	run(t, dir, nil, "npx", "--yes", "--prefer-offline", "--package", "typescript@5.8.3", "tsc", "--strict", "--noEmit",
 		"--target", "es2022", "--lib", "es2023,webworker", "--module", "es2022", "duetime.d.ts", saveFile(t, dir, "With a function"))
 }
@@ -128,7 +129,7 @@ func saveFile(t *testing.T, dir, heading string) string {
 	for _, b := range blocksOf(t, heading) {
 		if b.saveAs != "" {
 			path := filepath.Join(dir, b.saveAs)
-			ok(t, os.WriteFile(path, []byte(b.text), 0o600))
+			check.OK(t, os.WriteFile(path, []byte(b.text), 0o600))
 			return path
 		}
 	}

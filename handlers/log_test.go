@@ -4,15 +4,15 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 func TestALogStreamsUntilItsTaskEndsAndResumesAfterAnID(t *testing.T) {
 	s := newSite(t)
 	s.call("POST /v1/tasks", `{"key": "b:1", "executor": "sweep", "delay": "500ms"}`, 201)
 	stop, err := s.runner.Start(t.Context())
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	defer stop()
 
 	const route = "GET /v1/tasks/b:1/log"

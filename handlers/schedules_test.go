@@ -15,6 +15,7 @@ import (
 
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/handlers"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 	"github.com/duetime/duetime/jobs/schedule"
@@ -74,15 +75,11 @@ func (s site) send(header http.Header, route, body string, status int, parts ...
 	s.Helper()
 	method, path, _ := strings.Cut(route, " ")
 	request, err := http.NewRequestWithContext(s.Context(), method, s.url+path, strings.NewReader(body))
-	if err != nil {
-		s.Fatal(err)
-	}
+	check.OK(s, err)
 	request.Header = header
 	header.Set("Authorization", "Bearer "+s.token)
 	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		s.Fatal(err)
-	}
+	check.OK(s, err)
 	defer response.Body.Close()
 	reply, err := io.ReadAll(response.Body)
 	if err != nil || response.StatusCode != status {
@@ -98,9 +95,7 @@ func (s site) send(header http.Header, route, body string, status int, parts ...
 
 func (s site) decode(reply string, into any) {
 	s.Helper()
-	if err := json.Unmarshal([]byte(reply), into); err != nil {
-		s.Fatal(err)
-	}
+	check.OK(s, json.Unmarshal([]byte(reply), into))
 }
 
 func TestAFixedRateThatIsDeclaredAgainAtEachRestartKeepsItsFirstPhase(t *testing.T) {

@@ -7,21 +7,20 @@ import (
 	"testing"
 
 	"github.com/duetime/duetime/app/tokens"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
 
 func TestStreamsPastTheLimitAreRefusedUntilOneEnds(t *testing.T) {
-	check := func(_ any, err error) {
+	succeeds := func(_ any, err error) {
 		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
+		check.OK(t, err)
 	}
 	pool, stopping := jobstest.Database(t), make(chan struct{})
 	store := tokens.NewStore(pool)
-	check(store.UseAdmin(t.Context(), "admin-token"))
-	check(jobs.Add(t.Context(), pool, jobs.Spec{Executor: "idle", Key: "k", Unregistered: true}))
+	succeeds(store.UseAdmin(t.Context(), "admin-token"))
+	succeeds(jobs.Add(t.Context(), pool, jobs.Spec{Executor: "idle", Key: "k", Unregistered: true}))
 	const limit = 2 * openingAtOnce // A stream that is open must not count as opening.
 	api := newAPI(Config{Pool: pool, Tokens: store, Stopping: stopping})
 	api.streams = newStreamLimiter(limit)
@@ -30,10 +29,10 @@ func TestStreamsPastTheLimitAreRefusedUntilOneEnds(t *testing.T) {
 	defer close(stopping)
 	get := func(path string) (status int, header http.Header, hangUp func() error) {
 		request, err := http.NewRequest(http.MethodGet, server.URL+path, nil)
-		check(request, err)
+		succeeds(request, err)
 		request.Header.Set("Authorization", "Bearer admin-token")
 		reply, err := server.Client().Do(request)
-		check(reply, err)
+		succeeds(reply, err)
 		t.Cleanup(func() { _ = reply.Body.Close() })
 		return reply.StatusCode, reply.Header, reply.Body.Close
 	}
@@ -61,6 +60,6 @@ func TestStreamsPastTheLimitAreRefusedUntilOneEnds(t *testing.T) {
 	if status, _, _ := get("/v1/tasks/k"); status != http.StatusOK {
 		t.Errorf("another request got %d", status)
 	}
-	check(nil, hangUp())
+	succeeds(nil, hangUp())
 	awaitPlace("/v1/tasks/k/log", http.StatusOK)
 }

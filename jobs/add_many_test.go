@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -24,11 +25,11 @@ func TestBatchActsAsIfSentOneByOne(t *testing.T) {
 	if wanted := []string{"held false", "new true", "new false", "another true"}; !slices.Equal(got, wanted) {
 		t.Fatalf("got %q, want %q", got, wanted)
 	}
-	want(w, "the holder", tasks[0].ID, held.ID)
-	want(w, "the repeat", tasks[2].ID, tasks[1].ID)
+	check.Equal(w, "the holder", tasks[0].ID, held.ID)
+	check.Equal(w, "the repeat", tasks[2].ID, tasks[1].ID)
 
 	replaced := w.addMany([]string{"x", "x", "x"}, inAnHour, jobs.Replace)
-	want(w, "the last of a key", w.get("x").ID, replaced[2].ID)
+	check.Equal(w, "the last of a key", w.get("x").ID, replaced[2].ID)
 }
 
 func TestBatchReturnsEachTaskAsItIsStored(t *testing.T) {
@@ -46,7 +47,7 @@ func TestBatchReturnsEachTaskAsItIsStored(t *testing.T) {
 		{plain.With(jobs.Key("full")), plain.With(jobs.Key("waiting"), jobs.WaitFor(jobs.WhenFailed, "full"))},
 	} {
 		tasks, err := jobs.AddMany(t.Context(), w.pool, batch)
-		w.ok(err)
+		check.OK(w, err)
 		for i, spec := range batch {
 			if stored := w.get(spec.Key); !reflect.DeepEqual(tasks[i].Info, stored) {
 				t.Errorf("%s:\n got %+v\nwant %+v", spec.Key, tasks[i].Info, stored)
@@ -72,7 +73,7 @@ func TestRefusedBatchAddsNothingAndNamesTheTask(t *testing.T) {
 			t.Errorf("got %v, want a refusal of %s", err, field)
 		}
 	}
-	want(w, "stored", w.count(`SELECT count(*) FROM duetime.river_job`), 1)
+	check.Equal(w, "stored", w.count(`SELECT count(*) FROM duetime.river_job`), 1)
 }
 
 func TestOverlappingBatchesInOppositeOrdersBothSucceed(t *testing.T) {
@@ -95,5 +96,5 @@ func TestOverlappingBatchesInOppositeOrdersBothSucceed(t *testing.T) {
 		})
 	}
 	group.Wait()
-	want(w, "stored", w.count(`SELECT count(*) FROM duetime.river_job`), len(specs))
+	check.Equal(w, "stored", w.count(`SELECT count(*) FROM duetime.river_job`), len(specs))
 }

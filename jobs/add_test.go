@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -26,8 +27,8 @@ func TestRolledBackTaskNeverHappened(t *testing.T) {
 	w := newWorld(t)
 	tx := w.begin()
 	_, err := remind.Schedule(w.ctx, tx, note{}, jobs.Key("k"))
-	w.ok(err)
-	w.ok(tx.Rollback(w.ctx))
+	check.OK(w, err)
+	check.OK(w, tx.Rollback(w.ctx))
 
 	_, err = jobs.Get(w.ctx, w.pool, "k")
 	w.refused(err, "task_not_found")
@@ -36,39 +37,39 @@ func TestRolledBackTaskNeverHappened(t *testing.T) {
 func TestDatabaseSQLTransactionSchedulesMovesListsAndCancels(t *testing.T) {
 	w := newWorld(t)
 	conn, err := sql.Open("pgx", w.pool.Config().ConnString())
-	w.ok(err)
+	check.OK(w, err)
 	defer conn.Close()
 	tx, err := conn.BeginTx(w.ctx, nil)
-	w.ok(err)
+	check.OK(w, err)
 	db := jobs.SQL(tx)
 
 	first, err := remind.Schedule(w.ctx, db, note{"hi"}, jobs.Key("a"), inAnHour)
-	w.ok(err)
+	check.OK(w, err)
 	_, err = remind.Schedule(w.ctx, db, note{}, jobs.Key("b"), jobs.Group("g"), inAnHour)
-	w.ok(err)
+	check.OK(w, err)
 	moved, err := jobs.Shift(w.ctx, db, "a", time.Minute)
-	w.ok(err)
-	want(w, "shift", moved.RunAt.Sub(first.RunAt), time.Minute)
+	check.OK(w, err)
+	check.Equal(w, "shift", moved.RunAt.Sub(first.RunAt), time.Minute)
 	cancelled, _, err := jobs.CancelGroup(w.ctx, db, "g")
-	w.ok(err)
-	want(w, "cancelled", cancelled, 1)
+	check.OK(w, err)
+	check.Equal(w, "cancelled", cancelled, 1)
 	pending, _, err := jobs.List(w.ctx, db, jobs.Filter{State: jobs.Pending}, jobs.Page{})
-	w.ok(err)
-	want(w, "pending", len(pending), 1)
+	check.OK(w, err)
+	check.Equal(w, "pending", len(pending), 1)
 
 	_, err = jobs.Get(w.ctx, w.pool, "a")
 	w.refused(err, "task_not_found")
-	w.ok(tx.Commit())
-	want(w, "payload", string(w.get("a").RawPayload), `{"text":"hi"}`)
+	check.OK(w, tx.Commit())
+	check.Equal(w, "payload", string(w.get("a").RawPayload), `{"text":"hi"}`)
 }
 
 func TestDelayCountsFromTheCallNotTheTransactionsStart(t *testing.T) {
 	w := newWorld(t)
 	tx := w.begin()
 	before, err := jobs.Now(w.ctx, w.pool)
-	w.ok(err)
+	check.OK(w, err)
 	task, err := remind.Schedule(w.ctx, tx, note{}, jobs.After(30*24*time.Hour))
-	w.ok(err)
+	check.OK(w, err)
 	if task.RunAt.Before(before.Add(30 * 24 * time.Hour)) {
 		t.Fatalf("due at %s, which is less than 30 days after %s", task.RunAt, before)
 	}
@@ -91,8 +92,8 @@ func TestConcurrentCreatesWithOneKeyMakeOneTask(t *testing.T) {
 		})
 	}
 	group.Wait()
-	want(w, "created", created.Load(), 1)
-	want(w, "stored", w.count(`SELECT count(*) FROM duetime.river_job`), 1)
+	check.Equal(w, "created", created.Load(), 1)
+	check.Equal(w, "stored", w.count(`SELECT count(*) FROM duetime.river_job`), 1)
 }
 
 func TestConcurrentReplacesLeaveOnePendingTask(t *testing.T) {
@@ -106,8 +107,8 @@ func TestConcurrentReplacesLeaveOnePendingTask(t *testing.T) {
 		})
 	}
 	group.Wait()
-	want(w, "unfinished", w.count(`SELECT count(*) FROM duetime.river_job WHERE finalized_at IS NULL`), 1)
-	want(w, "the key's task", w.get("k").State, jobs.Pending)
+	check.Equal(w, "unfinished", w.count(`SELECT count(*) FROM duetime.river_job WHERE finalized_at IS NULL`), 1)
+	check.Equal(w, "the key's task", w.get("k").State, jobs.Pending)
 }
 
 func TestRefusalsLeaveTheCallersTransactionUsable(t *testing.T) {
@@ -118,7 +119,7 @@ func TestRefusalsLeaveTheCallersTransactionUsable(t *testing.T) {
 	w.refused(err, "key_held")
 	_, err = jobs.Cancel(w.ctx, tx, "unknown")
 	w.refused(err, "task_not_found")
-	w.ok(tx.Commit(w.ctx))
+	check.OK(w, tx.Commit(w.ctx))
 }
 
 func TestKeyIsFreeAfterFailureAndTenMinutesAfterSuccess(t *testing.T) {
@@ -134,14 +135,14 @@ func TestKeyIsFreeAfterFailureAndTenMinutesAfterSuccess(t *testing.T) {
 	w.await("fails", jobs.Failed)
 	done := w.await("works", jobs.Succeeded)
 
-	want(w, "created by Once after a failure", w.add("fails", inAnHour, jobs.Once).Created, false)
-	want(w, "created after a failure", w.add("fails", inAnHour).Created, true)
-	want(w, "kept just after success", w.add("works", inAnHour).ID, done.ID)
+	check.Equal(w, "created by Once after a failure", w.add("fails", inAnHour, jobs.Once).Created, false)
+	check.Equal(w, "created after a failure", w.add("fails", inAnHour).Created, true)
+	check.Equal(w, "kept just after success", w.add("works", inAnHour).ID, done.ID)
 
 	w.exec(`UPDATE duetime.river_job SET finalized_at = finalized_at - interval '10 minutes' WHERE id = $1`, done.ID)
-	want(w, "created by Once ten minutes on", w.add("works", inAnHour, jobs.Once).Created, false)
-	want(w, "created ten minutes on", w.add("works", inAnHour).Created, true)
-	want(w, "the key's task", w.get("works").State, jobs.Pending)
+	check.Equal(w, "created by Once ten minutes on", w.add("works", inAnHour, jobs.Once).Created, false)
+	check.Equal(w, "created ten minutes on", w.add("works", inAnHour).Created, true)
+	check.Equal(w, "the key's task", w.get("works").State, jobs.Pending)
 }
 
 func TestExecutorReplacesItsOwnTask(t *testing.T) {
@@ -154,7 +155,7 @@ func TestExecutorReplacesItsOwnTask(t *testing.T) {
 		return err
 	})
 	w.add("k")
-	w.until("both have succeeded", func() bool {
+	check.Eventually(w, "both have succeeded", func() bool {
 		return w.count(`SELECT count(*) FROM duetime.river_job WHERE state = 'completed'`) == 2
 	})
 }
@@ -170,7 +171,7 @@ func TestReplacedRunningTaskGetsNoRetry(t *testing.T) {
 	w.await("k", jobs.Running)
 	w.add("k", inAnHour, jobs.Replace)
 	close(release)
-	w.until("the first has failed", func() bool {
+	check.Eventually(w, "the first has failed", func() bool {
 		return w.count(`SELECT count(*) FROM duetime.river_job WHERE id = $1 AND state = 'discarded'`, first.ID) == 1
 	})
 }
@@ -186,7 +187,7 @@ func TestUnknownExecutorIsRefusedButAStoppedOneIsAwaited(t *testing.T) {
 	}
 
 	_, err = jobs.Add(w.ctx, w.pool, jobs.Spec{Executor: "remind", Key: "k"})
-	w.ok(err)
+	check.OK(w, err)
 	w.work(succeed)
 	w.await("k", jobs.Succeeded)
 }
@@ -200,9 +201,9 @@ func TestPayloadArrivesByteForByte(t *testing.T) {
 		return nil
 	})
 	_, err := jobs.Add(w.ctx, w.pool, jobs.Spec{Executor: "remind", Key: `a/b <订单> 50%`, Content: jobs.Content{RawPayload: []byte(payload)}})
-	w.ok(err)
+	check.OK(w, err)
 	w.await(`a/b <订单> 50%`, jobs.Succeeded)
-	want(w, "payload", <-got, payload)
+	check.Equal(w, "payload", <-got, payload)
 }
 
 func TestBadSpecsAreRefusedNamingTheField(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/duetime/duetime/internal/attempt"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
@@ -23,9 +24,9 @@ type claimer struct {
 
 func (w *world) claimer() *claimer {
 	c := &claimer{world: w, lease: store.Lease{ID: "n", Executors: []string{}, Queues: []store.NodeQueue{}, Period: store.ToMicros(time.Hour)}}
-	w.ok(store.Register(w.ctx, w.pool, []string{"remind"}, []string{"remind"}))
+	check.OK(w, store.Register(w.ctx, w.pool, []string{"remind"}, []string{"remind"}))
 	_, err := c.lease.Renew(w.ctx, w.pool)
-	w.ok(err)
+	check.OK(w, err)
 	c.drain(w.pool, 1) // The first claim on a database begins its epoch.
 	return c
 }
@@ -35,7 +36,7 @@ func (c *claimer) drain(db store.DB, limit int) (tasks []*store.Task) {
 	c.Helper()
 	for more := true; more; {
 		claimed, err := store.Claim{Node: "n", Queue: "remind", Executors: []string{"remind"}, Limit: limit, Bookmark: c.bookmark}.Run(c.ctx, db)
-		c.ok(err)
+		check.OK(c, err)
 		tasks, more, c.bookmark = append(tasks, claimed.Tasks...), claimed.More, claimed.Bookmark
 	}
 	return tasks
@@ -69,22 +70,22 @@ func TestClaimFindsWhatAppearsBehindDeadRowsWithoutReadingThem(t *testing.T) {
 	w.add("moved", inAnHour)
 	locker, adder := w.begin(), w.begin()
 	_, err := jobs.Cancel(w.ctx, locker, "unlocked")
-	w.ok(err)
+	check.OK(w, err)
 	_, err = remind.Schedule(w.ctx, adder, note{}, jobs.Key("committed late"), hoursAgo(3))
-	w.ok(err)
+	check.OK(w, err)
 	w.addDue("dead", deadRows)
 	started := c.drain(w.pool, 1000)
-	want(w, "tasks claimed", len(started), deadRows+1)
+	check.Equal(w, "tasks claimed", len(started), deadRows+1)
 
-	w.ok(locker.Rollback(w.ctx))
-	w.ok(adder.Commit(w.ctx))
+	check.OK(w, locker.Rollback(w.ctx))
+	check.OK(w, adder.Commit(w.ctx))
 	w.add("overdue", hoursAgo(2))
 	w.add("overdue, and less urgent", hoursAgo(9), jobs.Priority(2))
 	_, err = jobs.Move(w.ctx, w.pool, "moved", hoursAgo(6))
-	w.ok(err)
+	check.OK(w, err)
 	first := w.get("handed back")
 	_, err = store.Finish(w.ctx, w.pool, []store.Outcome{{Fence: store.NewFence(first.ID, first.StartedAt), Ending: attempt.Interrupted}})
-	w.ok(err)
+	check.OK(w, err)
 	w.add("now")
 	w.wantRead("claims from a bookmark", 0, 300, func(tx pgx.Tx) {
 		c.wantClaimed(tx, "moved", "handed back", "unlocked", "committed late", "overdue", "now", "overdue, and less urgent")
@@ -99,7 +100,7 @@ func TestBurstAtOneInstantIsReadOnce(t *testing.T) {
 	w.keepTheDead()
 	const count = 5000
 	w.addDue("k", count)
-	w.wantRead("fifty claims", count, 10*count, func(tx pgx.Tx) { want(w, "tasks claimed", len(c.drain(tx, count/50)), count) })
+	w.wantRead("fifty claims", count, 10*count, func(tx pgx.Tx) { check.Equal(w, "tasks claimed", len(c.drain(tx, count/50)), count) })
 }
 
 func TestMoreStragglersThanABookmarkHoldsAreAllFound(t *testing.T) {
@@ -109,10 +110,10 @@ func TestMoreStragglersThanABookmarkHoldsAreAllFound(t *testing.T) {
 	w.addDue("k", 2500)
 	locker := w.begin()
 	_, err := locker.Exec(w.ctx, `SELECT FROM duetime.river_job WHERE id % 2 = 0 FOR UPDATE`)
-	w.ok(err)
-	want(w, "tasks claimed beside the locked", len(c.drain(w.pool, 300)), 1250)
-	w.ok(locker.Rollback(w.ctx))
-	want(w, "tasks claimed after the rollback", len(c.drain(w.pool, 300)), 1250)
+	check.OK(w, err)
+	check.Equal(w, "tasks claimed beside the locked", len(c.drain(w.pool, 300)), 1250)
+	check.OK(w, locker.Rollback(w.ctx))
+	check.Equal(w, "tasks claimed after the rollback", len(c.drain(w.pool, 300)), 1250)
 }
 
 func TestBookmarkIsDroppedAfterACrashOrARestore(t *testing.T) {
@@ -145,18 +146,18 @@ func TestClaimsFromABookmarkTakeAllThatIsDueWhateverOtherTransactionsDo(t *testi
 		switch random.IntN(8) {
 		case 0, 1, 2:
 			_, err := remind.Schedule(w.ctx, tx, note{}, jobs.Key(key), due, jobs.Priority(1+random.IntN(4)), jobs.Replace)
-			w.ok(err)
+			check.OK(w, err)
 		case 3:
 			_, _ = jobs.Move(w.ctx, tx, key, due) // It may be running, or unknown.
 		case 4:
-			w.ok(tx.Commit(w.ctx))
+			check.OK(w, tx.Commit(w.ctx))
 			open[session] = w.begin()
 		case 5:
-			w.ok(tx.Rollback(w.ctx))
+			check.OK(w, tx.Rollback(w.ctx))
 			open[session] = w.begin()
 		default:
 			c.drain(w.pool, 1+random.IntN(3))
-			want(w, fmt.Sprint("tasks left at step ", step), w.count(`SELECT count(*) FROM (
+			check.Equal(w, fmt.Sprint("tasks left at step ", step), w.count(`SELECT count(*) FROM (
 				SELECT FROM duetime.river_job WHERE state = 'scheduled' AND scheduled_at < now() FOR NO KEY UPDATE SKIP LOCKED) AS due`), 0)
 		}
 	}
@@ -173,21 +174,21 @@ func TestHeartbeatAndLookAheadReadNeitherDeadRowsNorWaitingAttempts(t *testing.T
 		outcomes = append(outcomes, store.Outcome{Fence: store.NewFence(task.ID, *task.StartedAt), Ending: ending, Wait: store.ToMicros(time.Hour)})
 	}
 	_, err := store.Finish(w.ctx, w.pool, outcomes)
-	w.ok(err)
+	check.OK(w, err)
 	look, err := store.LookAhead(w.ctx, w.pool, []string{"remind"}, store.Look{})
-	w.ok(err)
+	check.OK(w, err)
 
 	w.wantRead("an idle node", 0, 100, func(tx pgx.Tx) {
 		_, err := c.lease.Renew(w.ctx, tx)
-		w.ok(err)
+		check.OK(w, err)
 		look, err = store.LookAhead(w.ctx, tx, []string{"remind"}, look)
-		w.ok(err)
-		want(w, "when to claim", look.ClaimAt[0], nil)
+		check.OK(w, err)
+		check.Equal(w, "when to claim", look.ClaimAt[0], nil)
 	})
 	// A sweep reads the entry of each claim, and none of the waiting attempts' own.
 	w.wantRead("a sweep", deadRows, deadRows+100, func(tx pgx.Tx) {
 		_, err := store.Rescue(w.ctx, tx)
-		w.ok(err)
+		check.OK(w, err)
 	})
 }
 
@@ -205,10 +206,10 @@ func TestPollAloneFindsTasksThatAClaimHadToLeave(t *testing.T) {
 		w.add(name, hoursAgo(1))
 		for i := range 2 { // Each takes a poll, so the one that reported the held task is over.
 			_, err := archive.Schedule(w.ctx, w.pool, note{}, jobs.Key(fmt.Sprint(name, i)))
-			w.ok(err)
+			check.OK(w, err)
 			w.await(fmt.Sprint(name, i), jobs.Succeeded)
 		}
-		want(w, "attempts while "+name, w.get(name).Attempts, 0)
+		check.Equal(w, "attempts while "+name, w.get(name).Attempts, 0)
 		w.exec(`UPDATE duetime.river_queue SET ` + hold[1])
 		w.await(name, jobs.Succeeded)
 	}

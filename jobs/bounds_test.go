@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/internal/store"
 	"github.com/duetime/duetime/jobs/jobstest"
@@ -17,7 +18,7 @@ import (
 func (w *world) release(limit int) bool {
 	w.Helper()
 	found, err := store.ReleaseDependants(w.ctx, w.pool, time.Time{}, limit)
-	w.ok(err)
+	check.OK(w, err)
 	return found
 }
 
@@ -28,20 +29,20 @@ func TestParentsEndReachesItsChildrenInBoundedStepsAndInTurn(t *testing.T) {
 	w.add("only child", jobs.WaitFor(jobs.WhenFinished, "small"))
 	for _, parent := range []string{"big", "small"} {
 		_, err := jobs.Cancel(w.ctx, w.pool, parent)
-		w.ok(err)
+		check.OK(w, err)
 	}
-	want(w, "rows that the ends have written", w.count(`SELECT count(parent_state) FROM duetime.dependency`), 0)
+	check.Equal(w, "rows that the ends have written", w.count(`SELECT count(parent_state) FROM duetime.dependency`), 0)
 
 	waiting := func() int { return w.count(`SELECT count(*) FROM duetime.river_job WHERE state = 'pending'`) }
 	w.release(10)
-	want(w, "children waiting after one step", waiting(), 91)
+	check.Equal(w, "children waiting after one step", waiting(), 91)
 	w.release(10)
-	want(w, "the other parent's child waits", w.get("only child").Waiting, false)
+	check.Equal(w, "the other parent's child waits", w.get("only child").Waiting, false)
 	for w.release(10) {
 		continue
 	}
-	want(w, "children waiting at the end", waiting(), 0)
-	want(w, "ends left", w.count(`SELECT count(*) FROM duetime.parent_end`), 0)
+	check.Equal(w, "children waiting at the end", waiting(), 0)
+	check.Equal(w, "ends left", w.count(`SELECT count(*) FROM duetime.parent_end`), 0)
 }
 
 func TestEachEndOfAParentReachesOnlyTheChildrenThatWaitedForIt(t *testing.T) {
@@ -50,13 +51,13 @@ func TestEachEndOfAParentReachesOnlyTheChildrenThatWaitedForIt(t *testing.T) {
 	w.addMany(numbered("early", 3), jobs.WaitFor(jobs.WhenFailed, "parent"))
 	w.exec(`UPDATE duetime.river_job SET state = 'discarded', finalized_at = now() WHERE key = 'parent'`)
 	_, err := jobs.RunNow(w.ctx, w.pool, "parent")
-	w.ok(err)
+	check.OK(w, err)
 	w.add("late", jobs.WaitFor(jobs.WhenSucceeded, "parent"))
 	w.exec(`UPDATE duetime.river_job SET state = 'completed', finalized_at = now() WHERE key = 'parent'`)
 	for w.release(1) {
 		continue
 	}
-	want(w, "children released", w.count(`SELECT count(*) FROM duetime.river_job WHERE state = 'scheduled'`), 4)
+	check.Equal(w, "children released", w.count(`SELECT count(*) FROM duetime.river_job WHERE state = 'scheduled'`), 4)
 }
 
 func TestChildAddedWhileItsTransactionalParentRunsIsReleasedAtAnyIsolation(t *testing.T) {
@@ -84,8 +85,8 @@ func TestChildAddedWhileItsTransactionalParentRunsIsReleasedAtAnyIsolation(t *te
 				w.add("child", jobs.WaitFor(jobs.WhenSucceeded, "parent"))
 				close(added)
 				w.await("child", jobs.Succeeded)
-				want(w, "the executor's isolation", isolation, level)
-				want(w, "the parent's effects", w.count(`SELECT count(*) FROM effect WHERE key = 'parent'`), 1)
+				check.Equal(w, "the executor's isolation", isolation, level)
+				check.Equal(w, "the parent's effects", w.count(`SELECT count(*) FROM effect WHERE key = 'parent'`), 1)
 			})
 		}
 	}
@@ -96,7 +97,7 @@ func TestHistoryOfATaskThatIsAlwaysPutOffIsBoundedAndStillCounted(t *testing.T) 
 	runner := jobs.NewRunner(w.pool, jobs.Config{})
 	stats.Keep(runner)
 	remind.Handle(runner, func(context.Context, noteTask) error { return jobs.Later(inAnHour) })
-	w.ok(runner.RunDue(w.ctx)) // Statistics are kept from here on.
+	check.OK(w, runner.RunDue(w.ctx)) // Statistics are kept from here on.
 	task := w.add("k")
 	w.exec(`
 		INSERT INTO duetime.attempt (task_id, started_at, due_at, finished_at, number, executor, node, outcome, task_state)
@@ -104,8 +105,8 @@ func TestHistoryOfATaskThatIsAlwaysPutOffIsBoundedAndStillCounted(t *testing.T) 
 		FROM generate_series(now() - interval '1799 seconds', now() - interval '600 seconds', '1 second') AS at`, task.ID)
 	jobstest.Advance(t, w.pool, runner, 150*time.Minute)
 
-	want(w, "rows of history", w.count(`SELECT count(*) FROM duetime.attempt`), jobs.MaxPage)
-	want(w, "attempts counted", w.count(`SELECT sum(n) FROM duetime.stats, unnest(counts) AS n WHERE period = 'hour'`), 1203)
+	check.Equal(w, "rows of history", w.count(`SELECT count(*) FROM duetime.attempt`), jobs.MaxPage)
+	check.Equal(w, "attempts counted", w.count(`SELECT sum(n) FROM duetime.stats, unnest(counts) AS n WHERE period = 'hour'`), 1203)
 }
 
 func TestUnsetRetentionNeverShortensASetOne(t *testing.T) {
@@ -116,12 +117,13 @@ func TestUnsetRetentionNeverShortensASetOne(t *testing.T) {
 		jobstest.Jump(t, w.pool, wait)
 		runner := jobs.NewRunner(w.pool, config)
 		remind.Handle(runner, failIfBad)
-		w.ok(runner.RunDue(w.ctx))
+		check.OK(w, runner.RunDue(w.ctx))
 		return w.count(`SELECT count(*) FROM duetime.river_job`)
 	}
 	runAfter(0, jobs.Config{Retain: 90 * day})
-	want(w, "tasks after 89 days", runAfter(89*day, jobs.Config{}), 2)
-	want(w, "tasks that a node of format 015 deletes with its defaults", w.count(`SELECT duetime.prune('168 hours', '720 hours', 10)`), 0)
-	want(w, "tasks once a node sets a shorter period", runAfter(0, jobs.Config{Retain: 7 * day}), 1)
-	want(w, "tasks after 91 days", runAfter(2*day, jobs.Config{}), 0)
+	check.Equal(w, "tasks after 89 days", runAfter(89*day, jobs.Config{}), 2)
+	check.Equal(w, "tasks that a node of format 015 deletes with its defaults",
+		w.count(`SELECT duetime.prune('168 hours', '720 hours', 10)`), 0)
+	check.Equal(w, "tasks once a node sets a shorter period", runAfter(0, jobs.Config{Retain: 7 * day}), 1)
+	check.Equal(w, "tasks after 91 days", runAfter(2*day, jobs.Config{}), 0)
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
@@ -18,7 +19,7 @@ func (o *office) claimer() func() string {
 		claimed, err := store.Claim{
 			Node: "hand", Queue: "remind", Executors: []string{"remind"}, Limit: 2, Format: store.FormatOfCalendars, Bookmark: bookmark,
 		}.Run(o.ctx, o.pool)
-		o.ok(err)
+		check.OK(o, err)
 		bookmark = claimed.Bookmark
 		for _, task := range claimed.Tasks {
 			keys += task.Key
@@ -31,7 +32,7 @@ func (o *office) deferBacklogs() {
 	for more := true; more; {
 		var err error
 		more, err = store.DeferBacklogs(o.ctx, o.pool, time.Time{}, 20)
-		o.ok(err)
+		check.OK(o, err)
 	}
 }
 
@@ -45,10 +46,11 @@ func TestOneClaimReachesTheTaskBehindAClosedBacklog(t *testing.T) {
 	o.addMany(keys, inOffice)
 	o.add("plain")
 	o.jumpTo("Mon 18:00")
-	want(o.world, "what the first claim starts", claim(), "plain")
+	check.Equal(o.world, "what the first claim starts", claim(), "plain")
 	o.deferBacklogs()
-	want(o.world, "tasks at the opening", o.count(`SELECT count(*) FROM duetime.river_job WHERE scheduled_at = $1 AND attempt = 0`, o.at("Tue 09:00")), 50)
-	want(o.world, "notes that are left", o.count(`SELECT count(*) FROM duetime.calendar_backlog`), 0)
+	check.Equal(o.world, "tasks at the opening",
+		o.count(`SELECT count(*) FROM duetime.river_job WHERE scheduled_at = $1 AND attempt = 0`, o.at("Tue 09:00")), 50)
+	check.Equal(o.world, "notes that are left", o.count(`SELECT count(*) FROM duetime.calendar_backlog`), 0)
 }
 
 func TestTasksThatWerePassedOverAreFoundThoughLockedOrOpenAgain(t *testing.T) {
@@ -56,17 +58,17 @@ func TestTasksThatWerePassedOverAreFoundThoughLockedOrOpenAgain(t *testing.T) {
 	claim := o.claimer()
 	o.addMany([]string{"a", "b", "c"}, inOffice)
 	o.jumpTo("Mon 18:00")
-	want(o.world, "what starts while closed", claim(), "")
+	check.Equal(o.world, "what starts while closed", claim(), "")
 
 	caller := o.begin()
 	_, err := jobs.Shift(o.ctx, caller, "c", time.Hour)
-	o.ok(err)
+	check.OK(o, err)
 	o.open("00:00-24:00")
 	o.deferBacklogs()
-	want(o.world, "what starts once it is open", claim(), "ab")
-	o.ok(caller.Rollback(o.ctx))
+	check.Equal(o.world, "what starts once it is open", claim(), "ab")
+	check.OK(o, caller.Rollback(o.ctx))
 	o.deferBacklogs()
-	want(o.world, "what starts once the lock is gone", claim(), "c")
+	check.Equal(o.world, "what starts once the lock is gone", claim(), "c")
 }
 
 func TestABacklogThatIsParkedAtALimitIsDeferredWhole(t *testing.T) {
@@ -74,7 +76,7 @@ func TestABacklogThatIsParkedAtALimitIsDeferredWhole(t *testing.T) {
 	claim := o.claimer()
 	o.addMany([]string{"a", "b", "c", "d"}, inOffice, jobs.Limit{Key: "k", Concurrency: 1})
 	o.jumpTo("Mon 18:00")
-	want(o.world, "what starts while closed", claim(), "")
+	check.Equal(o.world, "what starts while closed", claim(), "")
 	o.deferBacklogs()
 	o.wantDue("d", "Tue 09:00")
 }

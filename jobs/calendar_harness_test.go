@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/calendar"
 	"github.com/duetime/duetime/jobs/jobstest"
@@ -41,13 +42,13 @@ func (o *office) open(hours string, closed ...string) {
 		spec.Closed = append(spec.Closed, o.at(day+" 00:00").Format(time.DateOnly))
 	}
 	_, _, err := calendar.Put(o.ctx, o.pool, spec)
-	o.ok(err)
+	check.OK(o, err)
 }
 
 // at reads a time of the first week, such as "Tue 09:00".
 func (o *office) at(text string) time.Time {
 	clock, err := time.Parse("15:04", text[4:])
-	o.ok(err)
+	check.OK(o, err)
 	return o.monday.AddDate(0, 0, strings.Index("MonTueWedThuFriSatSun", text[:3])/3).Add(clock.Sub(clock.Truncate(24 * time.Hour)))
 }
 
@@ -57,7 +58,7 @@ func shown(t time.Time) string { return t.UTC().Format("Mon 15:04") }
 
 func (o *office) timeTo(text string) time.Duration {
 	now, err := jobs.Now(o.ctx, o.pool)
-	o.ok(err)
+	check.OK(o, err)
 	return o.at(text).Sub(now)
 }
 
@@ -82,10 +83,10 @@ func (o *office) runTo(text string) string {
 
 func (o *office) wantRun(until, starts string) {
 	o.Helper()
-	want(o.world, "the attempts until "+until, o.runTo(until), starts)
+	check.Equal(o.world, "the attempts until "+until, o.runTo(until), starts)
 }
 
 func (o *office) wantDue(key, at string) {
 	o.Helper()
-	want(o.world, "when "+key+" is due", shown(o.get(key).RunAt), at)
+	check.Equal(o.world, "when "+key+" is due", shown(o.get(key).RunAt), at)
 }

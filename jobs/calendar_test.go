@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/calendar"
 )
@@ -20,18 +21,18 @@ func TestATaskIsStoredAtItsCalendarsNextOpenInstant(t *testing.T) {
 		{jobs.Due{}, "Mon 12:00"}, {o.due("Mon 16:59"), "Mon 16:59"}, {o.due("Mon 17:00"), "Tue 09:00"}, {jobs.After(30 * time.Hour), "Thu 09:00"},
 		{jobs.WorkingDays(0), "Mon 12:00"}, {jobs.WorkingDays(2), "Thu 12:00"}, {jobs.WorkingDays(5), "Tue 12:00"},
 	} {
-		want(o.world, "one task's time", shown(o.add(fmt.Sprint("one", i), inOffice, c.due).RunAt), c.want)
-		want(o.world, "a batch's time", shown(o.addMany([]string{fmt.Sprint("many", i)}, inOffice, c.due)[0].RunAt), c.want)
+		check.Equal(o.world, "one task's time", shown(o.add(fmt.Sprint("one", i), inOffice, c.due).RunAt), c.want)
+		check.Equal(o.world, "a batch's time", shown(o.addMany([]string{fmt.Sprint("many", i)}, inOffice, c.due)[0].RunAt), c.want)
 	}
 	o.jumpTo("Mon 20:00")
-	want(o.world, "a working day after the hours", shown(o.add("late", inOffice, jobs.WorkingDays(1)).RunAt), "Thu 09:00")
+	check.Equal(o.world, "a working day after the hours", shown(o.add("late", inOffice, jobs.WorkingDays(1)).RunAt), "Thu 09:00")
 	o.jumpTo("Sat 15:00")
-	want(o.world, "a working day after a closed day", shown(o.add("weekend", inOffice, jobs.WorkingDays(1)).RunAt), "Mon 15:00")
+	check.Equal(o.world, "a working day after a closed day", shown(o.add("weekend", inOffice, jobs.WorkingDays(1)).RunAt), "Mon 15:00")
 
 	_, err := jobs.AddMany(o.ctx, o.pool, []jobs.Spec{{Executor: "webhook", Key: "first"}, {Executor: "webhook", Calendar: "none"}})
 	o.refused(err, "unknown_calendar")
-	want(o.world, "the refusal", err.Error(), `tasks[1].calendar: no calendar is named "none"`)
-	want(o.world, "tasks of the refused batch", o.count(`SELECT count(*) FROM duetime.river_job WHERE key = 'first'`), 0)
+	check.Equal(o.world, "the refusal", err.Error(), `tasks[1].calendar: no calendar is named "none"`)
+	check.Equal(o.world, "tasks of the refused batch", o.count(`SELECT count(*) FROM duetime.river_job WHERE key = 'first'`), 0)
 }
 
 func TestMovesRunsAndDebouncesKeepToTheCalendar(t *testing.T) {
@@ -44,11 +45,11 @@ func TestMovesRunsAndDebouncesKeepToTheCalendar(t *testing.T) {
 		{jobs.Change{Due: new(o.due("Tue 20:00"))}, "Wed 09:00"}, {jobs.Change{Shift: 9 * time.Hour}, "Thu 09:00"}, {jobs.Change{Due: new(jobs.WorkingDays(4))}, "Fri 12:00"},
 	} {
 		moved, err := jobs.Update(o.ctx, o.pool, "a", c.change)
-		o.ok(err)
-		want(o.world, "the new time", shown(moved.RunAt), c.want)
+		check.OK(o, err)
+		check.Equal(o.world, "the new time", shown(moved.RunAt), c.want)
 		events, err := jobs.Ref{Key: "a"}.History(o.ctx, o.pool)
-		o.ok(err)
-		want(o.world, "the time in the history", string(events[len(events)-1].To)[1:17], moved.RunAt.Format("2006-01-02T15:04"))
+		check.OK(o, err)
+		check.Equal(o.world, "the time in the history", string(events[len(events)-1].To)[1:17], moved.RunAt.Format("2006-01-02T15:04"))
 	}
 	o.add("plain", o.due("Sun 12:00"))
 	_, err := jobs.Move(o.ctx, o.pool, "plain", jobs.WorkingDays(1))
@@ -64,7 +65,7 @@ func TestMovesRunsAndDebouncesKeepToTheCalendar(t *testing.T) {
 	o.wantRun("Mon 19:00", "b Mon 18:00")
 
 	_, err = jobs.RunNow(o.ctx, o.pool, "a")
-	o.ok(err)
+	check.OK(o, err)
 	o.wantDue("a", "Tue 09:00")
 	o.wantRun("Tue 10:00", "a Tue 09:00")
 }
@@ -91,7 +92,7 @@ func TestRetriesPostponementsAndDependantsWaitForOpenTime(t *testing.T) {
 	for _, key := range []string{"retry", "later", "child"} {
 		o.wantDue(key, "Tue 09:00")
 	}
-	want(o.world, "the starts at the opening", strings.Count(o.runTo("Tue 10:00"), "Tue 09:00"), 3)
+	check.Equal(o.world, "the starts at the opening", strings.Count(o.runTo("Tue 10:00"), "Tue 09:00"), 3)
 }
 
 func TestATaskThatIsClaimedAfterClosingWaitsAndUsesNoAttempt(t *testing.T) {
@@ -107,10 +108,11 @@ func TestATaskThatIsClaimedAfterClosingWaitsAndUsesNoAttempt(t *testing.T) {
 	o.wantDue("handed-back", "Tue 09:00")
 	o.wantDue("overdue", "Tue 09:00")
 	events, err := jobs.Ref{Key: "overdue"}.History(o.ctx, o.pool)
-	o.ok(err)
+	check.OK(o, err)
 	task := o.get("overdue")
-	want(o.world, "its attempts, error and history", fmt.Sprint(task.Attempts, len(o.history("overdue")), len(events), task.LastError), "0 0 1")
-	want(o.world, "the starts at the opening", strings.Count(o.runTo("Tue 10:00"), "Tue 09:00"), 2)
+	check.Equal(o.world, "its attempts, error and history",
+		fmt.Sprint(task.Attempts, len(o.history("overdue")), len(events), task.LastError), "0 0 1")
+	check.Equal(o.world, "the starts at the opening", strings.Count(o.runTo("Tue 10:00"), "Tue 09:00"), 2)
 }
 
 func TestAnEditClosesTimeForPendingTasksAndBringsNoneForward(t *testing.T) {
@@ -136,14 +138,14 @@ func TestExpiresAfterCountsOnlyOpenTime(t *testing.T) {
 	o.add("late-before-closing", inOffice, o.due("Mon 16:30"), inTime)
 	o.jumpTo("Tue 09:10")
 	o.runTo("Tue 10:00")
-	want(o.world, "20 open minutes late", o.get("unclaimed-all-night").State, jobs.Succeeded)
-	want(o.world, "10 open minutes late", o.get("stored-at-the-opening").State, jobs.Succeeded)
-	want(o.world, "40 open minutes late", fmt.Sprint(o.outcomes("late-before-closing")), "[expired]")
+	check.Equal(o.world, "20 open minutes late", o.get("unclaimed-all-night").State, jobs.Succeeded)
+	check.Equal(o.world, "10 open minutes late", o.get("stored-at-the-opening").State, jobs.Succeeded)
+	check.Equal(o.world, "40 open minutes late", fmt.Sprint(o.outcomes("late-before-closing")), "[expired]")
 
 	// Its attempts are 0, 10, 25 and 40 open minutes late.
 	o.add("retried", inOffice, o.due("Tue 16:50"), inTime, jobs.Retry{Backoff: jobs.Fixed, Delay: 15 * time.Minute})
 	o.wantRun("Wed 12:00", "retried Tue 16:50, retried Wed 09:00, retried Wed 09:15")
-	want(o.world, "its last outcome", o.outcomes("retried")[3], "expired")
+	check.Equal(o.world, "its last outcome", o.outcomes("retried")[3], "expired")
 }
 
 func TestASerialKeepsItsOrderThroughAClosure(t *testing.T) {
@@ -160,7 +162,7 @@ func TestASerialKeepsItsOrderThroughAClosure(t *testing.T) {
 	o.jumpTo("Tue 18:00")
 	o.wantRun("Tue 19:00", "")
 	_, err := jobs.Move(o.ctx, o.pool, "first", o.due("Thu 12:00"))
-	o.ok(err)
+	check.OK(o, err)
 	o.wantRun("Tue 20:00", "second Tue 19:00")
 }
 
@@ -179,21 +181,21 @@ func TestATaskWhoseCalendarHasRunOutWaitsAndSaysWhy(t *testing.T) {
 	o := newOffice(t)
 	o.outcome = func(noteTask) error { return errBroken }
 	_, _, err := calendar.Put(o.ctx, o.pool, calendar.Spec{Name: "office", Weekdays: []time.Weekday{}, Open: []string{o.monday.Format(time.DateOnly)}})
-	o.ok(err)
+	check.OK(o, err)
 	_, err = remind.Schedule(o.ctx, o.pool, note{}, inOffice, o.due("Tue 00:00"))
 	o.refused(err, "calendar_closed")
 	o.add("a", inOffice, jobs.Retry{Delays: jobs.Delays(12 * time.Hour)})
 	_, err = jobs.Move(o.ctx, o.pool, "a", o.due("Tue 00:00"))
 	o.refused(err, "calendar_closed")
 	o.wantRun("Tue 02:30", "a Mon 12:00")
-	want(o.world, "its last error", o.get("a").LastError, `waiting: its calendar "office" has no more open time`)
+	check.Equal(o.world, "its last error", o.get("a").LastError, `waiting: its calendar "office" has no more open time`)
 	o.open("09:00-17:00")
 	o.wantRun("Tue 10:00", "a Tue 09:00")
 
 	_, err = calendar.Delete(o.ctx, o.pool, "office")
-	o.ok(err)
+	check.OK(o, err)
 	_, err = jobs.RunNow(o.ctx, o.pool, "a")
-	o.ok(err)
+	check.OK(o, err)
 	o.wantRun("Tue 10:30", "")
-	want(o.world, "its last error", o.get("a").LastError, `waiting: its calendar "office" does not exist`)
+	check.Equal(o.world, "its last error", o.get("a").LastError, `waiting: its calendar "office" does not exist`)
 }

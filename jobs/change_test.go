@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -18,18 +19,18 @@ func TestMovedTaskRunsAtItsNewTimeOnly(t *testing.T) {
 
 	tx := w.begin()
 	_, err := remind.Schedule(w.ctx, tx, note{}, jobs.Key("put-off"), jobs.After(100*time.Millisecond))
-	w.ok(err)
+	check.OK(w, err)
 	_, err = jobs.Move(w.ctx, tx, "put-off", inAnHour)
-	w.ok(err)
-	w.ok(tx.Commit(w.ctx))
+	check.OK(w, err)
+	check.OK(w, tx.Commit(w.ctx))
 	w.add("brought-forward", inAnHour)
 	moved, err := jobs.Move(w.ctx, w.pool, "brought-forward", jobs.After(300*time.Millisecond))
-	w.ok(err)
+	check.OK(w, err)
 
 	if done := w.await("brought-forward", jobs.Succeeded); done.StartedAt.Before(moved.RunAt) {
 		t.Errorf("started at %s, before %s", done.StartedAt, moved.RunAt)
 	}
-	want(w, "attempts at the task put off", w.get("put-off").Attempts, 0)
+	check.Equal(w, "attempts at the task put off", w.get("put-off").Attempts, 0)
 	_, err = jobs.Move(w.ctx, w.pool, "brought-forward", inAnHour)
 	w.refused(err, "task_finished")
 }
@@ -43,12 +44,12 @@ func TestMovingARetryKeepsItsAttemptCount(t *testing.T) {
 		return nil
 	})
 	w.add("k", jobs.Retry{Delay: time.Hour})
-	w.until("it waits to retry", func() bool { return w.get("k").LastError == "broken" })
+	check.Eventually(w, "it waits to retry", func() bool { return w.get("k").LastError == "broken" })
 
 	moved, err := jobs.Move(w.ctx, w.pool, "k", jobs.After(0))
-	w.ok(err)
-	want(w, "attempts when moved", moved.Attempts, 1)
-	want(w, "attempts at the end", w.await("k", jobs.Succeeded).Attempts, 2)
+	check.OK(w, err)
+	check.Equal(w, "attempts when moved", moved.Attempts, 1)
+	check.Equal(w, "attempts at the end", w.await("k", jobs.Succeeded).Attempts, 2)
 }
 
 func TestCancelWinsOrReportsThatItLost(t *testing.T) {
@@ -68,7 +69,9 @@ func TestCancelWinsOrReportsThatItLost(t *testing.T) {
 		}
 		won[key] = task.State == jobs.Cancelled
 	}
-	w.until("all have ended", func() bool { return w.count(`SELECT count(*) FROM duetime.river_job WHERE finalized_at IS NULL`) == 0 })
+	check.Eventually(w, "all have ended", func() bool {
+		return w.count(`SELECT count(*) FROM duetime.river_job WHERE finalized_at IS NULL`) == 0
+	})
 	for key, cancelled := range won {
 		if _, started := ran.Load(key); cancelled && started {
 			t.Errorf("%s ran, though its cancel succeeded", key)
@@ -83,12 +86,12 @@ func TestCancelStopsARunningTaskWithoutRetry(t *testing.T) {
 	w.await("k", jobs.Running)
 
 	task, err := jobs.Cancel(w.ctx, w.pool, "k")
-	w.ok(err)
-	want(w, "asked to stop", task.State == jobs.Running && task.Stopping, true)
-	want(w, "attempts", w.await("k", jobs.Cancelled).Attempts, 1)
+	check.OK(w, err)
+	check.Equal(w, "asked to stop", task.State == jobs.Running && task.Stopping, true)
+	check.Equal(w, "attempts", w.await("k", jobs.Cancelled).Attempts, 1)
 	again, err := jobs.Cancel(w.ctx, w.pool, "k")
-	w.ok(err)
-	want(w, "a repeated cancel", again.State, jobs.Cancelled)
+	check.OK(w, err)
+	check.Equal(w, "a repeated cancel", again.State, jobs.Cancelled)
 }
 
 func TestCancelHeldPastTheDueTimeAndRolledBackDelaysOnlyThatTask(t *testing.T) {
@@ -96,14 +99,14 @@ func TestCancelHeldPastTheDueTimeAndRolledBackDelaysOnlyThatTask(t *testing.T) {
 	w.add("held")
 	tx := w.begin()
 	_, err := jobs.Cancel(w.ctx, tx, "held")
-	w.ok(err)
+	check.OK(w, err)
 
 	w.work(succeed)
 	w.add("other")
 	w.await("other", jobs.Succeeded)
-	want(w, "attempts while it is locked", w.get("held").Attempts, 0)
+	check.Equal(w, "attempts while it is locked", w.get("held").Attempts, 0)
 
-	w.ok(tx.Rollback(w.ctx))
+	check.OK(w, tx.Rollback(w.ctx))
 	w.await("held", jobs.Succeeded)
 }
 
@@ -118,12 +121,12 @@ func TestLockOnARunningTaskHoldsUpNoOtherOutcome(t *testing.T) {
 	w.await("held", jobs.Running)
 	tx := w.begin()
 	_, err := jobs.Cancel(w.ctx, tx, "held")
-	w.ok(err)
+	check.OK(w, err)
 
 	close(release)
 	w.await("other", jobs.Succeeded)
-	w.ok(tx.Rollback(w.ctx))
-	want(w, "attempts", w.await("held", jobs.Succeeded).Attempts, 1)
+	check.OK(w, tx.Rollback(w.ctx))
+	check.Equal(w, "attempts", w.await("held", jobs.Succeeded).Attempts, 1)
 }
 
 func TestCancelGroupCountsAndSparesTheExecutorsOwnTask(t *testing.T) {
@@ -144,9 +147,9 @@ func TestCancelGroupCountsAndSparesTheExecutorsOwnTask(t *testing.T) {
 
 	w.add("sweeper", jobs.Group("g"))
 	w.await("sweeper", jobs.Succeeded)
-	want(w, "cancelled and running", <-counts, [2]int{2, 1})
+	check.Equal(w, "cancelled and running", <-counts, [2]int{2, 1})
 	w.await("running", jobs.Cancelled)
-	want(w, "another group's task", w.get("outside").State, jobs.Pending)
+	check.Equal(w, "another group's task", w.get("outside").State, jobs.Pending)
 }
 
 func TestRunNowRepeatsAFailedTaskButNotASucceededOne(t *testing.T) {
@@ -159,11 +162,11 @@ func TestRunNowRepeatsAFailedTaskButNotASucceededOne(t *testing.T) {
 	})
 	w.add("k", oneTry, inAnHour)
 	_, err := jobs.RunNow(w.ctx, w.pool, "k")
-	w.ok(err)
+	check.OK(w, err)
 	w.await("k", jobs.Failed)
 
 	_, err = jobs.RunNow(w.ctx, w.pool, "k")
-	w.ok(err)
+	check.OK(w, err)
 	w.await("k", jobs.Succeeded)
 	_, err = jobs.RunNow(w.ctx, w.pool, "k")
 	w.refused(err, "task_finished")
@@ -172,7 +175,7 @@ func TestRunNowRepeatsAFailedTaskButNotASucceededOne(t *testing.T) {
 func TestConcurrentEditsAreAllKept(t *testing.T) {
 	w := newWorld(t)
 	_, err := jobs.Add(w.ctx, w.pool, jobs.Spec{Executor: "webhook", Key: "k", Due: inAnHour, Content: jobs.Content{RawPayload: []byte("0")}})
-	w.ok(err)
+	check.OK(w, err)
 	raise := jobs.Change{Edit: func(task jobs.Info) (jobs.Content, error) {
 		n, err := strconv.Atoi(string(task.RawPayload))
 		return jobs.Content{RawPayload: []byte(strconv.Itoa(n + 1))}, err
@@ -187,7 +190,7 @@ func TestConcurrentEditsAreAllKept(t *testing.T) {
 		})
 	}
 	group.Wait()
-	want(w, "payload", string(w.get("k").RawPayload), "10")
+	check.Equal(w, "payload", string(w.get("k").RawPayload), "10")
 }
 
 func TestListPagesInOrderOfDueTimeAndFilters(t *testing.T) {
@@ -198,12 +201,12 @@ func TestListPagesInOrderOfDueTimeAndFilters(t *testing.T) {
 	w.addMany(keys[:3], jobs.At(at))
 	w.add("50xx", jobs.At(at.Add(time.Hour)))
 	_, err := jobs.Cancel(w.ctx, w.pool, keys[1])
-	w.ok(err)
+	check.OK(w, err)
 
 	list := func(filter jobs.Filter, descending bool) (got []string) {
 		for page := (jobs.Page{Limit: 2, Descending: descending}); ; {
 			tasks, next, err := jobs.List(w.ctx, w.pool, filter, page)
-			w.ok(err)
+			check.OK(w, err)
 			for _, task := range tasks {
 				got = append(got, task.Key)
 			}
@@ -235,25 +238,27 @@ func TestBulkChangesAllOfAFilterOrNone(t *testing.T) {
 	apply := func(b jobs.Bulk) int {
 		b.Filter.KeyPrefix = "a"
 		count, err := b.Apply(w.ctx, w.pool)
-		w.ok(err)
+		check.OK(w, err)
 		return count
 	}
 
-	want(w, "a dry run's count", apply(jobs.Bulk{Action: jobs.ActionCancel, DryRun: true}), 20)
+	check.Equal(w, "a dry run's count", apply(jobs.Bulk{Action: jobs.ActionCancel, DryRun: true}), 20)
 	_, err := jobs.Bulk{Action: jobs.ActionShift, Shift: -3 * 365 * 24 * time.Hour}.Apply(w.ctx, w.pool)
 	w.refused(err, "invalid_value")
-	want(w, "shifted", apply(jobs.Bulk{Action: jobs.ActionShift, Shift: time.Hour}), 20)
-	want(w, "the shift", w.get("a000").RunAt.Sub(before.RunAt), time.Hour)
+	check.Equal(w, "shifted", apply(jobs.Bulk{Action: jobs.ActionShift, Shift: time.Hour}), 20)
+	check.Equal(w, "the shift", w.get("a000").RunAt.Sub(before.RunAt), time.Hour)
 
 	stop := w.work(func(context.Context, noteTask) error { return jobs.Fatal(errBroken) })
-	want(w, "run", apply(jobs.Bulk{Action: jobs.ActionRun}), 20)
-	w.until("all have failed", func() bool { return w.count(`SELECT count(*) FROM duetime.river_job WHERE state = 'discarded'`) == 20 })
+	check.Equal(w, "run", apply(jobs.Bulk{Action: jobs.ActionRun}), 20)
+	check.Eventually(w, "all have failed", func() bool {
+		return w.count(`SELECT count(*) FROM duetime.river_job WHERE state = 'discarded'`) == 20
+	})
 	stop()
 
 	w.add("a000", inAnHour) // Its failed namesake must not come back.
-	want(w, "run again", apply(jobs.Bulk{Action: jobs.ActionRun, Filter: jobs.Filter{State: jobs.Failed}}), 19)
-	want(w, "cancelled", apply(jobs.Bulk{Action: jobs.ActionCancel}), 20)
-	want(w, "a task outside the filter", w.get("b").State, jobs.Pending)
+	check.Equal(w, "run again", apply(jobs.Bulk{Action: jobs.ActionRun, Filter: jobs.Filter{State: jobs.Failed}}), 19)
+	check.Equal(w, "cancelled", apply(jobs.Bulk{Action: jobs.ActionCancel}), 20)
+	check.Equal(w, "a task outside the filter", w.get("b").State, jobs.Pending)
 }
 
 func TestConfinedCallerNeitherSeesNorTouchesOtherTasks(t *testing.T) {
@@ -261,9 +266,9 @@ func TestConfinedCallerNeitherSeesNorTouchesOtherTasks(t *testing.T) {
 	w.add("theirs", inAnHour, jobs.Group("g"))
 	ctx := jobs.WithCaller(w.ctx, jobs.Caller{Name: "billing", KeyPrefix: "bill:"})
 	mine, err := remind.Schedule(ctx, w.pool, note{}, inAnHour, jobs.Group("g"))
-	w.ok(err)
-	want(w, "prefix of a generated key", mine.Key[:5], "bill:")
-	want(w, "creator", mine.CreatedBy, "billing")
+	check.OK(w, err)
+	check.Equal(w, "prefix of a generated key", mine.Key[:5], "bill:")
+	check.Equal(w, "creator", mine.CreatedBy, "billing")
 
 	last := func(_ jobs.Info, err error) error { return err }
 	_, scheduleErr := remind.Schedule(ctx, w.pool, note{}, jobs.Key("theirs"), jobs.Replace)
@@ -280,12 +285,12 @@ func TestConfinedCallerNeitherSeesNorTouchesOtherTasks(t *testing.T) {
 
 	for prefix, wanted := range map[string]int{"": 1, "b": 1, "the": 0} {
 		tasks, _, err := jobs.List(ctx, w.pool, jobs.Filter{KeyPrefix: prefix}, jobs.Page{})
-		w.ok(err)
-		want(w, "tasks listed under "+prefix, len(tasks), wanted)
+		check.OK(w, err)
+		check.Equal(w, "tasks listed under "+prefix, len(tasks), wanted)
 	}
 	cancelled, _, err := jobs.CancelGroup(ctx, w.pool, "g")
-	w.ok(err)
-	want(w, "cancelled", cancelled, 1)
-	want(w, "changer", w.get(mine.Key).ModifiedBy, "billing")
-	want(w, "their task", w.get("theirs").State, jobs.Pending)
+	check.OK(w, err)
+	check.Equal(w, "cancelled", cancelled, 1)
+	check.Equal(w, "changer", w.get(mine.Key).ModifiedBy, "billing")
+	check.Equal(w, "their task", w.get("theirs").State, jobs.Pending)
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
@@ -16,7 +17,7 @@ import (
 func (w *world) debounce(text string, options ...jobs.Option) jobs.Scheduled {
 	w.Helper()
 	task, err := remind.Schedule(w.ctx, w.pool, note{text}, append(options, jobs.Key("k"), jobs.Debounce)...)
-	w.ok(err)
+	check.OK(w, err)
 	return task
 }
 
@@ -27,16 +28,16 @@ func TestDebounceMovesAnUnstartedTaskNoFurtherThanMaxWait(t *testing.T) {
 	if second.Created || second.ID != first.ID || string(second.RawPayload) != `{"text":"two"}` || second.Priority != 3 || second.Serial != "s" {
 		t.Fatalf("the second request gave %+v", second)
 	}
-	want(w, "its wait", second.RunAt.Sub(first.CreatedAt).Round(time.Hour), 2*time.Hour)
-	want(w, "its longest wait", w.debounce("three", jobs.After(24*time.Hour)).RunAt.Sub(first.CreatedAt), 3*time.Hour)
-	want(w, "the tasks", w.count(`SELECT count(*) FROM duetime.river_job`), 1)
+	check.Equal(w, "its wait", second.RunAt.Sub(first.CreatedAt).Round(time.Hour), 2*time.Hour)
+	check.Equal(w, "its longest wait", w.debounce("three", jobs.After(24*time.Hour)).RunAt.Sub(first.CreatedAt), 3*time.Hour)
+	check.Equal(w, "the tasks", w.count(`SELECT count(*) FROM duetime.river_job`), 1)
 
 	_, err := remind.Schedule(w.ctx, w.pool, note{}, jobs.MaxWait(time.Hour))
 	w.refused(err, "invalid_value")
 	w.debounce("four")
 	w.work(succeed)
-	want(w, "what ran", string(w.await("k", jobs.Succeeded).RawPayload), `{"text":"four"}`)
-	want(w, "whether a request after the end makes a task", w.debounce("five").Created, true)
+	check.Equal(w, "what ran", string(w.await("k", jobs.Succeeded).RawPayload), `{"text":"four"}`)
+	check.Equal(w, "whether a request after the end makes a task", w.debounce("five").Created, true)
 }
 
 func TestADebouncedTaskWaitsForTheOneThatIsRunning(t *testing.T) {
@@ -46,16 +47,16 @@ func TestADebouncedTaskWaitsForTheOneThatIsRunning(t *testing.T) {
 	old := w.debounce("old")
 	s.next("k")
 	next := w.debounce("next")
-	want(w, "what it waits for", next.WaitingFor, fmt.Sprint("task ", old.ID))
-	want(w, "the task that a further request changes", w.debounce("newest").ID, next.ID)
-	want(w, "whether it still waits", w.get("k").Waiting, true)
+	check.Equal(w, "what it waits for", next.WaitingFor, fmt.Sprint("task ", old.ID))
+	check.Equal(w, "the task that a further request changes", w.debounce("newest").ID, next.ID)
+	check.Equal(w, "whether it still waits", w.get("k").Waiting, true)
 
 	s.gate("k") <- errBroken
 	s.next("k")
 	ended, err := jobs.Ref{Key: "k", ID: old.ID}.Get(w.ctx, w.pool)
-	w.ok(err)
-	want(w, "the old task's state", ended.State, jobs.Failed)
-	want(w, "what runs", string(w.get("k").RawPayload), `{"text":"newest"}`)
+	check.OK(w, err)
+	check.Equal(w, "the old task's state", ended.State, jobs.Failed)
+	check.Equal(w, "what runs", string(w.get("k").RawPayload), `{"text":"newest"}`)
 }
 
 func TestCancellingADebouncedKeyReachesBothTasks(t *testing.T) {
@@ -66,14 +67,14 @@ func TestCancellingADebouncedKeyReachesBothTasks(t *testing.T) {
 	w.await("k", jobs.Running)
 	w.debounce("next")
 	_, err := jobs.Cancel(w.ctx, w.pool, "k")
-	w.ok(err)
-	want(w, "the new task's state", w.get("k").State, jobs.Cancelled)
+	check.OK(w, err)
+	check.Equal(w, "the new task's state", w.get("k").State, jobs.Cancelled)
 	stopping, err := old.Get(w.ctx, w.pool)
-	w.ok(err)
-	want(w, "whether the old one is to stop", stopping.Stopping, true)
-	want(w, "what a request waits for meanwhile", w.debounce("again", inAnHour).WaitingFor, fmt.Sprint("task ", old.ID))
+	check.OK(w, err)
+	check.Equal(w, "whether the old one is to stop", stopping.Stopping, true)
+	check.Equal(w, "what a request waits for meanwhile", w.debounce("again", inAnHour).WaitingFor, fmt.Sprint("task ", old.ID))
 	close(release)
-	w.until("it has stopped", func() bool { return !w.get("k").Waiting })
+	check.Eventually(w, "it has stopped", func() bool { return !w.get("k").Waiting })
 }
 
 func TestRacingDebouncesNeverRunTogetherAndTheLastOneRuns(t *testing.T) {
@@ -99,8 +100,8 @@ func TestRacingDebouncesNeverRunTogetherAndTheLastOneRuns(t *testing.T) {
 	}
 	callers.Wait()
 	w.debounce("last")
-	want(w, "what ran last", string(w.await("k", jobs.Succeeded).RawPayload), `{"text":"last"}`)
-	want(w, "the runs that overlapped", overlaps.Load(), 0)
+	check.Equal(w, "what ran last", string(w.await("k", jobs.Succeeded).RawPayload), `{"text":"last"}`)
+	check.Equal(w, "the runs that overlapped", overlaps.Load(), 0)
 }
 
 func TestARetryLadderGivesEachWaitAndRepeatsTheLast(t *testing.T) {
@@ -108,7 +109,7 @@ func TestARetryLadderGivesEachWaitAndRepeatsTheLast(t *testing.T) {
 	ladder := jobs.Delays(time.Hour, 5*time.Hour, 8*time.Hour)
 	w.add("k", jobs.Retry{Delays: ladder})
 	w.add("longer", jobs.Retry{Delays: jobs.Delays(2 * time.Hour), MaxAttempts: 3})
-	want(w, "the stored ladder", w.get("k").Retry.Delays, ladder)
+	check.Equal(w, "the stored ladder", w.get("k").Retry.Delays, ladder)
 	runner := jobs.NewRunner(w.pool, jobs.Config{Logger: slog.New(slog.DiscardHandler)})
 	remind.Handle(runner, func(context.Context, noteTask) error { return errBroken })
 	jobstest.Advance(t, w.pool, runner, 24*time.Hour)
@@ -120,6 +121,6 @@ func TestARetryLadderGivesEachWaitAndRepeatsTheLast(t *testing.T) {
 		for i, a := range attempts[1:] {
 			got = append(got, a.DueAt.Sub(attempts[i].FinishedAt))
 		}
-		want(w, "the waits of "+key, fmt.Sprint(got), waits)
+		check.Equal(w, "the waits of "+key, fmt.Sprint(got), waits)
 	}
 }

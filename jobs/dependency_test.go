@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -37,7 +38,7 @@ func TestDependantRunsOrIsCancelledByHowItsParentEnds(t *testing.T) {
 
 	w.work(failIfBad)
 	_, err = jobs.Cancel(w.ctx, w.pool, "dropped")
-	w.ok(err)
+	check.OK(w, err)
 	w.await("grandchild", jobs.Cancelled)
 	w.await("good", jobs.Succeeded)
 	round(" late")
@@ -59,8 +60,8 @@ func TestFanInRunsOnceAfterParentsThatEndTogether(t *testing.T) {
 	}
 
 	w.awaitSucceeded(110)
-	want(w, "attempts", w.count(`SELECT count(*) FROM duetime.attempt`), 110)
-	want(w, "children begun before a parent's end", w.count(`
+	check.Equal(w, "attempts", w.count(`SELECT count(*) FROM duetime.attempt`), 110)
+	check.Equal(w, "children begun before a parent's end", w.count(`
 		SELECT count(*) FROM duetime.river_job c, duetime.river_job p
 		WHERE c.key LIKE 'c%' AND p.key LIKE 'p%' AND c.attempted_at < p.finalized_at`), 0)
 }
@@ -68,11 +69,11 @@ func TestFanInRunsOnceAfterParentsThatEndTogether(t *testing.T) {
 func TestDependencyBindsToTheTaskNotItsKey(t *testing.T) {
 	w := newWorld(t)
 	parent, err := remind.Spec(note{}, jobs.Key("parent"), inAnHour)
-	w.ok(err)
+	check.OK(w, err)
 	child, err := remind.Spec(note{}, jobs.Key("child"), jobs.WaitFor(jobs.WhenSucceeded, "parent"))
-	w.ok(err)
+	check.OK(w, err)
 	_, err = jobs.AddMany(w.ctx, w.pool, []jobs.Spec{parent, child})
-	w.ok(err)
+	check.OK(w, err)
 
 	w.work(succeed)
 	w.add("parent", jobs.Replace)
@@ -86,10 +87,10 @@ func TestLockedChildHoldsUpNeitherItsParentNorItsSibling(t *testing.T) {
 	w.addMany([]string{"locked", "sibling"}, jobs.WaitFor(jobs.WhenSucceeded, "parent"))
 	tx := w.begin()
 	_, err := jobs.Cancel(w.ctx, tx, "locked")
-	w.ok(err)
+	check.OK(w, err)
 
 	w.work(succeed)
 	w.await("sibling", jobs.Succeeded)
-	w.ok(tx.Rollback(w.ctx))
+	check.OK(w, tx.Rollback(w.ctx))
 	w.await("locked", jobs.Succeeded)
 }

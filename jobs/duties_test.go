@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/internal/node"
 	"github.com/duetime/duetime/jobs/internal/store"
@@ -20,7 +21,7 @@ const deadRows = 20_000
 // keepTheDead opens a snapshot until the test ends, as pg_dump does.
 func (w *world) keepTheDead() {
 	_, err := w.begin().Exec(w.ctx, `SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT FROM duetime.river_queue`)
-	w.ok(err)
+	check.OK(w, err)
 }
 
 func (w *world) wantRead(what string, least, most int, f func(pgx.Tx)) {
@@ -41,14 +42,14 @@ func TestRetentionReadsNoDeadEntriesBeforeItsMark(t *testing.T) {
 	var retention store.Retention
 	w.wantRead("a sweep", deadRows, deadRows+100, func(tx pgx.Tx) {
 		_, err := retention.FirstExpired(w.ctx, tx, time.Time{})
-		w.ok(err)
+		check.OK(w, err)
 	})
 	w.wantRead("a step from the mark", 0, 100, func(tx pgx.Tx) {
 		found, err := retention.FirstExpired(w.ctx, tx, time.Now().Add(-time.Hour))
-		w.ok(err)
+		check.OK(w, err)
 		deleted, err := retention.Prune(w.ctx, tx, *found.First, 10)
-		w.ok(err)
-		want(w, "tasks deleted", deleted, 1)
+		check.OK(w, err)
+		check.Equal(w, "tasks deleted", deleted, 1)
 	})
 }
 
@@ -59,24 +60,24 @@ func TestReleaseOfDependantsReadsNoDeadEntriesBeforeItsMark(t *testing.T) {
 	w.exec(`INSERT INTO duetime.dependency SELECT parent_id, parent_id, 'gone', state FROM duetime.parent_end`)
 	w.exec(`DELETE FROM duetime.parent_end; DELETE FROM duetime.dependency`)
 	mark, err := jobs.Now(w.ctx, w.pool)
-	w.ok(err)
+	check.OK(w, err)
 	w.add("parent")
 	w.add("child", jobs.WaitFor(jobs.WhenFinished, "parent"))
 	_, err = jobs.Cancel(w.ctx, w.pool, "parent")
-	w.ok(err)
+	check.OK(w, err)
 	w.exec(`ANALYZE duetime.dependency`) // The planner now takes the index of the marked rows for empty.
 
 	w.wantRead("a sweep", 2*deadRows, 2*deadRows+100, func(tx pgx.Tx) {
 		_, err := store.FirstSettled(w.ctx, tx, time.Time{})
-		w.ok(err)
+		check.OK(w, err)
 	})
 	w.wantRead("a step from the mark", 0, 100, func(tx pgx.Tx) {
 		found, err := store.FirstSettled(w.ctx, tx, mark)
-		w.ok(err)
+		check.OK(w, err)
 		_, err = store.ReleaseDependants(w.ctx, tx, *found.First, 10)
-		w.ok(err)
+		check.OK(w, err)
 	})
-	want(w, "the child waits", w.get("child").Waiting, false)
+	check.Equal(w, "the child waits", w.get("child").Waiting, false)
 }
 
 func TestChildIsReleasedByAnEndThatCommitsBehindTheMarkUnannounced(t *testing.T) {
@@ -91,8 +92,8 @@ func TestChildIsReleasedByAnEndThatCommitsBehindTheMarkUnannounced(t *testing.T)
 	tx := w.begin()
 	_, err := tx.Exec(w.ctx, `
 		SET LOCAL duetime.notify = off; SELECT duetime.cancel('parent'); UPDATE duetime.parent_end SET queued_at = now() - interval '1 hour'`)
-	w.ok(err)
-	w.ok(tx.Commit(w.ctx))
+	check.OK(w, err)
+	check.OK(w, tx.Commit(w.ctx))
 	w.await("child", jobs.Succeeded)
 }
 
@@ -102,7 +103,7 @@ func TestChildWhoseParentsFailTogetherStaysCancelled(t *testing.T) {
 	w.add("child", jobs.WaitFor(jobs.WhenSucceeded, "a", "b"))
 	w.exec(`SELECT duetime.cancel('a'), duetime.cancel('b')`)
 	w.release(10)
-	want(w, "the child's state", w.get("child").State, jobs.Cancelled)
+	check.Equal(w, "the child's state", w.get("child").State, jobs.Cancelled)
 }
 
 func TestCountingAQueueReadsEachDeadEntryOnce(t *testing.T) {
@@ -118,12 +119,14 @@ func TestCountingAQueueReadsEachDeadEntryOnce(t *testing.T) {
 
 	w.wantRead("the count", deadRows, deadRows+100, func(tx pgx.Tx) {
 		queues, err := store.Queues(w.ctx, tx, "webhook", 10)
-		w.ok(err)
-		want(w, "the queue", queues[0], store.Queue{Name: "webhook", Pending: 3, Overdue: 2, OldestOverdue: time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)})
+		check.OK(w, err)
+		check.Equal(w, "the queue", queues[0],
+			store.Queue{Name: "webhook", Pending: 3, Overdue: 2, OldestOverdue: time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)})
 	})
 	queues, err := store.Queues(w.ctx, w.pool, "webhook", 1)
-	w.ok(err)
-	want(w, "the queue, counted up to 1", queues[0], store.Queue{Name: "webhook", Pending: 1, Overdue: 1, OldestOverdue: time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)})
+	check.OK(w, err)
+	check.Equal(w, "the queue, counted up to 1", queues[0],
+		store.Queue{Name: "webhook", Pending: 1, Overdue: 1, OldestOverdue: time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)})
 }
 
 // statementLog is a tracer that keeps the text of each statement.
@@ -141,14 +144,14 @@ func TestDutyWithNothingToDoSendsOneStatement(t *testing.T) {
 	config, log := w.pool.Config(), new(statementLog)
 	config.ConnConfig.Tracer = log
 	pool, err := pgxpool.NewWithConfig(w.ctx, config)
-	w.ok(err)
+	check.OK(w, err)
 	defer pool.Close()
 
 	for _, duty := range []node.Duty{node.Retention(time.Hour, 0), node.Dependants()} {
 		for range 2 { // The first step of retention records its period.
 			log.sql = nil
 			_, err := duty.Step(w.ctx, pool)
-			w.ok(err)
+			check.OK(w, err)
 		}
 		if len(log.sql) != 1 {
 			t.Errorf("%s sent:\n%s", duty.Name, strings.Join(log.sql, "\n"))

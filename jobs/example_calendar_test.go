@@ -16,11 +16,11 @@ func ExampleCalendar() {
 	defer stop()
 
 	_, _, err := calendar.Put(ctx, pool, calendar.Spec{Name: "daytime", Timezone: "UTC", Hours: "08:00-22:00"})
-	check(err)
+	exitIf(err)
 
 	midnight := time.Now().Truncate(24 * time.Hour).Add(24 * time.Hour)
 	task, err := Remind.Schedule(ctx, pool, "your parcel has left", jobs.At(midnight), jobs.Calendar("daytime"))
-	check(err)
+	exitIf(err)
 	fmt.Println(task.RunAt.Format(time.TimeOnly))
 	// Output: 08:00:00
 }
@@ -32,10 +32,10 @@ func ExampleWorkingDays() {
 	defer stop()
 
 	_, _, err := calendar.Put(ctx, pool, calendar.Spec{Name: "payday", Weekdays: []time.Weekday{time.Friday}, Closed: []string{"*-12-25"}})
-	check(err)
+	exitIf(err)
 
 	task, err := Remind.Schedule(ctx, pool, "pay the seller", jobs.Calendar("payday"), jobs.WorkingDays(2))
-	check(err)
+	exitIf(err)
 	fmt.Println(task.RunAt.Weekday(), task.RunAt.Sub(task.CreatedAt) > 7*24*time.Hour)
 	// Output: Friday true
 }

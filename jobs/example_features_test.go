@@ -2,9 +2,12 @@ package jobs_test
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -17,17 +20,29 @@ import (
 
 var Remind = jobs.Define[string]("remind")
 
+// exampleServer is the URL of a PostgreSQL, on which every new database is migrated already.
+var exampleServer = sync.OnceValue(func() string {
+	ctx := context.Background()
+	server, err := local.StartTemp(ctx) // It stops when this process ends.
+	exitIf(err)
+	template, err := db.Open(ctx, server.URL()+"&dbname=template1")
+	exitIf(err)
+	defer template.Close()
+	exitIf(db.Migrate(ctx, template))
+	return server.URL()
+})
+
 // exampleDatabase stands in for the database that your program already has.
 func exampleDatabase(ctx context.Context) (pool *pgxpool.Pool, stop func()) {
-	server, err := local.StartTemp(ctx)
-	check(err)
-	pool, err = db.Open(ctx, server.URL())
-	check(err)
-	check(db.Migrate(ctx, pool))
-	return pool, func() {
-		pool.Close()
-		check(server.Stop())
-	}
+	admin, err := pgx.Connect(ctx, exampleServer())
+	exitIf(err)
+	defer admin.Close(ctx)
+	name := "example_" + strings.ToLower(rand.Text())
+	_, err = admin.Exec(ctx, "CREATE DATABASE "+name)
+	exitIf(err)
+	pool, err = db.Open(ctx, exampleServer()+"&dbname="+name)
+	exitIf(err)
+	return pool, pool.Close
 }
 
 // quietRunner logs nothing, so that an example shows only its own output.
@@ -46,7 +61,7 @@ func ExampleConflict() {
 		onConflict jobs.Conflict
 	}{{"first", jobs.Keep}, {"second", jobs.Keep}, {"third", jobs.Replace}} {
 		task, err := Remind.Schedule(ctx, pool, attempt.text, jobs.Key("cart:7"), attempt.onConflict)
-		check(err)
+		exitIf(err)
 		fmt.Println(task.Created, string(task.RawPayload))
 	}
 	_, err := Remind.Schedule(ctx, pool, "fourth", jobs.Key("cart:7"), jobs.Refuse)
@@ -65,13 +80,13 @@ func ExampleShift() {
 	defer stop()
 
 	before, err := Remind.Schedule(ctx, pool, "pay", jobs.Key("order:1:pay"), jobs.Group("order:1"), jobs.After(time.Hour))
-	check(err)
+	exitIf(err)
 	after, err := jobs.Shift(ctx, pool, "order:1:pay", 30*time.Minute)
-	check(err)
+	exitIf(err)
 	fmt.Println("later by", after.RunAt.Sub(before.RunAt))
 
 	cancelled, _, err := jobs.CancelGroup(ctx, pool, "order:1")
-	check(err)
+	exitIf(err)
 	fmt.Println("cancelled", cancelled)
 	// Output:
 	// later by 30m0s
@@ -86,7 +101,7 @@ func ExampleRetry() {
 	defer stop()
 
 	_, err := Remind.Schedule(ctx, pool, "ann", jobs.Key("reminder"), jobs.Retry{MaxAttempts: 5, Backoff: jobs.Fixed, Delay: time.Millisecond})
-	check(err)
+	exitIf(err)
 
 	runner := quietRunner(pool)
 	Remind.Handle(runner, func(_ context.Context, t jobs.Task[string]) error {
@@ -97,10 +112,10 @@ func ExampleRetry() {
 		cancel() // A real worker runs until it is told to stop.
 		return jobs.Fatal(errors.New("there is no such customer"))
 	})
-	check(runner.Run(ctx))
+	exitIf(runner.Run(ctx))
 
 	task, err := jobs.Get(context.Background(), pool, "reminder")
-	check(err)
+	exitIf(err)
 	fmt.Printf("%s: %s\n", task.State, task.LastError)
 	// Output:
 	// attempt 1 of 5
@@ -116,21 +131,21 @@ func ExampleWaitFor() {
 	defer stop()
 
 	_, err := Remind.Schedule(ctx, pool, "export", jobs.Key("export"))
-	check(err)
+	exitIf(err)
 	_, err = Remind.Schedule(ctx, pool, "send the link", jobs.WaitFor(jobs.WhenSucceeded, "export"))
-	check(err)
+	exitIf(err)
 	_, err = Remind.Schedule(ctx, pool, "apologise", jobs.Key("sorry"), jobs.WaitFor(jobs.WhenFailed, "export"))
-	check(err)
+	exitIf(err)
 
 	runner := quietRunner(pool)
 	Remind.Handle(runner, func(_ context.Context, t jobs.Task[string]) error {
 		fmt.Println(t.Payload)
 		return nil
 	})
-	check(runner.RunDue(ctx))
+	exitIf(runner.RunDue(ctx))
 
 	sorry, err := jobs.Get(ctx, pool, "sorry")
-	check(err)
+	exitIf(err)
 	fmt.Println("the apology is", sorry.State)
 	// Output:
 	// export
@@ -144,16 +159,16 @@ func ExampleExecutor_HandleBatch() {
 	pool, stop := exampleDatabase(ctx)
 	defer stop()
 	_, err := pool.Exec(ctx, `CREATE TABLE inbox (customer text)`)
-	check(err)
+	exitIf(err)
 
 	var specs []jobs.Spec
 	for _, customer := range []string{"ann", "bo", "cy"} {
 		spec, err := Remind.Spec(customer)
-		check(err)
+		exitIf(err)
 		specs = append(specs, spec)
 	}
 	_, err = jobs.AddMany(ctx, pool, specs)
-	check(err)
+	exitIf(err)
 
 	runner := quietRunner(pool)
 	Remind.HandleBatch(runner, func(ctx context.Context, tx pgx.Tx, tasks []jobs.Task[string]) error {
@@ -165,7 +180,7 @@ func ExampleExecutor_HandleBatch() {
 		_, err := tx.Exec(ctx, `INSERT INTO inbox SELECT unnest($1::text[])`, customers)
 		return err
 	})
-	check(runner.RunDue(ctx))
+	exitIf(runner.RunDue(ctx))
 	// Output:
 	// one insert for [ann bo cy]
 }
@@ -177,14 +192,14 @@ func ExampleWithKeyring() {
 	defer stop()
 
 	keyring, err := jobs.NewKeyring("AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=") // Make your own: openssl rand -base64 32
-	check(err)
+	exitIf(err)
 	withKey := jobs.WithKeyring(ctx, keyring)
 	_, err = Remind.Schedule(withKey, pool, "ann@example.com", jobs.Key("reminder"))
-	check(err)
+	exitIf(err)
 
 	for _, reader := range []context.Context{withKey, ctx} {
 		task, err := jobs.Get(reader, pool, "reminder")
-		check(err)
+		exitIf(err)
 		fmt.Printf("sealed: %t, payload: [%s]\n", task.Sealed, task.RawPayload)
 	}
 	// Output:
@@ -197,7 +212,7 @@ func ExampleOptions() {
 	careful := jobs.Spec{}.With(jobs.Retry{MaxAttempts: 3}, jobs.Timeout(time.Minute)).Options()
 
 	spec, err := Remind.Spec("ann", careful, jobs.ExpiresAfter(time.Hour))
-	check(err)
+	exitIf(err)
 	fmt.Println(spec.Retry.MaxAttempts, spec.Timeout, spec.ExpiresAfter)
 	// Output: 3 1m0s 1h0m0s
 }

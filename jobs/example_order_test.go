@@ -18,7 +18,7 @@ func ExampleSerial() {
 
 	for _, step := range []string{"paid", "shipped"} {
 		_, err := Remind.Schedule(ctx, pool, step, jobs.Serial("order:7"), jobs.Retry{Delays: jobs.Delays(10 * time.Millisecond)})
-		check(err)
+		exitIf(err)
 	}
 
 	runner := quietRunner(pool)
@@ -31,7 +31,7 @@ func ExampleSerial() {
 		}
 		return nil
 	})
-	check(runner.Run(ctx))
+	exitIf(runner.Run(ctx))
 	// Output:
 	// paid attempt 1
 	// paid attempt 2
@@ -46,10 +46,10 @@ func ExampleLimit() {
 
 	for _, key := range []string{"export:1", "export:2"} {
 		_, err := Remind.Schedule(ctx, pool, "export", jobs.Key(key), jobs.Limit{Key: "merchant:7", Concurrency: 1})
-		check(err)
+		exitIf(err)
 	}
 	second, err := jobs.Get(ctx, pool, "export:2")
-	check(err)
+	exitIf(err)
 	fmt.Println(second.State, "for", second.WaitingFor)
 	// Output: pending for limit merchant:7
 }
@@ -61,9 +61,9 @@ func ExampleMaxWait() {
 	defer stop()
 
 	first, err := Remind.Schedule(ctx, pool, "1 item", jobs.Key("cart:7"), jobs.Debounce, jobs.MaxWait(2*time.Hour), jobs.After(time.Hour))
-	check(err)
+	exitIf(err)
 	last, err := Remind.Schedule(ctx, pool, "2 items", jobs.Key("cart:7"), jobs.Debounce, jobs.After(24*time.Hour))
-	check(err)
+	exitIf(err)
 	fmt.Println(last.ID == first.ID, string(last.RawPayload), last.RunAt.Sub(first.CreatedAt))
 	// Output: true "2 items" 2h0m0s
 }
@@ -75,12 +75,12 @@ func ExampleRef_History() {
 	defer stop()
 
 	task, err := Remind.Schedule(jobs.WithCaller(ctx, jobs.Caller{Name: "checkout"}), pool, "pay", jobs.After(time.Hour))
-	check(err)
+	exitIf(err)
 	_, err = jobs.Shift(jobs.WithCaller(ctx, jobs.Caller{Name: "support"}), pool, task.Key, time.Hour)
-	check(err)
+	exitIf(err)
 
 	events, err := jobs.Ref{Key: task.Key, ID: task.ID}.History(ctx, pool)
-	check(err)
+	exitIf(err)
 	for _, event := range events {
 		fmt.Println(event.Action, "by", event.By)
 	}

@@ -27,18 +27,18 @@ func (CloseOrder) Kind() string { return "close-order" }
 func Example_riverClient() {
 	ctx := context.Background()
 	server, err := local.StartTemp(ctx) // Your program has a database of its own.
-	check(err)
-	defer func() { check(server.Stop()) }()
+	exitIf(err)
+	defer func() { exitIf(server.Stop()) }()
 	pool, err := db.Open(ctx, server.URL())
-	check(err)
+	exitIf(err)
 	defer pool.Close()
-	check(db.Migrate(ctx, pool))
+	exitIf(db.Migrate(ctx, pool))
 
 	// This client only inserts. It is never started.
 	client, err := river.NewClient(riverpgxv5.New(pool), &river.Config{Schema: db.Schema})
-	check(err)
+	exitIf(err)
 	insert := func(orderID string) (key string) {
-		check(pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
+		exitIf(pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
 			result, err := client.InsertTx(ctx, tx, CloseOrder{orderID}, &river.InsertOpts{
 				ScheduledAt: time.Now().Add(30 * time.Minute),
 				UniqueOpts:  river.UniqueOpts{ByArgs: true},
@@ -60,9 +60,9 @@ func Example_riverClient() {
 	insert("A1")
 
 	_, err = jobs.Move(ctx, pool, unpaid, jobs.After(0))
-	check(err)
+	exitIf(err)
 	cancelled, err := jobs.Cancel(ctx, pool, paid)
-	check(err)
+	exitIf(err)
 	fmt.Println("A2 is", cancelled.State)
 
 	runner := jobs.NewRunner(pool, jobs.Config{})
@@ -70,7 +70,7 @@ func Example_riverClient() {
 		fmt.Println("closing", t.Payload.OrderID)
 		return nil
 	})
-	check(runner.RunDue(ctx))
+	exitIf(runner.RunDue(ctx))
 	// Output:
 	// A1 is a duplicate: false
 	// A2 is a duplicate: false

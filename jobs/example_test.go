@@ -19,7 +19,7 @@ type OrderRef struct {
 
 var Expire = jobs.Define[OrderRef]("expire-my-order")
 
-func check(err error) {
+func exitIf(err error) {
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -29,19 +29,19 @@ func check(err error) {
 func Example() {
 	ctx := context.Background()
 	server, err := local.StartTemp(ctx) // Your program has a database of its own.
-	check(err)
-	defer func() { check(server.Stop()) }()
+	exitIf(err)
+	defer func() { exitIf(server.Stop()) }()
 	pool, err := db.Open(ctx, server.URL())
-	check(err)
+	exitIf(err)
 	defer pool.Close()
-	check(db.Migrate(ctx, pool))
+	exitIf(db.Migrate(ctx, pool))
 	_, err = pool.Exec(ctx, `CREATE TABLE my_order (id integer PRIMARY KEY, state text NOT NULL)`)
-	check(err)
+	exitIf(err)
 
 	// Checkout writes the order and its deadline in one transaction.
 	key := func(id int) string { return fmt.Sprint("expire:", id) }
 	for id := 1; id <= 2; id++ {
-		check(pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
+		exitIf(pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
 			if _, err := tx.Exec(ctx, `INSERT INTO my_order VALUES ($1, 'unpaid')`, id); err != nil {
 				return err
 			}
@@ -51,7 +51,7 @@ func Example() {
 	}
 
 	// Paying cancels the deadline, again in one transaction.
-	check(pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
+	exitIf(pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
 		if _, err := tx.Exec(ctx, `UPDATE my_order SET state = 'paid' WHERE id = 1 AND state = 'unpaid'`); err != nil {
 			return err
 		}
@@ -69,13 +69,13 @@ func Example() {
 	// A real worker runs until it is told to stop; this one, until a task has ended.
 	running, stop := context.WithCancel(ctx)
 	runner.Observe(func(jobs.Info, jobs.Attempt) { stop() })
-	check(runner.Run(running))
+	exitIf(runner.Run(running))
 
 	for id := 1; id <= 2; id++ {
 		var state string
-		check(pool.QueryRow(ctx, `SELECT state FROM my_order WHERE id = $1`, id).Scan(&state))
+		exitIf(pool.QueryRow(ctx, `SELECT state FROM my_order WHERE id = $1`, id).Scan(&state))
 		task, err := jobs.Get(ctx, pool, key(id))
-		check(err)
+		exitIf(err)
 		fmt.Printf("order %d is %s; its task: %s\n", id, state, task.State)
 	}
 	// Output:

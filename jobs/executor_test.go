@@ -11,12 +11,13 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 )
 
 func (w *world) wantHistory(key string, outcomes ...jobs.Outcome) {
 	w.Helper()
-	want(w, key+"'s history", fmt.Sprint(w.outcomes(key)), fmt.Sprint(outcomes))
+	check.Equal(w, key+"'s history", fmt.Sprint(w.outcomes(key)), fmt.Sprint(outcomes))
 }
 
 func (w *world) wantError(task jobs.Info, parts ...string) {
@@ -55,14 +56,14 @@ func TestEachWayToFailIsRecordedWithItsCause(t *testing.T) {
 	w.add("retried", jobs.Retry{MaxAttempts: 3, Delay: time.Millisecond})
 	w.add("stale", jobs.At(time.Now().Add(-time.Hour)), jobs.ExpiresAfter(time.Minute))
 	_, err := jobs.Add(w.ctx, w.pool, jobs.Spec{Executor: "remind", Key: "misfit", Content: jobs.Content{RawPayload: []byte("7")}})
-	w.ok(err)
+	check.OK(w, err)
 
 	w.wantError(w.await("panics", jobs.Failed), "panic: oh no", "executor_test.go")
 	w.wantError(w.await("slow", jobs.Failed), "timeout after 20ms")
 	w.wantError(w.await("misfit", jobs.Failed), "does not fit")
 	w.wantError(w.await("retried", jobs.Failed), "not text")
 	w.wantHistory("retried", jobs.OutcomeFailed, jobs.OutcomeFailed, jobs.OutcomeFailed)
-	want(w, "attempts after Fatal", w.await("fatal", jobs.Failed).Attempts, 1)
+	check.Equal(w, "attempts after Fatal", w.await("fatal", jobs.Failed).Attempts, 1)
 	w.wantError(w.await("stale", jobs.Failed), "expired")
 	w.wantHistory("stale", jobs.OutcomeExpired)
 }
@@ -88,7 +89,7 @@ func TestRetryWaitsFollowThePolicy(t *testing.T) {
 	w.work(func(_ context.Context, task noteTask) error { return jobs.RetryAfter(cases[task.Key].asked, errBroken) })
 
 	for key, c := range cases {
-		w.until(key+" has failed", func() bool { return w.get(key).LastError != "" })
+		check.Eventually(w, key+" has failed", func() bool { return w.get(key).LastError != "" })
 		if wait := w.get(key).RunAt.Sub(w.history(key)[0].FinishedAt); wait < c.least || wait > c.most {
 			t.Errorf("%s waits %s, want %s to %s", key, wait, c.least, c.most)
 		}
@@ -105,7 +106,7 @@ func TestLaterUsesNoAttempt(t *testing.T) {
 		return nil
 	})
 	w.add("k", oneTry)
-	want(w, "attempts", w.await("k", jobs.Succeeded).Attempts, 1)
+	check.Equal(w, "attempts", w.await("k", jobs.Succeeded).Attempts, 1)
 	w.wantHistory("k", jobs.OutcomePostponed, jobs.OutcomePostponed, jobs.OutcomeSucceeded)
 }
 
@@ -131,8 +132,8 @@ func TestTransactionalWritesCommitOnlyWithSuccess(t *testing.T) {
 		})
 	})
 	w.add("k", jobs.Retry{Delay: time.Millisecond})
-	want(w, "attempts", w.await("k", jobs.Succeeded).Attempts, 5)
-	want(w, "effects", w.count(`SELECT count(*) FROM effect`), 1)
+	check.Equal(w, "attempts", w.await("k", jobs.Succeeded).Attempts, 5)
+	check.Equal(w, "effects", w.count(`SELECT count(*) FROM effect`), 1)
 }
 
 func TestOneFailureInABatchNeitherLosesNorRepeatsItsNeighbours(t *testing.T) {
@@ -162,12 +163,12 @@ func TestOneFailureInABatchNeitherLosesNorRepeatsItsNeighbours(t *testing.T) {
 	})
 
 	w.await("k017", jobs.Failed)
-	w.until("the rest have succeeded", func() bool {
+	check.Eventually(w, "the rest have succeeded", func() bool {
 		return w.count(`SELECT count(*) FROM duetime.river_job WHERE state = 'completed' AND attempt = 1`) == 98
 	})
-	want(w, "largest batch", largest.Load(), 100)
-	want(w, "effects", w.count(`SELECT count(*) FROM effect`), 98)
-	want(w, "tasks with an effect", w.count(`SELECT count(DISTINCT key) FROM effect`), 98)
+	check.Equal(w, "largest batch", largest.Load(), 100)
+	check.Equal(w, "effects", w.count(`SELECT count(*) FROM effect`), 98)
+	check.Equal(w, "tasks with an effect", w.count(`SELECT count(DISTINCT key) FROM effect`), 98)
 	w.wantHistory("k060", jobs.OutcomePostponed)
 }
 
@@ -176,7 +177,7 @@ func TestBatchIsNotHeldUpByOneLockedRow(t *testing.T) {
 	w.exec(`CREATE TABLE counter AS SELECT key, 0 AS n FROM unnest('{a,b,c,d}'::text[]) AS key`)
 	tx := w.begin()
 	_, err := tx.Exec(w.ctx, `SELECT FROM counter WHERE key = 'd' FOR UPDATE`)
-	w.ok(err)
+	check.OK(w, err)
 	w.addMany([]string{"d", "a", "b", "c"})
 	w.start(jobs.Config{}, func(r *jobs.Runner) {
 		remind.HandleBatch(r, func(ctx context.Context, tx pgx.Tx, tasks []noteTask) error {
@@ -192,9 +193,9 @@ func TestBatchIsNotHeldUpByOneLockedRow(t *testing.T) {
 	for _, key := range []string{"a", "b", "c"} {
 		w.await(key, jobs.Succeeded)
 	}
-	w.ok(tx.Rollback(w.ctx))
+	check.OK(w, tx.Rollback(w.ctx))
 	w.await("d", jobs.Succeeded)
-	want(w, "counters at 1", w.count(`SELECT count(*) FROM counter WHERE n = 1`), 4)
+	check.Equal(w, "counters at 1", w.count(`SELECT count(*) FROM counter WHERE n = 1`), 4)
 }
 
 func TestDetachedTaskRunsUntilItReportsOrFallsSilent(t *testing.T) {
@@ -205,7 +206,7 @@ func TestDetachedTaskRunsUntilItReportsOrFallsSilent(t *testing.T) {
 	stop := w.start(config, detach)
 	w.add("reports")
 	w.add("silent", oneTry, jobs.Timeout(200*time.Millisecond))
-	w.until("it is detached", func() bool {
+	check.Eventually(w, "it is detached", func() bool {
 		return w.count(`SELECT count(*) FROM duetime.river_job WHERE key = 'reports' AND report_by IS NOT NULL`) == 1
 	})
 	stop()
@@ -215,12 +216,12 @@ func TestDetachedTaskRunsUntilItReportsOrFallsSilent(t *testing.T) {
 	task := w.get("reports")
 	report := jobs.Report{ID: task.ID, StartedAt: task.StartedAt}
 	alive, err := report.Send(w.ctx, w.pool)
-	w.ok(err)
-	want(w, "after a sign of life", alive.State, jobs.Running)
+	check.OK(w, err)
+	check.Equal(w, "after a sign of life", alive.State, jobs.Running)
 	report.Done = true
 	done, err := report.Send(w.ctx, w.pool)
-	w.ok(err)
-	want(w, "after the last report", done.State, jobs.Succeeded)
+	check.OK(w, err)
+	check.Equal(w, "after the last report", done.State, jobs.Succeeded)
 	w.wantHistory("reports", jobs.OutcomeSucceeded)
 
 	report.Err = errBroken
@@ -233,7 +234,7 @@ func TestSealedTaskWaitsForANodeWithItsKey(t *testing.T) {
 	oldKey, newKey := strings.Repeat("a", 64), strings.Repeat("b", 64)
 	with := func(keys ...string) context.Context {
 		ring, err := jobs.NewKeyring(keys...)
-		w.ok(err)
+		check.OK(w, err)
 		return jobs.WithKeyring(t.Context(), ring)
 	}
 	echo := func(ctx context.Context, task noteTask) error {
@@ -241,21 +242,22 @@ func TestSealedTaskWaitsForANodeWithItsKey(t *testing.T) {
 		return nil
 	}
 	_, err := remind.Schedule(with(oldKey), w.pool, note{"confidential"}, jobs.Key("k"), oneTry)
-	w.ok(err)
+	check.OK(w, err)
 
 	w.ctx = with(newKey)
 	stop := w.work(echo)
-	w.until("it says why it waits", func() bool { return strings.Contains(w.get("k").LastError, "DUETIME_ENCRYPTION_KEY") })
+	check.Eventually(w, "it says why it waits", func() bool { return strings.Contains(w.get("k").LastError, "DUETIME_ENCRYPTION_KEY") })
 	stop()
-	want(w, "sealed and pending", w.get("k").Sealed && w.get("k").State == jobs.Pending, true)
+	check.Equal(w, "sealed and pending", w.get("k").Sealed && w.get("k").State == jobs.Pending, true)
 
 	w.ctx = with(newKey, oldKey)
 	_, err = jobs.RunNow(w.ctx, w.pool, "k")
-	w.ok(err)
+	check.OK(w, err)
 	w.work(echo)
 	w.await("k", jobs.Succeeded)
-	want(w, "reply", w.history("k")[0].Reply, "confidential")
-	want(w, "rows in clear", w.count(`SELECT count(*) FROM duetime.river_job j, duetime.attempt a WHERE j::text || a::text LIKE '%confidential%'`), 0)
+	check.Equal(w, "reply", w.history("k")[0].Reply, "confidential")
+	check.Equal(w, "rows in clear",
+		w.count(`SELECT count(*) FROM duetime.river_job j, duetime.attempt a WHERE j::text || a::text LIKE '%confidential%'`), 0)
 }
 
 func TestWritePutOffUntilTheCommitFollowsTheCompletionAndCanUndoIt(t *testing.T) {
@@ -275,5 +277,5 @@ func TestWritePutOffUntilTheCommitFollowsTheCompletionAndCanUndoIt(t *testing.T)
 	w.add("k", jobs.Retry{Delay: time.Millisecond})
 	w.await("k", jobs.Succeeded)
 	w.wantHistory("k", jobs.OutcomeFailed, jobs.OutcomeSucceeded)
-	want(w, "writes that saw the completion", w.count(`SELECT count(*) FROM effect WHERE key = 'completed'`), 1)
+	check.Equal(w, "writes that saw the completion", w.count(`SELECT count(*) FROM effect WHERE key = 'completed'`), 1)
 }

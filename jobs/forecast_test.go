@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
@@ -21,9 +22,7 @@ func TestForecastIsExactInASmallTableAndEstimatesABurstInALargeOne(t *testing.T)
 			INSERT INTO duetime.river_job (kind, args, max_attempts, state, scheduled_at)
 			SELECT 'webhook', jsonb_build_object('payload', repeat('x', 500)), 1, $2::text::duetime.river_job_state, $3
 			FROM generate_series(1, $1::integer)`, n, state, spans[span].From)
-		if err != nil {
-			t.Fatal(err)
-		}
+		check.OK(t, err)
 	}
 	add(3, "scheduled", 0)
 	add(2, "retryable", 0)

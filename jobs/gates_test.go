@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
@@ -46,7 +47,7 @@ func (s *turnstile) next(keys ...string) {
 			if !slices.Contains(keys, key) {
 				s.Fatalf("%s has started, want %v", key, keys)
 			}
-		case <-time.After(patience):
+		case <-time.After(check.Timeout):
 			s.Fatalf("%v did not start", keys)
 		}
 	}
@@ -54,7 +55,7 @@ func (s *turnstile) next(keys ...string) {
 
 func (w *world) awaitWaiting(key, cause string) {
 	w.Helper()
-	w.until(key+" waits for "+cause, func() bool { return w.get(key).WaitingFor == cause })
+	check.Eventually(w, key+" waits for "+cause, func() bool { return w.get(key).WaitingFor == cause })
 }
 
 func ago(d time.Duration) jobs.Due { return jobs.At(time.Now().Add(-d)) }
@@ -72,21 +73,21 @@ func TestASerialRunsByDueTimeAndWaitsThroughARetry(t *testing.T) {
 
 	s.next("first")
 	s.gate("first") <- errBroken
-	w.until("it waits to retry", func() bool { return w.get("first").LastError != "" })
+	check.Eventually(w, "it waits to retry", func() bool { return w.get("first").LastError != "" })
 	w.add("earliest", serial, ago(time.Hour))
 	w.awaitWaiting("earliest", "serial order:1")
 	w.awaitWaiting("third", "serial order:1")
-	want(w, "the attempts of a task that waits", w.get("third").Attempts, 0)
-	want(w, "whether one that is not due waits", w.get("later").Waiting, false)
+	check.Equal(w, "the attempts of a task that waits", w.get("third").Attempts, 0)
+	check.Equal(w, "whether one that is not due waits", w.get("later").Waiting, false)
 
 	_, err := jobs.RunNow(w.ctx, w.pool, "first")
-	w.ok(err)
+	check.OK(w, err)
 	for _, key := range []string{"first", "earliest", "second", "third"} {
 		s.next(key)
 		s.gate(key) <- nil
 	}
 	_, err = jobs.RunNow(w.ctx, w.pool, "later")
-	w.ok(err)
+	check.OK(w, err)
 	s.next("later")
 }
 
@@ -100,7 +101,7 @@ func TestAnExpiryACancelAndAStoppedNodeLetASerialGoOn(t *testing.T) {
 	s.next("cancelled")
 	w.await("expired", jobs.Failed)
 	_, err := jobs.Cancel(w.ctx, w.pool, "cancelled")
-	w.ok(err)
+	check.OK(w, err)
 	s.next("handed back")
 	stop()
 	w.work(s.run)
@@ -117,7 +118,7 @@ func TestAnOpenTransactionStallsNoSerialThatItAddsTo(t *testing.T) {
 	s.next("first")
 	checkout := w.begin()
 	_, err := remind.Schedule(w.ctx, checkout, note{}, jobs.Key("uncommitted"), serial)
-	w.ok(err)
+	check.OK(w, err)
 	w.add("second", serial)
 	s.gate("first") <- nil
 	s.next("second")
@@ -126,7 +127,7 @@ func TestAnOpenTransactionStallsNoSerialThatItAddsTo(t *testing.T) {
 
 	// It was parked behind tasks that have all ended, and its call is too old for a claim to answer.
 	jobstest.Jump(t, w.pool, time.Minute)
-	w.ok(checkout.Commit(w.ctx))
+	check.OK(w, checkout.Commit(w.ctx))
 	s.next("uncommitted")
 }
 
@@ -146,8 +147,8 @@ func TestTheNewestFiguresOfALimitHold(t *testing.T) {
 		s.gate(key) <- nil
 		w.await(key, jobs.Succeeded)
 	}
-	w.until("the calls are answered", func() bool { return w.count(`SELECT count(*) FROM duetime.gate_call`) == 0 })
-	want(w, "what d waits for", w.get("d").WaitingFor, "limit merchant:7")
+	check.Eventually(w, "the calls are answered", func() bool { return w.count(`SELECT count(*) FROM duetime.gate_call`) == 0 })
+	check.Equal(w, "what d waits for", w.get("d").WaitingFor, "limit merchant:7")
 	s.gate("c") <- jobs.RetryAfter(time.Hour, errBroken) // A task that waits to retry takes no place.
 	s.next("d")
 }
@@ -157,12 +158,12 @@ func TestALimitsTasksInAPausedQueueHoldUpNoOthers(t *testing.T) {
 	limit := jobs.Limit{Key: "k", Concurrency: 1}
 	w.start(jobs.Config{Queues: []string{"remind", "other"}}, func(r *jobs.Runner) { remind.Handle(r, succeed) })
 	_, err := jobs.PauseQueue(w.ctx, w.pool, "other")
-	w.ok(err)
+	check.OK(w, err)
 	w.addMany([]string{"paused1", "paused2"}, limit, jobs.InQueue("other"), ago(time.Hour))
 	w.addMany([]string{"live1", "live2", "live3"}, limit)
 	w.await("live3", jobs.Succeeded)
 	_, err = jobs.ResumeQueue(w.ctx, w.pool, "other")
-	w.ok(err)
+	check.OK(w, err)
 	w.await("paused2", jobs.Succeeded)
 }
 
@@ -177,14 +178,16 @@ func TestARateSpacesStartsAndLeavesNothingBehind(t *testing.T) {
 
 	first := w.await("a", jobs.Succeeded)
 	for i, key := range []string{"a", "b", "c"} {
-		want(w, "the start of "+key, w.await(key, jobs.Succeeded).StartedAt.Sub(first.CreatedAt).Round(30*time.Minute), time.Duration(i)*time.Hour)
+		check.Equal(w, "the start of "+key, w.await(key, jobs.Succeeded).StartedAt.Sub(first.CreatedAt).Round(30*time.Minute),
+			time.Duration(i)*time.Hour)
 	}
-	want(w, "the calls that are left", w.count(`SELECT count(*) FROM duetime.gate_call`), 0)
+	check.Equal(w, "the calls that are left", w.count(`SELECT count(*) FROM duetime.gate_call`), 0)
 	w.addMany([]string{"far", "parked"}, jobs.Limit{Key: "in use", Concurrency: 1}, jobs.After(100*24*time.Hour))
-	w.ok(runner.RunDue(w.ctx))
+	check.OK(w, runner.RunDue(w.ctx))
 	jobstest.Jump(t, w.pool, 32*24*time.Hour)
-	w.ok(runner.RunDue(w.ctx))
-	want(w, "the limits that outlast retention", w.count(`SELECT count(*) FROM (SELECT gate FROM duetime.limit_figures UNION SELECT name FROM duetime.gate) AS kept`), 1)
+	check.OK(w, runner.RunDue(w.ctx))
+	check.Equal(w, "the limits that outlast retention",
+		w.count(`SELECT count(*) FROM (SELECT gate FROM duetime.limit_figures UNION SELECT name FROM duetime.gate) AS kept`), 1)
 	jobstest.Advance(t, w.pool, runner, 70*24*time.Hour)
 	w.await("parked", jobs.Succeeded)
 }
@@ -197,11 +200,11 @@ func TestABacklogUnderOneKeyIsStoredOutOfTheClaimsWay(t *testing.T) {
 	}
 	w.addMany(keys, jobs.Limit{Key: "k", Concurrency: 400})
 	const awake = `SELECT count(*) FROM duetime.river_job WHERE state = 'scheduled'`
-	want(w, "the tasks that a claim can see", w.count(awake), 250)
-	want(w, "the calls for them all", w.count(`SELECT count(*) FROM duetime.gate_call`), 1)
+	check.Equal(w, "the tasks that a claim can see", w.count(awake), 250)
+	check.Equal(w, "the calls for them all", w.count(`SELECT count(*) FROM duetime.gate_call`), 1)
 
 	w.start(jobs.Config{}, func(r *jobs.Runner) { remind.Handle(r, hang, jobs.Limits{Concurrency: 1000}) })
-	w.until("the limit is reached", func() bool {
+	check.Eventually(w, "the limit is reached", func() bool {
 		return w.count(`SELECT count(*) FROM duetime.river_job WHERE state = 'running'`) == 400 && w.count(awake) == 0
 	})
 }

@@ -11,12 +11,10 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
-
-// patience bounds every wait. It is long, since the tests must pass on a busy machine.
-const patience = 60 * time.Second
 
 type note struct {
 	Text string `json:"text"`
@@ -64,7 +62,7 @@ func (w *world) startOn(pool *pgxpool.Pool, config jobs.Config, setUp func(*jobs
 	runner := jobs.NewRunner(pool, config)
 	setUp(runner)
 	stop, err := runner.Start(w.ctx)
-	w.ok(err)
+	check.OK(w, err)
 	stop = sync.OnceFunc(stop)
 	w.Cleanup(stop)
 	return stop
@@ -84,13 +82,6 @@ func hang(ctx context.Context, _ noteTask) error {
 	return ctx.Err()
 }
 
-func (w *world) ok(err error) {
-	w.Helper()
-	if err != nil {
-		w.Fatal(err)
-	}
-}
-
 func (w *world) refused(err error, code string) {
 	w.Helper()
 	if refusal, ok := errors.AsType[*jobs.Error](err); !ok || refusal.Code != code {
@@ -101,7 +92,7 @@ func (w *world) refused(err error, code string) {
 func (w *world) add(key string, options ...jobs.Option) jobs.Scheduled {
 	w.Helper()
 	task, err := remind.Schedule(w.ctx, w.pool, note{key}, append(options, jobs.Key(key))...)
-	w.ok(err)
+	check.OK(w, err)
 	return task
 }
 
@@ -110,25 +101,25 @@ func (w *world) addMany(keys []string, options ...jobs.Option) []jobs.Scheduled 
 	specs := make([]jobs.Spec, len(keys))
 	for i, key := range keys {
 		spec, err := remind.Spec(note{key}, options...)
-		w.ok(err)
+		check.OK(w, err)
 		specs[i] = spec.With(jobs.Key(key))
 	}
 	tasks, err := jobs.AddMany(w.ctx, w.pool, specs)
-	w.ok(err)
+	check.OK(w, err)
 	return tasks
 }
 
 func (w *world) get(key string) jobs.Info {
 	w.Helper()
 	task, err := jobs.Get(w.ctx, w.pool, key)
-	w.ok(err)
+	check.OK(w, err)
 	return task
 }
 
 func (w *world) history(key string) []jobs.Attempt {
 	w.Helper()
 	attempts, err := jobs.Attempts(w.ctx, w.pool, key)
-	w.ok(err)
+	check.OK(w, err)
 	return attempts
 }
 
@@ -140,19 +131,10 @@ func (w *world) outcomes(key string) (outcomes []jobs.Outcome) {
 	return outcomes
 }
 
-func (w *world) until(what string, holds func() bool) {
-	w.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			w.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
 // await waits for a task to be in a state, and fails at once if it ends in another.
 func (w *world) await(key string, state jobs.State) (task jobs.Info) {
 	w.Helper()
-	w.until(key+" is "+string(state), func() bool {
+	check.Eventually(w, key+" is "+string(state), func() bool {
 		task = w.get(key)
 		return task.State == state || task.State.Finished()
 	})
@@ -165,26 +147,19 @@ func (w *world) await(key string, state jobs.State) (task jobs.Info) {
 func (w *world) exec(sql string, args ...any) {
 	w.Helper()
 	_, err := w.pool.Exec(w.ctx, sql, args...)
-	w.ok(err)
+	check.OK(w, err)
 }
 
 func (w *world) count(sql string, args ...any) (n int) {
 	w.Helper()
-	w.ok(w.pool.QueryRow(w.ctx, sql, args...).Scan(&n))
+	check.OK(w, w.pool.QueryRow(w.ctx, sql, args...).Scan(&n))
 	return n
 }
 
 func (w *world) begin() pgx.Tx {
 	w.Helper()
 	tx, err := w.pool.Begin(w.ctx)
-	w.ok(err)
+	check.OK(w, err)
 	w.Cleanup(func() { _ = tx.Rollback(context.Background()) })
 	return tx
-}
-
-func want[T comparable](w *world, what string, got, wanted T) {
-	w.Helper()
-	if got != wanted {
-		w.Fatalf("%s: got %v, want %v", what, got, wanted)
-	}
 }

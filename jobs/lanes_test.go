@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -16,7 +17,7 @@ func (w *world) addToLane(lane string, count int, due jobs.Due) {
 		specs[i] = jobs.Spec{Executor: "remind", Due: due, Content: jobs.Content{Lane: lane}}
 	}
 	_, err := jobs.AddMany(w.ctx, w.pool, specs)
-	w.ok(err)
+	check.OK(w, err)
 }
 
 // startWithSlowLane starts a node that runs three tasks of a lane at once, and holds those of the lane "slow" until release.
@@ -44,7 +45,7 @@ func TestFullLaneHoldsNoWorkerAndUsesNoAttempt(t *testing.T) {
 	w.addToLane("quick", 40, jobs.Due{})
 
 	w.awaitSucceeded(40)
-	want(w, "slow tasks begun", w.count(`SELECT count(*) FROM duetime.river_job WHERE lane = 'slow' AND attempt > 0`), 3)
+	check.Equal(w, "slow tasks begun", w.count(`SELECT count(*) FROM duetime.river_job WHERE lane = 'slow' AND attempt > 0`), 3)
 	release()
 	w.awaitSucceeded(140)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/duetime/duetime/internal/attempt"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
@@ -15,8 +16,8 @@ import (
 func (w *world) onlyNode() jobs.Node {
 	w.Helper()
 	nodes, err := jobs.Nodes(w.ctx, w.pool)
-	w.ok(err)
-	want(w, "nodes", len(nodes), 1)
+	check.OK(w, err)
+	check.Equal(w, "nodes", len(nodes), 1)
 	return nodes[0]
 }
 
@@ -28,7 +29,7 @@ func TestLongTaskOnALivingNodeIsNeverTakenAway(t *testing.T) {
 	}
 	w.add("k")
 	w.await("k", jobs.Running)
-	w.until("both nodes have outlived a lease since", func() bool {
+	check.Eventually(w, "both nodes have outlived a lease since", func() bool {
 		return w.count(`SELECT count(*) FROM duetime.node, duetime.river_job WHERE heartbeat_at > attempted_at + interval '7 s'`) == 2
 	})
 	w.wantHistory("k", jobs.OutcomeRunning)
@@ -41,11 +42,11 @@ func TestClaimWhoseReplyWasLostIsHandedBack(t *testing.T) {
 	// A claim in the node's name, of which the node never hears.
 	tx := w.begin()
 	_, err := remind.Schedule(w.ctx, tx, note{}, jobs.Key("k"), oneTry)
-	w.ok(err)
+	check.OK(w, err)
 	claim := store.Claim{Node: w.onlyNode().ID, Queue: "remind", Executors: []string{"remind"}, Limit: 1}
 	_, err = claim.Run(w.ctx, tx)
-	w.ok(err)
-	w.ok(tx.Commit(w.ctx))
+	check.OK(w, err)
+	check.OK(w, tx.Commit(w.ctx))
 
 	w.await("k", jobs.Succeeded)
 	w.wantHistory("k", jobs.OutcomeInterrupted, jobs.OutcomeSucceeded)
@@ -65,20 +66,20 @@ func TestTransactionOfAnAttemptThatLostItsTaskRollsBack(t *testing.T) {
 	w.add("k")
 	first := w.await("k", jobs.Running)
 	_, err := store.Finish(w.ctx, w.pool, []store.Outcome{{Fence: store.NewFence(first.ID, first.StartedAt), Ending: attempt.Lost}})
-	w.ok(err)
+	check.OK(w, err)
 	transactions := func(n int) func() bool {
 		return func() bool {
 			return w.count(`SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'BEGIN; SET%' AND state <> 'idle'`) == n
 		}
 	}
-	w.until("both attempts are under way", transactions(2))
+	check.Eventually(w, "both attempts are under way", transactions(2))
 
 	close(proceed[0])
-	w.until("the first has gone on", transactions(1))
+	check.Eventually(w, "the first has gone on", transactions(1))
 	close(proceed[1])
 	w.await("k", jobs.Succeeded)
 	w.wantHistory("k", jobs.OutcomeLost, jobs.OutcomeSucceeded)
-	want(w, "the attempts whose writes committed", w.count(`SELECT sum(key::int) FROM effect`), 2)
+	check.Equal(w, "the attempts whose writes committed", w.count(`SELECT sum(key::int) FROM effect`), 2)
 }
 
 func TestNodeThatLosesItsLeaseCancelsItsOwnWork(t *testing.T) {
@@ -99,7 +100,7 @@ func TestNodeThatLosesItsLeaseCancelsItsOwnWork(t *testing.T) {
 	w.exec(`UPDATE duetime.node SET died_at = now()`)
 
 	w.await("k", jobs.Succeeded)
-	want(w, "cause", (<-cause).Error(), "handed back: its node lost its lease")
+	check.Equal(w, "cause", (<-cause).Error(), "handed back: its node lost its lease")
 }
 
 func TestWrongClockOnANodeMakesNothingEarly(t *testing.T) {
@@ -115,7 +116,7 @@ func TestWrongClockOnANodeMakesNothingEarly(t *testing.T) {
 			if done := w.await("soon", jobs.Succeeded); done.StartedAt.Before(soon.RunAt) {
 				t.Errorf("started at %s, before %s", done.StartedAt, soon.RunAt)
 			}
-			want(w, "attempts half an hour early", w.get("half-an-hour").Attempts, 0)
+			check.Equal(w, "attempts half an hour early", w.get("half-an-hour").Attempts, 0)
 		})
 	}
 }
@@ -134,7 +135,7 @@ func TestWithoutNotificationsThePollFindsEveryTask(t *testing.T) {
 	w.add("stopped", jobs.WaitFor(jobs.WhenSucceeded, "parent"))
 	w.await("stopped", jobs.Running)
 	_, err := jobs.Cancel(w.ctx, w.pool, "stopped")
-	w.ok(err)
+	check.OK(w, err)
 	w.await("stopped", jobs.Cancelled)
 }
 
@@ -143,9 +144,9 @@ func TestFarTaskCommittedLateStillRuns(t *testing.T) {
 	w.work(succeed)
 	tx := w.begin()
 	task, err := remind.Schedule(w.ctx, tx, note{}, jobs.Key("k"), jobs.After(3100*time.Millisecond)) // too far off to be announced
-	w.ok(err)
-	w.until("it is overdue", func() bool { return time.Now().After(task.RunAt) })
-	w.ok(tx.Commit(w.ctx))
+	check.OK(w, err)
+	check.Eventually(w, "it is overdue", func() bool { return time.Now().After(task.RunAt) })
+	check.OK(w, tx.Commit(w.ctx))
 	w.await("k", jobs.Succeeded)
 }
 
@@ -163,21 +164,21 @@ func TestTaskThatKeepsBreakingItsConnectionFails(t *testing.T) {
 
 func TestOnlyLossesWhoseNodeStaysDeadCountAgainstATask(t *testing.T) {
 	w := newWorld(t)
-	w.ok(store.Register(w.ctx, w.pool, []string{"remind"}, []string{"remind"}))
+	check.OK(w, store.Register(w.ctx, w.pool, []string{"remind"}, []string{"remind"}))
 	w.add("k")
 	lose := func(node string, comesBack bool) {
 		lease := store.Lease{ID: node, Executors: []string{"remind"}, Queues: []store.NodeQueue{}, Period: store.ToMicros(time.Minute)}
 		_, err := lease.Renew(w.ctx, w.pool)
-		w.ok(err)
+		check.OK(w, err)
 		claimed, err := store.Claim{Node: node, Queue: "remind", Executors: lease.Executors, Limit: 1, TakePoison: true}.Run(w.ctx, w.pool)
-		w.ok(err)
-		want(w, "tasks claimed by "+node, len(claimed.Tasks), 1)
+		check.OK(w, err)
+		check.Equal(w, "tasks claimed by "+node, len(claimed.Tasks), 1)
 		w.exec(`UPDATE duetime.node SET expires_at = now() - interval '1 s' WHERE id = '` + node + `'`)
 		_, err = store.Rescue(w.ctx, w.pool)
-		w.ok(err)
+		check.OK(w, err)
 		if comesBack {
 			_, err = lease.Renew(w.ctx, w.pool)
-			w.ok(err)
+			check.OK(w, err)
 		}
 	}
 	for _, killed := range []string{"a", "b", "c", "d", "e"} {

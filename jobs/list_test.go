@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -17,16 +18,16 @@ func (w *world) rowsRead(f func(pgx.Tx)) int {
 	w.Helper()
 	tx := w.begin()
 	_, err := tx.Exec(w.ctx, `SET LOCAL max_parallel_workers_per_gather = 0`) // A worker's reads would not be counted here.
-	w.ok(err)
+	check.OK(w, err)
 	read := func() (n int) {
-		w.ok(tx.QueryRow(w.ctx, `
+		check.OK(w, tx.QueryRow(w.ctx, `
 			SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relnamespace = 'duetime'::regnamespace`).Scan(&n))
 		return n
 	}
 	before := read()
 	f(tx)
 	after := read()
-	w.ok(tx.Commit(w.ctx))
+	check.OK(w, tx.Commit(w.ctx))
 	return after - before
 }
 
@@ -64,18 +65,18 @@ func TestPagesOfAListHoldEveryTaskOfItsFilterInOrder(t *testing.T) {
 	} {
 		rows, _ := w.pool.Query(w.ctx, `SELECT id FROM duetime.river_job WHERE $1::timestamptz IS NOT NULL AND `+condition+` ORDER BY scheduled_at, id`, hourAgo)
 		wanted, err := pgx.CollectRows(rows, pgx.RowTo[int64])
-		w.ok(err)
+		check.OK(w, err)
 		count, more, err := jobs.Count(w.ctx, w.pool, filter)
-		w.ok(err)
+		check.OK(w, err)
 		// Only a count among more than MaxSurvey tasks of a prefix or a group may stop short.
 		mayStop := filter.KeyPrefix == "usual:" || filter.KeyPrefix == "usual:1" || filter.Group == "usual" && filter.KeyPrefix == ""
-		want(w, fmt.Sprintf("%s: the count %d, with more %t, fits the %d stored", condition, count, more, len(wanted)),
+		check.Equal(w, fmt.Sprintf("%s: the count %d, with more %t, fits the %d stored", condition, count, more, len(wanted)),
 			count == min(len(wanted), jobs.MaxSurvey) && more == (len(wanted) > jobs.MaxSurvey) || mayStop && more && count <= len(wanted), true)
 		for _, descending := range []bool{false, true} {
 			var listed []int64
 			for page := (jobs.Page{Limit: jobs.MaxPage, Descending: descending}); ; {
 				tasks, next, err := jobs.List(w.ctx, w.pool, filter, page)
-				w.ok(err)
+				check.OK(w, err)
 				for _, task := range tasks {
 					listed = append(listed, task.ID)
 				}
@@ -86,7 +87,8 @@ func TestPagesOfAListHoldEveryTaskOfItsFilterInOrder(t *testing.T) {
 			if descending {
 				slices.Reverse(listed)
 			}
-			want(w, fmt.Sprintf("%s, descending %t: the %d listed are the %d stored", condition, descending, len(listed), len(wanted)),
+			check.Equal(w,
+				fmt.Sprintf("%s, descending %t: the %d listed are the %d stored", condition, descending, len(listed), len(wanted)),
 				slices.Equal(listed, wanted), true)
 		}
 	}
@@ -115,7 +117,7 @@ func TestListReadsFewOfTheTasksThatAreKept(t *testing.T) {
 		for _, descending := range []bool{false, true} {
 			read := w.rowsRead(func(tx pgx.Tx) {
 				_, _, err := jobs.List(w.ctx, tx, filter, jobs.Page{Limit: 10, Descending: descending})
-				w.ok(err)
+				check.OK(w, err)
 			})
 			if read > limit {
 				t.Errorf("%+v, descending %t: read %d rows, want at most %d", filter, descending, read, limit)
@@ -131,7 +133,7 @@ func TestChangeByFilterReadsNoTaskThatHasSucceeded(t *testing.T) {
 	for _, action := range []jobs.Action{jobs.ActionCancel, jobs.ActionRun} {
 		read := w.rowsRead(func(tx pgx.Tx) {
 			_, err := jobs.Bulk{Filter: jobs.Filter{KeyPrefix: "usual:"}, Action: action, DryRun: true}.Apply(w.ctx, tx)
-			w.ok(err)
+			check.OK(w, err)
 		})
 		if read > 1000 {
 			t.Errorf("%s: read %d rows", action, read)
@@ -144,9 +146,9 @@ func TestPlanForAnEmptyTableFindsAStateWithoutTheIndexOfExecutors(t *testing.T) 
 	w.exec(`VACUUM ANALYZE duetime.river_job`)
 	tx := w.begin()
 	_, err := tx.Exec(w.ctx, `SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off`)
-	w.ok(err)
+	check.OK(w, err)
 	var plan string
-	w.ok(tx.QueryRow(w.ctx, `EXPLAIN SELECT * FROM duetime.river_job WHERE state = 'running'`).Scan(&plan))
+	check.OK(w, tx.QueryRow(w.ctx, `EXPLAIN SELECT * FROM duetime.river_job WHERE state = 'running'`).Scan(&plan))
 	if strings.Contains(plan, "task_by_executor") {
 		t.Errorf("the plan, which a function would keep as the table grows, is %s", plan)
 	}

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/duetime/duetime/internal/attempt"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
@@ -204,14 +205,12 @@ func (m *model) agree(t *rapid.T) {
 // newModelWorld has a node that only a model speaks for, and gives rapid a fixed seed unless one was asked for.
 func newModelWorld(t *testing.T, queues ...string) *world {
 	if seed := flag.Lookup("rapid.seed"); seed.Value.String() == "0" {
-		if err := seed.Value.Set("1"); err != nil {
-			t.Fatal(err)
-		}
+		check.OK(t, seed.Value.Set("1"))
 	}
 	w := newWorld(t)
-	w.ok(store.Register(w.ctx, w.pool, []string{"remind"}, queues))
+	check.OK(w, store.Register(w.ctx, w.pool, []string{"remind"}, queues))
 	_, err := store.Lease{ID: "model", Executors: []string{}, Queues: []store.NodeQueue{}}.Renew(w.ctx, w.pool)
-	w.ok(err)
+	check.OK(w, err)
 	return w
 }
 

@@ -9,15 +9,16 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 )
 
 func TestAStormIsSummarisedAndALoneFailureIsLoggedInFull(t *testing.T) {
 	stops := map[string]func(w *world, r *jobs.Runner, failed <-chan struct{}){
-		"after running what is due": func(w *world, r *jobs.Runner, _ <-chan struct{}) { w.ok(r.RunDue(w.ctx)) },
+		"after running what is due": func(w *world, r *jobs.Runner, _ <-chan struct{}) { check.OK(w, r.RunDue(w.ctx)) },
 		"at a stop": func(w *world, r *jobs.Runner, failed <-chan struct{}) {
 			stop, err := r.Start(w.ctx)
-			w.ok(err)
+			check.OK(w, err)
 			defer stop()
 			for range cap(failed) {
 				<-failed
@@ -35,7 +36,7 @@ func TestAStormIsSummarisedAndALoneFailureIsLoggedInFull(t *testing.T) {
 			}
 			specs[storm].Key, specs[storm].Lane, specs[storm].Priority = "lone", "quiet", 4
 			_, err := jobs.AddMany(w.ctx, w.pool, specs)
-			w.ok(err)
+			check.OK(w, err)
 
 			var log bytes.Buffer
 			runner := jobs.NewRunner(w.pool, jobs.Config{Lease: time.Minute, Logger: slog.New(slog.NewJSONHandler(&log, nil))})
@@ -50,7 +51,7 @@ func TestAStormIsSummarisedAndALoneFailureIsLoggedInFull(t *testing.T) {
 					Msg, Key, Lane, Error string
 					Count                 int
 				}
-				w.ok(lines.Decode(&line))
+				check.OK(w, lines.Decode(&line))
 				switch {
 				case line.Error != errBroken.Error():
 				case line.Msg == "attempt ended" && line.Key == "lone":

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -17,13 +18,14 @@ func TestOptionsAreStoredUnderTheNamesThatSQLAndTheFirstReleaseRead(t *testing.T
 
 	w := newWorld(t)
 	w.add("k", options)
-	want(w, "the tasks with that metadata", w.count(`SELECT count(*) FROM duetime.river_job WHERE metadata @> $1::text::jsonb`, stored), 1)
-	want(w, "the task's options", w.get("k").Options(), options)
+	check.Equal(w, "the tasks with that metadata",
+		w.count(`SELECT count(*) FROM duetime.river_job WHERE metadata @> $1::text::jsonb`, stored), 1)
+	check.Equal(w, "the task's options", w.get("k").Options(), options)
 
 	text, err := json.Marshal(options)
-	w.ok(err)
-	want(w, "the JSON", string(text), stored)
+	check.OK(w, err)
+	check.Equal(w, "the JSON", string(text), stored)
 	var read jobs.Options
-	w.ok(json.Unmarshal(text, &read))
-	want(w, "the options that were read", read, options)
+	check.OK(w, json.Unmarshal(text, &read))
+	check.Equal(w, "the options that were read", read, options)
 }

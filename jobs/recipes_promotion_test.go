@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
@@ -65,17 +66,17 @@ func TestRecipeAPromotionStartsEndsAndIsMoved(t *testing.T) {
 	runner := jobs.NewRunner(w.pool, jobs.Config{Lease: time.Minute})
 	handlePromotions(runner)
 	today, err := jobs.Now(w.ctx, w.pool)
-	w.ok(err)
+	check.OK(w, err)
 
 	plan := func(startDay, endDay time.Duration) {
-		w.ok(planPromotion(w.ctx, w.pool, "spring", today.Add(startDay*day), today.Add(endDay*day)))
+		check.OK(w, planPromotion(w.ctx, w.pool, "spring", today.Add(startDay*day), today.Add(endDay*day)))
 	}
 	after := func(days time.Duration, state string) {
 		t.Helper()
 		jobstest.Advance(t, w.pool, runner, days*day)
 		var got string
-		w.ok(w.pool.QueryRow(w.ctx, `SELECT state FROM promotions`).Scan(&got))
-		want(w, "the promotion", got, state)
+		check.OK(w, w.pool.QueryRow(w.ctx, `SELECT state FROM promotions`).Scan(&got))
+		check.Equal(w, "the promotion", got, state)
 	}
 
 	plan(1, 3)

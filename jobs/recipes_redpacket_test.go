@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
@@ -97,15 +98,15 @@ func TestRecipeARedPacketsUnclaimedMoneyIsRefundedOnce(t *testing.T) {
 	}
 	jobstest.RequireNotScheduled(t, w.pool, refundKey("too-dear"))
 
-	w.ok(sendPacket(w.ctx, w.pool, "emptied", "sender", 100))
-	w.ok(claimPacket(w.ctx, w.pool, "emptied", "cousin", 100))
+	check.OK(w, sendPacket(w.ctx, w.pool, "emptied", "sender", 100))
+	check.OK(w, claimPacket(w.ctx, w.pool, "emptied", "cousin", 100))
 	jobstest.RequireNotScheduled(t, w.pool, refundKey("emptied"))
 
-	w.ok(sendPacket(w.ctx, w.pool, "new-year", "sender", 800))
-	w.ok(claimPacket(w.ctx, w.pool, "new-year", "friend", 300))
+	check.OK(w, sendPacket(w.ctx, w.pool, "new-year", "sender", 800))
+	check.OK(w, claimPacket(w.ctx, w.pool, "new-year", "friend", 300))
 	jobstest.RequireScheduled(t, w.pool, refundPacket, refundKey("new-year"), 24*time.Hour)
 	jobstest.Advance(t, w.pool, runner, 23*time.Hour)
-	want(w, "the sender's balance before the deadline", balance("sender"), 100)
+	check.Equal(w, "the sender's balance before the deadline", balance("sender"), 100)
 
 	// Claims of a cent race the refund. Each cent goes one way or the other.
 	var (
@@ -120,9 +121,9 @@ func TestRecipeARedPacketsUnclaimedMoneyIsRefundedOnce(t *testing.T) {
 	jobstest.Advance(t, w.pool, runner, 2*time.Hour)
 	claiming.Wait()
 
-	want(w, "attempts", jobstest.RequireState(t, w.pool, refundKey("new-year"), jobs.Succeeded).Attempts, 2)
-	want(w, "the friend's balance", balance("friend"), 300+int(claimed.Load()))
-	want(w, "the cousin's balance", balance("cousin"), 100)
-	want(w, "the sender's balance", balance("sender"), 600-int(claimed.Load()))
-	want(w, "a late claim", claimPacket(w.ctx, w.pool, "new-year", "friend", 1), errPacketEmpty)
+	check.Equal(w, "attempts", jobstest.RequireState(t, w.pool, refundKey("new-year"), jobs.Succeeded).Attempts, 2)
+	check.Equal(w, "the friend's balance", balance("friend"), 300+int(claimed.Load()))
+	check.Equal(w, "the cousin's balance", balance("cousin"), 100)
+	check.Equal(w, "the sender's balance", balance("sender"), 600-int(claimed.Load()))
+	check.Equal(w, "a late claim", claimPacket(w.ctx, w.pool, "new-year", "friend", 1), errPacketEmpty)
 }

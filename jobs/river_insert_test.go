@@ -10,6 +10,7 @@ import (
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/rivertype"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -27,10 +28,10 @@ func (w *world) insert(text string, options river.InsertOpts) (key string, dupli
 	w.Helper()
 	tx := w.begin()
 	result, err := w.river().InsertTx(w.ctx, tx, riverNote{text}, &options)
-	w.ok(err)
-	w.ok(tx.Commit(w.ctx))
+	check.OK(w, err)
+	check.OK(w, tx.Commit(w.ctx))
 	var args struct{ Key string }
-	w.ok(json.Unmarshal(result.Job.EncodedArgs, &args))
+	check.OK(w, json.Unmarshal(result.Job.EncodedArgs, &args))
 	return args.Key, result.UniqueSkippedAsDuplicate
 }
 
@@ -45,26 +46,26 @@ func TestJobFromRiversClientIsATaskThatCanBeMovedAndCancelled(t *testing.T) {
 	unique := river.InsertOpts{ScheduledAt: at, UniqueOpts: river.UniqueOpts{ByArgs: true}, MaxAttempts: 3, Metadata: []byte(`{"retry": "theirs"}`)}
 	key, _ := w.insert("A1", unique)
 	task := w.get(key)
-	want(w, "due", task.RunAt, at)
-	want(w, "queue", task.Queue, remind.Name())
-	want(w, "attempts allowed", task.Retry.MaxAttempts, 3)
+	check.Equal(w, "due", task.RunAt.String(), at.String())
+	check.Equal(w, "queue", task.Queue, remind.Name())
+	check.Equal(w, "attempts allowed", task.Retry.MaxAttempts, 3)
 
 	again, duplicate := w.insert("A1", unique)
-	want(w, "a repeat is a duplicate", duplicate && again == key, true)
-	want(w, "scheduling its key creates a task", w.add(key).Created, false)
+	check.Equal(w, "a repeat is a duplicate", duplicate && again == key, true)
+	check.Equal(w, "scheduling its key creates a task", w.add(key).Created, false)
 
 	moved, err := jobs.Move(w.ctx, w.pool, key, jobs.After(100*time.Millisecond))
-	w.ok(err)
+	check.OK(w, err)
 	w.await(key, jobs.Succeeded)
 	got := <-ran
-	want(w, "what the executor is given", got.Key+" "+got.Payload.Text, key+" A1")
-	want(w, "it started early", got.StartedAt.Before(moved.RunAt), false)
+	check.Equal(w, "what the executor is given", got.Key+" "+got.Payload.Text, key+" A1")
+	check.Equal(w, "it started early", got.StartedAt.Before(moved.RunAt), false)
 
 	other, _ := w.insert("A2", unique)
 	_, err = jobs.Cancel(w.ctx, w.pool, other)
-	w.ok(err)
+	check.OK(w, err)
 	_, duplicate = w.insert("A2", unique)
-	want(w, "a cancelled job is a duplicate", duplicate, false)
+	check.Equal(w, "a cancelled job is a duplicate", duplicate, false)
 }
 
 func TestJobsFromRiversClientAreRetriedWhateverTheirUniqueness(t *testing.T) {
@@ -75,26 +76,26 @@ func TestJobsFromRiversClientAreRetriedWhateverTheirUniqueness(t *testing.T) {
 	}}}
 	for _, options := range []river.InsertOpts{{}, fewest} {
 		key, _ := w.insert("a", options)
-		w.until("it has failed once", func() bool { return w.get(key).LastError != "" })
-		want(w, "it has ended", w.get(key).State.Finished(), false)
+		check.Eventually(w, "it has failed once", func() bool { return w.get(key).LastError != "" })
+		check.Equal(w, "it has ended", w.get(key).State.Finished(), false)
 	}
 	_, duplicate := w.insert("a", fewest)
-	want(w, "a job that waits to retry is a duplicate", duplicate, true)
+	check.Equal(w, "a job that waits to retry is a duplicate", duplicate, true)
 
 	// This job holds its key even after failing, which a task never does.
 	key, _ := w.insert("b", river.InsertOpts{MaxAttempts: 1, UniqueOpts: river.UniqueOpts{ByArgs: true, ByState: rivertype.JobStates()}})
 	w.await(key, jobs.Failed)
-	want(w, "scheduling its key creates a task", w.add(key, inAnHour).Created, true)
+	check.Equal(w, "scheduling its key creates a task", w.add(key, inAnHour).Created, true)
 }
 
 func TestRiversBulkInsertMakesTasksToo(t *testing.T) {
 	w := newWorld(t)
 	_, err := w.river().InsertManyFast(w.ctx, []river.InsertManyParams{{Args: riverNote{"a"}}, {Args: riverNote{"b"}}})
-	w.ok(err)
+	check.OK(w, err)
 	tasks, _, err := jobs.List(w.ctx, w.pool, jobs.Filter{KeyPrefix: "river:"}, jobs.Page{})
-	w.ok(err)
-	want(w, "tasks", len(tasks), 2)
-	want(w, "payload", string(w.get(tasks[1].Key).RawPayload), `{"text": "b"}`)
+	check.OK(w, err)
+	check.Equal(w, "tasks", len(tasks), 2)
+	check.Equal(w, "payload", string(w.get(tasks[1].Key).RawPayload), `{"text": "b"}`)
 }
 
 func TestJobThatCouldNeverRunIsRefused(t *testing.T) {

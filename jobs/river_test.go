@@ -11,6 +11,7 @@ import (
 	"github.com/riverqueue/river/rivertype"
 
 	"github.com/duetime/duetime/db"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -19,7 +20,7 @@ import (
 func (w *world) river() *river.Client[pgx.Tx] {
 	w.Helper()
 	client, err := river.NewClient(riverpgxv5.New(w.pool), &river.Config{Schema: db.Schema})
-	w.ok(err)
+	check.OK(w, err)
 	return client
 }
 
@@ -30,11 +31,11 @@ func TestRiverReadsATaskWithItsKeyAndErrors(t *testing.T) {
 	w.await("bad", jobs.Failed)
 
 	job, err := w.river().JobGet(w.ctx, task.ID)
-	w.ok(err)
-	want(w, "state", job.State, rivertype.JobStateDiscarded)
-	want(w, "args", string(job.EncodedArgs), `{"key": "bad", "payload": "{\"text\":\"bad\"}"}`)
-	want(w, "error", job.Errors[0].Error, "broken")
-	want(w, "states that hold the key", len(job.UniqueStates), 6)
+	check.OK(w, err)
+	check.Equal(w, "state", job.State, rivertype.JobStateDiscarded)
+	check.Equal(w, "args", string(job.EncodedArgs), `{"key": "bad", "payload": "{\"text\":\"bad\"}"}`)
+	check.Equal(w, "error", job.Errors[0].Error, "broken")
+	check.Equal(w, "states that hold the key", len(job.UniqueStates), 6)
 }
 
 func TestRiversRetryRepeatsAFinishedTaskButNoReplacedOrWaitingOne(t *testing.T) {
@@ -47,15 +48,15 @@ func TestRiversRetryRepeatsAFinishedTaskButNoReplacedOrWaitingOne(t *testing.T) 
 	done := w.add("done", oneTry)
 	w.await("done", jobs.Succeeded)
 	_, err := w.river().JobRetry(w.ctx, done.ID)
-	w.ok(err)
-	w.until("it has run again", func() bool { return runs.Load() == 2 })
+	check.OK(w, err)
+	check.Eventually(w, "it has run again", func() bool { return runs.Load() == 2 })
 
 	replaced := w.add("k", inAnHour)
 	w.add("k", inAnHour, jobs.Replace)
 	waiting := w.add("child", jobs.WaitFor(jobs.WhenSucceeded, "k"))
 	cancelled := w.add("cancelled child", jobs.WaitFor(jobs.WhenSucceeded, "k"))
 	_, err = w.river().JobCancel(w.ctx, cancelled.ID)
-	w.ok(err)
+	check.OK(w, err)
 	for _, task := range []jobs.Scheduled{replaced, waiting, cancelled} {
 		if _, err := w.river().JobRetry(w.ctx, task.ID); err == nil {
 			t.Errorf("River's retry revived %s", task.Key)
@@ -71,22 +72,22 @@ func TestRiversCancelDeleteAndPauseAreHonoured(t *testing.T) {
 	running := w.add("running")
 	w.await("running", jobs.Running)
 	_, err := client.JobCancel(w.ctx, running.ID)
-	w.ok(err)
+	check.OK(w, err)
 	w.await("running", jobs.Cancelled)
 
 	parent := w.add("parent", inAnHour)
 	w.add("child", jobs.WaitFor(jobs.WhenSucceeded, "parent"))
 	_, err = client.JobDelete(w.ctx, parent.ID)
-	w.ok(err)
+	check.OK(w, err)
 	w.wantError(w.await("parent", jobs.Cancelled), "in place of being deleted, by sql:")
 	w.await("child", jobs.Cancelled)
 
-	w.ok(client.QueuePause(w.ctx, "remind", nil))
+	check.OK(w, client.QueuePause(w.ctx, "remind", nil))
 	queues, err := jobs.Queues(w.ctx, w.pool)
-	w.ok(err)
-	want(w, "paused", queues[0].Paused, true)
+	check.OK(w, err)
+	check.Equal(w, "paused", queues[0].Paused, true)
 	w.add("held")
-	w.ok(client.QueueResume(w.ctx, "remind", nil))
+	check.OK(w, client.QueueResume(w.ctx, "remind", nil))
 	w.await("held", jobs.Running)
 }
 
@@ -96,9 +97,9 @@ func TestRiversOwnCompletionChangesNothing(t *testing.T) {
 	w := newWorld(t)
 	stop := w.work(func(context.Context, noteTask) error { return jobs.Detach() })
 	w.add("k")
-	w.until("it is detached", func() bool { return w.count(`SELECT count(report_by) FROM duetime.river_job`) == 1 })
+	check.Eventually(w, "it is detached", func() bool { return w.count(`SELECT count(report_by) FROM duetime.river_job`) == 1 })
 	stop() // River flushes its completer as it stops.
-	want(w, "state", w.get("k").State, jobs.Running)
+	check.Equal(w, "state", w.get("k").State, jobs.Running)
 }
 
 // A leader deletes its row as it stops, so a sequence, which nothing takes back, counts the candidates.
@@ -115,7 +116,7 @@ func TestNoNodeStandsForRiversLeader(t *testing.T) {
 	w.add("k")
 	w.await("k", jobs.Succeeded)
 	stop()
-	want(w, "candidates", candidates(), 0)
+	check.Equal(w, "candidates", candidates(), 0)
 
 	// River as it comes does stand, and is counted.
 	workers := river.NewWorkers()
@@ -123,8 +124,8 @@ func TestNoNodeStandsForRiversLeader(t *testing.T) {
 	stock, err := river.NewClient(riverpgxv5.New(w.pool), &river.Config{
 		Schema: db.Schema, Workers: workers, Queues: map[string]river.QueueConfig{"other": {MaxWorkers: 1}},
 	})
-	w.ok(err)
-	w.ok(stock.Start(w.ctx))
-	defer func() { w.ok(stock.Stop(w.ctx)) }()
-	w.until("River stands", func() bool { return candidates() > 0 })
+	check.OK(w, err)
+	check.OK(w, stock.Start(w.ctx))
+	defer func() { check.OK(w, stock.Stop(w.ctx)) }()
+	check.Eventually(w, "River stands", func() bool { return candidates() > 0 })
 }

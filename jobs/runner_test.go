@@ -14,13 +14,14 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/duetime/duetime/db"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
 
 func (w *world) awaitSucceeded(n int) {
 	w.Helper()
-	w.until(fmt.Sprint(n, " have succeeded"), func() bool {
+	check.Eventually(w, fmt.Sprint(n, " have succeeded"), func() bool {
 		return w.count(`SELECT count(*) FROM duetime.river_job WHERE state = 'completed'`) == n
 	})
 }
@@ -41,7 +42,7 @@ func TestNodesRunEachTaskOnceAndNeverEarly(t *testing.T) {
 		w.add(key, jobs.After(time.Duration(i%50)*7*time.Millisecond))
 	}
 	w.awaitSucceeded(150)
-	want(w, "runs", runs.Load(), 150)
+	check.Equal(w, "runs", runs.Load(), 150)
 }
 
 func TestBacklogDrainsByPriorityThenDueTime(t *testing.T) {
@@ -61,7 +62,7 @@ func TestBacklogDrainsByPriorityThenDueTime(t *testing.T) {
 	})
 	w.awaitSucceeded(4)
 	stop()
-	want(w, "order", fmt.Sprint(order), "[a b c d]")
+	check.Equal(w, "order", fmt.Sprint(order), "[a b c d]")
 }
 
 func TestHangingExecutorDelaysOnlyItself(t *testing.T) {
@@ -74,21 +75,21 @@ func TestHangingExecutorDelaysOnlyItself(t *testing.T) {
 	w.await("k000", jobs.Running)
 
 	_, err := archive.Schedule(w.ctx, w.pool, note{}, jobs.Key("other"))
-	w.ok(err)
+	check.OK(w, err)
 	w.await("other", jobs.Succeeded)
-	want(w, "running", w.count(`SELECT count(*) FROM duetime.river_job WHERE state = 'running'`), 4)
+	check.Equal(w, "running", w.count(`SELECT count(*) FROM duetime.river_job WHERE state = 'running'`), 4)
 }
 
 func TestNodeTakesOnlyItsQueuesAndExecutors(t *testing.T) {
 	w := newWorld(t)
 	_, err := archive.Schedule(w.ctx, w.pool, note{}, jobs.Key("foreign"), jobs.InQueue("shared"))
-	w.ok(err)
+	check.OK(w, err)
 	w.add("own-queue")
 	w.add("shared-queue", jobs.InQueue("shared"))
 	w.start(jobs.Config{Queues: []string{"shared"}}, func(r *jobs.Runner) { remind.Handle(r, succeed) })
 
 	w.await("shared-queue", jobs.Succeeded)
-	want(w, "attempts at the others", w.get("foreign").Attempts+w.get("own-queue").Attempts, 0)
+	check.Equal(w, "attempts at the others", w.get("foreign").Attempts+w.get("own-queue").Attempts, 0)
 }
 
 func TestPausedQueueHoldsItsTasksUntilResumed(t *testing.T) {
@@ -99,18 +100,19 @@ func TestPausedQueueHoldsItsTasksUntilResumed(t *testing.T) {
 	}
 	w.start(jobs.Config{}, setUp)()
 	_, err := jobs.PauseQueue(w.ctx, w.pool, "remind")
-	w.ok(err)
+	check.OK(w, err)
 	w.start(jobs.Config{}, setUp) // It starts paused.
 	held := w.add("held")
 	_, err = archive.Schedule(w.ctx, w.pool, note{}, jobs.Key("witness"), jobs.After(200*time.Millisecond))
-	w.ok(err)
+	check.OK(w, err)
 	w.await("witness", jobs.Succeeded)
 
 	queues, err := jobs.Queues(w.ctx, w.pool)
-	w.ok(err)
-	want(w, "the queue", queues[1], jobs.Queue{Name: "remind", Paused: true, Concurrency: 100, Pending: 1, Overdue: 1, OldestOverdue: held.RunAt})
+	check.OK(w, err)
+	check.Equal(w, "the queue", queues[1],
+		jobs.Queue{Name: "remind", Paused: true, Concurrency: 100, Pending: 1, Overdue: 1, OldestOverdue: held.RunAt})
 	_, err = jobs.ResumeQueue(w.ctx, w.pool, "remind")
-	w.ok(err)
+	check.OK(w, err)
 	w.await("held", jobs.Succeeded)
 	_, err = jobs.PauseQueue(w.ctx, w.pool, "nowhere")
 	w.refused(err, "queue_not_found")
@@ -121,7 +123,7 @@ func TestQueueRateHoldsAcrossNodes(t *testing.T) {
 	w.work(succeed)
 	w.work(succeed)
 	_, err := jobs.SetQueueRate(w.ctx, w.pool, "remind", 50)
-	w.ok(err)
+	check.OK(w, err)
 	w.addMany(numbered("k", 40))
 	w.awaitSucceeded(40)
 
@@ -134,7 +136,7 @@ func TestQueueRateHoldsAcrossNodes(t *testing.T) {
 func TestStopLetsRunningTasksFinish(t *testing.T) {
 	w := newWorld(t)
 	release := make(chan struct{})
-	stop := w.start(jobs.Config{Grace: patience}, func(r *jobs.Runner) {
+	stop := w.start(jobs.Config{Grace: check.Timeout}, func(r *jobs.Runner) {
 		remind.Handle(r, func(ctx context.Context, _ noteTask) error {
 			<-release
 			return ctx.Err()
@@ -149,8 +151,8 @@ func TestStopLetsRunningTasksFinish(t *testing.T) {
 	stopping.Wait()
 	w.wantHistory("k", jobs.OutcomeSucceeded)
 	nodes, err := jobs.Nodes(w.ctx, w.pool)
-	w.ok(err)
-	want(w, "nodes left", len(nodes), 0)
+	check.OK(w, err)
+	check.Equal(w, "nodes left", len(nodes), 0)
 }
 
 func TestStopHandsBackWhatOutlastsTheGracePeriod(t *testing.T) {
@@ -177,7 +179,7 @@ func TestStopHandsBackWhatOutlastsTheGracePeriod(t *testing.T) {
 	w.awaitSucceeded(2)
 	w.wantHistory("polite", jobs.OutcomeInterrupted, jobs.OutcomeSucceeded)
 	w.wantHistory("deaf", jobs.OutcomeInterrupted, jobs.OutcomeSucceeded)
-	want(w, "effects", w.count(`SELECT count(*) FROM effect`), 2)
+	check.Equal(w, "effects", w.count(`SELECT count(*) FROM effect`), 2)
 }
 
 func TestRetentionDeletesFinishedTasksWithTheirHistory(t *testing.T) {
@@ -195,12 +197,12 @@ func TestRetentionDeletesFinishedTasksWithTheirHistory(t *testing.T) {
 	w.await("failed", jobs.Failed)
 	w.add("done")
 
-	w.until("it is deleted", func() bool {
+	check.Eventually(w, "it is deleted", func() bool {
 		_, err := jobs.Get(w.ctx, w.pool, "done")
 		return errors.Is(err, jobs.ErrNotFound)
 	})
-	want(w, "tasks", w.count(`SELECT count(*) FROM duetime.river_job`), 2)
-	want(w, "attempts", w.count(`SELECT count(*) FROM duetime.attempt`), 1)
+	check.Equal(w, "tasks", w.count(`SELECT count(*) FROM duetime.river_job`), 2)
+	check.Equal(w, "attempts", w.count(`SELECT count(*) FROM duetime.attempt`), 1)
 }
 
 func TestRunDueRunsWhatIsDueAndWhatFollowsFromIt(t *testing.T) {
@@ -211,8 +213,8 @@ func TestRunDueRunsWhatIsDueAndWhatFollowsFromIt(t *testing.T) {
 
 	runner := jobs.NewRunner(w.pool, jobs.Config{})
 	remind.Handle(runner, succeed)
-	w.ok(runner.RunDue(w.ctx))
-	want(w, "succeeded", w.count(`SELECT count(*) FROM duetime.river_job WHERE state = 'completed'`), 301)
+	check.OK(w, runner.RunDue(w.ctx))
+	check.Equal(w, "succeeded", w.count(`SELECT count(*) FROM duetime.river_job WHERE state = 'completed'`), 301)
 }
 
 func TestMiddlewareWrapsInOrderAndObserversSeeTheOutcome(t *testing.T) {

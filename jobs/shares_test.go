@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -37,14 +38,15 @@ func (w *world) addHeld(prefix string, count, size int) {
 		}
 	}
 	_, err := jobs.AddMany(jobs.WithCaller(w.ctx, jobs.Caller{KeyPrefix: prefix}), w.pool, specs)
-	w.ok(err)
+	check.OK(w, err)
 }
 
 // wantBegun waits for a newer task to pass the held ones, and then counts those that have begun.
 func (w *world) wantBegun(prefix string, count int) {
 	w.Helper()
 	w.await(w.add("passing "+prefix).Key, jobs.Succeeded)
-	want(w, "tasks begun of "+prefix, w.count(`SELECT count(*) FROM duetime.river_job WHERE task_group = 'held' AND attempt > 0 AND starts_with(key, $1)`, prefix), count)
+	check.Equal(w, "tasks begun of "+prefix,
+		w.count(`SELECT count(*) FROM duetime.river_job WHERE task_group = 'held' AND attempt > 0 AND starts_with(key, $1)`, prefix), count)
 }
 
 func TestConfinedCallerTakesOnlyItsShareOfAQueue(t *testing.T) {
@@ -79,6 +81,6 @@ func TestPayloadThatGrowsByAnEditCountsAsLarge(t *testing.T) {
 	_, err := jobs.Update(w.ctx, w.pool, "k", jobs.Change{Edit: func(jobs.Info) (jobs.Content, error) {
 		return jobs.Content{RawPayload: fmt.Appendf(nil, `"%s"`, strings.Repeat("x", 20_000))}, nil
 	}})
-	w.ok(err)
-	want(w, "its size", w.count(`SELECT duetime.large_size(size, args) FROM duetime.river_job`), 20_002)
+	check.OK(w, err)
+	check.Equal(w, "its size", w.count(`SELECT duetime.large_size(size, args) FROM duetime.river_job`), 20_002)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/duetime/duetime/app/orders"
 	"github.com/duetime/duetime/app/tokens"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 	"github.com/duetime/duetime/web"
@@ -23,14 +24,15 @@ func TestSignInTradesATokenForACookieThatEndsWithIt(t *testing.T) {
 		c.post("/sign-in", "token", adminToken, "next", elsewhere).leadsTo("/")
 	}
 
-	issued := must(c.Tokens.Create(t.Context(), "ops", tokens.Read, ""))
-	cookie := must(http.ParseSetCookie(c.post("/sign-in", "token", " "+issued.Text+"\n", "next", "/tasks").leadsTo("/tasks").header.Get("Set-Cookie")))
+	issued := check.Must(c.Tokens.Create(t.Context(), "ops", tokens.Read, ""))
+	cookie := check.Must(http.ParseSetCookie(c.post("/sign-in", "token", " "+issued.Text+"\n", "next",
+		"/tasks").leadsTo("/tasks").header.Get("Set-Cookie")))
 	if !cookie.HttpOnly || cookie.SameSite != http.SameSiteLaxMode || cookie.Path != prefix+"/" {
 		t.Errorf("the cookie is %v", cookie)
 	}
 	c = c.with("Cookie", cookie.Name+"="+cookie.Value)
 	c.get("/tasks").is(200).omits(issued.Text)
-	must(c.Tokens.Revoke(t.Context(), "ops"))
+	check.Must(c.Tokens.Revoke(t.Context(), "ops"))
 	c.get("/tasks").leadsTo("/sign-in?next=%2Ftasks")
 }
 
@@ -106,7 +108,7 @@ func TestATokenIsShownOnceAndCanBeRevoked(t *testing.T) {
 
 func TestATokenIsBoundToQueuesAndItsFormsOfferThem(t *testing.T) {
 	c := start(t)
-	must(c.Pool.Exec(t.Context(), `INSERT INTO duetime.river_queue (name) VALUES ('billing')`))
+	check.Must(c.Pool.Exec(t.Context(), `INSERT INTO duetime.river_queue (name) VALUES ('billing')`))
 	c.add("foreign")
 	c.post("/schedules/edit", "new_name", "foreign", "rule", "0 9 * * *", "url", laterURL).leadsTo("/schedule?name=foreign")
 	_, rest, _ := strings.Cut(c.post("/tokens", "name", "b", "scope", "write", "queues", "refunds，billing").is(200).says("billing, refunds").body, ">dt_")

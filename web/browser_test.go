@@ -7,39 +7,29 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
 	"github.com/gin-gonic/gin"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
-// patience bounds a browser test on a loaded machine.
-const patience = 3 * time.Minute
-
-const noBrowser = "no Chromium or Chrome on PATH: the console's browser tests (orders, tasks, schedules, phone, River UI) were left out"
-
-func findBrowser() string {
-	for _, name := range []string{"chromium", "chromium-browser", "google-chrome", "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"} {
-		if path, err := exec.LookPath(name); err == nil {
-			return path
-		}
-	}
-	return ""
-}
+var browsers = []string{"chromium", "chromium-browser", "google-chrome", "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"}
 
 func TestMain(m *testing.M) {
 	gin.SetMode(gin.TestMode) // for the tests' own engines
-	if findBrowser() == "" {
+	if !slices.ContainsFunc(browsers, func(name string) bool { _, err := exec.LookPath(name); return err == nil }) {
 		// Given a list of packages, go test hides all output of one that passes, but not what goes to the terminal itself.
 		out := os.Stderr
 		if terminal, err := os.OpenFile("/dev/tty", os.O_WRONLY, 0); err == nil {
 			out = terminal
 		}
-		fmt.Fprintln(out, "web:", noBrowser)
+		fmt.Fprintln(out, "web: no Chromium or Chrome on PATH, so the console's browser tests are skipped")
 	}
 	m.Run()
 }
@@ -55,17 +45,13 @@ type browser struct {
 
 // browse opens a browser in Shanghai, and signs in.
 func (c console) browse(more ...chromedp.ExecAllocatorOption) browser {
-	t, path := c.t, findBrowser()
-	if path == "" && os.Getenv("DUETIME_TEST_REQUIRE_ALL") != "" {
-		t.Fatal(noBrowser)
-	} else if path == "" {
-		t.Skip(noBrowser)
-	}
+	t, path := c.t, check.Program(c.t, browsers...)
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WindowSize(1280, 900),
-		chromedp.Env("TZ=Asia/Shanghai"), chromedp.Flag("accept-lang", "en"), chromedp.WSURLReadTimeout(patience), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
+		chromedp.Env("TZ=Asia/Shanghai"), chromedp.Flag("accept-lang", "en"), chromedp.WSURLReadTimeout(check.Timeout),
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true))
 	options = append(options, more...)
-	ctx, giveUp := context.WithTimeout(context.Background(), patience)
+	ctx, giveUp := context.WithTimeout(context.Background(), 2*check.Timeout)
 	ctx, quit := chromedp.NewExecAllocator(ctx, options...)
 	ctx, closeTab := chromedp.NewContext(ctx, chromedp.WithListener(func(event any) {
 		if sent, ok := event.(*network.EventRequestWillBeSent); ok && strings.HasPrefix(sent.Request.URL, "http") && !strings.HasPrefix(sent.Request.URL, c.origin+prefix) {
@@ -92,9 +78,7 @@ func (c console) browse(more ...chromedp.ExecAllocatorOption) browser {
 
 func (b browser) do(step chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
-	if err := chromedp.Do(b.ctx, step); err != nil {
-		b.t.Fatal(err)
-	}
+	check.OK(b.t, chromedp.Do(b.ctx, step))
 }
 
 func (b browser) open(path string) {
@@ -105,22 +89,14 @@ func (b browser) open(path string) {
 // await waits, across any navigation, until an expression is true in a page that has loaded.
 func (b browser) await(expression string) {
 	b.t.Helper()
-	ctx, giveUp := context.WithTimeout(b.ctx, patience/4)
-	defer giveUp()
-	for {
-		if holds, _ := chromedp.Run(b.ctx, chromedp.Evaluate[bool](`document.readyState === "complete" && Boolean(`+expression+`)`)); holds {
-			return
-		}
-		select {
-		case <-ctx.Done():
-			page, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string]("document.body.innerText"))
-			b.t.Fatalf("never true: %s\n%s", expression, page)
-		case <-time.After(25 * time.Millisecond):
-		}
+	evaluate := chromedp.Evaluate[bool](`document.readyState === "complete" && Boolean(` + expression + `)`)
+	if !check.Poll(check.Timeout, func() bool { holds, _ := chromedp.Run(b.ctx, evaluate); return holds }) {
+		page, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string]("document.body.innerText"))
+		b.t.Fatalf("never true: %s\n%s", expression, page)
 	}
 }
 
-func quoted(text string) string { return string(must(json.Marshal(text))) }
+func quoted(text string) string { return string(check.Must(json.Marshal(text))) }
 
 func element(selector string) string { return "document.querySelector(" + quoted(selector) + ")" }
 

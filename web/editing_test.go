@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app/tokens"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/calendar"
 	"github.com/duetime/duetime/jobs/jobstest"
 	"github.com/duetime/duetime/jobs/schedule"
@@ -71,11 +72,11 @@ func TestEditingAScheduleChangesOnlyWhatWasEdited(t *testing.T) {
 		"task": {"url": "http://ann:hunter2@127.0.0.1/a", "headers": {"X-Key": "sesame"}, "async": true, "priority": 3, "payload": {"n": 1.10},
 			"retry": {"backoff": "fixed", "delay": "5s", "max_attempts": 4}}}`)
 	const editor = "/schedules/edit?name=a%2Fb"
-	want := must(schedule.Get(t.Context(), c.Pool, "a/b")).Spec
-	request := must(webhook.Read(want.Task.Content))
-	check := func(edit string) {
-		got := must(schedule.Get(t.Context(), c.Pool, "a/b")).Spec
-		gotRequest := must(webhook.Read(got.Task.Content))
+	want := check.Must(schedule.Get(t.Context(), c.Pool, "a/b")).Spec
+	request := check.Must(webhook.Read(want.Task.Content))
+	unchangedBy := func(edit string) {
+		got := check.Must(schedule.Get(t.Context(), c.Pool, "a/b")).Spec
+		gotRequest := check.Must(webhook.Read(got.Task.Content))
 		got.Task.Envelope, got.Task.Lane = want.Task.Envelope, want.Task.Lane
 		if !reflect.DeepEqual(got, want) || !reflect.DeepEqual(gotRequest, request) {
 			t.Errorf("after %s, the schedule is\n%+v\n%+v, want\n%+v\n%+v", edit, got, gotRequest, want, request)
@@ -85,15 +86,15 @@ func TestEditingAScheduleChangesOnlyWhatWasEdited(t *testing.T) {
 	page := c.get(editor)
 	page.omits("sesame", "hunter2")
 	page.form("Save the schedule").has("timezone", "Asia/Tokyo", "async", "true", "priority", "3", "retry_backoff", "fixed", "shards", "2").submit().is(303)
-	check("no edit")
+	unchangedBy("no edit")
 	want.Cron = "0 0 8 ? * 2"
 	c.get(editor).form("Save the schedule").with("rule", want.Cron).submit().is(303)
-	check("retiming")
+	unchangedBy("retiming")
 	request.URL = "http://ann:hunter2@127.0.0.1/b"
 	c.get(editor).form("Save the schedule").with("url", "http://ann:REDACTED@127.0.0.1/b").submit().is(303)
-	check("a new path")
+	unchangedBy("a new path")
 	c.get(editor).form("Save the schedule").with("url", "http://localhost/b").submit().is(422).blames("headers", "give the real one")
-	check("a new host for its secrets")
+	unchangedBy("a new host for its secrets")
 }
 
 func TestAnEditorOpensThePartsInWhichSomethingIsSet(t *testing.T) {
@@ -121,9 +122,9 @@ func TestThePreviewIsWhatSavingDoes(t *testing.T) {
 		}
 		preview := c.get("/schedules/preview?" + query.Encode()).is(200).page()
 		f.submit().is(303)
-		return must(time.Parse(time.RFC3339, attrOf(elements(preview, "time")[0], "datetime"))), textOf(preview)
+		return check.Must(time.Parse(time.RFC3339, attrOf(elements(preview, "time")[0], "datetime"))), textOf(preview)
 	}
-	next := func() time.Time { return must(schedule.Get(t.Context(), c.Pool, "s")).NextAt }
+	next := func() time.Time { return check.Must(schedule.Get(t.Context(), c.Pool, "s")).NextAt }
 
 	first, says := save("", "new_name", "s", "url", laterURL, "kind", "every", "rule", "1d")
 	if !strings.Contains(says, "It fires at once") || next().Sub(first).Abs() > time.Minute {
@@ -149,7 +150,7 @@ func TestAnEndpointIsMadeEditedPausedAndDeleted(t *testing.T) {
 	c.get(page).form("Save").has("rate", "2.5").with("concurrency", "3").submit().leadsTo(page)
 	c.get(page).form("Pause").submit().is(303)
 	c.get("/endpoints").shows("list", "paused", laterURL)
-	got := must(webhook.GetEndpoint(c.context(), c.Pool, "e"))
+	got := check.Must(webhook.GetEndpoint(c.context(), c.Pool, "e"))
 	if got.Concurrency != 3 || got.Rate != 2.5 || c.count("duetime.endpoint e WHERE e::text LIKE '%sesame%' AND e::text LIKE '%hunter2%'") != 1 {
 		t.Errorf("the endpoint is %+v", got)
 	}
@@ -163,7 +164,7 @@ func TestACalendarIsMadeEditedAndDeleted(t *testing.T) {
 	c.get("/calendar").form("Save").with("new_name", "c", "timezone", "Asia/Shanghai", "weekdays", "mon-fri", "closed", "*-10-01，*-10-02").submit().leadsTo(page)
 	c.get(page).form("Save").with("hours", "08:00-22:00").submit().follow().says("Next open times")
 	c.get("/calendars").shows("list", "08:00-22:00", "Asia/Shanghai")
-	if got := must(calendar.Get(t.Context(), c.Pool, "c")); len(got.Closed) != 2 || len(got.Weekdays) != 5 {
+	if got := check.Must(calendar.Get(t.Context(), c.Pool, "c")); len(got.Closed) != 2 || len(got.Weekdays) != 5 {
 		t.Errorf("the calendar is %+v", got)
 	}
 	c.get(page).form("Delete").submit().leadsTo("/calendars")

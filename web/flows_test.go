@@ -13,6 +13,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/duetime/duetime/app/orders"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 	"github.com/duetime/duetime/jobs/schedule"
@@ -29,13 +30,11 @@ func (c console) workWith(callbacks webhook.Config, setups ...func(*jobs.Runner)
 	orders.Handle(runner)
 	schedule.Plan(runner)
 	tasklog.Keep(runner, c.Pool)
-	if err := webhook.Handle(runner, callbacks); err != nil {
-		c.t.Fatal(err)
-	}
+	check.OK(c.t, webhook.Handle(runner, callbacks))
 	for _, setup := range setups {
 		setup(runner)
 	}
-	c.t.Cleanup(must(runner.Start(c.context())))
+	c.t.Cleanup(check.Must(runner.Start(c.context())))
 }
 
 func TestANewcomerWatchesAnOrderCancelItself(t *testing.T) {
@@ -106,7 +105,7 @@ func TestALogGrowsLiveAndABulkCancelStopsItsTask(t *testing.T) {
 			return errors.New("stopped")
 		})
 	})
-	must(export.Schedule(t.Context(), b.Pool, 1, jobs.Key("k")))
+	check.Must(export.Schedule(t.Context(), b.Pool, 1, jobs.Key("k")))
 	b.open("/task?key=k")
 	b.sees("h1", "running")
 	close(proceed)
@@ -158,11 +157,11 @@ func TestEveryPageFitsAPhoneInChineseAndInTheDark(t *testing.T) {
 	} {
 		b.open(path)
 		b.sees("aside", "定时计划")
-		if width := must(chromedp.Run(b.ctx, chromedp.Evaluate[int]("document.documentElement.scrollWidth"))); width > 375 {
+		if width := check.Must(chromedp.Run(b.ctx, chromedp.Evaluate[int]("document.documentElement.scrollWidth"))); width > 375 {
 			t.Errorf("%s is %d pixels wide", path, width)
 		}
 		const cutOff = `[...document.querySelectorAll(".scroll, .clip")].some((e) => e.scrollWidth > e.clientWidth || e.scrollHeight > e.clientHeight + 1)`
-		if must(chromedp.Run(b.ctx, chromedp.Evaluate[bool](cutOff))) {
+		if check.Must(chromedp.Run(b.ctx, chromedp.Evaluate[bool](cutOff))) {
 			t.Errorf("%s has a table or an error that is cut off", path)
 		}
 		b.await(element("footer") + ".getBoundingClientRect().top >= " + element("aside") + ".getBoundingClientRect().bottom")

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/net/html"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 // A form is what a browser would send from a page when one of its buttons is pressed.
@@ -40,7 +42,7 @@ func elements(root *html.Node, tags ...string) []*html.Node {
 	return slices.DeleteFunc(slices.Collect(root.Descendants()), func(n *html.Node) bool { return n.Type != html.ElementNode || !slices.Contains(tags, n.Data) })
 }
 
-func (r reply) page() *html.Node { return must(html.Parse(strings.NewReader(r.body))) }
+func (r reply) page() *html.Node { return check.Must(html.Parse(strings.NewReader(r.body))) }
 
 // find returns the element with an id.
 func (r reply) find(id string) *html.Node {

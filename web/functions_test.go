@@ -9,12 +9,14 @@ import (
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/internal/server/functions"
 	"github.com/duetime/duetime/internal/server/functions/engine"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/web"
 )
 
 func withEngine(t *testing.T) func(*web.Config) {
 	return func(c *web.Config) {
-		c.Functions = must(engine.New(t.Context(), engine.Config{Pool: c.Pool, Model: c.Pool, Transport: http.DefaultTransport, Tokens: c.Tokens, Lease: patience}))
+		c.Functions = check.Must(engine.New(t.Context(),
+			engine.Config{Pool: c.Pool, Model: c.Pool, Transport: http.DefaultTransport, Tokens: c.Tokens, Lease: check.Timeout}))
 		t.Cleanup(c.Functions.Close)
 	}
 }
@@ -84,7 +86,7 @@ func TestAFunctionsFormKeepsWhatWasTypedAndOverwritesNobody(t *testing.T) {
 	_, _, err := functions.Put(c.context(), c.Pool, "f", functions.Draft{Source: bundle}, functions.AnyVersion)
 	c.get("/function?name=f").omits("sourceMappingURL", "'</textarea>'")
 	c.post("/function?name=f", "base", "2", "source", "export default () => '</textarea>';\r\n", "concurrency", "3").leadsTo("/function?name=f")
-	if saved := must(functions.Get(c.context(), c.Pool, "f", 0)); err != nil || saved.Source != bundle || saved.Concurrency != 3 {
+	if saved := check.Must(functions.Get(c.context(), c.Pool, "f", 0)); err != nil || saved.Source != bundle || saved.Concurrency != 3 {
 		t.Errorf("saved %+v, after %v", saved, err)
 	}
 

@@ -17,6 +17,7 @@ import (
 	"github.com/duetime/duetime/app/orders"
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/handlers"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 	"github.com/duetime/duetime/jobs/webhook"
@@ -49,22 +50,13 @@ func start(t *testing.T, changes ...func(*web.Config)) console {
 	for _, change := range changes {
 		change(&config)
 	}
-	must(config.Tokens.UseAdmin(t.Context(), adminToken))
+	check.Must(config.Tokens.UseAdmin(t.Context(), adminToken))
 	engine := gin.New()
 	handlers.Mount(engine.Group("/ops/api"), handlers.Config{Pool: pool, Shop: config.Shop, Tokens: config.Tokens, Keyring: config.Keyring})
-	if err := web.Mount(engine.Group(prefix), config); err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, web.Mount(engine.Group(prefix), config))
 	server := httptest.NewServer(engine)
 	t.Cleanup(server.Close)
 	return console{config, t, server.Client().Transport, server.URL, http.Header{"Authorization": {"Bearer " + adminToken}}}
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }
 
 func (c console) context() context.Context { return jobs.WithKeyring(c.t.Context(), c.Keyring) }
@@ -77,27 +69,19 @@ func (c console) with(name, value string) console {
 }
 
 func (c console) as(scope tokens.Scope, keyPrefix string) console {
-	return c.with("Authorization", "Bearer "+must(c.Tokens.Create(c.context(), string(scope)+keyPrefix, scope, keyPrefix)).Text)
+	return c.with("Authorization", "Bearer "+check.Must(c.Tokens.Create(c.context(), string(scope)+keyPrefix, scope, keyPrefix)).Text)
 }
 
 func (c console) add(key string) jobs.Info {
-	return must(webhook.Schedule(c.context(), c.Pool, webhook.Request{URL: laterURL}, jobs.Key(key), jobs.After(time.Hour))).Info
+	return check.Must(webhook.Schedule(c.context(), c.Pool, webhook.Request{URL: laterURL}, jobs.Key(key), jobs.After(time.Hour))).Info
 }
 
 // fail adds a task that has failed for good, as a worker's does.
 func (c console) fail(key, cause string) {
-	must(c.Pool.Exec(c.context(), `SELECT FROM duetime.take('export', worker => 'packer')`))
-	must(jobs.Add(c.context(), c.Pool, jobs.Spec{Executor: "export", Key: key}))
-	must(c.Pool.Exec(c.context(), `SELECT duetime.fail(ticket, $1, fatal => true) FROM duetime.take('export', worker => 'packer')`, cause))
-}
-
-func (c console) await(what string, holds func() bool) {
-	c.t.Helper()
-	for giveUp := time.Now().Add(patience / 4); !holds(); time.Sleep(25 * time.Millisecond) {
-		if time.Now().After(giveUp) {
-			c.t.Fatalf("never true: %s", what)
-		}
-	}
+	check.Must(c.Pool.Exec(c.context(), `SELECT FROM duetime.take('export', worker => 'packer')`))
+	check.Must(jobs.Add(c.context(), c.Pool, jobs.Spec{Executor: "export", Key: key}))
+	check.Must(c.Pool.Exec(c.context(), `SELECT duetime.fail(ticket, $1, fatal => true) FROM duetime.take('export', worker => 'packer')`,
+		cause))
 }
 
 // api calls a route, such as "POST /v1/tasks", which must succeed.
@@ -121,14 +105,12 @@ func (c console) post(path string, fields ...string) reply {
 }
 
 func (c console) send(method, path, body string) reply {
-	r := must(http.NewRequestWithContext(c.t.Context(), method, c.origin+path, strings.NewReader(body)))
+	r := check.Must(http.NewRequestWithContext(c.t.Context(), method, c.origin+path, strings.NewReader(body)))
 	r.Header = c.header
 	response, err := c.transport.RoundTrip(r)
-	if err != nil {
-		c.t.Fatal(err)
-	}
+	check.OK(c.t, err)
 	defer response.Body.Close()
-	return reply{c, method + " " + path, response.StatusCode, response.Header, string(must(io.ReadAll(response.Body)))}
+	return reply{c, method + " " + path, response.StatusCode, response.Header, string(check.Must(io.ReadAll(response.Body)))}
 }
 
 type reply struct {

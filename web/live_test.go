@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/duetime/duetime/app/orders"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 	"github.com/duetime/duetime/web"
@@ -23,7 +24,8 @@ func TestADoubleClickPlacesOneOrderAndOnlyPaysIt(t *testing.T) {
 	// doubleClick has the mouse click twice in one place, whatever has come to be there.
 	doubleClick := func(selector string, apart time.Duration) {
 		b.await(element(selector))
-		at := must(chromedp.Run(b.ctx, chromedp.Evaluate[[2]float64]("(({x, y}) => [x + 9, y + 9])("+element(selector)+".getBoundingClientRect())")))
+		at := check.Must(chromedp.Run(b.ctx,
+			chromedp.Evaluate[[2]float64]("(({x, y}) => [x + 9, y + 9])("+element(selector)+".getBoundingClientRect())")))
 		second := time.After(apart)
 		b.do(chromedp.MouseClickXY(at[0], at[1]))
 		<-second
@@ -67,11 +69,10 @@ func TestAFinishedTasksPageStillUpdatesAndItsLogStaysUnderItsReader(t *testing.T
 	b.sees("h1", "pending")
 
 	var ticket string
-	if err := b.Pool.QueryRow(t.Context(), `SELECT ticket FROM duetime.take('export', lease => '1 hour')`).Scan(&ticket); err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, b.Pool.QueryRow(t.Context(), `SELECT ticket FROM duetime.take('export', lease => '1 hour')`).Scan(&ticket))
 	write := func(from, to int) {
-		must(b.Pool.Exec(t.Context(), `SELECT duetime.extend($1, log => array(SELECT 'line ' || generate_series($2::int, $3::int)))`, ticket, from, to))
+		check.Must(b.Pool.Exec(t.Context(), `SELECT duetime.extend($1, log => array(SELECT 'line ' || generate_series($2::int, $3::int)))`,
+			ticket, from, to))
 		b.sees(".log", fmt.Sprint("line ", to))
 	}
 	const line = `[...document.querySelectorAll(".log span")].find((e) => e.textContent === "line 600").getBoundingClientRect().top`
@@ -88,7 +89,7 @@ func TestADialogThatWasOpenWhileItsTaskChangedIsRefused(t *testing.T) {
 	b.open("/task?key=k")
 	b.click("[data-open=move]")
 	b.press("[name=shift]", "1h")
-	moved := must(jobs.Move(b.context(), b.Pool, "k", jobs.After(48*time.Hour)))
+	moved := check.Must(jobs.Move(b.context(), b.Pool, "k", jobs.After(48*time.Hour)))
 	b.sees("#history", "moved")
 	b.click("#move .primary")
 	b.sees("#problem", "Nothing was done")
@@ -108,7 +109,7 @@ func TestPagesSayThatTheDatabaseIsAwayAndRecover(t *testing.T) {
 			}
 			return dial(ctx, network, address)
 		}
-		config.Pool = must(pgxpool.NewWithConfig(t.Context(), cuttable))
+		config.Pool = check.Must(pgxpool.NewWithConfig(t.Context(), cuttable))
 		t.Cleanup(config.Pool.Close)
 	}).browse()
 	for i := range 40 {

@@ -11,14 +11,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/web/internal/phrase"
 )
 
 func TestEveryMessageExistsInBothLanguages(t *testing.T) {
 	var s site
-	if err := s.load(); err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, s.load())
 	// These reach a page as values, through word.
 	used := strings.Fields(`pending running succeeded failed cancelled finished expired postponed interrupted lost
 		unpaid paid shipped delivered completed once skip all queue replace allow read write admin
@@ -30,9 +29,7 @@ func TestEveryMessageExistsInBothLanguages(t *testing.T) {
 	message := regexp.MustCompile(`(?:\bv\.t\(|[{(]t |template "badge" )"([^"]+)"`)
 	for _, name := range slices.Concat(code, templates) {
 		source, err := os.ReadFile(name)
-		if err != nil {
-			t.Fatal(err)
-		}
+		check.OK(t, err)
 		for _, match := range message.FindAllStringSubmatch(string(source), -1) {
 			used = append(used, match[1])
 		}
@@ -62,14 +59,10 @@ func TestEveryTranslatedRefusalIsStillMade(t *testing.T) {
 			}
 			return err
 		})
-		if err != nil {
-			t.Fatal(err)
-		}
+		check.OK(t, err)
 	}
 	refusals, err := translations("zh-refusals.json")
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	for format, translation := range refusals {
 		literals := phrase.Literals(format)
 		if slices.ContainsFunc(literals, func(text string) bool { return !strings.Contains(code.String(), text) }) {

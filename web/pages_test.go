@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/duetime/duetime/app/orders"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 	"github.com/duetime/duetime/jobs/webhook"
@@ -33,7 +34,7 @@ func TestAnyKeyHasAPageAndMarkupStaysText(t *testing.T) {
 }
 
 func TestATaskShowsItsDigitsAndNoSecrets(t *testing.T) {
-	c := start(t, func(config *web.Config) { config.Keyring = must(jobs.NewKeyring(strings.Repeat("ab", 32))) })
+	c := start(t, func(config *web.Config) { config.Keyring = check.Must(jobs.NewKeyring(strings.Repeat("ab", 32))) })
 	c.with("Content-Type", "application/json").send(http.MethodPost, "/ops/api/v1/tasks", `{"key": "k", "delay": "1h",
 		"url": "http://user:hunter2@127.0.0.1/later", "headers": {"X-Key": "sesame"}, "payload": [9007199254740993, 1.10]}`).is(201)
 	c.get("/task?key=k").is(200).says("9007199254740993", "1.10", "X-Key", "127.0.0.1/later").omits("hunter2", "sesame")
@@ -80,7 +81,7 @@ func TestAnOrderGoesThroughItsSteps(t *testing.T) {
 		c.get(page).says(`value="` + step + `"`)
 		c.post(page, "do", step, "by", "1m").leadsTo(page)
 	}
-	if state := must(c.Shop.Get(t.Context(), id)).State; state != orders.Completed {
+	if state := check.Must(c.Shop.Get(t.Context(), id)).State; state != orders.Completed {
 		t.Errorf("the order is %s", state)
 	}
 	c.get(page).says(":cancel-unpaid", ":auto-confirm", "12.50")
@@ -102,7 +103,7 @@ func TestWithoutItsDatabaseAPageSaysSo(t *testing.T) {
 	c := start(t, func(config *web.Config) {
 		unreachable := config.Pool.Config()
 		unreachable.ConnConfig.DialFunc = func(context.Context, string, string) (net.Conn, error) { return nil, errors.New("no route") }
-		config.Pool = must(pgxpool.NewWithConfig(t.Context(), unreachable))
+		config.Pool = check.Must(pgxpool.NewWithConfig(t.Context(), unreachable))
 		t.Cleanup(config.Pool.Close)
 	})
 	c.get("/tasks").is(503).says("The database did not answer").omits("no route")
@@ -111,6 +112,6 @@ func TestWithoutItsDatabaseAPageSaysSo(t *testing.T) {
 
 func TestAFailureIsNotBlamedOnAnOutageAndKeepsItsCause(t *testing.T) {
 	c := start(t)
-	must(c.Pool.Exec(t.Context(), `ALTER TABLE duetime.product RENAME TO gone`))
+	check.Must(c.Pool.Exec(t.Context(), `ALTER TABLE duetime.product RENAME TO gone`))
 	c.get("/orders").is(500).says("The server failed").omits("duetime.product")
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/gin-gonic/gin"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 	"github.com/duetime/duetime/jobs/webhook"
@@ -30,7 +31,7 @@ func pinned(server *httptest.Server) chromedp.ExecAllocatorOption {
 func TestBehindAProxyThatEndsTLSAReceiversFailuresAreMendedInOneStep(t *testing.T) {
 	proxy := httptest.NewUnstartedServer(nil)
 	c := start(t, func(config *web.Config) { config.PublicURL = "https://" + proxy.Listener.Addr().String() + prefix })
-	behind := must(url.Parse(c.origin))
+	behind := check.Must(url.Parse(c.origin))
 	proxy.Config.Handler = &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(behind); r.SetXForwarded() }}
 	proxy.EnableHTTP2 = true
 	proxy.StartTLS()
@@ -61,7 +62,7 @@ func TestBehindAProxyThatEndsTLSAReceiversFailuresAreMendedInOneStep(t *testing.
 	b.press("[name=headers]", "X-Key: sesame")
 	b.click("[name=confirmed]")
 	b.sees("#changed", "3")
-	c.await("they succeed", func() bool { return c.count("duetime.river_job WHERE state = 'completed'") == 3 })
+	check.Eventually(c.t, "they succeed", func() bool { return c.count("duetime.river_job WHERE state = 'completed'") == 3 })
 	jobstest.RequireState(t, c.Pool, "another", jobs.Failed)
 
 	b.do(chromedp.Navigate(b.origin + prefix)) // with no last slash, and still signed in
@@ -74,9 +75,7 @@ func TestBehindAProxyThatEndsTLSAReceiversFailuresAreMendedInOneStep(t *testing.
 func TestTheConsoleCanBeMountedUnderTheNameOfOneOfItsPages(t *testing.T) {
 	c := start(t, func(config *web.Config) { config.ReferenceURL = "/api/docs" })
 	engine := gin.New()
-	if err := web.Mount(engine.Group("/tasks"), c.Config); err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, web.Mount(engine.Group("/tasks"), c.Config))
 	server := httptest.NewServer(engine)
 	defer server.Close()
 	c.origin = server.URL

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/webhook"
 )
@@ -21,7 +22,7 @@ func TestTaskThatIsCancelledOrDeletedInRiverUISaysByWhom(t *testing.T) {
 		"cancel": "cancelled by admin in River UI", "delete": "cancelled, in place of being deleted, by admin in River UI",
 	} {
 		c.inRiverUI(button, c.add(button)).is(200)
-		task := must(jobs.Get(c.context(), c.Pool, button))
+		task := check.Must(jobs.Get(c.context(), c.Pool, button))
 		if task.State != jobs.Cancelled || task.LastError != cause || task.ModifiedBy != "admin in River UI" {
 			t.Errorf("after %s, the task is %s, changed by %q: %q", button, task.State, task.ModifiedBy, task.LastError)
 		}
@@ -33,7 +34,8 @@ func TestTaskThatIsCancelledOrDeletedInRiverUISaysByWhom(t *testing.T) {
 func TestRiverUIDoesNotStartACancelledChildBeforeItsParent(t *testing.T) {
 	c := start(t)
 	c.add("parent")
-	child := must(webhook.Schedule(c.context(), c.Pool, webhook.Request{URL: laterURL}, jobs.After(time.Hour), jobs.WaitFor(jobs.WhenSucceeded, "parent")))
+	child := check.Must(webhook.Schedule(c.context(), c.Pool, webhook.Request{URL: laterURL}, jobs.After(time.Hour),
+		jobs.WaitFor(jobs.WhenSucceeded, "parent")))
 	c.inRiverUI("cancel", child.Info).is(200)
 	c.inRiverUI("retry", child.Info).is(409)
 }
@@ -41,7 +43,7 @@ func TestRiverUIDoesNotStartACancelledChildBeforeItsParent(t *testing.T) {
 func TestRiverUICompletesTheKindsOfStoredTasks(t *testing.T) {
 	c := start(t)
 	c.add("callback")
-	must(jobs.Add(c.context(), c.Pool, jobs.Spec{Executor: "cobweb", Unregistered: true}))
+	check.Must(jobs.Add(c.context(), c.Pool, jobs.Spec{Executor: "cobweb", Unregistered: true}))
 	for query, kinds := range map[string]string{
 		"":                 `["cobweb","webhook"]`,
 		"&match=HOOK":      `["webhook"]`,

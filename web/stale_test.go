@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app/orders"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 	"github.com/duetime/duetime/jobs/schedule"
@@ -40,9 +41,9 @@ func TestCancellingFromAPageOfBeforeThePaymentIsRefused(t *testing.T) {
 	c := start(t)
 	id, page := c.order()
 	cancel := c.get(page).form("Cancel order")
-	must(c.Shop.Pay(t.Context(), id))
+	check.Must(c.Shop.Pay(t.Context(), id))
 	cancel.submit().is(409).shows("problem", "State: was unpaid, is now paid")
-	if state := must(c.Shop.Get(t.Context(), id)).State; state != orders.Paid {
+	if state := check.Must(c.Shop.Get(t.Context(), id)).State; state != orders.Paid {
 		t.Errorf("the order is %s", state)
 	}
 }
@@ -54,7 +55,7 @@ func TestSavingAfterAnothersSaveIsRefusedAndThenKeepsBothEdits(t *testing.T) {
 	c.get("/schedules/edit?name=s").form("Save the schedule").with("rule", "0 8 * * *").submit().is(303)
 	refused := editor.with("description", "mine").submit().is(409).shows("problem", "was 0 9 * * *, is now 0 8 * * *")
 	refused.form("Save the schedule").has("description", "mine", "rule", "0 8 * * *").submit().is(303)
-	if got := must(schedule.Get(t.Context(), c.Pool, "s")); got.Cron != "0 8 * * *" || got.Description != "mine" {
+	if got := check.Must(schedule.Get(t.Context(), c.Pool, "s")); got.Cron != "0 8 * * *" || got.Description != "mine" {
 		t.Errorf("the schedule is %q, %q", got.Cron, got.Description)
 	}
 }
@@ -74,7 +75,7 @@ func TestEachKindOfSubjectRefusesAFormFromBeforeItsChange(t *testing.T) {
 		c.get("/schedule?name=s").form("Run now"), c.get("/schedule?name=s").form("Delete"),
 		c.get("/queues").form("Save").has("queue", "a"), c.get("/tokens").form("Revoke"),
 	}
-	must(jobs.Move(c.context(), c.Pool, "k", jobs.After(48*time.Hour)))
+	check.Must(jobs.Move(c.context(), c.Pool, "k", jobs.After(48*time.Hour)))
 	c.api("PUT /v1/endpoints/e", `{"url": "`+laterURL+`/2"}`)
 	c.api("PUT /v1/calendars/c", `{"hours": "08:00-22:00"}`)
 	c.api("PUT /v1/schedules/s", `{"manual": true, "task": {"url": "`+laterURL+`/2"}}`)

@@ -9,14 +9,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
 
 func (c console) count(from string) (n int) {
-	if err := c.Pool.QueryRow(c.context(), "SELECT count(*) FROM "+from).Scan(&n); err != nil {
-		c.t.Fatal(err)
-	}
+	check.OK(c.t, c.Pool.QueryRow(c.context(), "SELECT count(*) FROM "+from).Scan(&n))
 	return n
 }
 
@@ -72,7 +71,7 @@ func TestAFormThatWasRefusedCanBeSentAgain(t *testing.T) {
 	c.add("k")
 	f := c.get("/tasks/new").form("Schedule the task").with("key", "k", "url", laterURL)
 	f.submit().is(409)
-	must(jobs.Cancel(c.context(), c.Pool, "k"))
+	check.Must(jobs.Cancel(c.context(), c.Pool, "k"))
 	f.submit().leadsTo("/task?key=k")
 	jobstest.RequireState(t, c.Pool, "k", jobs.Pending)
 }
@@ -106,8 +105,8 @@ func TestAPageTooOldForItsOutcomeToBeKnownDoesNothing(t *testing.T) {
 func TestEveryFormThatChangesSomethingIsGuarded(t *testing.T) {
 	posting, exempt := regexp.MustCompile(`<form[^>]*method="post"[^>]*>(\s*\{\{guard)?`), regexp.MustCompile(`/(preferences|sign-in|sign-out)"`)
 	forms := 0
-	for _, name := range must(filepath.Glob("templates/*")) {
-		for _, match := range posting.FindAllStringSubmatch(string(must(os.ReadFile(name))), -1) {
+	for _, name := range check.Must(filepath.Glob("templates/*")) {
+		for _, match := range posting.FindAllStringSubmatch(string(check.Must(os.ReadFile(name))), -1) {
 			if forms++; match[1] == "" && !exempt.MatchString(match[0]) {
 				t.Errorf("%s has %s with no guard", name, match[0])
 			}

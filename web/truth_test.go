@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app/orders"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
@@ -16,8 +17,8 @@ func TestAnOrderShowsItsTrueDeadlineOrWhyItHasNone(t *testing.T) {
 	c := start(t)
 	id, page := c.order()
 	c.api("PUT /v1/queues/"+orders.CancelUnpaid.Name(), `{}`)
-	key, _ := must(c.Shop.Get(t.Context(), id)).Deadline()
-	moved := must(jobs.Move(c.context(), c.Pool, key, jobs.After(48*time.Hour))).RunAt.UTC()
+	key, _ := check.Must(c.Shop.Get(t.Context(), id)).Deadline()
+	moved := check.Must(jobs.Move(c.context(), c.Pool, key, jobs.After(48*time.Hour))).RunAt.UTC()
 	c.get(page).shows("due", moved.Format(time.DateTime))
 	c.get(page).form("Extend").with("by", "1h").submit().follow().
 		shows("due", moved.Add(time.Hour).Format(time.DateTime)).shows("story", "Extended to "+moved.Add(time.Hour).Format(time.DateTime))
@@ -27,10 +28,11 @@ func TestAnOrderShowsItsTrueDeadlineOrWhyItHasNone(t *testing.T) {
 	c.get("/orders").shows("list", "is paused")
 	c.post("/queues", "do", "resume", "queue", orders.CancelUnpaid.Name()).is(303)
 
-	must(jobs.Cancel(c.context(), c.Pool, key))
+	check.Must(jobs.Cancel(c.context(), c.Pool, key))
 	jobstest.Jump(t, c.Pool, 30*24*time.Hour)
 	c.get(page).shows("stopped", "has ended as cancelled").form("Extend").with("by", "1h").submit().is(303)
-	if left := jobstest.RequireState(t, c.Pool, key, jobs.Pending).RunAt.Sub(must(jobs.Now(t.Context(), c.Pool))); left < 50*time.Minute {
+	if left := jobstest.RequireState(t, c.Pool, key,
+		jobs.Pending).RunAt.Sub(check.Must(jobs.Now(t.Context(), c.Pool))); left < 50*time.Minute {
 		t.Errorf("after it was extended by an hour, it has %v", left)
 	}
 }
@@ -58,18 +60,16 @@ func TestProgressIsThatOfThisAttemptAndIsNotRoundedUp(t *testing.T) {
 	c.fail("k", "no stock")
 	take := func() (ticket string) {
 		c.post("/task?key=k", "do", "run").is(303)
-		if err := c.Pool.QueryRow(t.Context(), `SELECT ticket FROM duetime.take('export')`).Scan(&ticket); err != nil {
-			t.Fatal(err)
-		}
+		check.OK(t, c.Pool.QueryRow(t.Context(), `SELECT ticket FROM duetime.take('export')`).Scan(&ticket))
 		return ticket
 	}
-	must(c.Pool.Exec(t.Context(), `SELECT duetime.extend($1, progress => 80), duetime.fail($1, 'broke', fatal => true)`, take()))
+	check.Must(c.Pool.Exec(t.Context(), `SELECT duetime.extend($1, progress => 80), duetime.fail($1, 'broke', fatal => true)`, take()))
 	c.get("/task?key=k").shows("progress", "80%")
 	ticket := take()
 	c.get("/task?key=k").omits("<progress")
-	must(c.Pool.Exec(t.Context(), `SELECT duetime.extend($1, log => '{started}')`, ticket))
+	check.Must(c.Pool.Exec(t.Context(), `SELECT duetime.extend($1, log => '{started}')`, ticket))
 	c.get("/task?key=k").omits("<progress")
-	must(c.Pool.Exec(t.Context(), `SELECT duetime.extend($1, progress => 99.6)`, ticket))
+	check.Must(c.Pool.Exec(t.Context(), `SELECT duetime.extend($1, progress => 99.6)`, ticket))
 	c.get("/task?key=k").shows("progress", "99.6%")
 }
 
@@ -91,7 +91,7 @@ func TestATaskShowsItsHistoryItsResultAndWhatItWaitsFor(t *testing.T) {
 	c.post("/task?key=parent", "do", "run").is(303)
 	c.api("POST /v1/tasks", `{"key": "child", "url": "`+laterURL+`", "after": ["parent"]}`)
 	c.get("/task?key=child").shows("due", "Waits for other tasks").shows("parents", "parent pending")
-	must(c.Pool.Exec(t.Context(), `SELECT duetime.complete(ticket, '{"rows": 12}') FROM duetime.take('export')`))
+	check.Must(c.Pool.Exec(t.Context(), `SELECT duetime.complete(ticket, '{"rows": 12}') FROM duetime.take('export')`))
 	c.get("/task?key=parent").shows("result", `"rows": 12`).shows("history", "created", "run by admin")
 }
 
@@ -112,6 +112,6 @@ func TestAScheduleShowsItsHealthAndTheFiringsThatItSkipped(t *testing.T) {
 	c.api("PUT /v1/schedules/s", `{"every": "1h", "misfire": "skip", "task": {"executor": "export"}}`)
 	jobstest.Jump(t, c.Pool, 5*time.Hour+30*time.Minute)
 	c.work()
-	c.await("the firings are skipped", func() bool { return strings.Contains(c.get("/schedules").body, "skipping") })
+	check.Eventually(c.t, "the firings are skipped", func() bool { return strings.Contains(c.get("/schedules").body, "skipping") })
 	c.get("/schedule?name=s").shows("history", "skipped: misfire", "in a row")
 }

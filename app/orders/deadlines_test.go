@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app/orders"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -15,18 +16,18 @@ func TestDeadlinesCancelAndConfirmOrders(t *testing.T) {
 	s := newShop(t)
 	s.place("unpaid", time.Microsecond)
 	_, err := orders.CancelUnpaid.Schedule(s.ctx, s.Pool, orders.Ref{OrderID: "unpaid"}, jobs.Key("twin"))
-	s.ok(err)
+	check.OK(s.t, err)
 	_, err = jobs.Add(s.ctx, s.Pool, jobs.Spec{Executor: "webhook", Key: "reminder", Group: "order:unpaid", Due: jobs.After(time.Hour)})
-	s.ok(err)
+	check.OK(s.t, err)
 	s.place("late", time.Microsecond)
 	_, err = s.Pay(s.ctx, "late") // past its deadline, but still unpaid
-	s.ok(err)
+	check.OK(s.t, err)
 	_, err = s.Ship(s.ctx, "late")
-	s.ok(err)
+	check.OK(s.t, err)
 	_, err = s.Deliver(s.ctx, "late", time.Microsecond)
-	s.ok(err)
+	check.OK(s.t, err)
 
-	s.ok(s.runner().RunDue(s.ctx))
+	check.OK(s.t, s.runner().RunDue(s.ctx))
 	s.wantStory("unpaid", "unpaid/test cancelled/cancel-unpaid-order")
 	s.wantStory("late", "unpaid/test paid/test shipped/test delivered/test completed/auto-confirm-receipt")
 	s.wantSold("tea", 2)
@@ -44,13 +45,13 @@ func TestExecutorRunEarlyWaitsAndForAnUnknownOrderFails(t *testing.T) {
 	s := newShop(t)
 	order := s.place("A1", 0)
 	_, err := jobs.RunNow(s.ctx, s.Pool, "order:A1:cancel-unpaid")
-	s.ok(err)
+	check.OK(s.t, err)
 	for key, id := range map[string]string{"unknown": "nobody", "malformed": "\x00"} {
 		_, err = orders.CancelUnpaid.Schedule(s.ctx, s.Pool, orders.Ref{OrderID: id}, jobs.Key(key))
-		s.ok(err)
+		check.OK(s.t, err)
 	}
 
-	s.ok(s.runner().RunDue(s.ctx))
+	check.OK(s.t, s.runner().RunDue(s.ctx))
 	s.wantStory("A1", "unpaid/test")
 	if task := s.task("order:A1:cancel-unpaid"); task.State != jobs.Pending || !task.RunAt.Equal(order.PayBy) {
 		t.Errorf("the task is %s at %s, want it pending until %s", task.State, task.RunAt, order.PayBy)
@@ -67,17 +68,17 @@ func TestExtendMovesTheOrderAndItsTaskTogether(t *testing.T) {
 	const key = "order:A1:cancel-unpaid"
 	placed := s.place("A1", 0)
 	extended, err := s.Extend(s.ctx, "A1", time.Hour)
-	s.ok(err)
+	check.OK(s.t, err)
 	if want := placed.PayBy.Add(time.Hour); !extended.PayBy.Equal(want) || !s.task(key).RunAt.Equal(want) {
 		t.Errorf("pay_by is %s and the task is at %s, want %s", extended.PayBy, s.task(key).RunAt, want)
 	}
 
 	_, err = jobs.Cancel(s.ctx, s.Pool, key)
-	s.ok(err)
+	check.OK(s.t, err)
 	until := placed.PayBy.Add(2 * time.Hour)
 	for range 2 {
 		_, err = s.ExtendUntil(s.ctx, "A1", until)
-		s.ok(err)
+		check.OK(s.t, err)
 	}
 	if task := s.task(key); task.State != jobs.Pending || !task.RunAt.Equal(until) {
 		t.Errorf("the task is %s at %s, want it pending until %s", task.State, task.RunAt, until)
@@ -87,7 +88,7 @@ func TestExtendMovesTheOrderAndItsTaskTogether(t *testing.T) {
 		t.Errorf("eleven years: got %v", err)
 	}
 	_, err = s.Pay(s.ctx, "A1")
-	s.ok(err)
+	check.OK(s.t, err)
 	if _, err = s.Extend(s.ctx, "A1", time.Hour); codeOf(err) != "order_paid" {
 		t.Errorf("a paid order: got %v", err)
 	}
@@ -97,15 +98,15 @@ func TestExtendingByNeverBringsTheCancellationNearer(t *testing.T) {
 	s := newShop(t)
 	s.place("A1", 0)
 	moved, err := jobs.Move(s.ctx, s.Pool, "order:A1:cancel-unpaid", jobs.After(48*time.Hour))
-	s.ok(err)
+	check.OK(s.t, err)
 	extended, err := s.Extend(s.ctx, "A1", time.Minute)
-	s.ok(err)
+	check.OK(s.t, err)
 	if want := moved.RunAt.Add(time.Minute); !extended.PayBy.Equal(want) || !s.task(moved.Key).RunAt.Equal(want) {
 		t.Errorf("pay_by is %s and the task is at %s, want %s", extended.PayBy, s.task(moved.Key).RunAt, want)
 	}
 	sooner := moved.RunAt.Add(-time.Hour)
 	_, err = s.ExtendUntil(s.ctx, "A1", sooner)
-	s.ok(err)
+	check.OK(s.t, err)
 	if got := s.task(moved.Key).RunAt; !got.Equal(sooner) {
 		t.Errorf("until %s has put the task at %s", sooner, got)
 	}
@@ -115,7 +116,7 @@ func TestOrdersPaidAtTheirDeadlineEndPaidOrCancelledNeverBoth(t *testing.T) {
 	s := newShop(t)
 	for range 2 {
 		stop, err := s.runner().Start(s.ctx)
-		s.ok(err)
+		check.OK(s.t, err)
 		defer stop()
 	}
 

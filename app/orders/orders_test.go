@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app/orders"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
@@ -27,16 +28,9 @@ func newShop(t *testing.T) shop {
 	t.Parallel()
 	s := shop{orders.Shop{Pool: jobstest.Database(t)}, t, jobs.WithCaller(t.Context(), jobs.Caller{Name: "test"})}
 	for _, sku := range []string{"tea", "cup"} {
-		s.ok(s.PutProduct(s.ctx, orders.Product{SKU: sku, Stock: stock, PriceCents: 250}))
+		check.OK(s.t, s.PutProduct(s.ctx, orders.Product{SKU: sku, Stock: stock, PriceCents: 250}))
 	}
 	return s
-}
-
-func (s shop) ok(err error) {
-	s.t.Helper()
-	if err != nil {
-		s.t.Fatal(err)
-	}
 }
 
 func (s shop) runner() *jobs.Runner {
@@ -48,20 +42,20 @@ func (s shop) runner() *jobs.Runner {
 func (s shop) place(id string, payWithin time.Duration) orders.Order {
 	s.t.Helper()
 	order, _, err := s.Place(s.ctx, orders.Checkout{ID: id, PayWithin: payWithin, Items: []orders.Item{{SKU: "tea", Quantity: 2}}})
-	s.ok(err)
+	check.OK(s.t, err)
 	return order
 }
 
 func (s shop) task(key string) jobs.Info {
 	s.t.Helper()
 	task, err := jobs.Get(s.ctx, s.Pool, key)
-	s.ok(err)
+	check.OK(s.t, err)
 	return task
 }
 
 func (s shop) count(sql string) (n int64) {
 	s.t.Helper()
-	s.ok(s.Pool.QueryRow(s.ctx, sql).Scan(&n))
+	check.OK(s.t, s.Pool.QueryRow(s.ctx, sql).Scan(&n))
 	return n
 }
 
@@ -77,7 +71,7 @@ func (s shop) wantSold(sku string, sold int64) {
 func (s shop) wantStory(id, story string) {
 	s.t.Helper()
 	order, err := s.Get(s.ctx, id)
-	s.ok(err)
+	check.OK(s.t, err)
 	var events []string
 	for _, e := range order.Events {
 		events = append(events, fmt.Sprint(e.State, "/", e.By))
@@ -171,8 +165,8 @@ func TestEachChangeOfStateSchedulesANumberedCallback(t *testing.T) {
 	s := newShop(t)
 	_, _, err := s.Place(s.ctx, orders.Checkout{ID: "A1", Items: []orders.Item{{SKU: "tea", Quantity: 1}},
 		PayWithin: time.Microsecond, NotifyURL: "http://127.0.0.1/orders"})
-	s.ok(err)
-	s.ok(s.runner().RunDue(s.ctx))
+	check.OK(s.t, err)
+	check.OK(s.t, s.runner().RunDue(s.ctx))
 
 	for sequence, state := range []string{"unpaid", "cancelled"} {
 		task := s.task(fmt.Sprint("order:A1:notify:", sequence+1))
@@ -189,12 +183,12 @@ func TestListPagesNewestFirst(t *testing.T) {
 		s.place(id, 0)
 	}
 	_, err := s.Pay(s.ctx, "c")
-	s.ok(err)
+	check.OK(s.t, err)
 
 	var got string
 	for query := (orders.Query{State: orders.Unpaid, Limit: 2}); ; {
 		page, next, err := s.List(s.ctx, query)
-		s.ok(err)
+		check.OK(s.t, err)
 		for _, order := range page {
 			got += order.ID
 		}

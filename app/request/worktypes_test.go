@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/duetime/duetime/app/request"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/webhook"
 )
@@ -25,9 +26,7 @@ func TestAConfinedCallerMayEditWhatItMaySchedule(t *testing.T) {
 	confined := jobs.WithCaller(t.Context(), jobs.Caller{KeyPrefix: "shop:"})
 	rules := request.Rules{Reserved: []string{"report", webhook.Name}}
 	change, err := request.Change{Payload: []byte(`1`)}.Parse(confined, rules)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	for _, c := range []struct {
 		template request.Template
 		refusal  error

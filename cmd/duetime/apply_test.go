@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/duetime/duetime/app/request"
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 var everySecret = []string{"KEY=key-s3cret", "PASSWORD=p@ss/s3cret", "CLIENT_SECRET=client-s3cret"}
@@ -19,9 +20,7 @@ var everySecret = []string{"KEY=key-s3cret", "PASSWORD=p@ss/s3cret", "CLIENT_SEC
 func withEverything(t *testing.T) shell {
 	sh := served(t)
 	text, err := os.ReadFile("testdata/everything.yaml")
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	sh.write("ops/duetime.yaml", string(text))
 	sh.write("ops/close.ts", "import { word } from './word'\nexport default () => word\n")
 	sh.write("ops/word.ts", "export const word = 'closed'\n")
@@ -71,15 +70,15 @@ func TestApplyingADumpOrTheSameFileAgainTouchesNothing(t *testing.T) {
 	}](), dump)
 	sh.write("one.yaml", dump)
 	sh.run("dump", "-f", "out/duetime.yaml")
-	equal(t, "the dumped source", sh.read("out/functions/close.ts"), sh.run("function", "source", "close").stdout)
+	check.Equal(t, "the dumped source", sh.read("out/functions/close.ts"), sh.run("function", "source", "close").stdout)
 
 	for _, file := range []string{"one.yaml", "out/duetime.yaml"} {
 		sh.run("apply", "-f", file, "--prune").says("0 created, 0 changed, 0 deleted, 11 unchanged", "stored secrets are kept")
 	}
 	sh.run("apply", "-f", "ops/duetime.yaml").says("0 changed, 0 deleted, 10 unchanged")
 	sh.with(everySecret...).run("apply", "-f", "ops/duetime.yaml").says("0 changed, 0 deleted, 10 unchanged")
-	equal(t, "the audit trail", sh.auditTrail(), trail)
-	equal(t, "the schedules", sh.run("schedule", "list", "--json").stdout, schedules)
+	check.Equal(t, "the audit trail", sh.auditTrail(), trail)
+	check.Equal(t, "the schedules", sh.run("schedule", "list", "--json").stdout, schedules)
 
 	// Another cluster needs the secrets, and then comes out the same.
 	other, _ := sh.withDatabase().with("DUETIME_TOKEN=the-other-clusters-token").serve()
@@ -89,7 +88,7 @@ func TestApplyingADumpOrTheSameFileAgainTouchesNothing(t *testing.T) {
 		other = other.with(name + "=another-value")
 	}
 	other.run("apply", "-f", "out/duetime.yaml").says("10 created, 1 changed")
-	equal(t, "the other's dump", other.run("dump").stdout, dump)
+	check.Equal(t, "the other's dump", other.run("dump").stdout, dump)
 }
 
 func TestAChangeIsShownWithoutSecretsAndKeepsThePhase(t *testing.T) {
@@ -101,12 +100,12 @@ func TestAChangeIsShownWithoutSecretsAndKeepsThePhase(t *testing.T) {
 
 	rotated := sh.with("KEY=new-s3cret", "PASSWORD=newer-s3cret")
 	rotated.run("apply", "-f", "ops/duetime.yaml", "--dry-run", "--json").says(`"secret":true`).hides("s3cret")
-	equal(t, "the audit trail after a dry run", sh.auditTrail(), trail)
+	check.Equal(t, "the audit trail after a dry run", sh.auditTrail(), trail)
 	rotated.run("apply", "-f", "ops/duetime.yaml").hides("s3cret").says(
 		"change queue reports\n - rate: 20\n + rate: 30", "change endpoint carrier\n credentials: changed", `+var word = "shut";`,
 		`+ description: "Tidies"`, "task.headers.Authorization: changed", "task.url: changed", "0 created, 4 changed")
-	equal(t, "the next firing", sh.run("schedule", "get", "sweep", "--json").field("next_at"), next)
-	equal(t, "the function's version", strings.Count(sh.run("function", "versions", "close", "--json").stdout, "\n"), 2)
+	check.Equal(t, "the next firing", sh.run("schedule", "get", "sweep", "--json").field("next_at"), next)
+	check.Equal(t, "the function's version", strings.Count(sh.run("function", "versions", "close", "--json").stdout, "\n"), 2)
 }
 
 func TestAnUnsetVariableKeepsTheSecretThatTheReceiverGets(t *testing.T) {
@@ -127,7 +126,7 @@ func TestAnUnsetVariableKeepsTheSecretThatTheReceiverGets(t *testing.T) {
 	declare("/new")
 	sh.run("apply", "-f", "d.yaml").says("1 changed", "kept: KEY, PASSWORD")
 	sh.run("schedule", "run", "s")
-	equal(t, "the callback", <-calls, `/new p@ss/s3cret Key key-s3cret {"z":"<${KEY}>","a":12345678901234567890123}`)
+	check.Equal(t, "the callback", <-calls, `/new p@ss/s3cret Key key-s3cret {"z":"<${KEY}>","a":12345678901234567890123}`)
 
 	sh.write("d.yaml", strings.Replace(sh.read("d.yaml"), "127.0.0.1", "localhost", 1))
 	sh.exits(exitInvalid, "apply", "-f", "d.yaml").says("the variable PASSWORD is not set")
@@ -169,7 +168,7 @@ functions:
 	}
 	sh.write("d.yaml", "queues:\n  good:\nschedule: {}\n")
 	sh.exits(exitInvalid, "apply", "-f", "d.yaml").says("d.yaml:3: schedule: is not a field")
-	equal(t, "the audit trail", sh.auditTrail(), trail)
+	check.Equal(t, "the audit trail", sh.auditTrail(), trail)
 	sh.run("queue", "list").hides("good")
 }
 
@@ -185,7 +184,7 @@ func TestPruneTakesOnlyListedKindsAndKeepsWhatIsInUse(t *testing.T) {
 	sh.write("d.yaml", sh.read("d.yaml")+"schedules: {}\n")
 	sh.run("apply", "-f", "d.yaml", "--prune", "--dry-run").says("8 to delete")
 	sh.run("apply", "-f", "d.yaml", "--prune").says("delete schedule report", "delete schedule after", "keep endpoint bank", "8 deleted")
-	equal(t, "the schedules", sh.run("schedule", "list", "--json").stdout, "")
+	check.Equal(t, "the schedules", sh.run("schedule", "list", "--json").stdout, "")
 	sh.run("queue", "list").says("webhook", "cancel-unpaid-order").hides("reports").hides("close")
 }
 
@@ -195,7 +194,7 @@ func TestDumpWritesOverNoFileUnlessForced(t *testing.T) {
 	sh.write("lib.ts", "export default () => 1\n")
 	sh.run("function", "deploy", "functions/f.ts")
 	sh.run("dump", "-f", "d.yaml")
-	equal(t, "the function's original", sh.read("functions/f.ts"), "export { default } from '../lib'\n")
+	check.Equal(t, "the function's original", sh.read("functions/f.ts"), "export { default } from '../lib'\n")
 
 	sh.write("functions/f.ts", "export default () => 2\n")
 	sh.exits(exitInvalid, "dump", "-f", "d.yaml").says("f.ts exists and differs")

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 // Each script loads the completions as the manual says, and prints what its argument's last word could become.
@@ -33,19 +35,15 @@ func TestShellsCompleteCommandsFlagsAndChoices(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			sh := newShell(t)
-			if _, err := exec.LookPath(name); err != nil {
-				t.Skip(name, "is not installed")
-			}
-			if err := os.Symlink(sh.command().Path, filepath.Join(sh.dir, "duetime")); err != nil {
-				t.Fatal(err)
-			}
+			check.Program(t, name)
+			check.OK(t, os.Symlink(sh.command().Path, filepath.Join(sh.dir, "duetime")))
 			sh.write("tasks.csv", "") // must not be offered beside the command task
 			sh = sh.with("HOME="+t.TempDir(), "PATH="+sh.dir+":"+os.Getenv("PATH"))
 			for line, want := range map[string]string{
 				"ta": "task", "task list --json --sta": "--state", "schedule add s --cr": "--cron",
 				"token create t --scope w": "write", "completion z": "zsh",
 			} {
-				equal(t, "the completion of "+line, strings.TrimSpace(sh.other(name, append(args, "duetime "+line)...)), want)
+				check.Equal(t, "the completion of "+line, strings.TrimSpace(sh.other(name, append(args, "duetime "+line)...)), want)
 			}
 		})
 	}

@@ -1,16 +1,15 @@
 package main
 
 import (
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/duetime/duetime/db/local"
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 // A patient is a new PostgreSQL, and a shell whose DATABASE_URL it is.
@@ -22,9 +21,7 @@ type patient struct {
 func newPatient(t *testing.T, settings ...string) patient {
 	sh := newShell(t)
 	postgres, err := local.StartTemp(t.Context(), settings...)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	t.Cleanup(func() { _ = postgres.Stop() })
 	return patient{sh.with("DATABASE_URL=" + postgres.URL()), postgres}
 }
@@ -36,9 +33,7 @@ func (p patient) exec(sql string) (end func()) {
 	if err == nil {
 		_, err = conn.Exec(p.t.Context(), sql)
 	}
-	if err != nil {
-		p.t.Fatal(err)
-	}
+	check.OK(p.t, err)
 	return func() { _ = conn.Close(p.t.Context()) }
 }
 
@@ -62,10 +57,8 @@ func TestDoctorFindsWhatIsWrongAndMigrateMendsTheSchema(t *testing.T) {
 	p.examine(0, "pool_max_conns=1").says("notifications ok delivered")
 	p.examine(exitFailed, "default_transaction_read_only=on").says("database failed it is read-only")
 
-	if err := p.postgres.Stop(); err != nil {
-		t.Fatal(err)
-	}
-	equal(t, "the status", p.exits(exitFailed, "doctor", "--json").field("status"), "failed")
+	check.OK(t, p.postgres.Stop())
+	check.Equal(t, "the status", p.exits(exitFailed, "doctor", "--json").field("status"), "failed")
 }
 
 func TestDoctorWarnsOfASkewedClockAndAnOldTransaction(t *testing.T) {
@@ -91,11 +84,7 @@ func TestDoctorWarnsOfATableThatIsNotVacuumed(t *testing.T) {
 	p.exec("ALTER TABLE duetime.bloated SET (autovacuum_enabled = on, autovacuum_vacuum_threshold = 9000000, autovacuum_vacuum_insert_threshold = -1)")()
 	p.exec("BEGIN; INSERT INTO duetime.bloated SELECT FROM generate_series(1, 1100000); ROLLBACK")()
 	// A session reports its counts as it ends.
-	for deadline := time.Now().Add(patience); !strings.Contains(p.run("doctor").stdout, "run VACUUM"); {
-		if time.Now().After(deadline) {
-			t.Fatal("no warning of dead rows came")
-		}
-	}
+	check.Eventually(t, "a warning of dead rows", func() bool { return strings.Contains(p.run("doctor").stdout, "run VACUUM") })
 }
 
 func TestDoctorWarnsOfAPausedQueue(t *testing.T) {
@@ -132,10 +121,7 @@ func TestDoctorWarnsAfterARestoreWithoutPrivileges(t *testing.T) {
 		{"pg_dump", "--format=custom", "--file", dump, p.postgres.URL()},
 		{"pg_restore", "--no-acl", "--exit-on-error", "--dbname", p.postgres.URL() + "&dbname=restored", dump},
 	} {
-		program := filepath.Join(p.postgres.BinDir(), command[0])
-		if _, err := os.Stat(program); err != nil && os.Getenv("DUETIME_TEST_REQUIRE_ALL") == "" {
-			t.Skip("this PostgreSQL has no " + command[0])
-		}
+		program := check.Program(t, filepath.Join(p.postgres.BinDir(), command[0]))
 		if out, err := exec.Command(program, command[1:]...).CombinedOutput(); err != nil {
 			t.Fatalf("%s: %v: %s", command[0], err, out)
 		}

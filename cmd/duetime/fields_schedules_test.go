@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app/request"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/schedule"
 )
@@ -43,7 +44,7 @@ func (p position) put(s station, name string, task sample) {
 }
 
 func (p position) get(s station, name string) sample {
-	info := must(schedule.Get(s.t.Context(), s.Pool(), name))
+	info := check.Must(schedule.Get(s.t.Context(), s.Pool(), name))
 	if p == followUp {
 		return sampleOf(*info.Then).withCallback(info.Then.Content)
 	}
@@ -83,7 +84,7 @@ func TestEveryFieldOfASchedulesTasksIsStoredShownAndFired(t *testing.T) {
 		})
 		s.eachSample(string(p)+" in a firing", p.exempt(nil), func(s station, name string, want sample) {
 			p.put(s, name, want)
-			fired := must(schedule.RunNow(s.t.Context(), s.Pool(), name))
+			fired := check.Must(schedule.RunNow(s.t.Context(), s.Pool(), name))
 			want.wantIn(s.t, s.stored(fired[len(fired)-1].Key, 0))
 		})
 	}
@@ -112,8 +113,9 @@ func TestTheCommandLineAndTheConsoleDeclareEveryFieldOfASchedule(t *testing.T) {
 		"children": {"first, child\r\nsecond\r\n"}, "alert_email": {"ann@example.com"},
 	}, sample{"Executor": sampleExecutor})
 	for _, name := range []string{"flags", "form"} {
-		got := must(schedule.Get(t.Context(), s.Pool(), name))
-		equal(t, name, fmt.Sprintf("%t %s %s %s %q %s", got.Manual, got.Description, got.Calendar, got.WhenClosed, got.Children, got.AlertEmail),
+		got := check.Must(schedule.Get(t.Context(), s.Pool(), name))
+		check.Equal(t, name,
+			fmt.Sprintf("%t %s %s %s %q %s", got.Manual, got.Description, got.Calendar, got.WhenClosed, got.Children, got.AlertEmail),
 			`true 日结 always next ["first, child" "second"] ann@example.com`)
 	}
 	s.run("schedule", "run", "flags", "--payload", `{"day": 1}`)

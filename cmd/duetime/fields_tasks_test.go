@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app/request"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/when"
 )
@@ -26,8 +27,10 @@ func TestEveryFieldOfATaskIsStoredByEveryWayIn(t *testing.T) {
 		exempt exemptions
 		add    func(station, sample)
 	}{
-		{"Add", inGo, func(s station, task sample) { must(jobs.Add(s.t.Context(), s.Pool(), task.spec())) }},
-		{"AddMany", inGo, func(s station, task sample) { must(jobs.AddMany(s.t.Context(), s.Pool(), []jobs.Spec{task.spec()})) }},
+		{"Add", inGo, func(s station, task sample) { check.Must(jobs.Add(s.t.Context(), s.Pool(), task.spec())) }},
+		{"AddMany", inGo, func(s station, task sample) {
+			check.Must(jobs.AddMany(s.t.Context(), s.Pool(), []jobs.Spec{task.spec()}))
+		}},
 		{"HTTP", goOnly, func(s station, task sample) { s.call(http.MethodPost, "/v1/tasks", asJSON(task)) }},
 		{"an HTTP batch", goOnly, func(s station, task sample) { s.call(http.MethodPost, "/v1/batch", `{"tasks": [`+asJSON(task)+`]}`) }},
 		{"the command line", goOnly, func(s station, task sample) {
@@ -49,7 +52,8 @@ func TestEveryFieldOfATaskIsStoredByEveryWayIn(t *testing.T) {
 		s.eachSample(way.name, way.exempt, func(s station, key string, want sample) {
 			var holder jobs.Scheduled
 			if want["OnConflict"] == "replace" {
-				holder = must(jobs.Add(s.t.Context(), s.Pool(), jobs.Spec{Executor: sampleExecutor, Key: key, Due: jobs.After(time.Hour)}))
+				holder = check.Must(jobs.Add(s.t.Context(), s.Pool(),
+					jobs.Spec{Executor: sampleExecutor, Key: key, Due: jobs.After(time.Hour)}))
 			}
 			way.add(s, want)
 			want.wantIn(s.t, s.stored(key, holder.ID))
@@ -59,7 +63,7 @@ func TestEveryFieldOfATaskIsStoredByEveryWayIn(t *testing.T) {
 
 // stored returns a task's fields. Those that are not stored as such are known by their effect.
 func (s station) stored(key string, holder int64) sample {
-	task := must(jobs.Get(s.t.Context(), s.Pool(), key))
+	task := check.Must(jobs.Get(s.t.Context(), s.Pool(), key))
 	got := sampleOfTask(task)
 	got["Delay"] = when.FormatDuration(task.RunAt.Sub(task.CreatedAt))
 	got["WorkingDays"] = strings.TrimSuffix(got["Delay"], "d") // The sample calendar is always open.
@@ -110,21 +114,22 @@ func TestEveryFieldOfATaskComesBackByEveryWayOut(t *testing.T) {
 		read     func(s station, key string, want sample) sample
 	}{
 		{"Get", notStored, false, func(s station, key string, _ sample) sample {
-			return sampleOfTask(must(jobs.Get(s.t.Context(), s.Pool(), key)))
+			return sampleOfTask(check.Must(jobs.Get(s.t.Context(), s.Pool(), key)))
 		}},
 		{"List", notStored, false, func(s station, key string, _ sample) sample {
 			tasks, _, err := jobs.List(s.t.Context(), s.Pool(), jobs.Filter{KeyPrefix: key}, jobs.Page{})
-			return sampleOfTask(must(tasks, err)[0])
+			return sampleOfTask(check.Must(tasks, err)[0])
 		}},
 		{"the holder that AddMany returns", notStored, false, func(s station, key string, _ sample) sample {
-			return sampleOfTask(must(jobs.AddMany(s.t.Context(), s.Pool(), []jobs.Spec{{Executor: sampleExecutor, Key: key}}))[0].Info)
+			return sampleOfTask(check.Must(jobs.AddMany(s.t.Context(), s.Pool(),
+				[]jobs.Spec{{Executor: sampleExecutor, Key: key}}))[0].Info)
 		}},
 		{"the new task that AddMany returns", notStored, false, func(s station, _ string, want sample) sample {
-			return sampleOfTask(must(jobs.AddMany(s.t.Context(), s.Pool(), []jobs.Spec{want.spec().With(jobs.Replace)}))[0].Info)
+			return sampleOfTask(check.Must(jobs.AddMany(s.t.Context(), s.Pool(), []jobs.Spec{want.spec().With(jobs.Replace)}))[0].Info)
 		}},
 		{"an executor", notStored.and("the task has to be due", "RunAt"), false, func(s station, key string, _ sample) sample {
 			var task any
-			s.await("the task to run", func() (ran bool) {
+			check.Eventually(s.t, "the task to run", func() (ran bool) {
 				task, ran = s.given.Load(key)
 				return ran
 			})
@@ -159,7 +164,7 @@ func TestEveryFieldOfATaskComesBackByEveryWayOut(t *testing.T) {
 			if way.exempt["RunAt"] == "" && want["RunAt"] == "" {
 				spec.Due = jobs.After(time.Hour)
 			}
-			must(jobs.Add(s.t.Context(), s.Pool(), spec))
+			check.Must(jobs.Add(s.t.Context(), s.Pool(), spec))
 			if way.redacted {
 				want = want.redacted()
 			}
@@ -180,12 +185,12 @@ func csvOfJSON(object string) string {
 		row = append(row, text)
 	}
 	var file strings.Builder
-	return must(&file, csv.NewWriter(&file).WriteAll([][]string{header, row})).String()
+	return check.Must(&file, csv.NewWriter(&file).WriteAll([][]string{header, row})).String()
 }
 
 // jsonOfCSV is the inverse of csvOfJSON. No text in a sample is also JSON.
 func jsonOfCSV(file string) string {
-	records := must(csv.NewReader(strings.NewReader(strings.TrimPrefix(file, "\uFEFF"))).ReadAll())
+	records := check.Must(csv.NewReader(strings.NewReader(strings.TrimPrefix(file, "\uFEFF"))).ReadAll())
 	members := map[string]json.RawMessage{}
 	for i, text := range records[1] {
 		if json.Valid([]byte(text)) {

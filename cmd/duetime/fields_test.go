@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app/request"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/webhook"
 	"github.com/duetime/duetime/jobs/when"
@@ -186,16 +187,16 @@ func filled[T any](s sample) (value T) {
 		}
 		switch field := v.Addr().Interface().(type) {
 		case *time.Duration:
-			*field = must(when.ParseDuration(text))
+			*field = check.Must(when.ParseDuration(text))
 		case *json.RawMessage:
 			*field = json.RawMessage(text)
 		case *[]string:
 			*field = []string{text}
 		case *[]int:
-			*field = []int{must(strconv.Atoi(text))}
+			*field = []int{check.Must(strconv.Atoi(text))}
 		case *jobs.Ladder:
 			first, second, _ := strings.Cut(text, ",")
-			*field = jobs.Delays(must(when.ParseDuration(first)), must(when.ParseDuration(second)))
+			*field = jobs.Delays(check.Must(when.ParseDuration(first)), check.Must(when.ParseDuration(second)))
 		case *map[string]string:
 			header, value, _ := strings.Cut(text, ": ")
 			*field = map[string]string{header: value}
@@ -223,7 +224,7 @@ func sampleOf[T any](value T) sample {
 		case time.Time:
 			s[name] = field.In(zone()).Format(localLayout)
 		case request.Instant:
-			s[name] = must(field.Parse(name, zone())).In(zone()).Format(localLayout)
+			s[name] = check.Must(field.Parse(name, zone())).In(zone()).Format(localLayout)
 		case json.RawMessage:
 			s[name] = strings.ReplaceAll(string(field), `"code": `, `"code":`) // SQL takes a rule as jsonb.
 		case []string:
@@ -243,23 +244,23 @@ func sampleOf[T any](value T) sample {
 	return s
 }
 
-func zone() *time.Location { return must(when.Zone(sampleZone)) }
+func zone() *time.Location { return check.Must(when.Zone(sampleZone)) }
 
 // spec returns the sample as a Go program would write it.
 func (s sample) spec() jobs.Spec {
 	spec := filled[jobs.Spec](s)
 	if s["URL"] != "" || s["Endpoint"] != "" {
-		content := must(filled[webhook.Request](s).Spec()).Content
+		content := check.Must(filled[webhook.Request](s).Spec()).Content
 		content.Format = max(content.Format, spec.Format)
 		spec.Executor, spec.Content = webhook.Name, content
 	}
 	switch {
 	case s["RunAt"] != "":
-		spec.Due = jobs.At(must(time.ParseInLocation(localLayout, s["RunAt"], zone())))
+		spec.Due = jobs.At(check.Must(time.ParseInLocation(localLayout, s["RunAt"], zone())))
 	case s["Delay"] != "":
-		spec.Due = jobs.After(must(when.ParseDuration(s["Delay"])))
+		spec.Due = jobs.After(check.Must(when.ParseDuration(s["Delay"])))
 	case s["WorkingDays"] != "":
-		spec.Due = jobs.WorkingDays(must(strconv.Atoi(s["WorkingDays"])))
+		spec.Due = jobs.WorkingDays(check.Must(strconv.Atoi(s["WorkingDays"])))
 	}
 	return spec
 }
@@ -284,13 +285,6 @@ func (s sample) redacted() sample {
 func decoded[T any](text string) (value T) {
 	if err := json.Unmarshal([]byte(text), &value); err != nil {
 		panic(fmt.Sprintf("%v: %s", err, text))
-	}
-	return value
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
 	}
 	return value
 }

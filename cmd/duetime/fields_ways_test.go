@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
@@ -38,9 +39,9 @@ type station struct {
 
 func newStation(t *testing.T) station {
 	s := station{shell: newShell(t), given: new(sync.Map)}
-	s.Server = must(app.Start(t.Context(), app.Config{
+	s.Server = check.Must(app.Start(t.Context(), app.Config{
 		Database: app.Database{DatabaseURL: jobstest.Database(t).Config().ConnString(), DataDir: t.TempDir()},
-		Listen:   "127.0.0.1:0", Queues: []string{sampleQueue}, Lease: patience, Logger: slog.New(slog.DiscardHandler),
+		Listen:   "127.0.0.1:0", Queues: []string{sampleQueue}, Lease: check.Timeout, Logger: slog.New(slog.DiscardHandler),
 		Setup: func(runner *jobs.Runner) {
 			jobs.Define[struct{}](sampleExecutor).Handle(runner, func(context.Context, jobs.Task[struct{}]) error { return nil })
 			// It stands in for every executor, so that no callback is sent.
@@ -58,7 +59,7 @@ func newStation(t *testing.T) station {
 	s.shell = s.with("DUETIME_URL="+s.URL(), "DUETIME_TOKEN="+s.Token())
 	s.call(http.MethodPut, "/v1/endpoints/sample-endpoint", `{"url": "http://127.0.0.1/sample"}`)
 	s.call(http.MethodPut, "/v1/calendars/sample-calendar", `{}`)
-	must(jobs.Add(t.Context(), s.Pool(), jobs.Spec{Executor: sampleExecutor, Queue: sampleQueue, Key: sampleParent}))
+	check.Must(jobs.Add(t.Context(), s.Pool(), jobs.Spec{Executor: sampleExecutor, Queue: sampleQueue, Key: sampleParent}))
 	return s
 }
 
@@ -80,29 +81,18 @@ func (s station) eachSample(way string, without exemptions, test func(s station,
 // call requires a request to the API or the console to succeed, and returns the reply.
 func (s station) call(method, path, body string) string {
 	s.t.Helper()
-	request := must(http.NewRequestWithContext(s.t.Context(), method, s.URL()+path, strings.NewReader(body)))
+	request := check.Must(http.NewRequestWithContext(s.t.Context(), method, s.URL()+path, strings.NewReader(body)))
 	request.Header.Set("Authorization", "Bearer "+s.Token())
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded") // The API reads JSON whatever this says.
 	request.AddCookie(&http.Cookie{Name: "duetime_zone", Value: sampleZone})
 	reply, err := http.DefaultTransport.RoundTrip(request)
-	if err != nil {
-		s.t.Fatal(err)
-	}
+	check.OK(s.t, err)
 	defer reply.Body.Close()
-	text := string(must(io.ReadAll(reply.Body)))
+	text := string(check.Must(io.ReadAll(reply.Body)))
 	if reply.StatusCode >= http.StatusBadRequest {
 		s.t.Fatalf("%s %s answered %d: %.2000s", method, path, reply.StatusCode, text)
 	}
 	return text
-}
-
-func (s station) await(what string, holds func() bool) {
-	s.t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			s.t.Fatalf("gave up waiting for %s", what)
-		}
-	}
 }
 
 // flatName is a field's name among flags, a form's inputs or SQL arguments.

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 func TestFunctionsFromTheCommandLineOnThePrivateDatabase(t *testing.T) {
@@ -27,9 +29,7 @@ func TestFunctionsFromTheCommandLineOnThePrivateDatabase(t *testing.T) {
 	sh.run("function", "run", "count", "--payload", "3", "--test").says("requests are real", "the key has 12", `{"sum":5}`)
 	sh.run("function", "run", "count", "--payload", "4").says(`{"sum":6}`)
 
-	if err := os.MkdirAll(filepath.Join(sh.dir, "node_modules", "half"), 0o700); err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, os.MkdirAll(filepath.Join(sh.dir, "node_modules", "half"), 0o700))
 	sh.write("node_modules/half/index.js", "module.exports = (n) => n / 2;")
 	sh.write("check.ts", "export function check(n: number) {\n  if (n > 9) throw new Error('too many');\n  return n;\n}")
 	sh.write("main.ts", "import half from 'half';\nimport { check } from './check';\n\nexport default (task) => half(check(task.payload));")

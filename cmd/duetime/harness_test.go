@@ -17,11 +17,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
-
-// patience is how long a test waits for what must happen. It measures nothing.
-const patience = 2 * time.Minute
 
 // asProgram makes the test binary the program itself.
 const asProgram = "DUETIME_TEST_AS_PROGRAM"
@@ -31,7 +29,7 @@ func TestMain(m *testing.M) {
 		main()
 		return
 	}
-	os.Exit(m.Run())
+	check.RunParallel(m, 4)
 }
 
 // A shell runs the program with its own data folder, and none of the developer's settings.
@@ -65,10 +63,8 @@ func (sh shell) withDatabase() shell {
 
 func (sh shell) command(args ...string) *exec.Cmd {
 	self, err := os.Executable()
-	if err != nil {
-		sh.t.Fatal(err)
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), 5*patience)
+	check.OK(sh.t, err)
+	ctx, cancel := context.WithTimeout(context.Background(), 5*check.Timeout)
 	sh.t.Cleanup(cancel)
 	command := exec.CommandContext(ctx, self, args...)
 	command.Dir, command.Env = sh.dir, sh.env
@@ -79,45 +75,37 @@ func (sh shell) command(args ...string) *exec.Cmd {
 func (sh shell) serve(args ...string) (beside shell, end func(os.Signal)) {
 	sh.t.Helper()
 	log, err := os.CreateTemp(sh.dir, "log")
-	if err != nil {
-		sh.t.Fatal(err)
-	}
+	check.OK(sh.t, err)
 	defer log.Close()
 	server := sh.with("DUETIME_LISTEN=127.0.0.1:0").command(append([]string{"serve", "--grace=200ms", "--lease=2m"}, args...)...)
 	server.Stderr = log
-	if err := server.Start(); err != nil {
-		sh.t.Fatal(err)
-	}
+	check.OK(sh.t, server.Start())
 	end = func(signal os.Signal) { _, _ = server.Process.Signal(signal), server.Wait() }
 	sh.t.Cleanup(func() { end(syscall.SIGTERM) })
 
 	ready := regexp.MustCompile(`is ready.* url=http://(\S+)`)
-	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
-		text := sh.read(filepath.Base(log.Name()))
-		if match := ready.FindStringSubmatch(text); match != nil {
-			return sh.with("DUETIME_LISTEN=" + match[1]), end
-		} else if time.Now().After(deadline) || strings.Contains("\n"+text, "\nduetime: ") {
-			sh.t.Fatalf("the server did not start:\n%s", text)
-		}
+	var text string
+	check.Poll(check.Timeout, func() bool {
+		text = sh.read(filepath.Base(log.Name()))
+		return ready.MatchString(text) || strings.Contains("\n"+text, "\nduetime: ")
+	})
+	match := ready.FindStringSubmatch(text)
+	if match == nil {
+		sh.t.Fatalf("the server did not start:\n%s", text)
 	}
+	return sh.with("DUETIME_LISTEN=" + match[1]), end
 }
 
 func (sh shell) read(name string) string {
 	text, err := os.ReadFile(filepath.Join(sh.dir, name))
-	if err != nil {
-		sh.t.Fatal(err)
-	}
+	check.OK(sh.t, err)
 	return string(text)
 }
 
 func (sh shell) write(name, text string) {
 	path := filepath.Join(sh.dir, name)
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		sh.t.Fatal(err)
-	}
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		sh.t.Fatal(err)
-	}
+	check.OK(sh.t, os.MkdirAll(filepath.Dir(path), 0o755))
+	check.OK(sh.t, os.WriteFile(path, []byte(text), 0o600))
 }
 
 type output struct {
@@ -175,16 +163,9 @@ func receive(t *testing.T) (url string, next func() string) {
 		select {
 		case body := <-bodies:
 			return body
-		case <-time.After(patience):
+		case <-time.After(check.Timeout):
 			t.Fatal("no callback came")
 			return ""
 		}
-	}
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s is %v, want %v", what, got, want)
 	}
 }

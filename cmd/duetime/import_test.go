@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 func TestAnImportKeepsGoodRowsAndRevivesNothing(t *testing.T) {
@@ -28,13 +30,13 @@ func TestAnImportKeepsGoodRowsAndRevivesNothing(t *testing.T) {
 	args := []string{"task", "import", "tasks.csv", "--timezone", "Asia/Shanghai"}
 
 	sh.exits(exitFailed, append(args, "--dry-run")...).says("1097 would be created", "line 7: run_at", "line 8: ", "line 1050: executor")
-	equal(t, "the list after a dry run", sh.run("task", "list").stdout, "")
+	check.Equal(t, "the list after a dry run", sh.run("task", "list").stdout, "")
 
 	sh.exits(exitFailed, args...).says("1097 created", "3 refused")
 	sh.run("task", "cancel", "k2").says(day + "T01:00:00.000Z")
 	sh.exits(exitFailed, args...).says("0 created, 1097 there already")
 	sh.run("task", "get", "k2").says("state cancelled")
-	equal(t, "the lines of an export", strings.Count(sh.run("task", "export").stdout, "\n"), 1097)
+	check.Equal(t, "the lines of an export", strings.Count(sh.run("task", "export").stdout, "\n"), 1097)
 }
 
 func TestAnImportOfLargeRowsStaysWithinTheLimitOfABatch(t *testing.T) {
@@ -45,7 +47,7 @@ func TestAnImportOfLargeRowsStaysWithinTheLimitOfABatch(t *testing.T) {
 		fmt.Fprintf(&file, `{"key": "k%d", "url": %q, "delay": "1d", "payload": "%s"}`+"\n", i, url, strings.Repeat("x", 250_000))
 	}
 	sh.write("tasks.jsonl", file.String())
-	equal(t, "the count", sh.run("task", "import", "tasks.jsonl", "--json").field("created"), "70")
+	check.Equal(t, "the count", sh.run("task", "import", "tasks.jsonl", "--json").field("created"), "70")
 }
 
 func TestAnExportMovesPendingTasksToAnotherServer(t *testing.T) {
@@ -59,7 +61,7 @@ func TestAnExportMovesPendingTasksToAnotherServer(t *testing.T) {
 
 	for _, file := range []string{"tasks.csv", "tasks.jsonl"} {
 		from.run("task", "export", file).says("4 exported", "2 with secrets", "REDACTED")
-		equal(t, "the presence of a secret", strings.Contains(from.read(file), "hunter2"), false)
+		check.Equal(t, "the presence of a secret", strings.Contains(from.read(file), "hunter2"), false)
 		to, _ := from.withDatabase().with("DUETIME_DATA_DIR=" + t.TempDir()).serve()
 		to.exits(exitFailed, "task", "import", file).says("1 created, 0 there already, 1 finished and passed over, 2 refused")
 		to.run("task", "get", "plain").says(due, `{"a":1.10}`)
@@ -94,11 +96,11 @@ func TestNothingIsImportedFromAFileThatIsNotInItsEncoding(t *testing.T) {
 	sh.exits(exitFailed, "task", "import", "tasks.csv").says("nothing was imported: line 1503 is not valid UTF-8", "--encoding")
 	piped().says("nothing was imported: line 1503")
 	sh.exits(exitInvalid, "task", "import", "tasks.csv", "--encoding", "ansi").says(`"ansi" is not a known encoding`)
-	equal(t, "the list", sh.run("task", "list").stdout, "")
+	check.Equal(t, "the list", sh.run("task", "list").stdout, "")
 
 	piped("--encoding", "gbk").says("3 created")
-	equal(t, "the first body", sh.run("task", "get", "thanks", "--json").field("body"), "谢谢")
-	equal(t, "the last body", sh.run("task", "get", "late", "--json").field("body"), "订单超时")
+	check.Equal(t, "the first body", sh.run("task", "get", "thanks", "--json").field("body"), "谢谢")
+	check.Equal(t, "the last body", sh.run("task", "get", "late", "--json").field("body"), "订单超时")
 }
 
 func TestADatabasesDumpIsImportedAndAnEmptyOneIsAnError(t *testing.T) {
@@ -107,7 +109,7 @@ func TestADatabasesDumpIsImportedAndAnEmptyOneIsAnError(t *testing.T) {
 	sh.write("dump.csv", "key,url,delay,group,\"Remarks, if any\"\na,"+url+",1d,\\N,call first\n")
 	sh.exits(exitFailed, "task", "import", "dump.csv").says(`--ignore-column "Remarks, if any"`)
 	sh.run("task", "import", "dump.csv", "--ignore-column", "Remarks, if any").says("1 created")
-	equal(t, "the group", sh.run("task", "get", "a", "--json").field("group"), "")
+	check.Equal(t, "the group", sh.run("task", "get", "a", "--json").field("group"), "")
 
 	sh.write("dump.json", fmt.Sprintf(`[{"key": "b", "url": %[1]q, "delay": "1d"}, {"key": "c", "url": %[1]q, "delay": "soon"}]`, url))
 	sh.exits(exitFailed, "task", "import", "dump.json").says("1 created", "line 1, item 2: delay")

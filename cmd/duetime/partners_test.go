@@ -3,6 +3,8 @@ package main
 import (
 	"strings"
 	"testing"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 func TestEndpointsAndRepairFromTheCommandLine(t *testing.T) {
@@ -18,13 +20,13 @@ func TestEndpointsAndRepairFromTheCommandLine(t *testing.T) {
 	sh.run("task", "edit", "k", "--id", id, "--payload", "2")
 	sh.run("endpoint", "resume", "partner")
 	sh.run("task", "log", "k", "--id", id).says("ended failed")
-	equal(t, "the bodies", next()+next()+next(), "222")
+	check.Equal(t, "the bodies", next()+next()+next(), "222")
 	sh.run("endpoint", "list").says("partner", "success.json")
 	sh.run("task", "list", "--endpoint", "partner", "--error", "success.json").says("k failed")
 	sh.run("task", "attempts", "k", "--id", id).says("3 ")
 
 	sh.run("task", "run", "k", "--url", url, "--payload", "3")
-	equal(t, "the mended body", next(), "3")
+	check.Equal(t, "the mended body", next(), "3")
 	sh.run("task", "history", "k").says("admin created", "admin edited", "admin run")
 	sh.exits(exitNotFound, "task", "get", "k", "--id", "999999")
 
@@ -32,7 +34,7 @@ func TestEndpointsAndRepairFromTheCommandLine(t *testing.T) {
 	sh.exits(exitInvalid, "task", "bulk", "cancel").says("--all")
 	sh.run("task", "bulk", "update", "--host", "old.invalid", "--set-host", strings.TrimPrefix(url, "http://"), "--set-header", "X-A: b").says("count 1")
 	sh.run("task", "bulk", "run", "--key-prefix", "moving").says("count 1")
-	equal(t, "the redirected body", next(), "4")
+	check.Equal(t, "the redirected body", next(), "4")
 
 	sh.run("token", "create", "intern", "--scope", "read", "--expires-in", "7d").says("expires_at")
 	sh.run("audit").says("admin created token:intern", "admin run bulk")

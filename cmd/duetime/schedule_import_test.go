@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/text/encoding/simplifiedchinese"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/internal/testing/xxlexecutor"
 )
 
@@ -29,39 +30,39 @@ func TestImportedJobsRunOnTheirExecutorsAndASecondImportDisturbsNothing(t *testi
 	executor := xxlexecutor.Start(xxlexecutor.Config{App: "shop", Token: xxlJobToken, Handlers: map[string]xxlexecutor.Handler{"settle": record, "GLUE_SHELL": record}})
 	defer executor.Close()
 	file, err := simplifiedchinese.GBK.NewEncoder().String(strings.Replace(jobTable, "ADDRESS", executor.Address, 1))
-	equal(t, "the error of encoding", err, nil)
+	check.OK(t, err)
 	sh.write("jobs.csv", file)
 	importing := []string{"schedule", "import", "--xxl-job", "jobs.csv", "--encoding", "gbk", "--timezone", "Asia/Shanghai"}
 	get := func(name string) output { return sh.run("schedule", "get", name, "--json") }
 
 	sh.run(append(importing, "--dry-run")...).says("1 xxl-job:1 new 0 0 3 1 1 ? true 结算", "nothing was stored", "No alarm mail", "lacks these columns")
-	equal(t, "the schedules after a dry run", sh.run("schedule", "list", "--json").stdout, "")
+	check.Equal(t, "the schedules after a dry run", sh.run("schedule", "list", "--json").stdout, "")
 	sh.run(importing...).says("3 new, 0 existing, 0 left out")
 	first := get("xxl-job:1").says(`"timezone":"Asia/Shanghai"`, `"paused":true`, `"alert_email":"ops@example.com"`, `"description":"结算"`)
 
 	sh.run("schedule", "resume", "xxl-job:3")
 	resumed := get("xxl-job:3")
 	sh.run(importing...).says("0 new, 3 existing")
-	equal(t, "a paused schedule after a second import", get("xxl-job:1").stdout, first.stdout)
-	equal(t, "a resumed schedule's next time after it", get("xxl-job:3").field("next_at"), resumed.field("next_at"))
+	check.Equal(t, "a paused schedule after a second import", get("xxl-job:1").stdout, first.stdout)
+	check.Equal(t, "a resumed schedule's next time after it", get("xxl-job:3").field("next_at"), resumed.field("next_at"))
 	sh.run("schedule", "pause", "xxl-job:3")
 	sh.run(append(importing, "--resume")...)
-	equal(t, "which are paused", get("xxl-job:1").field("paused")+" "+get("xxl-job:3").field("paused"), "false true")
+	check.Equal(t, "which are paused", get("xxl-job:1").field("paused")+" "+get("xxl-job:3").field("paused"), "false true")
 
 	// The last DUETIME_LISTEN is the server's.
 	executor.PointAt("http://" + strings.TrimPrefix(sh.env[len(sh.env)-1], "DUETIME_LISTEN=") + "/xxl-job-admin")
-	equal(t, "the error of registering", executor.Register(), nil)
+	check.OK(t, executor.Register())
 	sh.run("schedule", "run", "xxl-job:1")
 	var chain []string
 	for !slices.Contains(chain, "third") || len(chain) < 3 {
 		select {
 		case run := <-runs:
 			chain = append(chain, run.Param+run.GlueSource)
-		case <-time.After(patience):
+		case <-time.After(check.Timeout):
 			t.Fatalf("only these ran: %q", chain)
 		}
 	}
-	equal(t, "the chain", strings.Join(chain, ", "), "first, secondecho a\necho b, third")
+	check.Equal(t, "the chain", strings.Join(chain, ", "), "first, secondecho a\necho b, third")
 }
 
 func TestAnImportThatCannotBeWholeStoresNothingAndOneThatLeavesAJobOutSaysSo(t *testing.T) {
@@ -75,7 +76,7 @@ func TestAnImportThatCannotBeWholeStoresNothingAndOneThatLeavesAJobOutSaysSo(t *
 	importing(sh, exitFailed, table+"\xbd\xe1\n").says("nothing was imported", "--encoding")
 	writer := sh.run("token", "create", "writer", "--scope", "write", "--json").field("token")
 	importing(sh.with("DUETIME_TOKEN="+writer), exitDenied, table).says("needs the scope admin")
-	equal(t, "the schedules", sh.run("schedule", "list", "--json").stdout, "")
+	check.Equal(t, "the schedules", sh.run("schedule", "list", "--json").stdout, "")
 
 	importing(sh, exitFailed, "\uFEFF"+table+"4,orphan,,NONE,,settle,,BEAN,,,0,NULL,NULL,NULL\n").
 		says("Job 4 (orphan): it is left out", "3 new, 0 existing, 1 left out", "give --timezone")

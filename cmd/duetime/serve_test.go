@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 func TestTheDemoTellsItsStory(t *testing.T) {
@@ -19,7 +21,7 @@ func TestServeOnceRunsWhatIsDueAndExits(t *testing.T) {
 	api.exits(exitFailed, "doctor").says("queues failed tasks wait in webhook")
 
 	api.run("serve", "--once")
-	equal(t, "the callback", next(), "1")
+	check.Equal(t, "the callback", next(), "1")
 	api.run("task", "get", "due").says("state succeeded")
 	api.run("task", "get", "later").says("state pending")
 
@@ -37,7 +39,7 @@ func TestTheManagedDatabaseSurvivesAKillAndHasOneServer(t *testing.T) {
 	sh.with("DUETIME_LISTEN=127.0.0.1:0").exits(exitFailed, "serve").says("in use by another duetime, process")
 	sh.run("doctor").says("database ok", "migrations ok", "clock ok", "notifications ok", "vacuum ok", "role ok", "queues ok")
 	sh.run("task", "run", "k")
-	equal(t, "the callback", next(), "1")
+	check.Equal(t, "the callback", next(), "1")
 
 	end(syscall.SIGTERM)
 	sh.exits(exitFailed, "doctor").says("is not running")
@@ -48,8 +50,8 @@ func TestAFolderOfAnotherVersionIsRefusedUntouched(t *testing.T) {
 	for _, version := range []string{"9.6\n", "???"} {
 		sh.write("my data/postgres/PG_VERSION", version)
 		sh.exits(exitFailed, "serve").says("DUETIME_DATA_DIR")
-		equal(t, "the version", sh.read("my data/postgres/PG_VERSION"), version)
+		check.Equal(t, "the version", sh.read("my data/postgres/PG_VERSION"), version)
 		entries, _ := os.ReadDir(filepath.Join(sh.dir, "my data"))
-		equal(t, "the number of files", len(entries), 1)
+		check.Equal(t, "the number of files", len(entries), 1)
 	}
 }

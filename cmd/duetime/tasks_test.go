@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 func TestATaskIsManagedBesideALocalServerWithNoConfiguration(t *testing.T) {
@@ -18,11 +20,11 @@ func TestATaskIsManagedBesideALocalServerWithNoConfiguration(t *testing.T) {
 
 	before, _ := time.Parse(time.RFC3339, added.field("run_at"))
 	after, _ := time.Parse(time.RFC3339, sh.run("task", "move", key, "--shift", "-1h", "--json").field("run_at"))
-	equal(t, "the shift", after.Sub(before), -time.Hour)
+	check.Equal(t, "the shift", after.Sub(before), -time.Hour)
 	sh.run("task", "list", "--state", "pending").says("KEY STATE", key+" pending")
 
 	sh.run("task", "run", key)
-	equal(t, "the callback", next(), payload)
+	check.Equal(t, "the callback", next(), payload)
 	sh.run("task", "log", key).says("ended succeeded")
 	sh.run("task", "attempts", key).says("succeeded 200")
 	sh.run("task", "get", key).says("state succeeded", "9007199254740993")
@@ -49,7 +51,7 @@ func TestTheSavedTokenStaysOnThisMachine(t *testing.T) {
 	shell{t: t, dir: dir}.write("token", "secret")
 	for host, allowed := range map[string]bool{"127.0.0.1": true, "::1": true, "localhost": true, "localhost.example": false, "192.0.2.1": false} {
 		token, err := remoteFlags{DataDir: dir}.savedToken(host)
-		equal(t, "the use of the token for "+host, token == "secret" && err == nil, allowed)
+		check.Equal(t, "the use of the token for "+host, token == "secret" && err == nil, allowed)
 	}
 }
 
@@ -63,7 +65,7 @@ func TestUsersTextCannotSteerTheTerminal(t *testing.T) {
 		sh.run("task", "get", "k", "--json").says(`\u001b[2J\u009b\u202e\r`),
 		sh.exits(exitInvalid, "task", "list", "--"+body),
 	} {
-		equal(t, "the presence of controls", strings.ContainsAny(out.stdout+out.stderr, "\x1b\u009b\u202e\r"), false)
+		check.Equal(t, "the presence of controls", strings.ContainsAny(out.stdout+out.stderr, "\x1b\u009b\u202e\r"), false)
 	}
 }
 
@@ -72,7 +74,7 @@ func TestSchedulesQueuesAndTokensAreManaged(t *testing.T) {
 	url, next := receive(t)
 	sh.run("schedule", "put", "sweep", "--every", "1d", "--initial-delay", "1d", "--url", url, "--payload", "[1, 2]")
 	sh.run("schedule", "run", "sweep").says("KEY")
-	equal(t, "the callback", next(), "[1, 2]")
+	check.Equal(t, "the callback", next(), "[1, 2]")
 	sh.run("schedule", "pause", "sweep").says("paused true")
 	sh.run("schedule", "resume", "sweep").says("paused false")
 	sh.run("schedule", "list").says("sweep - 1d")
@@ -107,7 +109,7 @@ func TestTimesAndShardsAreTakenInEveryFormThatTheAPITakes(t *testing.T) {
 		added := sh.run("task", "add", "--url", url, "--delay", delay, "--json")
 		created, _ := time.Parse(time.RFC3339, added.field("created_at"))
 		due, _ := time.Parse(time.RFC3339, added.field("run_at"))
-		equal(t, "the delay "+delay, due.Sub(created).Round(time.Minute), 30*time.Minute)
+		check.Equal(t, "the delay "+delay, due.Sub(created).Round(time.Minute), 30*time.Minute)
 	}
 	sh.exits(exitInvalid, "task", "add", "--url", url, "--run-at", "tomorrow").says("is not a time")
 	sh.exits(exitInvalid, "task", "add", "--url", url, "--delay", "null").says("is not a duration")
@@ -124,7 +126,7 @@ func TestAValueThatAScriptLostOrSpoiledIsRefused(t *testing.T) {
 	sh.exits(exitInvalid, "task", "add", "caf\xe9", "--url", url).says("argument 3 is not valid UTF-8")
 	sh.exits(exitInvalid, "task", "cancel", "").says("<key> is empty")
 	sh.exits(exitInvalid, "token", "create", "t", "--scope", "write", "--key-prefix", "").says("--key-prefix is empty")
-	equal(t, "the list", sh.run("task", "list").stdout, "")
+	check.Equal(t, "the list", sh.run("task", "list").stdout, "")
 
 	sh.with("DUETIME_TIMEZONE=", "DUETIME_URL=").run("task", "add", "--url", url, "--body", "")
 }
@@ -139,15 +141,13 @@ func TestAnInterruptIsNotBlamedOnTheServer(t *testing.T) {
 	var stderr strings.Builder
 	command := newShell(t).command("task", "log", "k", "--server", server.URL, "--token", "any")
 	command.Stderr = &stderr
-	if err := command.Start(); err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, command.Start())
 	select {
 	case <-called:
-	case <-time.After(patience):
+	case <-time.After(check.Timeout):
 		t.Error("no call came")
 	}
 	_, _ = command.Process.Signal(os.Interrupt), command.Wait()
-	equal(t, "the exit code", command.ProcessState.ExitCode(), exitFailed)
-	equal(t, "the message", stderr.String(), "duetime: interrupt signal received\n")
+	check.Equal(t, "the exit code", command.ProcessState.ExitCode(), exitFailed)
+	check.Equal(t, "the message", stderr.String(), "duetime: interrupt signal received\n")
 }

@@ -17,6 +17,8 @@ import (
 	"testing"
 
 	"github.com/ulikunitz/xz"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 var quiet = slog.New(slog.DiscardHandler)
@@ -26,7 +28,8 @@ func TestTheVersionOfExistingDataIsPreferred(t *testing.T) {
 	for _, version := range []string{"13.4", "17beta1", "14.2 (Homebrew)"} {
 		dir := t.TempDir()
 		for _, name := range []string{"initdb", "postgres"} {
-			must(t, os.WriteFile(filepath.Join(dir, name), fmt.Appendf(nil, "#!/bin/sh\necho 'postgres (PostgreSQL) %s'\n", version), 0o700))
+			check.OK(t,
+				os.WriteFile(filepath.Join(dir, name), fmt.Appendf(nil, "#!/bin/sh\necho 'postgres (PostgreSQL) %s'\n", version), 0o700))
 		}
 		dirs = append(dirs, dir)
 	}
@@ -38,7 +41,7 @@ func TestTheVersionOfExistingDataIsPreferred(t *testing.T) {
 		}
 	}
 	_, err := from.find(t.Context(), account{}, 13, quiet)
-	wantError(t, err, "PostgreSQL 13", "[14 17]")
+	check.ErrorContains(t, err, "PostgreSQL 13", "[14 17]")
 }
 
 func TestPostgreSQLIsDownloadedOnceWhenNoneIsInstalled(t *testing.T) {
@@ -56,13 +59,13 @@ func TestPostgreSQLIsDownloadedOnceWhenNoneIsInstalled(t *testing.T) {
 	cfg := Config{Dir: t.TempDir()}
 	for _, use := range []func(*testing.T, string){writeNote, wantNote} {
 		s, err := start(t.Context(), cfg, from, nil)
-		must(t, err)
+		check.OK(t, err)
 		t.Cleanup(func() { _ = s.Stop() })
 		if !strings.HasPrefix(s.BinDir(), from.cacheDir) {
 			t.Errorf("runs from %s", s.BinDir())
 		}
 		use(t, s.URL())
-		must(t, s.Stop())
+		check.OK(t, s.Stop())
 	}
 	if n := downloads.Load(); n != 1 {
 		t.Errorf("downloaded %d times", n)
@@ -76,7 +79,7 @@ func TestAFailedDownloadSaysHowToInstallAndKeepsNothing(t *testing.T) {
 	} {
 		from := bareMachine(t, handler)
 		_, err := start(t.Context(), Config{Dir: t.TempDir()}, from, nil)
-		wantError(t, err, cause, "apt-get install postgresql", "brew install", "DATABASE_URL")
+		check.ErrorContains(t, err, cause, "apt-get install postgresql", "brew install", "DATABASE_URL")
 		if kept, _ := os.ReadDir(from.cacheDir); len(kept) > 0 {
 			t.Errorf("the cache holds %v", kept)
 		}
@@ -90,9 +93,9 @@ func bareMachine(t *testing.T, handler http.HandlerFunc) sources {
 	t.Cleanup(repository.Close)
 	// Not t.TempDir, which PostgreSQL's account cannot enter when we are root.
 	cache, err := os.MkdirTemp("/tmp", "duetime-cache-")
-	must(t, err)
-	t.Cleanup(func() { must(t, os.RemoveAll(cache)) })
-	must(t, os.Chmod(cache, 0o755))
+	check.OK(t, err)
+	t.Cleanup(func() { check.OK(t, os.RemoveAll(cache)) })
+	check.OK(t, os.Chmod(cache, 0o755))
 	t.Setenv("TMPDIR", cache) // the library leaves a log there
 	return sources{
 		installed:  func(context.Context) []string { return nil },
@@ -106,23 +109,23 @@ func bareMachine(t *testing.T, handler http.HandlerFunc) sources {
 func archiveOfInstalled(t *testing.T) []byte {
 	t.Helper()
 	c, err := inspect(t.Context(), Config{Dir: t.TempDir(), Logger: quiet}, systemSources())
-	must(t, err)
+	check.OK(t, err)
 
 	var jar bytes.Buffer
 	zipped := zip.NewWriter(&jar)
 	entry, err := zipped.Create("postgres.txz")
-	must(t, err)
+	check.OK(t, err)
 	compressed, err := xz.NewWriter(entry)
-	must(t, err)
+	check.OK(t, err)
 	files := tar.NewWriter(compressed)
 	for _, name := range []string{"initdb", "pg_ctl", "postgres"} {
 		script := fmt.Appendf(nil, "#!/bin/sh\nexec %q \"$@\"\n", filepath.Join(c.binDir, name))
-		must(t, files.WriteHeader(&tar.Header{Name: "bin/" + name, Mode: 0o755, Size: int64(len(script))}))
+		check.OK(t, files.WriteHeader(&tar.Header{Name: "bin/" + name, Mode: 0o755, Size: int64(len(script))}))
 		_, err := files.Write(script)
-		must(t, err)
+		check.OK(t, err)
 	}
-	must(t, files.Close())
-	must(t, compressed.Close())
-	must(t, zipped.Close())
+	check.OK(t, files.Close())
+	check.OK(t, compressed.Close())
+	check.OK(t, zipped.Close())
 	return jar.Bytes()
 }

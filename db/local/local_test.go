@@ -15,6 +15,8 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 func TestDataAndAddressOutliveARestartInAnAwkwardPath(t *testing.T) {
@@ -22,8 +24,8 @@ func TestDataAndAddressOutliveARestartInAnAwkwardPath(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "Ann's 数据 folder", strings.Repeat("long", 50))
 	first := startIn(t, dir)
 	writeNote(t, first.URL())
-	must(t, first.Stop())
-	must(t, first.Stop())
+	check.OK(t, first.Stop())
+	check.OK(t, first.Stop())
 
 	second := startIn(t, dir, "work_mem=7MB")
 	if second.URL() != first.URL() {
@@ -33,10 +35,10 @@ func TestDataAndAddressOutliveARestartInAnAwkwardPath(t *testing.T) {
 	wantAnswer(t, second.URL(), "SHOW work_mem", "7MB")
 	wantAnswer(t, second.URL(), "SHOW server_encoding", "UTF8")
 	wantAnswer(t, second.URL(), "SHOW fsync", "on")
-	must(t, second.Stop())
+	check.OK(t, second.Stop())
 
 	squatter, err := net.Listen("tcp", first.Addr())
-	must(t, err)
+	check.OK(t, err)
 	defer squatter.Close()
 	wantNote(t, startIn(t, dir).URL())
 }
@@ -44,22 +46,22 @@ func TestDataAndAddressOutliveARestartInAnAwkwardPath(t *testing.T) {
 func TestOtherLocalUsersAreShutOut(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	must(t, os.Chmod(dir, 0o700))
+	check.OK(t, os.Chmod(dir, 0o700))
 	s := startIn(t, dir, "listen_addresses=127.0.0.2")
 	wantAnswer(t, s.URL(), "SHOW listen_addresses", "127.0.0.1")
 	wantAnswer(t, s.URL(), "SHOW unix_socket_directories", "")
 
 	u, err := url.Parse(s.URL())
-	must(t, err)
+	check.OK(t, err)
 	u.User = url.UserPassword(superuser, "wrong")
 	_, err = pgx.Connect(t.Context(), u.String())
-	wantError(t, err, "password authentication failed")
+	check.ErrorContains(t, err, "password authentication failed")
 
 	paths, err := filepath.Glob(filepath.Join(dir, "*"))
-	must(t, err)
+	check.OK(t, err)
 	for _, path := range append(paths, dir, filepath.Join(s.DataDir(), passwordFile)) {
 		info, err := os.Stat(path)
-		must(t, err)
+		check.OK(t, err)
 		if info.Mode().Perm()&0o077 != 0 {
 			t.Errorf("%s has mode %v", path, info.Mode())
 		}
@@ -72,13 +74,13 @@ func TestTheServerEndsWithItsOwnerAndNotBefore(t *testing.T) {
 	o := startOwner(t, dir)
 
 	_, err := Start(t.Context(), Config{Dir: dir})
-	wantError(t, err, "in use", fmt.Sprintf("process %d:", o.Process.Pid))
+	check.ErrorContains(t, err, "in use", fmt.Sprintf("process %d:", o.Process.Pid))
 
-	must(t, syscall.Kill(-o.Process.Pid, syscall.SIGINT)) // as Ctrl-C does
+	check.OK(t, syscall.Kill(-o.Process.Pid, syscall.SIGINT)) // as Ctrl-C does
 	writeNote(t, o.url)
 
-	must(t, o.Process.Kill())
-	eventually(t, "PostgreSQL has shut down", func() bool { return readPIDFile(o.dataDir).pid == 0 })
+	check.OK(t, o.Process.Kill())
+	check.Eventually(t, "PostgreSQL has shut down", func() bool { return readPIDFile(o.dataDir).pid == 0 })
 	wantNote(t, startIn(t, dir).URL())
 }
 
@@ -86,24 +88,24 @@ func TestAServerThatLostItsSupervisorIsReplaced(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	first := startIn(t, dir)
-	must(t, first.Stop())
+	check.OK(t, first.Stop())
 
 	// The same server with nothing watching it, as after a kill of both duetime
 	// and the supervisor.
 	c := first.cluster
 	data, err := c.claim(t.Context(), c.dataDir())
-	must(t, err)
+	check.OK(t, err)
 	path, err := c.account.pathTo(t.Context(), data)
-	must(t, err)
+	check.OK(t, err)
 	orphan := c.command(t.Context(), data, filepath.Join(c.binDir, "postgres"),
 		"-D", path, "-h", "127.0.0.1", "-p", strconv.Itoa(first.port), "-c", "unix_socket_directories=")
-	must(t, orphan.Start())
-	must(t, data.Close())
-	eventually(t, "the orphan is ready", func() bool { return readPIDFile(c.dataDir()).ready })
+	check.OK(t, orphan.Start())
+	check.OK(t, data.Close())
+	check.Eventually(t, "the orphan is ready", func() bool { return readPIDFile(c.dataDir()).ready })
 	writeNote(t, first.URL())
 
 	second := startIn(t, dir)
-	must(t, orphan.Wait())
+	check.OK(t, orphan.Wait())
 	wantNote(t, second.URL())
 }
 
@@ -112,9 +114,9 @@ func TestACrashedServerIsReportedAndStartsAgain(t *testing.T) {
 	dir := t.TempDir()
 	first := startIn(t, dir)
 	writeNote(t, first.URL())
-	must(t, syscall.Kill(readPIDFile(first.DataDir()).pid, syscall.SIGKILL))
+	check.OK(t, syscall.Kill(readPIDFile(first.DataDir()).pid, syscall.SIGKILL))
 	<-first.Done()
-	wantError(t, first.Stop(), "PostgreSQL ended")
+	check.ErrorContains(t, first.Stop(), "PostgreSQL ended")
 
 	second := startIn(t, dir)
 	wantNote(t, second.URL())
@@ -126,8 +128,8 @@ func TestACrashedServerIsReportedAndStartsAgain(t *testing.T) {
 func TestACrashFreesTheFolderThoughItsOwnerIgnoresSignals(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	must(t, syscall.Kill(readPIDFile(startOwner(t, dir).dataDir).pid, syscall.SIGKILL))
-	eventually(t, "another server starts there", func() bool {
+	check.OK(t, syscall.Kill(readPIDFile(startOwner(t, dir).dataDir).pid, syscall.SIGKILL))
+	check.Eventually(t, "another server starts there", func() bool {
 		s, err := Start(t.Context(), Config{Dir: dir})
 		return err == nil && s.Stop() == nil
 	})
@@ -138,11 +140,11 @@ func TestAFailedStartDoesNotWedgeTheFolder(t *testing.T) {
 	dir := t.TempDir()
 	// What an initdb that was killed half way leaves.
 	half := filepath.Join(dir, "postgres.init", "data")
-	must(t, os.MkdirAll(half, 0o700))
-	must(t, os.WriteFile(filepath.Join(half, "PG_VERSION"), nil, 0o600))
+	check.OK(t, os.MkdirAll(half, 0o700))
+	check.OK(t, os.WriteFile(filepath.Join(half, "PG_VERSION"), nil, 0o600))
 
 	_, err := Start(t.Context(), Config{Dir: dir, Settings: []string{"no_such_setting=1"}})
-	wantError(t, err, "no_such_setting")
+	check.ErrorContains(t, err, "no_such_setting")
 
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
@@ -164,12 +166,12 @@ func TestDataOfAnUnknownVersionIsRefusedUntouched(t *testing.T) {
 	} {
 		dir := t.TempDir()
 		path := filepath.Join(dir, "postgres", c.file)
-		must(t, os.MkdirAll(filepath.Dir(path), 0o700))
-		must(t, os.WriteFile(path, []byte(c.content), 0o600))
+		check.OK(t, os.MkdirAll(filepath.Dir(path), 0o700))
+		check.OK(t, os.WriteFile(path, []byte(c.content), 0o600))
 		before := listing(t, dir)
 
 		_, err := Start(t.Context(), Config{Dir: dir})
-		wantError(t, err, c.want, "nothing was changed")
+		check.ErrorContains(t, err, c.want, "nothing was changed")
 		if after := listing(t, dir); after != before {
 			t.Errorf("%s holding %q: folder went from\n%sto\n%s", c.file, c.content, before, after)
 		}
@@ -179,7 +181,7 @@ func TestDataOfAnUnknownVersionIsRefusedUntouched(t *testing.T) {
 func listing(t *testing.T, dir string) string {
 	t.Helper()
 	var b strings.Builder
-	must(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
+	check.OK(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
 		if err == nil {
 			fmt.Fprintln(&b, path, info.Mode(), info.Size(), info.ModTime())
 		}
@@ -191,9 +193,9 @@ func listing(t *testing.T, dir string) string {
 func TestATemporaryFolderGoesAtStop(t *testing.T) {
 	t.Parallel()
 	s, err := StartTemp(t.Context())
-	must(t, err)
+	check.OK(t, err)
 	wantAnswer(t, s.URL(), "SHOW fsync", "off")
-	must(t, s.Stop())
+	check.OK(t, s.Stop())
 	if _, err := os.Stat(filepath.Dir(s.DataDir())); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("the folder remains: %v", err)
 	}
@@ -203,8 +205,8 @@ func TestATemporaryServerGoesWhenItsOwnerIsKilled(t *testing.T) {
 	t.Parallel()
 	o := startOwner(t, temporary)
 	postmaster := readPIDFile(o.dataDir).pid
-	must(t, syscall.Kill(-o.Process.Pid, syscall.SIGKILL))
-	eventually(t, "the folder is removed", func() bool {
+	check.OK(t, syscall.Kill(-o.Process.Pid, syscall.SIGKILL))
+	check.Eventually(t, "the folder is removed", func() bool {
 		_, err := os.Stat(filepath.Dir(o.dataDir))
 		return errors.Is(err, fs.ErrNotExist)
 	})

@@ -11,9 +11,10 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 const (
@@ -62,16 +63,16 @@ func startOwner(t *testing.T, dir string) owner {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Stderr = os.Stderr
 	stdin, err := cmd.StdinPipe()
-	must(t, err)
+	check.OK(t, err)
 	stdout, err := cmd.StdoutPipe()
-	must(t, err)
-	must(t, cmd.Start())
+	check.OK(t, err)
+	check.OK(t, cmd.Start())
 	t.Cleanup(func() {
 		_ = stdin.Close()
 		_ = cmd.Wait()
 	})
 	line, err := bufio.NewReader(stdout).ReadString('\n')
-	must(t, err)
+	check.OK(t, err)
 	url, dataDir, _ := strings.Cut(strings.TrimSpace(line), " ")
 	return owner{cmd, url, dataDir}
 }
@@ -79,7 +80,7 @@ func startOwner(t *testing.T, dir string) owner {
 func startIn(t *testing.T, dir string, settings ...string) *Server {
 	t.Helper()
 	s, err := Start(t.Context(), Config{Dir: dir, Settings: settings})
-	must(t, err)
+	check.OK(t, err)
 	t.Cleanup(func() { _ = s.Stop() })
 	return s
 }
@@ -87,7 +88,7 @@ func startIn(t *testing.T, dir string, settings ...string) *Server {
 func connect(t *testing.T, url string) *pgx.Conn {
 	t.Helper()
 	conn, err := pgx.Connect(t.Context(), url)
-	must(t, err)
+	check.OK(t, err)
 	t.Cleanup(func() { _ = conn.Close(context.Background()) })
 	return conn
 }
@@ -95,7 +96,7 @@ func connect(t *testing.T, url string) *pgx.Conn {
 func wantAnswer(t *testing.T, url, query, want string) {
 	t.Helper()
 	var got string
-	must(t, connect(t, url).QueryRow(t.Context(), query).Scan(&got))
+	check.OK(t, connect(t, url).QueryRow(t.Context(), query).Scan(&got))
 	if got != want {
 		t.Errorf("%s = %q, want %q", query, got, want)
 	}
@@ -104,35 +105,10 @@ func wantAnswer(t *testing.T, url, query, want string) {
 func writeNote(t *testing.T, url string) {
 	t.Helper()
 	_, err := connect(t, url).Exec(t.Context(), "CREATE TABLE note AS SELECT '订单' AS body")
-	must(t, err)
+	check.OK(t, err)
 }
 
 func wantNote(t *testing.T, url string) {
 	t.Helper()
 	wantAnswer(t, url, "TABLE note", "订单")
-}
-
-func wantError(t *testing.T, err error, phrases ...string) {
-	t.Helper()
-	for _, phrase := range phrases {
-		if err == nil || !strings.Contains(err.Error(), phrase) {
-			t.Fatalf("error is %v, want one that says %q", err, phrase)
-		}
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(pollInterval) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

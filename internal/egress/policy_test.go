@@ -5,14 +5,14 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 func policy(t *testing.T, allow, deny string) Policy {
 	t.Helper()
 	p, err := NewPolicy([]string{allow}, []string{deny})
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	return p
 }
 

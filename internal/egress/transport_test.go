@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 // serve starts a loopback server that answers with what reply makes of a request.
@@ -26,9 +28,7 @@ func get(t *testing.T, transport *Transport, target string) (string, error) {
 	t.Helper()
 	t.Cleanup(transport.CloseIdleConnections)
 	req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, target, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	resp, err := transport.RoundTrip(req)
 	if err != nil {
 		return "", err
@@ -105,9 +105,7 @@ func TestAPrivateCAIsTrustedOnlyWhenGiven(t *testing.T) {
 func TestBehindAProxyTheTargetIsCheckedAndTheProxyIsExempt(t *testing.T) {
 	proxy := serve(t, func(r *http.Request) string { return r.RequestURI })
 	proxyURL, err := url.Parse(proxy.URL)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	transport := NewTransport(policy(t, "", "127.0.0.1 127.0.0.3"), nil, 1)
 	// The environment never proxies loopback, and these tests name nothing else.
 	transport.proxyFor = func(target *url.URL) (*url.URL, error) {

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/duetime/duetime/internal/format"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
@@ -18,9 +19,7 @@ func TestOnlyALivingNodeOfAnOlderFormatHoldsAFeatureBack(t *testing.T) {
 			('living',  20, now() + interval '1 hour', NULL),
 			('expired', 15, now() - interval '1 second', NULL),
 			('dead',    15, now() - interval '1 hour', now())) AS given`)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	if err := format.Format(20).Require(t.Context(), pool, "field"); err != nil {
 		t.Errorf("the living node's own format is refused: %v", err)
 	}

@@ -9,20 +9,16 @@ import (
 
 	"github.com/duetime/duetime/db"
 	"github.com/duetime/duetime/internal/postgres"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
 
 func TestWhatAScoutFindsSparesEveryPoolTheFirstHost(t *testing.T) {
 	for scouted, want := range map[bool]int32{false: 1, true: 0} {
 		t.Run(fmt.Sprint("scouted ", scouted), func(t *testing.T) {
-			ctx, must := t.Context(), func(err error) {
-				t.Helper()
-				if err != nil {
-					t.Fatal(err)
-				}
-			}
+			ctx := t.Context()
 			dead, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
-			must(err)
+			check.OK(t, err)
 			defer dead.Close()
 			var dialled atomic.Int32
 			go func() {
@@ -33,20 +29,20 @@ func TestWhatAScoutFindsSparesEveryPoolTheFirstHost(t *testing.T) {
 			}()
 
 			u, err := url.Parse(jobstest.Database(t).Config().ConnString())
-			must(err)
+			check.OK(t, err)
 			u.Host, u.RawQuery = dead.Addr().String()+","+u.Host, u.RawQuery+"&target_session_attrs=read-write"
 			model, err := db.Open(ctx, u.String())
-			must(err)
+			check.OK(t, err)
 			defer model.Close()
 			fork, err := db.Fork(ctx, model, "scout", 1)
-			must(err)
+			check.OK(t, err)
 			defer fork.Close()
 
 			if scouted {
 				postgres.Scout(ctx, fork)
 			}
-			must(model.Ping(ctx))
-			must(fork.Ping(ctx))
+			check.OK(t, model.Ping(ctx))
+			check.OK(t, fork.Ping(ctx))
 			if got := dialled.Load(); got != want {
 				t.Errorf("the first host was dialled %d times, want %d", got, want)
 			}

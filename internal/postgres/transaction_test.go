@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/duetime/duetime/internal/postgres"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
 
@@ -20,9 +21,7 @@ func TestTransactionSendsTheSettingsOnlyToASessionThatMayLackThem(t *testing.T) 
 				postgres.Own(config)
 			}
 			pool, err := pgxpool.NewWithConfig(ctx, config)
-			if err != nil {
-				t.Fatal(err)
-			}
+			check.OK(t, err)
 			defer pool.Close()
 
 			var sent bool

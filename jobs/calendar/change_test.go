@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/calendar"
 	"github.com/duetime/duetime/jobs/jobstest"
@@ -71,7 +72,7 @@ func TestACalendarThatAScheduleNamesCannotBeDeleted(t *testing.T) {
 	if _, _, err := schedule.Put(t.Context(), pool, schedule.Spec{Name: "s", Every: time.Hour, Task: jobs.Spec{Executor: "remind", Unregistered: true}}); err != nil {
 		t.Fatal(err)
 	}
-	must(pool.Exec(t.Context(), `UPDATE duetime.schedule SET calendars = '{used}'`))
+	check.Must(pool.Exec(t.Context(), `UPDATE duetime.schedule SET calendars = '{used}'`))
 	_, err := calendar.Delete(t.Context(), pool, "used")
 	wantRefusal(t, err, "calendar_in_use", "schedules still use it")
 

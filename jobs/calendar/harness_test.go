@@ -6,24 +6,18 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 )
 
 var workweek = []time.Weekday{time.Monday, time.Tuesday, time.Wednesday, time.Thursday, time.Friday}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // instant reads RFC 3339 without seconds. Empty is the zero time.
 func instant(text string) time.Time {
 	if text == "" {
 		return time.Time{}
 	}
-	return must(time.Parse("2006-01-02T15:04Z07:00", text)).UTC()
+	return check.Must(time.Parse("2006-01-02T15:04Z07:00", text)).UTC()
 }
 
 func wantRefusal(t *testing.T, err error, code, text string) {

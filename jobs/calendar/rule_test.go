@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/calendar"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
@@ -63,13 +64,13 @@ func TestGoAndSQLAgreeOnWhenACalendarIsOpen(t *testing.T) {
 	t.Parallel()
 	pool, random := jobstest.Database(t), rand.New(rand.NewPCG(24, 1))
 	zones := []string{"America/New_York", "Europe/Dublin", "America/Sao_Paulo", "America/Havana", "Australia/Lord_Howe", "Pacific/Apia", "Asia/Kathmandu", "UTC"}
-	session := must(pool.Acquire(t.Context()))
+	session := check.Must(pool.Acquire(t.Context()))
 	defer session.Release()
-	must(session.Exec(t.Context(), `SET timezone = 'Pacific/Chatham'`))
+	check.Must(session.Exec(t.Context(), `SET timezone = 'Pacific/Chatham'`))
 
 	for range 150 {
 		spec := calendar.Spec{Name: "random", Timezone: zones[random.IntN(len(zones))], Weekdays: []time.Weekday{time.Weekday(random.IntN(7))}}
-		near := time.Date(2011, time.Month(1+random.IntN(24)), 1, 0, 0, 0, 0, must(time.LoadLocation(spec.Timezone)))
+		near := time.Date(2011, time.Month(1+random.IntN(24)), 1, 0, 0, 0, 0, check.Must(time.LoadLocation(spec.Timezone)))
 		if _, change := near.ZoneBounds(); !change.IsZero() {
 			near = change
 		}
@@ -86,9 +87,7 @@ func TestGoAndSQLAgreeOnWhenACalendarIsOpen(t *testing.T) {
 		}
 		spec.Hours = strings.Join(spans, ",")
 		stored, _, err := calendar.Put(t.Context(), pool, spec)
-		if err != nil {
-			t.Fatal(err)
-		}
+		check.OK(t, err)
 
 		for range 10 {
 			at := near.Add(time.Duration(random.IntN(400)-300)*5*time.Minute + time.Duration(random.IntN(3)-1)*time.Microsecond)

@@ -23,6 +23,7 @@ import (
 	"github.com/emersion/go-smtp"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/email"
 	"github.com/duetime/duetime/jobs/jobstest"
@@ -32,13 +33,6 @@ const (
 	account = "shop:p%40ss@"
 	hello   = `{"to": "ann@example.com", "subject": "Hello", "text": "Hello."}`
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // postOffice is an SMTP server that takes a password only over TLS.
 type postOffice struct {
@@ -64,11 +58,9 @@ func openPostOffice(t *testing.T, implicitTLS bool, configure func(*postOffice, 
 	t.Parallel()
 	issuer := httptest.NewTLSServer(nil) // for its certificate, which is valid for 127.0.0.1
 	issuer.Close()
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := check.Must(net.Listen("tcp", "127.0.0.1:0"))
 	office := &postOffice{address: listener.Addr().String(), ca: filepath.Join(t.TempDir(), "ca.pem"), mechanisms: []string{sasl.Plain}, asked: map[string]int{}}
-	if err := os.WriteFile(office.ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issuer.Certificate().Raw}), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, os.WriteFile(office.ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issuer.Certificate().Raw}), 0o600))
 	server := smtp.NewServer(smtp.BackendFunc(func(*smtp.Conn) (smtp.Session, error) { return &session{office: office}, nil }))
 	server.TLSConfig, server.ErrorLog = &tls.Config{Certificates: issuer.TLS.Certificates}, log.New(io.Discard, "", 0)
 	configure(office, server)
@@ -140,7 +132,7 @@ func (s *session) Data(r io.Reader) error {
 	o := s.office
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.letters = append(o.letters, letter{must(mail.ReadMessage(bytes.NewReader(must(io.ReadAll(r))))), s.recipients})
+	o.letters = append(o.letters, letter{check.Must(mail.ReadMessage(bytes.NewReader(check.Must(io.ReadAll(r))))), s.recipients})
 	if n := len(o.letters); n <= len(o.refusals) && o.refusals[n-1] != 0 {
 		return &smtp.SMTPError{Code: o.refusals[n-1], Message: "not this one"}
 	}
@@ -152,7 +144,7 @@ func send(t *testing.T, url, payload string, options ...jobs.Option) jobs.Info {
 	t.Helper()
 	pool, runner := schedule(t, url, payload, options...)
 	jobstest.Advance(t, pool, runner, time.Hour)
-	return must(jobs.Get(t.Context(), pool, "k"))
+	return check.Must(jobs.Get(t.Context(), pool, "k"))
 }
 
 // schedule adds the task k to a new database, and returns a runner that can send it.
@@ -160,11 +152,9 @@ func schedule(t *testing.T, url, payload string, options ...jobs.Option) (*pgxpo
 	t.Helper()
 	pool := jobstest.Database(t)
 	runner := jobs.NewRunner(pool, jobs.Config{Lease: time.Minute, Logger: slog.New(slog.DiscardHandler)})
-	if err := email.Handle(runner, email.Config{URL: url, From: "Shop <shop@example.com>"}); err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, email.Handle(runner, email.Config{URL: url, From: "Shop <shop@example.com>"}))
 	spec := jobs.Spec{Executor: email.Name, Key: "k", Content: jobs.Content{RawPayload: []byte(payload)}, Retry: jobs.Retry{MaxAttempts: 2}, Unregistered: true}
-	must(jobs.Add(t.Context(), pool, spec.With(options...)))
+	check.Must(jobs.Add(t.Context(), pool, spec.With(options...)))
 	return pool, runner
 }
 
@@ -178,11 +168,12 @@ func TestMailIsSentOverTLSWithAPasswordAndAPrivateAuthority(t *testing.T) {
 				t.Fatal(task.LastError)
 			}
 			got := office.received()[0]
-			subject, body := must(new(mime.WordDecoder).DecodeHeader(got.Header.Get("Subject"))), string(must(io.ReadAll(got.Body)))
+			subject := check.Must(new(mime.WordDecoder).DecodeHeader(got.Header.Get("Subject")))
+			body := string(check.Must(io.ReadAll(got.Body)))
 			if subject != "优惠券 expires" || !strings.Contains(body, "Really.") || !strings.Contains(body, "<p>Soon.</p>") {
 				t.Errorf("got %q with %q", subject, body)
 			}
-			if len(got.recipients) != 3 || got.Header.Get("Bcc") != "" || must(got.Header.AddressList("To"))[0].Name != "张三" {
+			if len(got.recipients) != 3 || got.Header.Get("Bcc") != "" || check.Must(got.Header.AddressList("To"))[0].Name != "张三" {
 				t.Errorf("sent to %q with %v", got.recipients, got.Header)
 			}
 		})
@@ -225,7 +216,7 @@ func TestOnlyTheTasksOwnFaultFailsItAtOnce(t *testing.T) {
 
 func TestASilentServerIsGivenUpAtTheTimeout(t *testing.T) {
 	t.Parallel()
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := check.Must(net.Listen("tcp", "127.0.0.1:0"))
 	defer listener.Close()
 	if task := send(t, "smtp://"+listener.Addr().String(), hello, jobs.Timeout(100*time.Millisecond)); !strings.HasPrefix(task.LastError, "timeout after 100ms") {
 		t.Errorf("ended with %q", task.LastError)

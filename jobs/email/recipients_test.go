@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
@@ -27,7 +28,7 @@ func TestARefusedRecipientCostsTheOthersNothing(t *testing.T) {
 	const message = `{"to": "ann@example.com, %s@example.com", "cc": "ann@example.com", "bcc": "bob@example.com", "text": %q}`
 	pool, runner := schedule(t, office.url("smtp", account), fmt.Sprintf(message, "nobody", "Hello."))
 	jobstest.Advance(t, pool, runner, time.Hour)
-	attempts := must(jobs.Attempts(t.Context(), pool, "k"))
+	attempts := check.Must(jobs.Attempts(t.Context(), pool, "k"))
 	if len(attempts) != 1 || !strings.Contains(attempts[0].Error, "not sent to <nobody@example.com> (550") || strings.Contains(attempts[0].Error, "bob") {
 		t.Fatalf("the attempts are %+v", attempts)
 	}
@@ -35,13 +36,13 @@ func TestARefusedRecipientCostsTheOthersNothing(t *testing.T) {
 
 	runAgain := func(second, text string, want jobs.State) {
 		t.Helper()
-		must(jobs.RunNow(t.Context(), pool, "k"))
+		check.Must(jobs.RunNow(t.Context(), pool, "k"))
 		edit := func(jobs.Info) (jobs.Content, error) {
 			return jobs.Content{RawPayload: fmt.Appendf(nil, message, second, text)}, nil
 		}
-		must(jobs.Update(t.Context(), pool, "k", jobs.Change{Edit: edit}))
+		check.Must(jobs.Update(t.Context(), pool, "k", jobs.Change{Edit: edit}))
 		jobstest.Advance(t, pool, runner, time.Hour)
-		if task := must(jobs.Get(t.Context(), pool, "k")); task.State != want {
+		if task := check.Must(jobs.Get(t.Context(), pool, "k")); task.State != want {
 			t.Fatalf("%s with %q, want %s", task.State, task.LastError, want)
 		}
 	}

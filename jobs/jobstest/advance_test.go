@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 	"github.com/duetime/duetime/jobs/schedule"
@@ -25,17 +26,10 @@ var (
 	absent = jobs.Define[string]("absent")
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func TestAdvanceRunsTasksRetriesAndFiringsEachAtItsTime(t *testing.T) {
 	t.Parallel()
 	ctx, pool := t.Context(), jobstest.Database(t)
-	start := must(jobs.Now(ctx, pool))
+	start := check.Must(jobs.Now(ctx, pool))
 	runner := jobs.NewRunner(pool, jobs.Config{Lease: time.Minute, Logger: slog.New(slog.DiscardHandler)})
 	schedule.Plan(runner)
 	var (
@@ -56,15 +50,16 @@ func TestAdvanceRunsTasksRetriesAndFiringsEachAtItsTime(t *testing.T) {
 	step.Handle(runner, work)
 	held.Handle(runner, work)
 	jobstest.Advance(t, pool, runner, 0)
-	must(jobs.PauseQueue(ctx, pool, "held"))
+	check.Must(jobs.PauseQueue(ctx, pool, "held"))
 
-	must(step.Schedule(ctx, pool, "confirm", jobs.Key("confirm"), jobs.After(7*day)))
-	must(step.Schedule(ctx, pool, "too far", jobs.Key("far"), jobs.After(8*day)))
-	must(step.Schedule(ctx, pool, "flaky", jobs.After(day), jobs.Retry{Backoff: jobs.Fixed, Delay: 4 * day}))
-	must(step.Schedule(ctx, pool, "parent", jobs.After(3*day)))
-	must(held.Schedule(ctx, pool, "paused", jobs.Key("paused"), jobs.After(day)))
-	must(absent.Schedule(ctx, pool, "unworked", jobs.Key("unworked"), jobs.InQueue("step"), jobs.After(day)))
-	if _, _, err := schedule.Put(ctx, pool, schedule.Spec{Name: "s", Every: 4 * day, InitialDelay: 2 * day, Task: must(step.Spec("firing"))}); err != nil {
+	check.Must(step.Schedule(ctx, pool, "confirm", jobs.Key("confirm"), jobs.After(7*day)))
+	check.Must(step.Schedule(ctx, pool, "too far", jobs.Key("far"), jobs.After(8*day)))
+	check.Must(step.Schedule(ctx, pool, "flaky", jobs.After(day), jobs.Retry{Backoff: jobs.Fixed, Delay: 4 * day}))
+	check.Must(step.Schedule(ctx, pool, "parent", jobs.After(3*day)))
+	check.Must(held.Schedule(ctx, pool, "paused", jobs.Key("paused"), jobs.After(day)))
+	check.Must(absent.Schedule(ctx, pool, "unworked", jobs.Key("unworked"), jobs.InQueue("step"), jobs.After(day)))
+	if _, _, err := schedule.Put(ctx, pool,
+		schedule.Spec{Name: "s", Every: 4 * day, InitialDelay: 2 * day, Task: check.Must(step.Spec("firing"))}); err != nil {
 		t.Fatal(err)
 	}
 
@@ -95,7 +90,7 @@ func (s *spy) Fatalf(format string, args ...any) {
 func TestAssertionsSayWhatIsThereInstead(t *testing.T) {
 	t.Parallel()
 	pool := jobstest.Database(t)
-	must(step.Schedule(t.Context(), pool, "text", jobs.Key("k"), jobs.After(time.Hour)))
+	check.Must(step.Schedule(t.Context(), pool, "text", jobs.Key("k"), jobs.After(time.Hour)))
 	jobstest.RequireNotScheduled(t, pool, "other")
 
 	for want, assert := range map[string]func(testing.TB){

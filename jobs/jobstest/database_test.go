@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/duetime/duetime/db/local"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
 
@@ -32,9 +33,7 @@ func TestConnStringReachesTheDatabaseUntilTheTestEnds(t *testing.T) {
 			inner.Fatal(err)
 		}
 		conn, err := pgx.Connect(t.Context(), url)
-		if err != nil {
-			inner.Fatal(err)
-		}
+		check.OK(inner, err)
 		t.Cleanup(func() { _ = conn.Close(t.Context()) }) // still open at the drop
 		if _, err := conn.Exec(t.Context(), "TABLE mine"); err != nil {
 			inner.Fatal(err)
@@ -50,9 +49,7 @@ func TestConnStringReachesTheDatabaseUntilTheTestEnds(t *testing.T) {
 
 func TestAGivenServerIsUsedAndLeftAsItWas(t *testing.T) {
 	pg, err := local.StartTemp(t.Context(), "cluster_name=given")
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	defer func() { _ = pg.Stop() }()
 	t.Setenv("DUETIME_TEST_DATABASE_URL", pg.URL())
 
@@ -65,9 +62,7 @@ func TestAGivenServerIsUsedAndLeftAsItWas(t *testing.T) {
 	})
 
 	conn, err := pgx.Connect(t.Context(), pg.URL())
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	defer conn.Close(t.Context())
 	var left int
 	if err := conn.QueryRow(t.Context(), "SELECT count(*) FROM pg_database WHERE datname LIKE 'duetime%'").Scan(&left); err != nil || left != 0 {

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/calendar"
 	"github.com/duetime/duetime/jobs/jobstest"
@@ -36,7 +37,8 @@ func TestFiringsInClosedTimeAreSkippedOrPutOffAsThePreviewSays(t *testing.T) {
 	for _, spec := range specs {
 		spec.Calendar = "c"
 		previews[spec.Name] = w.put(spec).Upcoming(4)
-		if asked := must(schedule.Preview(w.ctx, w.pool, spec, w.start.Add(-time.Second), 4)); !slices.Equal(asked, previews[spec.Name]) {
+		if asked := check.Must(schedule.Preview(w.ctx, w.pool, spec, w.start.Add(-time.Second), 4)); !slices.Equal(asked,
+			previews[spec.Name]) {
 			t.Errorf("%s: the preview is %v, and its next times %v", spec.Name, asked, previews[spec.Name])
 		}
 	}
@@ -82,7 +84,7 @@ func TestARetryKeepsToTheSchedulesCalendarAndARunByHandDoesNot(t *testing.T) {
 	w.put(schedule.Spec{Cron: "0 0 * * *", Calendar: "c", Overlap: schedule.OverlapAllow})
 	w.advanceTo(2 * hour)
 	w.mend()
-	must(schedule.RunNow(w.ctx, w.pool, "s"))
+	check.Must(schedule.RunNow(w.ctx, w.pool, "s"))
 	w.advanceTo(3 * hour)
 	if runs := w.runs("s"); runs[0].Attempts != 1 || !runs[0].RunAt.Equal(w.start.Add(5*hour)) || runs[1].State != jobs.Succeeded {
 		t.Errorf("its runs are %+v", runs)
@@ -115,7 +117,7 @@ func TestAChildHeedsItsOwnCalendar(t *testing.T) {
 func TestAScheduleNeedsACalendarThatExistsAndIsOpenAtSomeFiring(t *testing.T) {
 	w := newWorld(t)
 	w.openFor("09:00-18:00")
-	task := must(sweep.Spec(""))
+	task := check.Must(sweep.Spec(""))
 	w.put(schedule.Spec{Name: "x:old", Cron: "0 3 * * *"})
 	for field, specs := range map[string][]schedule.Spec{
 		"calendar": {

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/schedule"
 )
@@ -16,17 +17,18 @@ import (
 func TestAManualScheduleFiresOnlyWhenAskedAndTakesAPayload(t *testing.T) {
 	w := newWorld(t)
 	w.put(schedule.Spec{Every: hour, StartAt: w.start})
-	if info := w.put(schedule.Spec{Manual: true, Description: "结算", Task: must(sweep.Spec("usual"))}); info.Ended || !info.NextAt.IsZero() || info.Description != "结算" {
+	if info := w.put(schedule.Spec{Manual: true, Description: "结算",
+		Task: check.Must(sweep.Spec("usual"))}); info.Ended || !info.NextAt.IsZero() || info.Description != "结算" {
 		t.Errorf("it is %+v", info)
 	}
 	w.advanceTo(half)
 	w.wantFirings("s")
 
-	must(schedule.RunEdited(w.ctx, w.pool, "s", func(task jobs.Info) (jobs.Content, error) {
+	check.Must(schedule.RunEdited(w.ctx, w.pool, "s", func(task jobs.Info) (jobs.Content, error) {
 		task.RawPayload = json.RawMessage(`"special"`)
 		return task.Content, nil
 	}))
-	must(schedule.RunNow(w.ctx, w.pool, "s"))
+	check.Must(schedule.RunNow(w.ctx, w.pool, "s"))
 	w.advanceTo(hour + half)
 	runs := w.runs("s")
 	if len(runs) != 2 || string(runs[0].RawPayload) != `"special"` || string(runs[1].RawPayload) != `"usual"` || runs[1].State != jobs.Succeeded {
@@ -45,9 +47,9 @@ func TestChildrenAndTheirChildrenFireOnceAfterEachSuccessInACluster(t *testing.T
 	w.put(schedule.Spec{Name: "b", Manual: true, Overlap: schedule.OverlapQueue, Children: []string{"grandchild"}})
 	w.put(schedule.Spec{Name: "parent", Manual: true, Shards: 3, Overlap: schedule.OverlapAllow, Children: []string{"a", "b"}})
 	for range 4 {
-		must(schedule.RunNow(w.ctx, w.pool, "parent"))
+		check.Must(schedule.RunNow(w.ctx, w.pool, "parent"))
 	}
-	w.await("all have run", func() bool {
+	check.Eventually(w, "all have run", func() bool {
 		var busy bool
 		err := w.pool.QueryRow(w.ctx, `
 			SELECT EXISTS (SELECT FROM duetime.child_firing) OR EXISTS (SELECT FROM duetime.river_job WHERE finalized_at IS NULL)`).Scan(&busy)
@@ -72,7 +74,7 @@ func TestAChildIsSkippedIfAShardFailsOrItIsStillBusy(t *testing.T) {
 		}
 		return nil
 	}
-	w.put(schedule.Spec{Name: "child", Manual: true, Task: must(stuck.Spec(""))})
+	w.put(schedule.Spec{Name: "child", Manual: true, Task: check.Must(stuck.Spec(""))})
 	w.put(schedule.Spec{Every: hour, StartAt: w.start, Shards: 2, Children: []string{"child"}})
 	w.advanceTo(2*hour + half)
 	w.wantFirings("child", "2h0m0s skipped overlap x1", "1h0m0s pending", "0s skipped parent x1")
@@ -81,7 +83,7 @@ func TestAChildIsSkippedIfAShardFailsOrItIsStillBusy(t *testing.T) {
 func TestAChildThatCannotBeFiredWaitsWithItsErrorAndStopsNoOther(t *testing.T) {
 	w := newWorld(t)
 	plain := w.ctx
-	sealing := jobs.WithKeyring(plain, must(jobs.NewKeyring(strings.Repeat("ab", 32))))
+	sealing := jobs.WithKeyring(plain, check.Must(jobs.NewKeyring(strings.Repeat("ab", 32))))
 	w.ctx = sealing
 	w.put(schedule.Spec{Name: "sealed", Manual: true})
 	w.ctx = plain
@@ -114,7 +116,8 @@ func TestChildrenMustExistFormNoLoopAndOutliveTheirParents(t *testing.T) {
 		{w.ctx, []string{"nobody"}, "declare the children first"},
 		{confined, []string{"a"}, "confined"},
 	} {
-		_, _, err := schedule.Put(c.ctx, w.pool, schedule.Spec{Name: "x:c", Manual: true, Task: must(sweep.Spec("")), Children: c.children})
+		_, _, err := schedule.Put(c.ctx, w.pool,
+			schedule.Spec{Name: "x:c", Manual: true, Task: check.Must(sweep.Spec("")), Children: c.children})
 		if fieldOf(err) != "children" || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%q: %v, want %q", c.children, err, c.want)
 		}
@@ -127,7 +130,7 @@ func TestChildrenMustExistFormNoLoopAndOutliveTheirParents(t *testing.T) {
 		t.Errorf("a confined caller is told: %v", err)
 	}
 	for _, name := range []string{"a", "b", "x:c"} {
-		must(schedule.Delete(w.ctx, w.pool, name))
+		check.Must(schedule.Delete(w.ctx, w.pool, name))
 	}
 }
 
@@ -135,13 +138,15 @@ func TestShardsByInstanceAreOneForEachLivingExecutor(t *testing.T) {
 	w := newWorld(t)
 	w.exec(`INSERT INTO duetime.xxl_job_address (app, listed, address, heard_at) SELECT 'shop', true, 'http://' || n, now() FROM generate_series(1, 3) AS n`)
 	for app, want := range map[string]int{"shop": 3, "nobody": 1} {
-		task := must(jobs.Define[map[string]string]("xxl-job").Spec(map[string]string{"app": app}))
+		task := check.Must(jobs.Define[map[string]string]("xxl-job").Spec(map[string]string{"app": app}))
 		w.put(schedule.Spec{Name: app, Manual: true, Shards: schedule.PerInstance, Task: task})
-		if made := must(schedule.RunNow(w.ctx, w.pool, app)); len(made) != want || made[want-1].Shard != (jobs.Shard{Index: want - 1, Count: want}) {
+		if made := check.Must(schedule.RunNow(w.ctx, w.pool, app)); len(made) != want || made[want-1].Shard != (jobs.Shard{Index: want - 1,
+			Count: want}) {
 			t.Errorf("%s has the shards %+v, want %d", app, made, want)
 		}
 	}
-	if _, _, err := schedule.Put(w.ctx, w.pool, schedule.Spec{Name: "s", Manual: true, Shards: schedule.PerInstance, Task: must(sweep.Spec(""))}); fieldOf(err) != "shards" {
+	if _, _, err := schedule.Put(w.ctx, w.pool,
+		schedule.Spec{Name: "s", Manual: true, Shards: schedule.PerInstance, Task: check.Must(sweep.Spec(""))}); fieldOf(err) != "shards" {
 		t.Errorf("with another executor: %v", err)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/schedule"
 )
 
@@ -23,14 +24,14 @@ func TestAnExpressionForAWSIsRefusedWithTheFormThatMeansTheSame(t *testing.T) {
 		{"TZ=UTC 0 12 * * ? *", "0 0 12 * * ? *", "2027-01-01 12:00:00"},
 	} {
 		_, previewErr := schedule.Spec{Cron: c.given}.Times(newYear, 1)
-		_, _, createErr := schedule.Put(w.ctx, w.pool, schedule.Spec{Name: "new", Cron: c.given, Task: must(sweep.Spec(""))})
-		_, _, changeErr := schedule.Put(w.ctx, w.pool, schedule.Spec{Name: "stored", Cron: c.given, Task: must(sweep.Spec(""))})
+		_, _, createErr := schedule.Put(w.ctx, w.pool, schedule.Spec{Name: "new", Cron: c.given, Task: check.Must(sweep.Spec(""))})
+		_, _, changeErr := schedule.Put(w.ctx, w.pool, schedule.Spec{Name: "stored", Cron: c.given, Task: check.Must(sweep.Spec(""))})
 		for _, err := range []error{previewErr, createErr, changeErr} {
 			if fieldOf(err) != "cron" || !strings.Contains(err.Error(), fmt.Sprintf("as in %q", c.right)) {
 				t.Errorf("%s: got %v, want a refusal that gives %q", c.given, err, c.right)
 			}
 		}
-		if first := must(schedule.Spec{Cron: c.right}.Times(newYear, 1))[0].Format(time.DateTime); first != c.first {
+		if first := check.Must(schedule.Spec{Cron: c.right}.Times(newYear, 1))[0].Format(time.DateTime); first != c.first {
 			t.Errorf("%s first fires at %s, want %s", c.right, first, c.first)
 		}
 	}
@@ -55,7 +56,7 @@ func TestAStoredExpressionForAWSGoesOnAndCanBeDeclaredAgain(t *testing.T) {
 	if info := w.put(spec); !info.ModifiedAt.IsZero() || len(info.Upcoming(3)) != 3 {
 		t.Errorf("declared again, it is %+v", info)
 	}
-	spec.Task = must(sweep.Spec("changed"))
+	spec.Task = check.Must(sweep.Spec("changed"))
 	w.put(spec)
 	w.advanceTo(2 * hour)
 	w.wantFired("s", 12*time.Minute, hour+12*time.Minute)
@@ -70,7 +71,7 @@ func TestAZoneBeforeTheExpressionIsStoredAsTheTimezone(t *testing.T) {
 		{Cron: "cron_tz=Asia/Tokyo 0 9 * * *", Timezone: "Asia/Tokyo"},
 		{Cron: "0 9 * * *", Timezone: "Asia/Tokyo"},
 	} {
-		if first := must(spec.Times(newYear, 1))[0]; !first.Equal(newYear.Add(23 * hour)) {
+		if first := check.Must(spec.Times(newYear, 1))[0]; !first.Equal(newYear.Add(23 * hour)) {
 			t.Errorf("%q first fires at %s", spec.Cron, first)
 		}
 		if info := w.put(spec); info.Cron != "0 9 * * *" || info.Timezone != "Asia/Tokyo" || !info.ModifiedAt.IsZero() {
@@ -81,7 +82,7 @@ func TestAZoneBeforeTheExpressionIsStoredAsTheTimezone(t *testing.T) {
 		`timezone: is "UTC", but cron names Asia/Tokyo`: {Cron: "CRON_TZ=Asia/Tokyo @daily", Timezone: "UTC"},
 		`cron: "Tokyo" is not a known time zone`:        {Cron: "TZ=Tokyo @daily"},
 	} {
-		spec.Name, spec.Task = "s", must(sweep.Spec(""))
+		spec.Name, spec.Task = "s", check.Must(sweep.Spec(""))
 		if _, _, err := schedule.Put(w.ctx, w.pool, spec); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%q: got %v, want %q", spec.Cron, err, cause)
 		}

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 	"github.com/duetime/duetime/jobs/schedule"
@@ -15,9 +16,7 @@ import (
 func (w *world) firings(name string) []schedule.Firing {
 	w.Helper()
 	firings, _, err := schedule.Firings(w.ctx, w.pool, name, jobs.Page{})
-	if err != nil {
-		w.Fatal(err)
-	}
+	check.OK(w, err)
 	return firings
 }
 
@@ -65,9 +64,9 @@ func TestMissedFiringsAreCountedInOneRow(t *testing.T) {
 
 func TestSkipsOnEitherSideOfAFiringAreTwoRows(t *testing.T) {
 	w := newWorld(t)
-	w.put(schedule.Spec{Every: hour, StartAt: w.start, Task: must(stuck.Spec(""))})
+	w.put(schedule.Spec{Every: hour, StartAt: w.start, Task: check.Must(stuck.Spec(""))})
 	w.advanceTo(2*hour + half)
-	must(jobs.Cancel(w.ctx, w.pool, w.runs("s")[0].Key))
+	check.Must(jobs.Cancel(w.ctx, w.pool, w.runs("s")[0].Key))
 	w.advanceTo(4*hour + half)
 	w.wantFirings("s", "4h0m0s skipped overlap x1", "3h0m0s pending", "1h0m0s skipped overlap x2", "0s cancelled")
 
@@ -90,7 +89,7 @@ func TestTheFiringsOfAPauseAreRecordedButAreNoTrouble(t *testing.T) {
 	w := newWorld(t)
 	w.put(schedule.Spec{Every: hour, StartAt: w.start, Paused: true})
 	jobstest.Jump(w, w.pool, w.until(2*hour+half))
-	if info := must(schedule.Resume(w.ctx, w.pool, "s")); info.Skipped != 3 || info.Health != schedule.Healthy {
+	if info := check.Must(schedule.Resume(w.ctx, w.pool, "s")); info.Skipped != 3 || info.Health != schedule.Healthy {
 		t.Errorf("it has skipped %d, and its health is %s", info.Skipped, info.Health)
 	}
 	w.wantFirings("s", "0s skipped paused x3")
@@ -115,7 +114,7 @@ func TestFiringsAreOnlyTheSchedulesOwn(t *testing.T) {
 	w.put(schedule.Spec{Name: "s", Every: hour, StartAt: w.start})
 	w.put(schedule.Spec{Name: "s@2", Every: hour, StartAt: w.start.Add(time.Minute)})
 	for _, key := range []string{"s@2027-13-45T99:99:99.999Z", "s@2 and more"} {
-		must(stuck.Schedule(w.ctx, w.pool, "", jobs.Key(key), jobs.Group("schedule:s")))
+		check.Must(stuck.Schedule(w.ctx, w.pool, "", jobs.Key(key), jobs.Group("schedule:s")))
 	}
 	w.advanceTo(half)
 	w.wantFirings("s", "0s succeeded")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 	"github.com/duetime/duetime/jobs/schedule"
@@ -35,7 +36,7 @@ func newWorld(t *testing.T) *world {
 	t.Parallel()
 	w := &world{T: t, ctx: t.Context(), pool: jobstest.Database(t)}
 	w.work = func(context.Context, jobs.Task[string]) error { return nil }
-	w.runner, w.start = w.newRunner(), must(jobs.Now(w.ctx, w.pool)).Add(time.Hour).Truncate(time.Second)
+	w.runner, w.start = w.newRunner(), check.Must(jobs.Now(w.ctx, w.pool)).Add(time.Hour).Truncate(time.Second)
 	return w
 }
 
@@ -49,15 +50,8 @@ func (w *world) newRunner() *jobs.Runner {
 
 func (w *world) startNodes(n int) {
 	for range n {
-		w.Cleanup(must(w.newRunner().Start(w.ctx)))
+		w.Cleanup(check.Must(w.newRunner().Start(w.ctx)))
 	}
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }
 
 // put declares a schedule, by default one named s that sweeps.
@@ -67,19 +61,17 @@ func (w *world) put(spec schedule.Spec) schedule.Info {
 		spec.Name = "s"
 	}
 	if spec.Task.Executor == "" {
-		spec.Task = must(sweep.Spec(""))
+		spec.Task = check.Must(sweep.Spec(""))
 	}
 	info, _, err := schedule.Put(w.ctx, w.pool, spec)
-	if err != nil {
-		w.Fatal(err)
-	}
+	check.OK(w, err)
 	return info
 }
 
-func (w *world) get(name string) schedule.Info { return must(schedule.Get(w.ctx, w.pool, name)) }
+func (w *world) get(name string) schedule.Info { return check.Must(schedule.Get(w.ctx, w.pool, name)) }
 
 func (w *world) until(offset time.Duration) time.Duration {
-	return w.start.Add(offset).Sub(must(jobs.Now(w.ctx, w.pool)))
+	return w.start.Add(offset).Sub(check.Must(jobs.Now(w.ctx, w.pool)))
 }
 
 // advanceTo runs all that falls due until that long after the start.
@@ -92,18 +84,14 @@ func (w *world) advanceTo(offset time.Duration) {
 func (w *world) outageUntil(offset time.Duration) {
 	w.Helper()
 	jobstest.Jump(w, w.pool, w.until(offset))
-	if err := w.runner.RunDue(w.ctx); err != nil {
-		w.Fatal(err)
-	}
+	check.OK(w, w.runner.RunDue(w.ctx))
 }
 
 // runs returns a schedule's tasks in the order of their keys.
 func (w *world) runs(name string) []jobs.Info {
 	w.Helper()
 	tasks, _, err := jobs.List(w.ctx, w.pool, schedule.Runs(name), jobs.Page{Limit: jobs.MaxPage})
-	if err != nil {
-		w.Fatal(err)
-	}
+	check.OK(w, err)
 	slices.SortFunc(tasks, func(a, b jobs.Info) int { return slices.Compare([]byte(a.Key), []byte(b.Key)) })
 	return tasks
 }
@@ -114,7 +102,7 @@ func (w *world) wantFired(name string, want ...time.Duration) []jobs.Info {
 	var got []time.Duration
 	tasks := w.runs(name)
 	for _, task := range tasks {
-		got = append(got, must(time.Parse(time.RFC3339, task.Key[len(name)+1:])).Sub(w.start))
+		got = append(got, check.Must(time.Parse(time.RFC3339, task.Key[len(name)+1:])).Sub(w.start))
 	}
 	if !slices.Equal(got, want) {
 		w.Fatalf("%s fired at %v, want %v", name, got, want)
@@ -122,16 +110,7 @@ func (w *world) wantFired(name string, want ...time.Duration) []jobs.Info {
 	return tasks
 }
 
-func (w *world) await(what string, holds func() bool) {
-	w.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			w.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
-func (w *world) exec(sql string, args ...any) { must(w.pool.Exec(w.ctx, sql, args...)) }
+func (w *world) exec(sql string, args ...any) { check.Must(w.pool.Exec(w.ctx, sql, args...)) }
 
 func fieldOf(err error) string {
 	if refusal, ok := errors.AsType[*jobs.Error](err); ok {

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/schedule"
 	"github.com/duetime/duetime/jobs/webhook"
@@ -47,7 +48,7 @@ func TestAFiringThatWaitsToRetryFailsWhenTheNextIsDue(t *testing.T) {
 func TestARetryThatSomeoneAskedForIsKeptAndTheFiringsAreSkipped(t *testing.T) {
 	w := newWorld(t)
 	w.fail()
-	w.put(schedule.Spec{Name: "retry", Every: hour, StartAt: w.start, Task: must(sweep.Spec("", jobs.Retry{MaxAttempts: 15}))})
+	w.put(schedule.Spec{Name: "retry", Every: hour, StartAt: w.start, Task: check.Must(sweep.Spec("", jobs.Retry{MaxAttempts: 15}))})
 	w.put(schedule.Spec{Name: "all", Every: hour, StartAt: w.start, Misfire: schedule.MisfireAll})
 	w.put(schedule.Spec{Name: "queue", Every: hour, StartAt: w.start, Overlap: schedule.OverlapQueue})
 	w.advanceTo(2*hour + half)
@@ -67,7 +68,7 @@ func TestAnEndpointsRetryPolicyIsKeptToo(t *testing.T) {
 		if _, _, err := webhook.PutEndpoint(w.ctx, w.pool, webhook.Endpoint{Name: name, URL: "https://shop.example", Retry: retry}); err != nil {
 			t.Fatal(err)
 		}
-		w.put(schedule.Spec{Name: name, Every: hour, StartAt: w.start, Task: must(webhook.Request{Endpoint: name}.Spec())})
+		w.put(schedule.Spec{Name: name, Every: hour, StartAt: w.start, Task: check.Must(webhook.Request{Endpoint: name}.Spec())})
 	}
 	w.advanceTo(hour + half)
 	w.wantFirings("patient", "1h0m0s skipped overlap x1", "0s pending")
@@ -90,8 +91,8 @@ func TestARunningOrPostponedAttemptIsLeftAlone(t *testing.T) {
 		}
 		return jobs.Detach()
 	}
-	w.put(schedule.Spec{Name: "running", Every: hour, StartAt: w.start, Task: must(sweep.Spec("", jobs.Timeout(24*hour)))})
-	w.put(schedule.Spec{Name: "postponed", Every: hour, StartAt: w.start, Task: must(sweep.Spec("later"))})
+	w.put(schedule.Spec{Name: "running", Every: hour, StartAt: w.start, Task: check.Must(sweep.Spec("", jobs.Timeout(24*hour)))})
+	w.put(schedule.Spec{Name: "postponed", Every: hour, StartAt: w.start, Task: check.Must(sweep.Spec("later"))})
 	w.advanceTo(hour + half)
 	w.wantFirings("running", "1h0m0s skipped overlap x1", "0s running")
 	w.wantFirings("postponed", "1h0m0s skipped overlap x1", "0s pending")
@@ -108,7 +109,7 @@ func TestAfterEachGivesUpOnePauseAfterTheFirstFailure(t *testing.T) {
 	if len(runs) != 2 || runs[0].State != jobs.Failed || runs[0].Attempts != 2 {
 		t.Fatalf("its runs are %+v", runs)
 	}
-	attempts := must(jobs.Attempts(w.ctx, w.pool, runs[0].Key))
+	attempts := check.Must(jobs.Attempts(w.ctx, w.pool, runs[0].Key))
 	if pause := runs[1].CreatedAt.Sub(attempts[0].FinishedAt); pause < hour || pause > hour+5*time.Minute {
 		t.Errorf("the next came %s after the first failure", pause)
 	}
@@ -117,7 +118,7 @@ func TestAfterEachGivesUpOnePauseAfterTheFirstFailure(t *testing.T) {
 func TestTheNextFiringWaitsForTheFollowUpOfOneThatIsGivenUp(t *testing.T) {
 	w := newWorld(t)
 	w.fail()
-	then := must(sweep.Spec("report"))
+	then := check.Must(sweep.Spec("report"))
 	then.When = jobs.WhenFailed
 	w.put(schedule.Spec{Every: hour, StartAt: w.start, Shards: 2, Then: &then})
 	w.advanceTo(half)
@@ -135,7 +136,7 @@ func TestARunByHandDoesNotWaitForHoursOfRetries(t *testing.T) {
 	w.put(schedule.Spec{Every: 24 * hour, StartAt: w.start})
 	w.advanceTo(half)
 	w.mend()
-	must(schedule.RunNow(w.ctx, w.pool, "s"))
+	check.Must(schedule.RunNow(w.ctx, w.pool, "s"))
 	w.advanceTo(hour)
 	if runs := w.runs("s"); runs[0].State != jobs.Failed || runs[1].State != jobs.Succeeded || !strings.HasSuffix(runs[1].Key, ":manual") {
 		t.Errorf("its runs are %+v", runs)
@@ -147,12 +148,10 @@ func TestAWaitingRunThatACallerHasLockedIsNotGivenUp(t *testing.T) {
 	w.fail()
 	w.put(schedule.Spec{Every: hour, StartAt: w.start})
 	w.advanceTo(half)
-	tx := must(w.pool.Begin(w.ctx))
-	must(jobs.Update(w.ctx, tx, w.runs("s")[0].Key, jobs.Change{Shift: hour}))
+	tx := check.Must(w.pool.Begin(w.ctx))
+	check.Must(jobs.Update(w.ctx, tx, w.runs("s")[0].Key, jobs.Change{Shift: hour}))
 	w.outageUntil(hour + time.Second)
-	if err := tx.Rollback(w.ctx); err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, tx.Rollback(w.ctx))
 	w.wantFirings("s", "1h0m0s skipped overlap x1", "0s pending")
 }
 
@@ -167,21 +166,21 @@ func TestADeletedSchedulesRunningAttemptGetsNoRetry(t *testing.T) {
 		return errors.New("broken")
 	}
 	for _, name := range []string{"fails", "later", "again", "kept"} {
-		w.put(schedule.Spec{Name: name, Every: hour, Task: must(sweep.Spec(name, jobs.Retry{Delay: hour}))})
+		w.put(schedule.Spec{Name: name, Every: hour, Task: check.Must(sweep.Spec(name, jobs.Retry{Delay: hour}))})
 	}
 	w.startNodes(1)
 	for range 4 {
 		<-started
 	}
 	for _, name := range []string{"fails", "later", "again"} {
-		must(schedule.Delete(w.ctx, w.pool, name))
+		check.Must(schedule.Delete(w.ctx, w.pool, name))
 	}
 	w.put(schedule.Spec{Name: "again", Manual: true})
 	close(deleted)
 	for name, want := range map[string]string{
 		"fails": "failed: broken", "later": "cancelled: its schedule was deleted", "again": "failed: broken", "kept": "pending: broken",
 	} {
-		w.await("the attempt has ended", func() bool { return w.runs(name)[0].State != jobs.Running })
+		check.Eventually(w, "the attempt has ended", func() bool { return w.runs(name)[0].State != jobs.Running })
 		if task := w.runs(name)[0]; string(task.State)+": "+task.LastError != want {
 			t.Errorf("%s is %s with %q, want %q", name, task.State, task.LastError, want)
 		}

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
@@ -11,36 +12,31 @@ import (
 func TestPlannerReadsNoDeadEntriesBeforeItsMark(t *testing.T) {
 	const dead = 20_000
 	ctx, pool := t.Context(), jobstest.Database(t)
-	ok := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	_, _, err := Put(ctx, pool, Spec{Name: "live", Every: time.Hour, Task: jobs.Spec{Executor: "webhook"}})
-	ok(err)
+	check.OK(t, err)
 	// Until this transaction ends, the entries that it leaves can be neither removed nor skipped.
 	tx, err := pool.Begin(ctx)
-	ok(err)
-	defer func() { ok(tx.Rollback(ctx)) }()
+	check.OK(t, err)
+	defer func() { check.OK(t, tx.Rollback(ctx)) }()
 	_, err = tx.Exec(ctx, `
 		INSERT INTO duetime.schedule (name, rule, template, anchor, paused, look_at, created_at, created_by)
 		SELECT n, rule, template, anchor, paused, now() - interval '1 hour', created_at, created_by FROM duetime.schedule, generate_series(1, $1) AS n`, dead)
-	ok(err)
+	check.OK(t, err)
 	_, err = tx.Exec(ctx, `UPDATE duetime.schedule SET look_at = CASE name WHEN 'live' THEN now() ELSE now() + interval '1 hour' END`)
-	ok(err)
+	check.OK(t, err)
 
 	entriesRead := func(since time.Time) int {
 		const count = `SELECT pg_stat_get_xact_tuples_returned('duetime.schedule_due'::regclass) + pg_stat_get_xact_tuples_returned('duetime.schedule'::regclass)`
 		var before, after int
-		ok(tx.QueryRow(ctx, count).Scan(&before))
+		check.OK(t, tx.QueryRow(ctx, count).Scan(&before))
 		found, _, err := look(ctx, tx, since)
-		ok(err)
+		check.OK(t, err)
 		rows, err := lockDue(ctx, tx, *found.First, found.Now)
-		if ok(err); len(rows) != 1 {
+		check.OK(t, err)
+		if len(rows) != 1 {
 			t.Fatalf("%d schedules are due, want 1", len(rows))
 		}
-		ok(tx.QueryRow(ctx, count).Scan(&after))
+		check.OK(t, tx.QueryRow(ctx, count).Scan(&after))
 		return after - before
 	}
 	if read := entriesRead(time.Time{}); read < dead || read > dead+100 {

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 	"github.com/duetime/duetime/jobs/schedule"
@@ -22,7 +23,7 @@ func TestEachFiringIsMadeOnceByAClusterAtItsExactInstant(t *testing.T) {
 	const every = 150 * time.Millisecond
 	w.put(schedule.Spec{Every: every, StartAt: w.start, EndAt: w.start.Add(9 * every), Overlap: schedule.OverlapAllow})
 	jobstest.Jump(w, w.pool, w.until(-time.Second))
-	w.await("it has ended", func() bool {
+	check.Eventually(w, "it has ended", func() bool {
 		return w.get("s").Ended && !slices.ContainsFunc(w.runs("s"), func(t jobs.Info) bool { return t.State != jobs.Succeeded })
 	})
 	tasks := w.runs("s")
@@ -40,11 +41,11 @@ func TestAFailedCancelledOrDeletedFiringDoesNotEndItsSchedule(t *testing.T) {
 	w := newWorld(t)
 	w.work = func(context.Context, jobs.Task[string]) error { return jobs.Fatal(errors.New("broken")) }
 	w.put(schedule.Spec{Name: "failed", Every: hour, StartAt: w.start})
-	w.put(schedule.Spec{Name: "cancelled", Every: hour, StartAt: w.start, Task: must(stuck.Spec(""))})
-	w.put(schedule.Spec{Name: "deleted", AfterEach: hour, StartAt: w.start, Task: must(stuck.Spec(""))})
+	w.put(schedule.Spec{Name: "cancelled", Every: hour, StartAt: w.start, Task: check.Must(stuck.Spec(""))})
+	w.put(schedule.Spec{Name: "deleted", AfterEach: hour, StartAt: w.start, Task: check.Must(stuck.Spec(""))})
 	w.advanceTo(half)
-	must(jobs.Cancel(w.ctx, w.pool, w.runs("cancelled")[0].Key))
-	deleted := must(jobs.Cancel(w.ctx, w.pool, w.runs("deleted")[0].Key)) // Only a finished task can be deleted.
+	check.Must(jobs.Cancel(w.ctx, w.pool, w.runs("cancelled")[0].Key))
+	deleted := check.Must(jobs.Cancel(w.ctx, w.pool, w.runs("deleted")[0].Key)) // Only a finished task can be deleted.
 	w.exec(`DELETE FROM duetime.river_job WHERE id = $1`, deleted.ID)
 	w.advanceTo(hour + half)
 	w.wantFired("failed", 0, hour)
@@ -85,7 +86,7 @@ func TestOverlapPoliciesWhileARunIsUnfinished(t *testing.T) {
 		schedule.OverlapAllow:   "pending pending pending ",
 	}
 	for overlap := range want {
-		w.put(schedule.Spec{Name: string(overlap), Every: hour, StartAt: w.start, Overlap: overlap, Task: must(stuck.Spec(""))})
+		w.put(schedule.Spec{Name: string(overlap), Every: hour, StartAt: w.start, Overlap: overlap, Task: check.Must(stuck.Spec(""))})
 	}
 	w.advanceTo(2*hour + half)
 	for overlap, want := range want {
@@ -102,9 +103,9 @@ func TestOverlapPoliciesWhileARunIsUnfinished(t *testing.T) {
 	}
 
 	queued := w.runs("queue")
-	must(jobs.Cancel(w.ctx, w.pool, queued[1].Key))
+	check.Must(jobs.Cancel(w.ctx, w.pool, queued[1].Key))
 	w.advanceTo(2*hour + half)
-	if !must(jobs.Get(w.ctx, w.pool, queued[2].Key)).Waiting {
+	if !check.Must(jobs.Get(w.ctx, w.pool, queued[2].Key)).Waiting {
 		t.Error("cancelling the second run let the third overlap the first")
 	}
 }
@@ -112,14 +113,14 @@ func TestOverlapPoliciesWhileARunIsUnfinished(t *testing.T) {
 func TestAfterEachPausesFromTheRealEndOfARun(t *testing.T) {
 	w := newWorld(t)
 	w.work = func(context.Context, jobs.Task[string]) error { return jobs.Detach() }
-	w.put(schedule.Spec{AfterEach: hour, StartAt: w.start, Task: must(sweep.Spec("", jobs.Timeout(24*hour)))})
+	w.put(schedule.Spec{AfterEach: hour, StartAt: w.start, Task: check.Must(sweep.Spec("", jobs.Timeout(24*hour)))})
 	w.outageUntil(time.Second)
 	w.outageUntil(2 * hour)
 	first := w.wantFired("s", 0)[0]
 	if info := w.get("s"); !info.Running || !info.NextAt.IsZero() || info.Ended {
 		t.Fatalf("while it runs: %+v", info)
 	}
-	first = must(jobs.Report{ID: first.ID, StartedAt: first.StartedAt, Done: true}.Send(w.ctx, w.pool))
+	first = check.Must(jobs.Report{ID: first.ID, StartedAt: first.StartedAt, Done: true}.Send(w.ctx, w.pool))
 	w.advanceTo(3*hour + 10*time.Minute)
 	if runs := w.runs("s"); len(runs) != 2 || !runs[1].RunAt.Equal(first.FinishedAt.Add(hour)) {
 		t.Fatalf("the first ended at %s, and then came %+v", first.FinishedAt, runs[1:])
@@ -129,9 +130,9 @@ func TestAfterEachPausesFromTheRealEndOfARun(t *testing.T) {
 func TestShardsAreSpreadOverTheNodesAndThenWaitsForAll(t *testing.T) {
 	w := newWorld(t)
 	w.startNodes(2)
-	w.put(schedule.Spec{Name: "four", Every: hour, Shards: 4, Then: new(must(sweep.Spec("merge")))})
+	w.put(schedule.Spec{Name: "four", Every: hour, Shards: 4, Then: new(check.Must(sweep.Spec("merge")))})
 	w.put(schedule.Spec{Name: "nodes", Every: hour, Shards: schedule.PerNode})
-	w.await("all have run", func() bool {
+	check.Eventually(w, "all have run", func() bool {
 		runs := w.runs("four")
 		return len(runs) == 5 && runs[4].State == jobs.Succeeded && len(w.runs("nodes")) > 0
 	})
@@ -157,7 +158,7 @@ func TestTheShardsOfADeadNodeFailOver(t *testing.T) {
 		VALUES ('silent', '', '{sweep}', '[{"name": "sweep", "concurrency": 1}]', 0, now(), now() + interval '1 hour')`)
 	w.startNodes(1)
 	w.put(schedule.Spec{Every: hour, Shards: schedule.PerNode})
-	w.await("both shards have run", func() bool {
+	check.Eventually(w, "both shards have run", func() bool {
 		runs := w.runs("s")
 		return len(runs) == 2 && runs[0].State == jobs.Succeeded && runs[1].State == jobs.Succeeded
 	})
@@ -171,9 +172,9 @@ func TestABadScheduleWaitsWithItsErrorAndStopsNoOther(t *testing.T) {
 	w.exec(`UPDATE duetime.schedule SET rule = '{"every_ns": "often"}' WHERE name = 'garbled'`)
 	w.exec(`ALTER TABLE duetime.river_job ADD CONSTRAINT unwelcome CHECK (key NOT LIKE 'refused%')`)
 	plain := w.ctx
-	sealing := jobs.WithKeyring(plain, must(jobs.NewKeyring(strings.Repeat("ab", 32))))
+	sealing := jobs.WithKeyring(plain, check.Must(jobs.NewKeyring(strings.Repeat("ab", 32))))
 	w.ctx = sealing
-	w.put(schedule.Spec{Name: "sealed", Every: hour, StartAt: w.start, Task: must(sweep.Spec("secret"))})
+	w.put(schedule.Spec{Name: "sealed", Every: hour, StartAt: w.start, Task: check.Must(sweep.Spec("secret"))})
 	w.ctx = plain
 
 	w.outageUntil(time.Second)
@@ -196,12 +197,10 @@ func TestAScheduleThatACallerHasLockedStopsNoOther(t *testing.T) {
 	w := newWorld(t)
 	w.put(schedule.Spec{Name: "locked", Every: hour, StartAt: w.start})
 	w.put(schedule.Spec{Name: "free", Every: hour, StartAt: w.start})
-	tx := must(w.pool.Begin(w.ctx))
-	must(schedule.Pause(w.ctx, tx, "locked"))
+	tx := check.Must(w.pool.Begin(w.ctx))
+	check.Must(schedule.Pause(w.ctx, tx, "locked"))
 	w.outageUntil(time.Second)
-	if err := tx.Rollback(w.ctx); err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, tx.Rollback(w.ctx))
 	w.wantFired("free", 0)
 	w.wantFired("locked")
 	w.outageUntil(2 * time.Second)
@@ -210,7 +209,7 @@ func TestAScheduleThatACallerHasLockedStopsNoOther(t *testing.T) {
 
 // crowd makes n schedules that are due at the start.
 func crowd(ctx context.Context, db jobs.DB, n int) {
-	rows := must(db.Query(ctx, fmt.Sprintf(`
+	rows := check.Must(db.Query(ctx, fmt.Sprintf(`
 		INSERT INTO duetime.schedule (name, rule, template, anchor, paused, next_at, look_at, created_at, created_by)
 		SELECT name || i, rule, template, anchor, paused, next_at, look_at, created_at, created_by
 		FROM duetime.schedule, generate_series(2, %d) AS i`, n)))
@@ -219,7 +218,7 @@ func crowd(ctx context.Context, db jobs.DB, n int) {
 
 func TestMoreSchedulesThanOneBatchFireOnOneInstant(t *testing.T) {
 	w := newWorld(t)
-	w.put(schedule.Spec{Every: hour, StartAt: w.start, Task: must(stuck.Spec(""))})
+	w.put(schedule.Spec{Every: hour, StartAt: w.start, Task: check.Must(stuck.Spec(""))})
 	crowd(w.ctx, w.pool, 1200)
 	w.outageUntil(time.Second)
 	if n := len(jobstest.Pending(w, w.pool, stuck)); n != 1200 {
@@ -229,7 +228,8 @@ func TestMoreSchedulesThanOneBatchFireOnOneInstant(t *testing.T) {
 
 func BenchmarkTenThousandSchedulesOnOneMinute(b *testing.B) {
 	ctx, pool := b.Context(), jobstest.Database(b)
-	spec := schedule.Spec{Name: "s", Cron: "* * * * *", Timezone: "Asia/Shanghai", Overlap: schedule.OverlapAllow, Task: must(stuck.Spec(""))}
+	spec := schedule.Spec{Name: "s", Cron: "* * * * *", Timezone: "Asia/Shanghai", Overlap: schedule.OverlapAllow,
+		Task: check.Must(stuck.Spec(""))}
 	if _, _, err := schedule.Put(ctx, pool, spec); err != nil {
 		b.Fatal(err)
 	}
@@ -237,9 +237,7 @@ func BenchmarkTenThousandSchedulesOnOneMinute(b *testing.B) {
 	runner := jobs.NewRunner(pool, jobs.Config{})
 	schedule.Plan(runner)
 	for b.Loop() {
-		jobstest.Jump(b, pool, must(schedule.Get(ctx, pool, "s")).NextAt.Sub(must(jobs.Now(ctx, pool))))
-		if err := runner.RunDue(ctx); err != nil {
-			b.Fatal(err)
-		}
+		jobstest.Jump(b, pool, check.Must(schedule.Get(ctx, pool, "s")).NextAt.Sub(check.Must(jobs.Now(ctx, pool))))
+		check.OK(b, runner.RunDue(ctx))
 	}
 }

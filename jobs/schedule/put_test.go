@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5/stdlib"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 	"github.com/duetime/duetime/jobs/schedule"
@@ -18,7 +19,7 @@ import (
 
 func TestDeclaringAgainKeepsThePhaseAndThePause(t *testing.T) {
 	w := newWorld(t)
-	w.ctx = jobs.WithKeyring(w.ctx, must(jobs.NewKeyring(strings.Repeat("ab", 32))))
+	w.ctx = jobs.WithKeyring(w.ctx, check.Must(jobs.NewKeyring(strings.Repeat("ab", 32))))
 	spec := schedule.Spec{Every: 20 * time.Minute, EndAt: w.start.Add(100 * hour).In(time.FixedZone("", 3600))}
 	w.start = w.put(spec).NextAt
 	for restart := time.Duration(0); restart <= 48*time.Minute; restart += 8 * time.Minute {
@@ -29,13 +30,13 @@ func TestDeclaringAgainKeepsThePhaseAndThePause(t *testing.T) {
 	}
 	w.wantFired("s", 0, 20*time.Minute, 40*time.Minute)
 
-	must(schedule.Pause(w.ctx, w.pool, "s"))
-	spec.Task = must(sweep.Spec("changed"))
+	check.Must(schedule.Pause(w.ctx, w.pool, "s"))
+	spec.Task = check.Must(sweep.Spec("changed"))
 	if info := w.put(spec); !info.Paused || !info.NextAt.IsZero() {
 		t.Fatalf("declaring it again resumed it: %+v", info)
 	}
 	w.outageUntil(3*hour + 5*time.Minute)
-	must(schedule.Resume(w.ctx, w.pool, "s"))
+	check.Must(schedule.Resume(w.ctx, w.pool, "s"))
 	w.outageUntil(3*hour + 20*time.Minute)
 	if runs := w.wantFired("s", 0, 20*time.Minute, 40*time.Minute, 3*hour+20*time.Minute); string(runs[3].RawPayload) != `"changed"` {
 		t.Errorf("the new task was not used: %s", runs[3].RawPayload)
@@ -50,7 +51,7 @@ func TestNodesThatDeclareTogetherCreateOneSchedule(t *testing.T) {
 	)
 	for range 8 {
 		nodes.Go(func() {
-			_, isNew, err := schedule.Put(w.ctx, w.pool, schedule.Spec{Name: "s", Every: hour, Task: must(sweep.Spec(""))})
+			_, isNew, err := schedule.Put(w.ctx, w.pool, schedule.Spec{Name: "s", Every: hour, Task: check.Must(sweep.Spec(""))})
 			if err != nil {
 				t.Error(err)
 			} else if isNew {
@@ -85,13 +86,13 @@ func TestRunNowFiresAPausedScheduleInTurnAndDeleteCancelsWhatIsPending(t *testin
 	const payload = `{"b":9007199254740993,  "a":1.10, "c":"<\u0000>"}`
 	task := jobs.Spec{Executor: "stuck", Unregistered: true, Content: jobs.Content{RawPayload: []byte(payload)}, Priority: 3}
 	w.put(schedule.Spec{Cron: "@daily", Paused: true, Task: task})
-	first := must(schedule.RunNow(w.ctx, w.pool, "s"))[0]
+	first := check.Must(schedule.RunNow(w.ctx, w.pool, "s"))[0]
 	jobstest.Jump(w, w.pool, time.Second)
-	second := must(schedule.RunNow(w.ctx, w.pool, "s"))[0]
+	second := check.Must(schedule.RunNow(w.ctx, w.pool, "s"))[0]
 	if string(first.RawPayload) != payload || first.Priority != 3 || first.Waiting || !second.Waiting || !w.get("s").Paused {
 		t.Errorf("ran %+v and %+v", first, second)
 	}
-	must(schedule.Delete(w.ctx, w.pool, "s"))
+	check.Must(schedule.Delete(w.ctx, w.pool, "s"))
 	jobstest.RequireState(w, w.pool, first.Key, jobs.Cancelled)
 	jobstest.RequireState(w, w.pool, second.Key, jobs.Cancelled)
 	if _, err := schedule.RunNow(w.ctx, w.pool, "s"); !errors.Is(err, jobs.ErrNotFound) {
@@ -103,15 +104,14 @@ func TestAScheduleRollsBackWithADatabaseSQLTransaction(t *testing.T) {
 	w := newWorld(t)
 	conn := stdlib.OpenDBFromPool(w.pool)
 	defer conn.Close()
-	tx := must(conn.BeginTx(w.ctx, nil))
+	tx := check.Must(conn.BeginTx(w.ctx, nil))
 	for _, every := range []time.Duration{hour, half} {
-		if info, _, err := schedule.Put(w.ctx, jobs.SQL(tx), schedule.Spec{Name: "s", Every: every, Task: must(sweep.Spec(""))}); err != nil || info.Every != every {
+		if info, _, err := schedule.Put(w.ctx, jobs.SQL(tx),
+			schedule.Spec{Name: "s", Every: every, Task: check.Must(sweep.Spec(""))}); err != nil || info.Every != every {
 			t.Errorf("got %+v, %v", info, err)
 		}
 	}
-	if err := tx.Rollback(); err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, tx.Rollback())
 	if _, err := schedule.Get(w.ctx, w.pool, "s"); !errors.Is(err, jobs.ErrNotFound) {
 		t.Errorf("after the rollback: %v", err)
 	}
@@ -126,9 +126,7 @@ func TestAPrefixConfinesSchedules(t *testing.T) {
 	names := ""
 	for page := (jobs.Page{Limit: 2}); ; {
 		infos, next, err := schedule.List(ctx, w.pool, "", page)
-		if err != nil {
-			t.Fatal(err)
-		}
+		check.OK(t, err)
 		for _, info := range infos {
 			names += info.Name + " "
 		}
@@ -139,7 +137,7 @@ func TestAPrefixConfinesSchedules(t *testing.T) {
 	if names != "a:1 a:2 a:订单 " {
 		t.Errorf("listed %q", names)
 	}
-	_, _, putErr := schedule.Put(ctx, w.pool, schedule.Spec{Name: "b:2", Every: hour, Task: must(sweep.Spec(""))})
+	_, _, putErr := schedule.Put(ctx, w.pool, schedule.Spec{Name: "b:2", Every: hour, Task: check.Must(sweep.Spec(""))})
 	_, deleteErr := schedule.Delete(ctx, w.pool, "b:1")
 	_, runErr := schedule.RunNow(ctx, w.pool, "b:1")
 	for _, err := range []error{putErr, deleteErr, runErr} {
@@ -151,7 +149,7 @@ func TestAPrefixConfinesSchedules(t *testing.T) {
 
 func TestABadScheduleIsRefusedByItsField(t *testing.T) {
 	w := newWorld(t)
-	task := must(sweep.Spec(""))
+	task := check.Must(sweep.Spec(""))
 	for _, c := range []struct {
 		field string
 		spec  schedule.Spec

@@ -9,19 +9,13 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 	"github.com/duetime/duetime/jobs/stats"
 )
 
 var work = jobs.Define[string]("work")
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func setUp(t testing.TB) (*pgxpool.Pool, *jobs.Runner) {
 	pool := jobstest.Database(t)
@@ -42,7 +36,7 @@ func setUp(t testing.TB) (*pgxpool.Pool, *jobs.Runner) {
 func wantCounts(t *testing.T, pool *pgxpool.Pool, when string, want [4]int64) {
 	t.Helper()
 	for _, by := range []stats.Period{stats.Hour, stats.Minute} {
-		f := must(stats.Read(t.Context(), pool, stats.Query{By: by})).Total
+		f := check.Must(stats.Read(t.Context(), pool, stats.Query{By: by})).Total
 		if got := [4]int64{f.Attempts, f.Succeeded, f.Failed, f.Retried}; got != want {
 			t.Fatalf("%s, by %s: attempts, succeeded, failed and retried are %v, want %v", when, by, got, want)
 		}
@@ -53,16 +47,16 @@ func TestEachAttemptCountsOnceWhetherRolledUpOrDeletedFirst(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
 	pool, runner := setUp(t)
-	must(work.Schedule(ctx, pool, ""))
-	must(work.Schedule(ctx, pool, "fail", jobs.Retry{MaxAttempts: 2, Delay: time.Microsecond}))
+	check.Must(work.Schedule(ctx, pool, ""))
+	check.Must(work.Schedule(ctx, pool, "fail", jobs.Retry{MaxAttempts: 2, Delay: time.Microsecond}))
 	jobstest.Advance(t, pool, runner, 0)
 	wantCounts(t, pool, "at once", [4]int64{3, 1, 1, 1})
 	jobstest.Advance(t, pool, runner, time.Minute)
 	wantCounts(t, pool, "rolled up", [4]int64{3, 1, 1, 1})
 
-	must(work.Schedule(ctx, pool, ""))
+	check.Must(work.Schedule(ctx, pool, ""))
 	jobstest.Advance(t, pool, runner, 0)
-	must(pool.Exec(ctx, `DELETE FROM duetime.river_job`))
+	check.Must(pool.Exec(ctx, `DELETE FROM duetime.river_job`))
 	wantCounts(t, pool, "deleted", [4]int64{4, 2, 1, 1})
 	jobstest.Advance(t, pool, runner, time.Minute)
 	wantCounts(t, pool, "later", [4]int64{4, 2, 1, 1})
@@ -72,17 +66,15 @@ func TestAnAttemptThatCommitsLateIsCounted(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
 	pool, runner := setUp(t)
-	must(work.Schedule(ctx, pool, "detach", jobs.Key("slow")))
+	check.Must(work.Schedule(ctx, pool, "detach", jobs.Key("slow")))
 	jobstest.Advance(t, pool, runner, 0)
-	slow := must(jobs.Get(ctx, pool, "slow"))
+	slow := check.Must(jobs.Get(ctx, pool, "slow"))
 
-	tx := must(pool.Begin(ctx))
-	must(jobs.Report{ID: slow.ID, StartedAt: slow.StartedAt, Done: true}.Send(ctx, tx))
-	must(work.Schedule(ctx, pool, ""))
+	tx := check.Must(pool.Begin(ctx))
+	check.Must(jobs.Report{ID: slow.ID, StartedAt: slow.StartedAt, Done: true}.Send(ctx, tx))
+	check.Must(work.Schedule(ctx, pool, ""))
 	jobstest.Advance(t, pool, runner, time.Minute)
-	if err := tx.Commit(ctx); err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, tx.Commit(ctx))
 	jobstest.Advance(t, pool, runner, time.Minute)
 	wantCounts(t, pool, "after the commit", [4]int64{2, 2, 0, 0})
 }
@@ -90,7 +82,7 @@ func TestAnAttemptThatCommitsLateIsCounted(t *testing.T) {
 // history writes n attempts for each of the executors, spread over the past
 // span; the ith of each was i ms late.
 func history(t testing.TB, pool *pgxpool.Pool, executors, n int, span time.Duration) {
-	must(pool.Exec(t.Context(), `
+	check.Must(pool.Exec(t.Context(), `
 		INSERT INTO duetime.attempt (task_id, started_at, due_at, finished_at, number, executor, node, outcome, task_state)
 		SELECT e * $2 + i, at, at - (1 + (i - 1) % 1000) * interval '1 ms', at, 1, 'e' || e, '', 'succeeded', 'completed'
 		FROM generate_series(1, $1) AS e, generate_series(1, $2) AS i,
@@ -102,15 +94,15 @@ func TestPercentilesMergeOverPeriodsAndExecutors(t *testing.T) {
 	pool, runner := setUp(t)
 	history(t, pool, 2, 1000, 3*time.Hour)
 	for _, when := range []string{"before the roll-up", "after it"} {
-		report := must(stats.Read(t.Context(), pool, stats.Query{}))
+		report := check.Must(stats.Read(t.Context(), pool, stats.Query{}))
 		f := report.Total
 		for want, got := range map[time.Duration]time.Duration{500: f.P50, 900: f.P90, 990: f.P99} {
 			if want *= time.Millisecond; got < want || got > want*1091/1000 {
 				t.Errorf("%s: a percentile is %s, want %s", when, got, want)
 			}
 		}
-		together := must(stats.Read(t.Context(), pool, stats.Query{Together: true}))
-		one := must(stats.Read(t.Context(), pool, stats.Query{Executor: "e2"}))
+		together := check.Must(stats.Read(t.Context(), pool, stats.Query{Together: true}))
+		one := check.Must(stats.Read(t.Context(), pool, stats.Query{Executor: "e2"}))
 		if f.Max != time.Second || f.Attempts != 2000 || one.Total.Attempts != 1000 || len(report.Rows) != 2*len(together.Rows) || len(one.Rows) < 3 {
 			t.Errorf("%s: %+v", when, report)
 		}
@@ -136,6 +128,6 @@ func BenchmarkReadADayByMinute(b *testing.B) {
 	history(b, pool, 5, 100_000, 24*time.Hour)
 	jobstest.Advance(b, pool, runner, 0)
 	for b.Loop() {
-		must(stats.Read(b.Context(), pool, stats.Query{By: stats.Minute, From: time.Now().Add(-24 * time.Hour), Together: true}))
+		check.Must(stats.Read(b.Context(), pool, stats.Query{By: stats.Minute, From: time.Now().Add(-24 * time.Hour), Together: true}))
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/duetime/duetime/db"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/tasklog"
 )
@@ -21,7 +22,7 @@ func TestEachOfManyFollowersGetsItsOwnLinesFromSharedPolls(t *testing.T) {
 		specs[i] = jobs.Spec{Executor: "export", Key: fmt.Sprint("k", i), Group: "all", Unregistered: true}
 	}
 	tasks, err := jobs.AddMany(t.Context(), pool, specs)
-	ok(t, err)
+	check.OK(t, err)
 	// The first ten have more lines between them than one poll reads.
 	linesOf := func(i int) int {
 		if i < 10 {
@@ -34,10 +35,10 @@ func TestEachOfManyFollowersGetsItsOwnLinesFromSharedPolls(t *testing.T) {
 		for n := range lines {
 			lines[n].Text = task.Key
 		}
-		ok(t, tasklog.Append(t.Context(), pool, task.Info, lines, nil))
+		check.OK(t, tasklog.Append(t.Context(), pool, task.Info, lines, nil))
 	}
 	own, err := db.Fork(t.Context(), pool, "poller", 8)
-	ok(t, err)
+	check.OK(t, err)
 	defer own.Close()
 
 	poller := tasklog.NewPoller(own, nil)
@@ -66,7 +67,7 @@ func TestEachOfManyFollowersGetsItsOwnLinesFromSharedPolls(t *testing.T) {
 	}
 	begun.Wait()
 	_, _, err = jobs.CancelGroup(t.Context(), pool, "all")
-	ok(t, err)
+	check.OK(t, err)
 	ended.Wait()
 	if stat := own.Stat(); stat.TotalConns() != 1 || stat.AcquireCount() >= followers {
 		t.Errorf("%d followers made %d statements on %d connections", followers, stat.AcquireCount(), stat.TotalConns())
@@ -76,22 +77,22 @@ func TestEachOfManyFollowersGetsItsOwnLinesFromSharedPolls(t *testing.T) {
 func TestAFollowerHearsOfProgressAloneAndIsNotHeldUpByAnother(t *testing.T) {
 	pool, _, task := setUp(t)
 	poller := tasklog.NewPoller(pool, nil)
-	ok(t, tasklog.Append(t.Context(), pool, task, []tasklog.Line{{Text: "first"}}, nil))
+	check.OK(t, tasklog.Append(t.Context(), pool, task, []tasklog.Line{{Text: "first"}}, nil))
 	stalled, stopStalled := iter.Pull2(poller.Follow(t.Context(), task, 0))
 	defer stopStalled()
 	_, err, _ := stalled()
-	ok(t, err)
+	check.OK(t, err)
 
 	next, stop := iter.Pull2(poller.Follow(t.Context(), task, 1))
 	defer stop()
 	for _, percent := range []float64{10, 20} {
-		ok(t, tasklog.Append(t.Context(), pool, task, nil, &tasklog.Progress{Percent: percent}))
+		check.OK(t, tasklog.Append(t.Context(), pool, task, nil, &tasklog.Progress{Percent: percent}))
 		if log, err, _ := next(); err != nil || len(log.Lines) > 0 || log.Progress == nil || log.Progress.Percent != percent {
 			t.Fatalf("got %+v and %v, want only the progress %g", log, err, percent)
 		}
 	}
 	_, err = export.Schedule(t.Context(), pool, "", jobs.Key(task.Key), jobs.Replace)
-	ok(t, err)
+	check.OK(t, err)
 	if log, err, _ := next(); err != nil || !log.Ended || log.State != jobs.Cancelled || log.Progress != nil {
 		t.Errorf("a task that was replaced ends with %+v and %v", log, err)
 	}
@@ -110,7 +111,7 @@ func TestAFollowerEndsWithAnErrorIfItCannotGoOn(t *testing.T) {
 		t.Errorf("a caller outside its prefix gets %v", err)
 	}
 	closed, err := db.Fork(t.Context(), pool, "closed", 1)
-	ok(t, err)
+	check.OK(t, err)
 	closed.Close()
 	if cause(t.Context(), tasklog.NewPoller(closed, nil)) == nil {
 		t.Error("polls that keep failing are not reported")

@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 	"github.com/duetime/duetime/jobs/tasklog"
@@ -19,27 +20,20 @@ import (
 
 var export = jobs.Define[string]("export")
 
-func ok(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func setUp(t *testing.T) (*pgxpool.Pool, *jobs.Runner, jobs.Info) {
 	t.Parallel()
 	pool := jobstest.Database(t)
 	runner := jobs.NewRunner(pool, jobs.Config{Lease: time.Minute, Logger: slog.New(slog.DiscardHandler)})
 	tasklog.Keep(runner, pool)
 	task, err := export.Schedule(t.Context(), pool, "", jobs.Key("a:1"), jobs.Retry{MaxAttempts: 1})
-	ok(t, err)
+	check.OK(t, err)
 	return pool, runner, task.Info
 }
 
 func read(ctx context.Context, t *testing.T, pool *pgxpool.Pool, task jobs.Info, after int64) (log tasklog.Log, texts []string) {
 	t.Helper()
 	log, err := tasklog.Read(ctx, pool, task, after)
-	ok(t, err)
+	check.OK(t, err)
 	for _, line := range log.Lines {
 		texts = append(texts, line.Text)
 	}
@@ -57,7 +51,7 @@ func TestLinesOutliveARolledBackAttempt(t *testing.T) {
 		tasklog.SetProgress(ctx, tasklog.Progress{Percent: 140, Message: "rows"})
 		return errors.New("broken")
 	})
-	ok(t, runner.RunDue(t.Context()))
+	check.OK(t, runner.RunDue(t.Context()))
 
 	log, texts := read(t.Context(), t, pool, task, 0)
 	if !slices.Equal(texts, []string{"began\x00 file=\"a b\" rows.n=3", "plain"}) || log.Lines[1].Level != slog.LevelWarn || log.Lines[1].Attempt != 1 {
@@ -81,7 +75,7 @@ func TestAFloodKeepsItsNewestLinesAndCountsTheRest(t *testing.T) {
 		logger.InfoContext(ctx, strings.Repeat("订", 4096))
 		return nil
 	})
-	ok(t, runner.RunDue(t.Context()))
+	check.OK(t, runner.RunDue(t.Context()))
 
 	log, texts := read(t.Context(), t, pool, task, 0)
 	if len(texts) != 1000 || log.Dropped != 4001 || texts[0] != "row i=4001" {
@@ -103,13 +97,13 @@ func TestAFollowerSeesLinesWhileTheTaskRunsAndStopsAtItsEnd(t *testing.T) {
 		return nil
 	})
 	stop, err := runner.Start(t.Context())
-	ok(t, err)
+	check.OK(t, err)
 	defer stop()
 
 	var texts []string
 	progresses := 0
 	for log, err := range tasklog.Follow(t.Context(), pool, task, 0) {
-		ok(t, err)
+		check.OK(t, err)
 		if log.Progress != nil {
 			progresses++
 		}
@@ -127,7 +121,7 @@ func TestAFollowerSeesLinesWhileTheTaskRunsAndStopsAtItsEnd(t *testing.T) {
 func TestABatchLogsOnlyToTheTaskThatItNames(t *testing.T) {
 	pool, runner, first := setUp(t)
 	second, err := export.Schedule(t.Context(), pool, "", jobs.Key("b:1"))
-	ok(t, err)
+	check.OK(t, err)
 	export.HandleBatch(runner, func(ctx context.Context, _ pgx.Tx, tasks []jobs.Task[string]) error {
 		if len(tasks) > 1 {
 			tasklog.Logger(ctx).Info("of both")
@@ -137,7 +131,7 @@ func TestABatchLogsOnlyToTheTaskThatItNames(t *testing.T) {
 		}
 		return nil
 	})
-	ok(t, runner.RunDue(t.Context()))
+	check.OK(t, runner.RunDue(t.Context()))
 	for _, task := range []jobs.Info{first, second.Info} {
 		if _, texts := read(t.Context(), t, pool, task, 0); !slices.Equal(texts, []string{task.Key}) {
 			t.Errorf("%s logged %q", task.Key, texts)
@@ -148,9 +142,9 @@ func TestABatchLogsOnlyToTheTaskThatItNames(t *testing.T) {
 func TestALogIsSealedConfinedAndDeletedWithItsTask(t *testing.T) {
 	pool, _, task := setUp(t)
 	keys, err := jobs.NewKeyring(strings.Repeat("ab", 32))
-	ok(t, err)
+	check.OK(t, err)
 	ctx, lines := jobs.WithKeyring(t.Context(), keys), []tasklog.Line{{Text: "secret"}}
-	ok(t, tasklog.Append(ctx, pool, task, lines, &tasklog.Progress{Message: "secret"}))
+	check.OK(t, tasklog.Append(ctx, pool, task, lines, &tasklog.Progress{Message: "secret"}))
 
 	if log, texts := read(ctx, t, pool, task, 0); texts[0] != "secret" || log.Progress.Message != "secret" || log.Ended {
 		t.Errorf("with the key: %+v", log)
@@ -166,8 +160,8 @@ func TestALogIsSealedConfinedAndDeletedWithItsTask(t *testing.T) {
 	}
 
 	_, err = pool.Exec(ctx, `SELECT duetime.cancel(key) FROM duetime.river_job; DELETE FROM duetime.river_job`)
-	ok(t, err)
-	ok(t, tasklog.Append(ctx, pool, task, lines, nil))
+	check.OK(t, err)
+	check.OK(t, tasklog.Append(ctx, pool, task, lines, nil))
 	if log, _ := read(ctx, t, pool, task, 0); len(log.Lines) > 0 || log.Progress != nil || !log.Ended {
 		t.Errorf("after the task was deleted: %+v", log)
 	}

@@ -3,6 +3,8 @@ package webhook
 import (
 	"encoding/json"
 	"testing"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 func TestASuccessRuleJudgesABodyByItsValue(t *testing.T) {
@@ -31,9 +33,7 @@ func TestASuccessRuleJudgesABodyByItsValue(t *testing.T) {
 		{`{"json": {"list": [1]}}`, `{"list": [1, 2]}`, false},
 	} {
 		var rule Success
-		if err := json.Unmarshal([]byte(c.rule), &rule); err != nil {
-			t.Fatal(err)
-		}
+		check.OK(t, json.Unmarshal([]byte(c.rule), &rule))
 		if broken := rule.brokenBy([]byte(c.body), true); (broken == "") != c.holds {
 			t.Errorf("%s on %q gives %q", c.rule, c.body, broken)
 		}

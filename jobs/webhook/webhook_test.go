@@ -3,7 +3,6 @@ package webhook
 import (
 	"errors"
 	"net/netip"
-	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/duetime/duetime/internal/attempt"
 	"github.com/duetime/duetime/internal/egress"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -25,18 +25,15 @@ func TestARequestIsReadBackAsItWasGiven(t *testing.T) {
 	if shown := read.Redacted(); shown.URL != "https://u:REDACTED@Shop.Example:8443/x" || shown.Headers["X-A"] != hidden {
 		t.Errorf("shown as %+v", shown)
 	}
-	if err != nil || !reflect.DeepEqual(read, given) {
-		t.Errorf("read back %+v and %v", read, err)
-	}
+	check.OK(t, err)
+	check.Equal(t, "what is read back", read, given)
 }
 
 func TestACallbackCarriesItsShardAndTrace(t *testing.T) {
 	const parent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
 	ctx := propagation.TraceContext{}.Extract(t.Context(), propagation.MapCarrier{"traceparent": parent})
 	message, err := new(sender).compose(ctx, &jobs.Info{Shard: jobs.Shard{Index: 0, Count: 3}}, Request{URL: "http://shop.example/"})
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	if h := message.Header; h.Get("Duetime-Shard") != "0/3" || h.Get("Traceparent") != parent {
 		t.Errorf("the headers are %v", h)
 	}
@@ -45,9 +42,7 @@ func TestACallbackCarriesItsShardAndTrace(t *testing.T) {
 func TestTheBuiltInDenyListHoldsUntilItIsLifted(t *testing.T) {
 	for deny, refused := range map[string]bool{"": true, "10.0.0.0/8": true, "none": false} {
 		policy, err := egress.Configured(nil, strings.Fields(deny))
-		if err != nil {
-			t.Fatal(err)
-		}
+		check.OK(t, err)
 		if err := policy.Check(netip.MustParseAddr("169.254.1.1")); (err != nil) != refused {
 			t.Errorf("with the list %q, a link-local address gives %v", deny, err)
 		}

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
@@ -33,9 +34,7 @@ func newCaller(t *testing.T, receive http.HandlerFunc) caller {
 	roots.AddCert(server.Certificate())
 	pool := jobstest.Database(t)
 	runner := jobs.NewRunner(pool, jobs.Config{Lease: time.Minute, Logger: slog.New(slog.DiscardHandler)})
-	if err := Handle(runner, Config{Secrets: []string{NewSecret()}, RootCAs: roots}); err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, Handle(runner, Config{Secrets: []string{NewSecret()}, RootCAs: roots}))
 	return caller{t, pool, runner, server.URL}
 }
 
@@ -46,9 +45,7 @@ func (c caller) call(method, target string) jobs.Attempt {
 	if err == nil {
 		err = c.runner.RunDue(c.t.Context())
 	}
-	if err != nil {
-		c.t.Fatal(err)
-	}
+	check.OK(c.t, err)
 	attempts, err := jobs.Attempts(c.t.Context(), c.db, task.Key)
 	if err != nil || len(attempts) != 1 {
 		c.t.Fatalf("the attempts are %+v: %v", attempts, err)

@@ -5,15 +5,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/when"
 )
 
 func zone(t testing.TB, name string) *time.Location {
 	t.Helper()
 	z, err := when.Zone(name)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	return z
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/riverqueue/river/rivermigrate"
 
 	"github.com/duetime/duetime/db/internal/migrate"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
 
@@ -29,27 +30,20 @@ func newDatabase(t *testing.T) database {
 	t.Parallel()
 	migrations, err := migrate.Read(os.DirFS("../../migrations"))
 	d := database{t, jobstest.Database(t), migrations}
-	d.ok(err)
+	check.OK(d, err)
 	d.exec(`DROP SCHEMA duetime CASCADE`)
 	return d
-}
-
-func (d database) ok(err error) {
-	d.Helper()
-	if err != nil {
-		d.Fatal(err)
-	}
 }
 
 func (d database) exec(format string, args ...any) {
 	d.Helper()
 	_, err := d.pool.Exec(context.Background(), fmt.Sprintf(format, args...))
-	d.ok(err)
+	check.OK(d, err)
 }
 
 func (d database) ask(sql string, args ...any) (value string) {
 	d.Helper()
-	d.ok(d.pool.QueryRow(d.Context(), `SELECT (`+sql+`)::text`, args...).Scan(&value))
+	check.OK(d, d.pool.QueryRow(d.Context(), `SELECT (`+sql+`)::text`, args...).Scan(&value))
 	return value
 }
 
@@ -76,7 +70,7 @@ func (d database) role() string {
 func TestRiversPinnedVersionIsItsLatest(t *testing.T) {
 	d := newDatabase(t)
 	river, err := rivermigrate.New(riverpgxv5.New(d.pool), &rivermigrate.Config{Logger: slog.New(slog.DiscardHandler)})
-	d.ok(err)
+	check.OK(d, err)
 	if latest, pinned := len(river.AllVersions()), d.migrations[len(d.migrations)-1].River; latest != pinned {
 		t.Errorf("River has migration %d, and duetime applies up to %d: add a migration that pins the new one", latest, pinned)
 	}
@@ -88,9 +82,9 @@ func TestRiversMigrationsAreAppliedOnlyAsFarAsTheyArePinned(t *testing.T) {
 		{Version: 1, River: 6, SQL: `CREATE TABLE duetime.seen AS SELECT max(version) FROM duetime.river_migration`},
 		{Version: 2, River: 8, SQL: `INSERT INTO duetime.seen SELECT max(version) FROM duetime.river_migration`},
 	}
-	d.ok(migrate.Apply(t.Context(), d.pool, migrations[:1]))
+	check.OK(d, migrate.Apply(t.Context(), d.pool, migrations[:1]))
 	d.want("6", `SELECT max(version) FROM duetime.river_migration`)
-	d.ok(migrate.Apply(t.Context(), d.pool, migrations))
+	check.OK(d, migrate.Apply(t.Context(), d.pool, migrations))
 	d.want("{6,8}", `SELECT array_agg(max ORDER BY max) FROM duetime.seen`)
 }
 
@@ -100,43 +94,43 @@ func TestMigrationOutlastsTheSessionsTimeouts(t *testing.T) {
 	config.ConnConfig.RuntimeParams["options"] = "-c idle_in_transaction_session_timeout=250 -c statement_timeout=250 -c lock_timeout=1" +
 		" -c default_transaction_isolation=serializable -c standard_conforming_strings=off"
 	impatient, err := pgxpool.NewWithConfig(t.Context(), config)
-	d.ok(err)
+	check.OK(d, err)
 	defer impatient.Close()
 
 	failures := make(chan error)
 	for range 2 {
 		go func() { failures <- migrate.Apply(t.Context(), impatient, d.plus(`SELECT pg_sleep(0.6)`)) }()
 	}
-	d.ok(<-failures)
-	d.ok(<-failures)
+	check.OK(d, <-failures)
+	check.OK(d, <-failures)
 	d.want("1", `SELECT count(*) FROM duetime.migration WHERE version_id > $1`, len(d.migrations))
 }
 
 func TestMigrationThatWaitsForATableLetsOthersUseIt(t *testing.T) {
 	d := newDatabase(t)
-	d.ok(migrate.Apply(t.Context(), d.pool, d.migrations))
+	check.OK(d, migrate.Apply(t.Context(), d.pool, d.migrations))
 	reader, err := d.pool.Begin(t.Context())
-	d.ok(err)
+	check.OK(d, err)
 	defer func() { _ = reader.Rollback(t.Context()) }()
 	_, err = reader.Exec(t.Context(), `SELECT FROM duetime.river_job`)
-	d.ok(err)
+	check.OK(d, err)
 
 	migrated := make(chan error, 1)
 	go func() { migrated <- migrate.Apply(t.Context(), d.pool, d.plus(`LOCK TABLE duetime.river_job`)) }()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	for d.ask(`SELECT count(*) FROM pg_locks WHERE relation = 'duetime.river_job'::regclass AND NOT granted`) == "0" {
-		d.ok(ctx.Err())
+		check.OK(d, ctx.Err())
 	}
 	_, err = d.pool.Exec(ctx, `SELECT duetime.schedule('k', now(), url => 'https://shop.example/')`)
-	d.ok(err)
-	d.ok(reader.Rollback(ctx))
-	d.ok(<-migrated)
+	check.OK(d, err)
+	check.OK(d, reader.Rollback(ctx))
+	check.OK(d, <-migrated)
 }
 
 func TestGrantsOnEverythingReachWhatAMigrationAdds(t *testing.T) {
 	d := newDatabase(t)
-	d.ok(migrate.Apply(t.Context(), d.pool, d.migrations[:15]))
+	check.OK(d, migrate.Apply(t.Context(), d.pool, d.migrations[:15]))
 	owner, node, hardened, analyst, checkout := d.role(), d.role(), d.role(), d.role(), d.role()
 	d.exec(`
 		ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC;
@@ -146,7 +140,7 @@ func TestGrantsOnEverythingReachWhatAMigrationAdds(t *testing.T) {
 		REVOKE ALL ON duetime.secret FROM %[3]s;
 		GRANT SELECT ON duetime.river_job TO %[4]s;
 		GRANT EXECUTE ON FUNCTION duetime.schedule TO %[5]s WITH GRANT OPTION`, owner, node, hardened, analyst, checkout)
-	d.ok(migrate.Apply(t.Context(), d.pool, d.plus(`CREATE TABLE duetime.added (id serial)`)))
+	check.OK(d, migrate.Apply(t.Context(), d.pool, d.plus(`CREATE TABLE duetime.added (id serial)`)))
 
 	d.want(owner, `SELECT relowner::regrole FROM pg_class WHERE oid = 'duetime.added'::regclass`)
 	d.want("true", `has_table_privilege($1, 'duetime.added', 'DELETE') AND has_sequence_privilege($1, 'duetime.added_id_seq', 'USAGE')`, node)
@@ -163,8 +157,8 @@ func TestGrantsOnEverythingReachWhatAMigrationAdds(t *testing.T) {
 
 func TestJobsThatRiversClientStoredEarlierBecomeTasks(t *testing.T) {
 	d := newDatabase(t)
-	d.ok(migrate.Apply(t.Context(), d.pool, d.migrations[:15]))
+	check.OK(d, migrate.Apply(t.Context(), d.pool, d.migrations[:15]))
 	d.exec(`INSERT INTO duetime.river_job (kind, args, max_attempts, unique_key, unique_states) VALUES ('expire', '{"order_id": "A1"}', 25, '\x01', B'11110101')`)
-	d.ok(migrate.Apply(t.Context(), d.pool, d.migrations))
+	check.OK(d, migrate.Apply(t.Context(), d.pool, d.migrations))
 	d.want(`expire {"order_id": "A1"}`, `SELECT queue || ' ' || (args ->> 'payload') FROM duetime.task('river:01')`)
 }

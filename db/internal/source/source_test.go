@@ -7,22 +7,16 @@ import (
 	"testing"
 
 	"github.com/duetime/duetime/db/internal/source"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
 
 const folder = "../../sql"
 
-func ok(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestMigratedDatabaseHasExactlyWhatTheFilesDefine(t *testing.T) {
 	t.Parallel()
 	changes, err := source.Changes(t.Context(), jobstest.Database(t), os.DirFS(folder))
-	ok(t, err)
+	check.OK(t, err)
 	if len(changes) > 0 {
 		t.Errorf("db/sql has changes that no migration has: run db/internal/nextmigration\n\n%s", strings.Join(changes, "\n\n"))
 	}
@@ -43,14 +37,14 @@ func TestAnyDriftFromTheFilesIsFoundAndMended(t *testing.T) {
 			t.Parallel()
 			ctx, pool := t.Context(), jobstest.Database(t)
 			_, err := pool.Exec(ctx, drift)
-			ok(t, err)
+			check.OK(t, err)
 			changes, err := source.Changes(ctx, pool, os.DirFS(folder))
-			ok(t, err)
+			check.OK(t, err)
 			if len(changes) == 0 {
 				t.Fatal("it was not found")
 			}
 			_, err = pool.Exec(ctx, strings.Join(changes, "\n"))
-			ok(t, err)
+			check.OK(t, err)
 			if left, err := source.Changes(ctx, pool, os.DirFS(folder)); err != nil || len(left) > 0 {
 				t.Errorf("after %q, this is left: %q, %v", changes, left, err)
 			}
@@ -67,11 +61,11 @@ func TestEditsThatWouldBreakAPromiseAreRefused(t *testing.T) {
 		{"CREATE FUNCTION duetime.cancel_group(", "CREATE TABLE duetime.more (", "is not part of a function or a trigger"},
 	} {
 		edited := t.TempDir()
-		ok(t, os.CopyFS(edited, os.DirFS(folder)))
+		check.OK(t, os.CopyFS(edited, os.DirFS(folder)))
 		file := filepath.Join(edited, "public.sql")
 		text, err := os.ReadFile(file)
-		ok(t, err)
-		ok(t, os.WriteFile(file, []byte(strings.Replace(string(text), c.old, c.edited, 1)), 0o644))
+		check.OK(t, err)
+		check.OK(t, os.WriteFile(file, []byte(strings.Replace(string(text), c.old, c.edited, 1)), 0o644))
 		if _, err := source.Changes(t.Context(), pool, os.DirFS(edited)); err == nil || !strings.Contains(err.Error(), c.refusal) {
 			t.Errorf("%s: got %v, want %q", c.edited, err, c.refusal)
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/duetime/duetime/internal/server/alerts"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/email"
 	"github.com/duetime/duetime/jobs/jobstest"
@@ -24,13 +25,6 @@ var (
 	doomed = jobs.Define[string]("doomed")
 	idle   = jobs.Define[string]("idle")
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // cluster is two nodes that raise alerts by mail, and fail to send each for good.
 type cluster struct {
@@ -96,13 +90,13 @@ func (c cluster) wantAlerts(want ...string) (texts []string) {
 func TestTenThousandFailuresSendOneAlertWhoseFailureSendsNone(t *testing.T) {
 	c := newCluster(t)
 	for range 10 {
-		must(jobs.AddMany(t.Context(), c.pool, slices.Repeat([]jobs.Spec{must(doomed.Spec(""))}, 1000)))
+		check.Must(jobs.AddMany(t.Context(), c.pool, slices.Repeat([]jobs.Spec{check.Must(doomed.Spec(""))}, 1000)))
 	}
 	c.pass(0)
 	c.pass(time.Minute)
 	c.wantAlerts("10000 tasks failed for good")
 
-	must(doomed.Schedule(t.Context(), c.pool, "", jobs.Key("straggler")))
+	check.Must(doomed.Schedule(t.Context(), c.pool, "", jobs.Key("straggler")))
 	c.pass(0)
 	c.pass(time.Minute)
 	c.wantAlerts("10000 tasks failed for good")
@@ -115,7 +109,7 @@ func TestTenThousandFailuresSendOneAlertWhoseFailureSendsNone(t *testing.T) {
 
 func TestAQueueIsToldOfOnceEachTimeThatItFallsBehindUnlessPaused(t *testing.T) {
 	c := newCluster(t)
-	must(idle.Schedule(t.Context(), c.pool, ""))
+	check.Must(idle.Schedule(t.Context(), c.pool, ""))
 	c.pass(30 * time.Minute)
 	c.wantAlerts()
 	c.pass(time.Hour)
@@ -123,17 +117,17 @@ func TestAQueueIsToldOfOnceEachTimeThatItFallsBehindUnlessPaused(t *testing.T) {
 	if texts := c.wantAlerts("1 queue fell behind"); !strings.Contains(texts[0], "idle: 1 overdue, the oldest by 1h3") {
 		t.Errorf("the alert reads %q", texts[0])
 	}
-	must(jobs.PauseQueue(t.Context(), c.pool, "idle"))
+	check.Must(jobs.PauseQueue(t.Context(), c.pool, "idle"))
 	c.pass(time.Hour)
 	c.wantAlerts("1 queue fell behind")
-	must(jobs.ResumeQueue(t.Context(), c.pool, "idle"))
+	check.Must(jobs.ResumeQueue(t.Context(), c.pool, "idle"))
 	c.pass(time.Hour)
 	c.wantAlerts("1 queue fell behind", "1 queue fell behind")
 }
 
 func TestADeadNodeIsToldOfOnceAndAStoppedOneNever(t *testing.T) {
 	c := newCluster(t)
-	must(c.pool.Exec(t.Context(), `INSERT INTO duetime.node (id, version, executors, queues, running, heartbeat_at, expires_at)
+	check.Must(c.pool.Exec(t.Context(), `INSERT INTO duetime.node (id, version, executors, queues, running, heartbeat_at, expires_at)
 		VALUES ('lost-node', '', '{}', '[]', 0, now(), now())`))
 	c.pass(time.Hour)
 	c.pass(time.Hour)

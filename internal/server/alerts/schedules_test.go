@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/email"
 	"github.com/duetime/duetime/jobs/schedule"
@@ -25,9 +26,7 @@ func (c cluster) wantMail(want ...string) (texts string) {
 	var got []string
 	for _, task := range tasks {
 		var message email.Message
-		if err := message.UnmarshalJSON(task.RawPayload); err != nil {
-			c.Fatal(err)
-		}
+		check.OK(c, message.UnmarshalJSON(task.RawPayload))
 		got, texts = append(got, message.To[0]+strings.TrimPrefix(message.Subject, "duetime")), texts+message.Text
 	}
 	slices.Sort(got)
@@ -39,13 +38,15 @@ func (c cluster) wantMail(want ...string) (texts string) {
 
 func TestSkippedFiringsAreToldOfOnceToTheOperatorsAndToTheSchedulesOwner(t *testing.T) {
 	c := newCluster(t)
-	start := must(jobs.Now(t.Context(), c.pool)).Add(time.Minute)
+	start := check.Must(jobs.Now(t.Context(), c.pool)).Add(time.Minute)
 	for name, owner := range map[string]string{"owned": "ann@example.com", "plain": ""} {
-		c.put(schedule.Spec{Name: name, Every: time.Hour, StartAt: start, EndAt: start.Add(time.Hour), Misfire: schedule.MisfireSkip, AlertEmail: owner, Task: must(idle.Spec(""))})
+		c.put(schedule.Spec{Name: name, Every: time.Hour, StartAt: start, EndAt: start.Add(time.Hour), Misfire: schedule.MisfireSkip,
+			AlertEmail: owner, Task: check.Must(idle.Spec(""))})
 	}
-	c.put(schedule.Spec{Name: "paused", Every: time.Hour, StartAt: start, EndAt: start.Add(time.Hour), Paused: true, Task: must(idle.Spec(""))})
+	c.put(schedule.Spec{Name: "paused", Every: time.Hour, StartAt: start, EndAt: start.Add(time.Hour), Paused: true,
+		Task: check.Must(idle.Spec(""))})
 	c.pass(2 * time.Hour)
-	must(schedule.Resume(t.Context(), c.pool, "paused"))
+	check.Must(schedule.Resume(t.Context(), c.pool, "paused"))
 	for range 3 {
 		c.pass(time.Hour)
 	}
@@ -57,8 +58,8 @@ func TestSkippedFiringsAreToldOfOnceToTheOperatorsAndToTheSchedulesOwner(t *test
 
 func TestAScheduleThatCannotFireIsToldOfWhileItIsStuck(t *testing.T) {
 	c := newCluster(t)
-	c.put(schedule.Spec{Name: "garbled", Every: time.Hour, Task: must(idle.Spec(""))})
-	must(c.pool.Exec(t.Context(), `UPDATE duetime.schedule SET template = 'nonsense'`))
+	c.put(schedule.Spec{Name: "garbled", Every: time.Hour, Task: check.Must(idle.Spec(""))})
+	check.Must(c.pool.Exec(t.Context(), `UPDATE duetime.schedule SET template = 'nonsense'`))
 	c.pass(0)
 	c.wantMail()
 	c.pass(2 * time.Minute)
@@ -71,10 +72,10 @@ func TestAScheduleThatCannotFireIsToldOfWhileItIsStuck(t *testing.T) {
 func TestASchedulesOwnersAreMailedItsFailuresAndNoOthers(t *testing.T) {
 	c := newCluster(t)
 	for name, owner := range map[string]string{"a": "ann@example.com", "a@b": "ann@example.com", "b": "bo@example.com, cy@example.com", "c": ""} {
-		c.put(schedule.Spec{Name: name, Description: "结算", Manual: true, AlertEmail: owner, Task: must(doomed.Spec(""))})
-		must(schedule.RunNow(t.Context(), c.pool, name))
+		c.put(schedule.Spec{Name: name, Description: "结算", Manual: true, AlertEmail: owner, Task: check.Must(doomed.Spec(""))})
+		check.Must(schedule.RunNow(t.Context(), c.pool, name))
 	}
-	must(doomed.Schedule(t.Context(), c.pool, "", jobs.Key("a@other")))
+	check.Must(doomed.Schedule(t.Context(), c.pool, "", jobs.Key("a@other")))
 	c.pass(0)
 	c.pass(time.Minute)
 	c.pass(time.Hour)

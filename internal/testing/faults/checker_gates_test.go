@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 const limitConcurrency, endpointConcurrency = 2, 20
@@ -42,7 +44,7 @@ func (w *workload) checkGates() (breaches []string) {
 		}
 		return nil
 	})
-	w.ok(err)
+	check.OK(w, err)
 
 	serials := map[string][]record{}
 	for _, r := range w.records {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -29,9 +30,9 @@ func (w *workload) check() (breaches []string) {
 	const unfinished = `SELECT count(*) FROM duetime.river_job WHERE state IN ('scheduled', 'retryable', 'available', 'pending', 'running')`
 	for left := w.count(unfinished); left > 1000; left = w.count(unfinished) {
 		w.Logf("%d tasks are left", left)
-		w.until("the backlog has shrunk", func() bool { return w.count(unfinished) <= left-1000 })
+		check.Eventually(w, "the backlog has shrunk", func() bool { return w.count(unfinished) <= left-1000 })
 	}
-	w.until("every task has ended, and no node holds one", func() bool {
+	check.Eventually(w, "every task has ended, and no node holds one", func() bool {
 		return w.count(`SELECT (`+unfinished+`)
 			+ (SELECT count(*) FROM duetime.node WHERE expires_at > now() AND running > 0)
 			+ (SELECT 3 - least(count(*), 3) FROM duetime.node WHERE expires_at > now())`) == 0
@@ -89,7 +90,7 @@ func (w *workload) facts() map[string]fact {
 		LEFT JOIN duetime.orders o ON o.id = split_part(j.task_group, ':', 2)
 		ORDER BY j.key, j.id DESC`)
 	found, err := pgx.CollectRows(rows, pgx.RowToStructByPos[fact])
-	w.ok(err)
+	check.OK(w, err)
 	facts := make(map[string]fact, len(found))
 	for _, f := range found {
 		facts[f.Key] = f
@@ -99,7 +100,7 @@ func (w *workload) facts() map[string]fact {
 
 // attemptsOf describes a task's history, since the database is gone when a breach is read.
 func (w *workload) attemptsOf(key string) (text string) {
-	w.ok(w.pool.QueryRow(w.ctx, `
+	check.OK(w, w.pool.QueryRow(w.ctx, `
 		SELECT coalesce(string_agg(format('%s %s after %s: %s', a.executor, a.outcome, a.finished_at - a.started_at, a.error), '; ' ORDER BY a.started_at), 'none')
 		FROM duetime.attempt a JOIN duetime.river_job j ON j.id = a.task_id WHERE j.key = $1`, key).Scan(&text))
 	return text

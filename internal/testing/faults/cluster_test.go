@@ -24,12 +24,11 @@ import (
 
 	"github.com/duetime/duetime/db"
 	"github.com/duetime/duetime/db/local"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 )
 
 var timed = flag.Bool("timed", false, "hold each recovery to its documented bound")
-
-const patience = 2 * time.Minute
 
 // cluster is a PostgreSQL of its own, and the nodes and the receiver around it.
 type cluster struct {
@@ -58,10 +57,10 @@ func newLoneCluster(t *testing.T) *cluster {
 	c.client = &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{MaxIdleConnsPerHost: 1000}}
 	var err error
 	c.log, err = os.OpenFile(filepath.Join(c.dir, "nodes.log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
-	c.ok(err)
-	c.ok(c.startPostgres())
+	check.OK(c, err)
+	check.OK(c, c.startPostgres())
 	c.pool, err = db.Open(c.ctx, c.postgres.URL())
-	c.ok(err)
+	check.OK(c, err)
 	t.Cleanup(func() {
 		c.pool.Close()
 		_ = c.postgres.Stop() // It may have been crashed on purpose.
@@ -75,13 +74,6 @@ func newLoneCluster(t *testing.T) *cluster {
 	})
 	c.exec(counterTable + ";" + functionsRole)
 	return c
-}
-
-func (c *cluster) ok(err error) {
-	c.Helper()
-	if err != nil {
-		c.Fatal(err)
-	}
 }
 
 func postgresSettings() []string {
@@ -118,7 +110,7 @@ func (c *cluster) crashPostgres() error {
 // via returns the database's URL by way of another address.
 func (c *cluster) via(address string) string {
 	u, err := url.Parse(c.postgres.URL())
-	c.ok(err)
+	check.OK(c, err)
 	u.Host = address
 	return u.String()
 }
@@ -127,7 +119,7 @@ func (c *cluster) via(address string) string {
 func (c *cluster) start(env ...string) *node {
 	c.Helper()
 	n, err := launch(c.log, append([]string{"DATABASE_URL=" + c.postgres.URL(), "DUETIME_DATA_DIR=" + c.dir}, env...)...)
-	c.ok(err)
+	check.OK(c, err)
 	c.Cleanup(n.kill)
 	return n
 }
@@ -149,8 +141,8 @@ func (c *cluster) send(n *node, route, body string) int {
 	return reply.StatusCode
 }
 
-// must makes a request that is to succeed.
-func (c *cluster) must(n *node, route, format string, args ...any) {
+// request makes a request that must succeed.
+func (c *cluster) request(n *node, route, format string, args ...any) {
 	c.Helper()
 	if status := c.send(n, route, fmt.Sprintf(format, args...)); status/100 != 2 {
 		c.Fatalf("%s answered %d", route, status)
@@ -160,7 +152,7 @@ func (c *cluster) must(n *node, route, format string, args ...any) {
 func (c *cluster) exec(sql string) {
 	c.Helper()
 	_, err := c.pool.Exec(c.ctx, sql)
-	c.ok(err)
+	check.OK(c, err)
 }
 
 // count returns a query's number, or -1 while the database is away.
@@ -175,26 +167,10 @@ func (c *cluster) count(sql string, args ...any) (n int) {
 	return -1
 }
 
-func poll(limit time.Duration, holds func() bool) bool {
-	for deadline := time.Now().Add(limit); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			return false
-		}
-	}
-	return true
-}
-
-func (c *cluster) until(what string, holds func() bool) {
-	c.Helper()
-	if !poll(patience, holds) {
-		c.Fatalf("gave up waiting until %s", what)
-	}
-}
-
 // await waits for a task to be in a state, and fails at once if it ends in another.
 func (c *cluster) await(key string, state jobs.State) (task jobs.Info) {
 	c.Helper()
-	c.until(key+" is "+string(state), func() bool {
+	check.Eventually(c, key+" is "+string(state), func() bool {
 		var err error
 		task, err = jobs.Get(c.ctx, c.pool, key)
 		return err == nil && (task.State == state || task.State.Finished())
@@ -209,7 +185,7 @@ func (c *cluster) await(key string, state jobs.State) (task jobs.Info) {
 func (c *cluster) wantHistory(key, outcomes string) []jobs.Attempt {
 	c.Helper()
 	attempts, err := jobs.Attempts(c.ctx, c.pool, key)
-	c.ok(err)
+	check.OK(c, err)
 	var got []string
 	for _, a := range attempts {
 		got = append(got, string(a.Outcome))
@@ -232,7 +208,7 @@ func (c *cluster) within(what string, took, bound time.Duration) {
 // callback schedules a task that calls the receiver. more is further JSON members.
 func (c *cluster) callback(n *node, key, more string) {
 	c.Helper()
-	c.must(n, "POST /v1/tasks", `{"key": %q, "url": %q, %s}`, key, c.URL, cmp.Or(more, `"delay": "0s"`))
+	c.request(n, "POST /v1/tasks", `{"key": %q, "url": %q, %s}`, key, c.URL, cmp.Or(more, `"delay": "0s"`))
 }
 
 // lateness waits for a callback's success, and returns how late it was by the receiver's clock.

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -15,13 +16,13 @@ import (
 type outage func(c *cluster, proxy *swallower) (end func())
 
 func stopped(c *cluster, _ *swallower) func() {
-	c.ok(c.postgres.Stop())
-	return func() { c.ok(c.startPostgres()) }
+	check.OK(c, c.postgres.Stop())
+	return func() { check.OK(c, c.startPostgres()) }
 }
 
 func crashed(c *cluster, _ *swallower) func() {
-	c.ok(c.crashPostgres())
-	return func() { c.ok(c.startPostgres()) }
+	check.OK(c, c.crashPostgres())
+	return func() { check.OK(c, c.startPostgres()) }
 }
 
 func silent(_ *cluster, proxy *swallower) func() {
@@ -32,10 +33,10 @@ func silent(_ *cluster, proxy *swallower) func() {
 
 // standby restarts the database as a read-only standby, and later promotes it.
 func standby(c *cluster, _ *swallower) func() {
-	c.ok(c.postgres.Stop())
-	c.ok(os.WriteFile(filepath.Join(c.postgres.DataDir(), "standby.signal"), nil, 0o666))
-	c.ok(os.Chmod(filepath.Join(c.postgres.DataDir(), "standby.signal"), 0o666)) // PostgreSQL may run as another user.
-	c.ok(c.startPostgres())
+	check.OK(c, c.postgres.Stop())
+	check.OK(c, os.WriteFile(filepath.Join(c.postgres.DataDir(), "standby.signal"), nil, 0o666))
+	check.OK(c, os.Chmod(filepath.Join(c.postgres.DataDir(), "standby.signal"), 0o666)) // PostgreSQL may run as another user.
+	check.OK(c, c.startPostgres())
 	return func() {
 		c.pool.Reset()
 		c.exec(`SELECT pg_promote()`)
@@ -50,9 +51,9 @@ func TestNodesRideOutTheDatabasesAbsence(t *testing.T) {
 			n := c.start("DATABASE_URL=" + c.via(proxy.Addr().String()))
 			c.start("DATABASE_URL="+c.via(proxy.Addr().String()), "DUETIME_ROLE=api") // a would-be rescuer
 			c.callback(n, "in-flight", `"payload": "hold"`)
-			c.until("it is in mid-callback", func() bool { return len(c.callsOf("in-flight")) == 1 })
+			check.Eventually(c, "it is in mid-callback", func() bool { return len(c.callsOf("in-flight")) == 1 })
 			c.callback(n, "falls-due", `"delay": "4s"`)
-			c.must(n, "POST /v1/tasks", `{"key": "counted", "executor": "count", "delay": "4s"}`)
+			c.request(n, "POST /v1/tasks", `{"key": "counted", "executor": "count", "delay": "4s"}`)
 
 			end := begin(c, proxy)
 			began := time.Now()
@@ -64,7 +65,7 @@ func TestNodesRideOutTheDatabasesAbsence(t *testing.T) {
 				}
 				c.within(route+" answers 503 after", time.Since(sent), 3500*time.Millisecond)
 			}
-			c.until("every lease has run out", func() bool { return time.Since(began) > 8*time.Second })
+			check.Eventually(c, "every lease has run out", func() bool { return time.Since(began) > 8*time.Second })
 			if status := c.send(n, "GET /healthz", ""); status != http.StatusOK {
 				t.Errorf("/healthz answered %d", status)
 			}
@@ -74,11 +75,13 @@ func TestNodesRideOutTheDatabasesAbsence(t *testing.T) {
 			for _, key := range []string{"in-flight", "falls-due", "counted"} {
 				c.await(key, jobs.Succeeded)
 			}
-			c.until("it is ready", func() bool { return c.send(n, "GET /readyz", "") == http.StatusOK })
+			check.Eventually(c, "it is ready", func() bool { return c.send(n, "GET /readyz", "") == http.StatusOK })
 			c.within("caught up after the database's return", time.Since(returned), 5*time.Second)
 			c.wantHistory("in-flight", "succeeded") // Its outcome was kept, so it was not sent again.
 
-			c.until("the API takes tasks", func() bool { return c.send(n, "POST /v1/tasks", `{"executor": "count"}`) == http.StatusCreated })
+			check.Eventually(c, "the API takes tasks", func() bool {
+				return c.send(n, "POST /v1/tasks", `{"executor": "count"}`) == http.StatusCreated
+			})
 			c.within("the API is back after", time.Since(returned), 5*time.Second)
 		})
 	}
@@ -88,7 +91,7 @@ func TestSilentlyLostTransactionDoesNotKeepItsLocks(t *testing.T) {
 	c := newCluster(t)
 	proxy, open := c.swallower(), c.gate(1)
 	n := c.start("DATABASE_URL=" + c.via(proxy.Addr().String()))
-	c.must(n, "POST /v1/tasks", `{"key": "k", "executor": "count", "payload": {"gate": 100}}`)
+	c.request(n, "POST /v1/tasks", `{"key": "k", "executor": "count", "payload": {"gate": 100}}`)
 	c.awaitAtGate(1)
 
 	proxy.swallow() // New connections work, so the node keeps its lease.
@@ -110,13 +113,13 @@ func TestSwallowedListenConnectionIsReplaced(t *testing.T) {
 			return c.count(`SELECT count(*) FROM pg_stat_activity WHERE application_name LIKE '% listen' AND state = 'idle' AND query <> ''`) >= n
 		}
 	}
-	c.until("it listens", listeners(1))
+	check.Eventually(c, "it listens", listeners(1))
 
 	proxy.swallow()
 	c.callback(n, "unheard", "")
 	c.within("lateness while notifications are lost", c.lateness("unheard"), 2*time.Second)
 
-	c.until("it listens anew", listeners(2))
+	check.Eventually(c, "it listens anew", listeners(2))
 	var latest time.Duration
 	for i := range 5 {
 		c.callback(n, fmt.Sprint("heard", i), "")

@@ -14,6 +14,7 @@ import (
 
 	"github.com/duetime/duetime/db"
 	"github.com/duetime/duetime/db/local"
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 func TestNothingIsLostOrDoubledWhenAReplicaIsPromoted(t *testing.T) {
@@ -50,11 +51,11 @@ func failOver(t *testing.T, silently bool) {
 	work := n.newWorkload(tasks)
 	var clients sync.WaitGroup
 	clients.Go(func() { work.run(period) })
-	c.until("the clients are well under way", func() bool { return work.begun.Load() >= tasks/3 })
+	check.Eventually(c, "the clients are well under way", func() bool { return work.begun.Load() >= tasks/3 })
 
 	proxy.down.Store(true)
 	proxy.swallow()
-	c.ok(c.crashPostgres())
+	check.OK(c, c.crashPostgres())
 	c.promote(replica)
 	promoted := time.Now()
 
@@ -75,19 +76,19 @@ func failOver(t *testing.T, silently bool) {
 func TestRepeatedRequestIsNotAcknowledgedWhileOnlyThePrimaryHasIt(t *testing.T) {
 	c := newCluster(t)
 	n := c.start()
-	c.must(n, "PUT /v1/products/tea", `{"stock": 1, "price_cents": 1}`)
+	c.request(n, "PUT /v1/products/tea", `{"stock": 1, "price_cents": 1}`)
 	requests := map[string]string{
 		"POST /v1/tasks":  `{"key": "k", "url": "http://127.0.0.1/", "delay": "1h"}`,
 		"POST /v1/orders": `{"id": "A1", "items": [{"sku": "tea", "quantity": 1}]}`,
 	}
 	for route, body := range requests {
-		c.must(n, route, "%s", body)
+		c.request(n, route, "%s", body)
 	}
 	waitFor := func(replicas string, status int) {
 		c.exec(`ALTER SYSTEM SET synchronous_standby_names = '` + replicas + `'`)
 		c.exec(`SELECT pg_reload_conf()`)
 		for route, body := range requests {
-			c.until(fmt.Sprint(route, " is answered with ", status), func() bool { return c.send(n, route, body) == status })
+			check.Eventually(c, fmt.Sprint(route, " is answered with ", status), func() bool { return c.send(n, route, body) == status })
 		}
 	}
 	waitFor("absent", http.StatusServiceUnavailable)
@@ -96,11 +97,7 @@ func TestRepeatedRequestIsNotAcknowledgedWhileOnlyThePrimaryHasIt(t *testing.T) 
 
 // startReplica copies the database, and returns once every commit waits for the copy.
 func (c *cluster) startReplica() *local.Server {
-	program := filepath.Join(c.postgres.BinDir(), "pg_basebackup")
-	_, err := os.Stat(program)
-	if err != nil && os.Getenv("DUETIME_TEST_REQUIRE_ALL") == "" {
-		c.Skip("left out: failover, since this PostgreSQL has no pg_basebackup")
-	}
+	program := check.Program(c, filepath.Join(c.postgres.BinDir(), "pg_basebackup"))
 	dir := filepath.Join(c.dir, "replica")
 	data := filepath.Join(dir, filepath.Base(c.postgres.DataDir()))
 	backup := exec.CommandContext(c.ctx, program, "--dbname", c.postgres.URL(), "--pgdata", data, "--write-recovery-conf", "--checkpoint=fast", "--no-sync")
@@ -109,9 +106,9 @@ func (c *cluster) startReplica() *local.Server {
 	}
 	// Under root, PostgreSQL runs as another user.
 	original, err := os.Stat(c.postgres.DataDir())
-	c.ok(err)
+	check.OK(c, err)
 	owner := original.Sys().(*syscall.Stat_t)
-	c.ok(filepath.WalkDir(data, func(path string, _ fs.DirEntry, err error) error {
+	check.OK(c, filepath.WalkDir(data, func(path string, _ fs.DirEntry, err error) error {
 		if err != nil {
 			return err
 		}
@@ -119,12 +116,12 @@ func (c *cluster) startReplica() *local.Server {
 	}))
 
 	replica, err := local.Start(c.ctx, local.Config{Dir: dir, Settings: postgresSettings()})
-	c.ok(err)
+	check.OK(c, err)
 	c.Cleanup(func() { _ = replica.Stop() })
 	// Set after the copy was made, or the replica would wait for one of its own once it is promoted.
 	c.exec(`ALTER SYSTEM SET synchronous_standby_names = '*'`)
 	c.exec(`SELECT pg_reload_conf()`)
-	c.until("the replica is synchronous", func() bool {
+	check.Eventually(c, "the replica is synchronous", func() bool {
 		return c.count(`SELECT count(*) FROM pg_stat_replication WHERE sync_state = 'sync'`) == 1
 	})
 	return replica
@@ -133,7 +130,7 @@ func (c *cluster) startReplica() *local.Server {
 // promote makes the replica the cluster's database.
 func (c *cluster) promote(replica *local.Server) {
 	pool, err := db.Open(c.ctx, replica.URL())
-	c.ok(err)
+	check.OK(c, err)
 	c.pool.Close()
 	c.postgres, c.pool = replica, pool
 	if c.count(`SELECT pg_promote()::integer`) != 1 {

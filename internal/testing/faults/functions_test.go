@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -30,13 +31,13 @@ const functionConnections = 12
 // asFunctions returns the setting that has functions reach the database as a node's URL does.
 func (c *cluster) asFunctions(databaseURL string) string {
 	u, err := url.Parse(databaseURL)
-	c.ok(err)
+	check.OK(c, err)
 	u.User = url.UserPassword("functions", "functions")
 	return fmt.Sprint("DUETIME_FUNCTIONS_DATABASE_URL=", u, "&pool_max_conns=", functionConnections)
 }
 
 func (c *cluster) putCounter(n *node) {
-	c.must(n, "PUT /v1/functions/"+countInJS, `{"source": %q, "timeout": "10m"}`, countSource)
+	c.request(n, "PUT /v1/functions/"+countInJS, `{"source": %q, "timeout": "10m"}`, countSource)
 }
 
 func TestAFunctionsLocksAreKeptWhileItsNodeLivesAndFreedWhenItFreezes(t *testing.T) {
@@ -47,14 +48,14 @@ func TestAFunctionsLocksAreKeptWhileItsNodeLivesAndFreedWhenItFreezes(t *testing
 	open := func(condition string) bool {
 		return c.count(fmt.Sprintf(`SELECT count(*) FROM pg_stat_activity WHERE usename = 'functions' AND backend_xid IS NOT NULL AND %s`, condition)) == 1
 	}
-	c.must(first, "POST /v1/tasks", `{"key": "k", "executor": %q, "payload": {"first": 500000}}`, countInJS)
-	c.until("its transaction has outlasted a lease", func() bool { return open(`xact_start < now() - interval '4 seconds'`) })
+	c.request(first, "POST /v1/tasks", `{"key": "k", "executor": %q, "payload": {"first": 500000}}`, countInJS)
+	check.Eventually(c, "its transaction has outlasted a lease", func() bool { return open(`xact_start < now() - interval '4 seconds'`) })
 
 	c.start(env...)
 	first.signal(syscall.SIGSTOP)
 	c.await("k", jobs.Succeeded) // which needs the counter's row
 	first.signal(syscall.SIGCONT)
-	c.until("the first transaction is gone", func() bool { return !open("true") })
+	check.Eventually(c, "the first transaction is gone", func() bool { return !open("true") })
 	if c.count(`SELECT count(*) FROM counter WHERE n = 1 AND attempt > 1`) != 1 {
 		t.Error("the counter was not raised once, by a later attempt")
 	}
@@ -69,9 +70,9 @@ const holdSource = "export default async ({ key, attempt, payload }, { sql }) =>
 // hold starts a task of the function "hold", and waits until that has its transaction open.
 func (c *cluster) hold(n *node, key string) {
 	c.Helper()
-	c.must(n, "PUT /v1/functions/hold", `{"source": %q, "timeout": "10m"}`, holdSource)
-	c.must(n, "POST /v1/tasks", `{"key": %q, "executor": "hold", "payload": %q}`, key, c.URL)
-	c.until(key+" holds a transaction", func() bool { return len(c.callsOf(key)) > 0 })
+	c.request(n, "PUT /v1/functions/hold", `{"source": %q, "timeout": "10m"}`, holdSource)
+	c.request(n, "POST /v1/tasks", `{"key": %q, "executor": "hold", "payload": %q}`, key, c.URL)
+	check.Eventually(c, key+" holds a transaction", func() bool { return len(c.callsOf(key)) > 0 })
 }
 
 // suspect schedules a task as it is after three lost attempts.
@@ -100,9 +101,9 @@ func TestASuspectedFunctionTaskOutlivesTheProcessOfItsFellows(t *testing.T) {
 	c.hold(n, "fellow")
 	shared := c.onlyChild(n)
 	c.suspect("suspect", "hold", strconv.Quote(c.URL))
-	c.until("the suspect runs", func() bool { return len(c.callsOf("suspect")) > 0 })
+	check.Eventually(c, "the suspect runs", func() bool { return len(c.callsOf("suspect")) > 0 })
 
-	c.ok(syscall.Kill(shared, syscall.SIGKILL))
+	check.OK(c, syscall.Kill(shared, syscall.SIGKILL))
 	c.await("fellow", jobs.Succeeded)
 	close(c.release)
 	c.await("suspect", jobs.Succeeded)
@@ -113,7 +114,7 @@ func TestASuspectedFunctionTaskOutlivesTheProcessOfItsFellows(t *testing.T) {
 // onlyChild returns the id of the one process that a node has started.
 func (c *cluster) onlyChild(n *node) (pid int) {
 	c.Helper()
-	c.until("the node has one child", func() bool {
+	check.Eventually(c, "the node has one child", func() bool {
 		var children []int
 		all, _ := filepath.Glob("/proc/[0-9]*/status") // The pattern is valid.
 		for _, path := range all {
@@ -131,7 +132,7 @@ func (c *cluster) onlyChild(n *node) (pid int) {
 // awaitOutage waits until a node has logged that the database is away.
 func (c *cluster) awaitOutage() {
 	c.Helper()
-	c.until("a heartbeat has failed", func() bool {
+	check.Eventually(c, "a heartbeat has failed", func() bool {
 		log, err := os.ReadFile(c.log.Name())
 		return err == nil && bytes.Contains(log, []byte("the database is away"))
 	})
@@ -144,7 +145,7 @@ func TestAFunctionIsNotBlamedForAnOutageThatIsOverWhenItNotices(t *testing.T) {
 	end := stopped(c, nil)
 	c.awaitOutage()
 	end()
-	c.until("the node is ready again", func() bool { return c.send(n, "GET /readyz", "") == http.StatusOK })
+	check.Eventually(c, "the node is ready again", func() bool { return c.send(n, "GET /readyz", "") == http.StatusOK })
 	close(c.release)
 	c.await("k", jobs.Succeeded)
 	c.wantHistory("k", "interrupted succeeded")

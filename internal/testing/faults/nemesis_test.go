@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/Shopify/toxiproxy/v2"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 var (
@@ -101,8 +103,8 @@ func newNemesis(t *testing.T) *nemesis {
 		s.proxy = n.toxic()
 		// A short lease, so that more of the faults outlast it.
 		s.env = []string{"DATABASE_URL=" + n.via(s.proxy.Listen), "DUETIME_DATA_DIR=" + n.dir, "DUETIME_LEASE=3s", "DUETIME_GRACE=1s", n.asFunctions(n.via(s.proxy.Listen))}
-		n.ok(n.replace(s))
-		n.ok(n.replaceWorker(s))
+		check.OK(n, n.replace(s))
+		check.OK(n, n.replaceWorker(s))
 		t.Cleanup(func() {
 			s.node.Load().kill()
 			s.worker.kill()
@@ -124,7 +126,7 @@ func (n *nemesis) run(tasks, faults int, kinds []fault) []string {
 			random.Shuffle(len(kinds), func(a, b int) { kinds[a], kinds[b] = kinds[b], kinds[a] })
 		}
 		// Faults keep pace with the work, so that every one finds some.
-		n.until("the clients have got further", func() bool { return int(work.begun.Load()) >= (2*i+1)*tasks/(2*faults) })
+		check.Eventually(n, "the clients have got further", func() bool { return int(work.begun.Load()) >= (2*i+1)*tasks/(2*faults) })
 		f, s := kinds[i%len(kinds)], &n.seats[random.IntN(len(n.seats))]
 		lasting := time.Duration(200+random.IntN(4000)) * time.Millisecond
 		caused[f.name]++
@@ -164,7 +166,7 @@ func (n *nemesis) replaceWorker(s *seat) (err error) {
 
 // awaitWork gives the node a moment to be in the middle of something.
 func (n *nemesis) awaitWork(s *seat) {
-	poll(time.Second, func() bool { return n.running(s) > 0 })
+	check.Poll(time.Second, func() bool { return n.running(s) > 0 })
 }
 
 func (n *nemesis) running(s *seat) int {
@@ -195,7 +197,7 @@ func (n *nemesis) freeze(s *seat, lasting time.Duration) error {
 	s.node.Load().signal(syscall.SIGSTOP)
 	s.worker.signal(syscall.SIGSTOP)
 	time.Sleep(lasting / 4)
-	poll(8*time.Second, func() bool { return n.running(s) == 0 })
+	check.Poll(8*time.Second, func() bool { return n.running(s) == 0 })
 	time.Sleep(lasting / 4)
 	s.node.Load().signal(syscall.SIGCONT)
 	s.worker.signal(syscall.SIGCONT)

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -26,7 +27,7 @@ func TestKilledNodesCallbackIsSentAgainWithItsIDWhileOthersStayOnTime(t *testing
 	c := newCluster(t)
 	victim := c.start()
 	c.callback(victim, "k", `"payload": "hold", "timeout": "1h", "retry": {"max_attempts": 1}`)
-	c.until("it is in mid-callback", func() bool { return len(c.callsOf("k")) == 1 })
+	check.Eventually(c, "it is in mid-callback", func() bool { return len(c.callsOf("k")) == 1 })
 	survivor := c.start()
 	c.start()
 	for i := range 20 {
@@ -55,9 +56,9 @@ func TestKilledNodesCallbackIsSentAgainWithItsIDWhileOthersStayOnTime(t *testing
 // gate holds back the attempt with a number at tasks whose payload names the gate 100.
 func (c *cluster) gate(attempt int) (open func()) {
 	tx, err := c.pool.Begin(c.ctx)
-	c.ok(err)
+	check.OK(c, err)
 	_, err = tx.Exec(c.ctx, `SELECT pg_advisory_xact_lock($1)`, 100+attempt)
-	c.ok(err)
+	check.OK(c, err)
 	open = func() { _ = tx.Rollback(c.ctx) }
 	c.Cleanup(open)
 	return open
@@ -65,7 +66,7 @@ func (c *cluster) gate(attempt int) (open func()) {
 
 func (c *cluster) awaitAtGate(attempt int) {
 	c.Helper()
-	c.until("an attempt waits at its gate", func() bool {
+	check.Eventually(c, "an attempt waits at its gate", func() bool {
 		return c.count(`SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND objid = $1 AND NOT granted`, 100+attempt) == 1
 	})
 }
@@ -76,9 +77,9 @@ func TestFrozenNodeBlocksNoOrderAndChangesNothingOnWaking(t *testing.T) {
 			c := newCluster(t)
 			openFirst, openSecond := c.gate(1), c.gate(2)
 			victim := c.start()
-			c.must(victim, "PUT /v1/products/tea", `{"stock": 1, "price_cents": 1}`)
-			c.must(victim, "POST /v1/orders", `{"id": "A1", "items": [{"sku": "tea", "quantity": 1}]}`)
-			c.must(victim, "POST /v1/tasks", `{"key": "k", "executor": "count", "payload": {"gate": 100, "lock": "A1"}}`)
+			c.request(victim, "PUT /v1/products/tea", `{"stock": 1, "price_cents": 1}`)
+			c.request(victim, "POST /v1/orders", `{"id": "A1", "items": [{"sku": "tea", "quantity": 1}]}`)
+			c.request(victim, "POST /v1/tasks", `{"key": "k", "executor": "count", "payload": {"gate": 100, "lock": "A1"}}`)
 			c.awaitAtGate(1)
 			other := c.start()
 
@@ -90,7 +91,7 @@ func TestFrozenNodeBlocksNoOrderAndChangesNothingOnWaking(t *testing.T) {
 
 			wake := func() {
 				victim.signal(syscall.SIGCONT)
-				c.until("it has rejoined, with nothing left to say", func() bool {
+				check.Eventually(c, "it has rejoined, with nothing left to say", func() bool {
 					return c.count(`SELECT count(*) FROM duetime.node WHERE id LIKE $1 AND died_at IS NULL AND running = 0
 						AND heartbeat_at > $2`, victim.idPattern(), frozen.Add(time.Second)) == 1
 				})
@@ -107,7 +108,7 @@ func TestFrozenNodeBlocksNoOrderAndChangesNothingOnWaking(t *testing.T) {
 			if c.count(`SELECT count(*) FROM counter WHERE n = 1 AND attempt = 2`) != 1 {
 				t.Error("the counter was not raised once, by the second attempt")
 			}
-			c.must(other, "POST /v1/orders/A1/pay", "")
+			c.request(other, "POST /v1/orders/A1/pay", "")
 		})
 	}
 }
@@ -119,10 +120,10 @@ func TestTaskThatKillsItsNodeFailsAndItsNeighboursSucceed(t *testing.T) {
 	for i := range 6 {
 		tasks = append(tasks, fmt.Sprintf(`{"key": "k%d", "executor": "maybe-exit", "payload": %t}`, i, i == 2))
 	}
-	c.must(api, "POST /v1/batch", `{"tasks": [%s]}`, strings.Join(tasks, ","))
+	c.request(api, "POST /v1/batch", `{"tasks": [%s]}`, strings.Join(tasks, ","))
 
 	worker := c.start("DUETIME_LEASE=3s")
-	c.until("all have ended", func() bool {
+	check.Eventually(c, "all have ended", func() bool {
 		select {
 		case <-worker.exited:
 			worker = c.start("DUETIME_LEASE=3s")
@@ -142,13 +143,13 @@ func TestSIGTERMFinishesOrHandsBackRunningTasksAndExitsZero(t *testing.T) {
 	c := newCluster(t)
 	open := c.gate(1)
 	old := c.start("DUETIME_GRACE=5s")
-	c.must(old, "POST /v1/tasks", `{"key": "finishes", "executor": "count", "payload": {"gate": 100}}`)
+	c.request(old, "POST /v1/tasks", `{"key": "finishes", "executor": "count", "payload": {"gate": 100}}`)
 	c.callback(old, "outlasts", `"payload": "hold", "retry": {"max_attempts": 1}`)
 	c.awaitAtGate(1)
-	c.until("it is in mid-callback", func() bool { return len(c.callsOf("outlasts")) == 1 })
+	check.Eventually(c, "it is in mid-callback", func() bool { return len(c.callsOf("outlasts")) == 1 })
 
 	old.signal(syscall.SIGTERM)
-	c.until("it is no longer ready", func() bool { return c.send(old, "GET /readyz", "") != 200 })
+	check.Eventually(c, "it is no longer ready", func() bool { return c.send(old, "GET /readyz", "") != 200 })
 	open()
 	<-old.exited
 	if code := old.ProcessState.ExitCode(); code != 0 {

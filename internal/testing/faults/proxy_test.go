@@ -19,22 +19,17 @@ import (
 	"github.com/Shopify/toxiproxy/v2"
 	"github.com/jackc/pgx/v5"
 	"github.com/rs/zerolog"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 // toxic returns a toxiproxy in front of the database.
 func (c *cluster) toxic() *toxiproxy.Proxy {
 	server := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
-	proxy := toxiproxy.NewProxy(server, "database", c.freeAddress(), c.postgres.Addr())
-	c.ok(proxy.Start())
+	proxy := toxiproxy.NewProxy(server, "database", check.FreeAddress(c), c.postgres.Addr())
+	check.OK(c, proxy.Start())
 	c.Cleanup(proxy.Stop)
 	return proxy
-}
-
-func (c *cluster) freeAddress() string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	c.ok(err)
-	defer listener.Close()
-	return listener.Addr().String()
 }
 
 // swallower is a proxy that can lose connections as a firewall does: neither
@@ -49,7 +44,7 @@ func (s *swallower) swallow() { s.era.Add(1) }
 
 func (c *cluster) swallower() *swallower {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	c.ok(err)
+	check.OK(c, err)
 	s, upstream := &swallower{Listener: listener}, c.postgres.Addr()
 	var pipes sync.WaitGroup
 	c.Cleanup(func() {
@@ -96,26 +91,18 @@ func (f writerFunc) Write(data []byte) (int, error) { return f(data) }
 
 // pgbouncer runs PgBouncer in transaction mode, and returns its address. It asks for the database's own password.
 func (c *cluster) pgbouncer() string {
-	program, err := exec.LookPath("pgbouncer")
-	if err != nil {
-		program, err = exec.LookPath("/usr/sbin/pgbouncer")
-	}
-	if err != nil && os.Getenv("DUETIME_TEST_REQUIRE_ALL") == "" {
-		c.Skip("left out: transaction pooling, since pgbouncer is not installed")
-	}
-	c.ok(err)
-
+	program := check.Program(c, "pgbouncer", "/usr/sbin/pgbouncer")
 	database, err := pgx.ParseConfig(c.postgres.URL())
-	c.ok(err)
-	address := c.freeAddress()
+	check.OK(c, err)
+	address := check.FreeAddress(c)
 	_, port, _ := strings.Cut(address, ":")
 	dir, err := os.MkdirTemp("", "pgbouncer")
-	c.ok(err)
+	check.OK(c, err)
 	c.Cleanup(func() { _ = os.RemoveAll(dir) })
 	config := filepath.Join(dir, "pgbouncer.ini")
 	users := filepath.Join(dir, "users.txt")
-	c.ok(os.WriteFile(users, fmt.Appendf(nil, "%q %q\n\"functions\" \"functions\"\n", database.User, database.Password), 0o600))
-	c.ok(os.WriteFile(config, fmt.Appendf(nil,
+	check.OK(c, os.WriteFile(users, fmt.Appendf(nil, "%q %q\n\"functions\" \"functions\"\n", database.User, database.Password), 0o600))
+	check.OK(c, os.WriteFile(config, fmt.Appendf(nil,
 		"[databases]\n* = host=%s port=%d\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = %s\n"+
 			"unix_socket_dir =\nauth_type = scram-sha-256\nauth_file = %s\npool_mode = transaction\ndefault_pool_size = 6\n",
 		database.Host, database.Port, port, users), 0o600))
@@ -124,12 +111,12 @@ func (c *cluster) pgbouncer() string {
 	command.Stderr = c.log
 	if os.Geteuid() == 0 { // It refuses to run as root.
 		nobody, err := user.Lookup("nobody")
-		c.ok(err)
+		check.OK(c, err)
 		uid, _ := strconv.Atoi(nobody.Uid)
-		c.ok(errors.Join(os.Chown(dir, uid, -1), os.Chown(config, uid, -1), os.Chown(users, uid, -1)))
+		check.OK(c, errors.Join(os.Chown(dir, uid, -1), os.Chown(config, uid, -1), os.Chown(users, uid, -1)))
 		command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(uid)}}
 	}
-	c.ok(command.Start())
+	check.OK(c, command.Start())
 	c.Cleanup(func() { _ = command.Wait() })
 	return address
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -46,7 +47,7 @@ func TestEverythingWorksUnderUnusualDefaults(t *testing.T) {
 
 // sellOut has eight clients order one product at once, and lets the orders expire.
 func (c *cluster) sellOut(nodes []*node) {
-	c.must(nodes[0], "PUT /v1/products/茶", `{"stock": 80, "price_cents": 1}`)
+	c.request(nodes[0], "PUT /v1/products/茶", `{"stock": 80, "price_cents": 1}`)
 	var clients sync.WaitGroup
 	for client := range 8 {
 		clients.Go(func() {
@@ -59,7 +60,7 @@ func (c *cluster) sellOut(nodes []*node) {
 		})
 	}
 	clients.Wait()
-	c.until("the stock is back", func() bool { return c.count(`SELECT stock FROM duetime.product WHERE sku = '茶'`) == 80 })
+	check.Eventually(c, "the stock is back", func() bool { return c.count(`SELECT stock FROM duetime.product WHERE sku = '茶'`) == 80 })
 	if failed := c.count(`SELECT count(*) FROM duetime.attempt WHERE outcome = 'failed'`); failed != 0 {
 		c.Errorf("%d attempts to cancel an order failed", failed)
 	}
@@ -70,19 +71,21 @@ func (c *cluster) useEveryFeature(n *node) {
 	c.callback(n, "好", `"payload": "fail", "retry": {"delay": "10ms"}`)
 	c.callback(n, "moved", `"delay": "1h"`)
 	c.callback(n, "cancelled", `"delay": "1h"`)
-	c.must(n, "POST /v1/batch", `{"tasks": [{"key": "parent", "executor": "count"}, {"key": "child", "executor": "count-together", "after": ["parent"]}]}`)
-	c.must(n, "PATCH /v1/tasks/moved", `{"delay": "200ms", "payload": "订单"}`)
-	c.must(n, "DELETE /v1/tasks/cancelled", "")
-	c.must(n, "PUT /v1/schedules/tick", `{"every": "1s", "shards": 2, "task": {"executor": "count"}}`)
-	c.must(n, "POST /v1/schedules/tick/run", "")
-	c.must(n, "POST /v1/bulk", `{"filter": {"queue": "webhook", "due_after": "2020-01-01T00:00:00Z", "key_prefix": "no_ne%%"}, "action": "shift", "shift": "1h"}`)
-	c.must(n, "PATCH /v1/queues/count", `{"rate": 100}`)
-	c.must(n, "DELETE /v1/groups/none", "")
-	c.must(n, "POST /v1/tokens", `{"name": "账单", "scope": "read"}`)
+	c.request(n, "POST /v1/batch",
+		`{"tasks": [{"key": "parent", "executor": "count"}, {"key": "child", "executor": "count-together", "after": ["parent"]}]}`)
+	c.request(n, "PATCH /v1/tasks/moved", `{"delay": "200ms", "payload": "订单"}`)
+	c.request(n, "DELETE /v1/tasks/cancelled", "")
+	c.request(n, "PUT /v1/schedules/tick", `{"every": "1s", "shards": 2, "task": {"executor": "count"}}`)
+	c.request(n, "POST /v1/schedules/tick/run", "")
+	c.request(n, "POST /v1/bulk",
+		`{"filter": {"queue": "webhook", "due_after": "2020-01-01T00:00:00Z", "key_prefix": "no_ne%%"}, "action": "shift", "shift": "1h"}`)
+	c.request(n, "PATCH /v1/queues/count", `{"rate": 100}`)
+	c.request(n, "DELETE /v1/groups/none", "")
+	c.request(n, "POST /v1/tokens", `{"name": "账单", "scope": "read"}`)
 
 	c.putCounter(n)
-	c.must(n, "PUT /v1/secrets/KEY", `{"value": "密"}`)
-	c.must(n, "POST /v1/tasks", `{"key": "函数", "executor": %q, "payload": {}}`, countInJS)
+	c.request(n, "PUT /v1/secrets/KEY", `{"value": "密"}`)
+	c.request(n, "POST /v1/tasks", `{"key": "函数", "executor": %q, "payload": {}}`, countInJS)
 
 	c.useGates(n)
 	c.await("cancelled", jobs.Cancelled)
@@ -92,16 +95,16 @@ func (c *cluster) useEveryFeature(n *node) {
 	if reply := c.wantHistory("好", "failed succeeded")[0].Reply; reply != failureReply {
 		c.Errorf("the stored reply is %q", reply)
 	}
-	c.until("the schedule has fired", func() bool {
+	check.Eventually(c, "the schedule has fired", func() bool {
 		return c.count(`SELECT count(*) FROM counter WHERE key LIKE 'tick%' AND key NOT LIKE '%manual%'`) > 0
 	})
-	c.until("attempts have been counted", func() bool { return c.count(`SELECT count(*) FROM duetime.stats`) > 0 })
+	check.Eventually(c, "attempts have been counted", func() bool { return c.count(`SELECT count(*) FROM duetime.stats`) > 0 })
 	for _, path := range strings.Fields(`/v1/tasks?state=succeeded /v1/tasks/moved/attempts /v1/tasks/moved/log /v1/queues /v1/nodes /v1/orders
 		/v1/products/茶 /v1/schedules /v1/stats /v1/tokens /v1/endpoints /v1/functions /v1/secrets /v1/audit /v1/tasks/moved/history /v1/tasks?error=500&retrying=false /metrics /readyz / /tasks /task?key=moved /schedules /orders /riverui/api/jobs?state=completed`) {
-		c.must(n, "GET "+path, "")
+		c.request(n, "GET "+path, "")
 	}
 	log, err := os.ReadFile(c.log.Name())
-	c.ok(err)
+	check.OK(c, err)
 	for line := range strings.Lines(string(log)) {
 		// An executor's transaction has the database's isolation level, and is run again if it cannot be serialized.
 		rerun := strings.Contains(line, "executor=count") && strings.Contains(line, "outcome=interrupted") && strings.Contains(line, "SQLSTATE 40001")
@@ -113,18 +116,19 @@ func (c *cluster) useEveryFeature(n *node) {
 
 // useGates has callbacks, transactions and a worker, each at the database's own isolation level, share a serial and a limit.
 func (c *cluster) useGates(n *node) {
-	c.must(n, "PUT /v1/endpoints/伙伴", `{"url": %q, "concurrency": 1, "rate": 200, "retry": {"delays": ["10ms"]}}`, c.URL)
-	c.must(n, "POST /v1/executors/"+pulled+"/take", "")
+	c.request(n, "PUT /v1/endpoints/伙伴", `{"url": %q, "concurrency": 1, "rate": 200, "retry": {"delays": ["10ms"]}}`, c.URL)
+	c.request(n, "POST /v1/executors/"+pulled+"/take", "")
 	c.startWorker(goWorker(c.postgres.URL() + "&client_encoding=UTF8&lock_timeout=0"))
 	for i := range 12 {
 		what := []string{`"endpoint": "伙伴", "payload": "fail"`, `"executor": "count"`, `"executor": "` + pulled + `", "payload": {}`}[i%3]
-		c.must(n, "POST /v1/tasks", `{"key": "gated%d", "serial": "队%d", "limit": {"key": "限", "concurrency": 1}, %s}`, i, i%2, what)
+		c.request(n, "POST /v1/tasks", `{"key": "gated%d", "serial": "队%d", "limit": {"key": "限", "concurrency": 1}, %s}`, i, i%2, what)
 	}
 	for range 2 {
-		c.must(n, "POST /v1/tasks", `{"key": "debounced", "url": %q, "on_conflict": "debounce", "delay": "1h", "max_wait": "2h"}`, c.URL)
+		c.request(n, "POST /v1/tasks", `{"key": "debounced", "url": %q, "on_conflict": "debounce", "delay": "1h", "max_wait": "2h"}`, c.URL)
 	}
-	c.must(n, "POST /v1/bulk", `{"filter": {"host": "127.0.0.1", "key_prefix": "deb"}, "action": "update", "set": {"headers": {"X-A": "b"}}}`)
-	c.must(n, "POST /v1/tasks/debounced/run", `{"endpoint": "伙伴"}`)
+	c.request(n, "POST /v1/bulk",
+		`{"filter": {"host": "127.0.0.1", "key_prefix": "deb"}, "action": "update", "set": {"headers": {"X-A": "b"}}}`)
+	c.request(n, "POST /v1/tasks/debounced/run", `{"endpoint": "伙伴"}`)
 	c.await("debounced", jobs.Succeeded)
 	for i := range 12 {
 		c.await(fmt.Sprint("gated", i), jobs.Succeeded)
@@ -154,8 +158,8 @@ func TestNodeThatCannotWriteOutcomesIsNotReady(t *testing.T) {
 	n := c.start()
 	c.exec(`ALTER TABLE duetime.attempt ADD CONSTRAINT refuses CHECK (false)`)
 	c.callback(n, "k", "")
-	c.until("it is not ready", func() bool { return c.send(n, "GET /readyz", "") == http.StatusServiceUnavailable })
+	check.Eventually(c, "it is not ready", func() bool { return c.send(n, "GET /readyz", "") == http.StatusServiceUnavailable })
 	c.exec(`ALTER TABLE duetime.attempt DROP CONSTRAINT refuses`)
 	c.await("k", jobs.Succeeded)
-	c.until("it is ready", func() bool { return c.send(n, "GET /readyz", "") == http.StatusOK })
+	check.Eventually(c, "it is ready", func() bool { return c.send(n, "GET /readyz", "") == http.StatusOK })
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/internal/testing/jvm"
 	"github.com/duetime/duetime/jobs"
 )
@@ -77,7 +78,7 @@ func (c *cluster) javaWorker() workerProgram {
 	if errors.Is(err, jvm.ErrMissing) && os.Getenv("DUETIME_TEST_REQUIRE_ALL") == "" {
 		return nil
 	}
-	c.ok(err)
+	check.OK(c, err)
 	return func(databaseURL string) *exec.Cmd {
 		url, _ := jvm.URL(databaseURL) // The test has made it.
 		return classes.Command(context.Background(), "CountWorker", url)
@@ -86,7 +87,7 @@ func (c *cluster) javaWorker() workerProgram {
 
 func (c *cluster) startWorker(command *exec.Cmd) *node {
 	worker, err := spawn(command, c.log)
-	c.ok(err)
+	check.OK(c, err)
 	c.Cleanup(worker.kill)
 	return worker
 }
@@ -123,7 +124,7 @@ func (c *cluster) harmWorker(program workerProgram, signal syscall.Signal) {
 	if signal == syscall.SIGSTOP {
 		other.kill()
 		victim.signal(syscall.SIGCONT)
-		c.must(api, "POST /v1/tasks", `{"key": "next", "executor": %q, "payload": {}}`, pulled)
+		c.request(api, "POST /v1/tasks", `{"key": "next", "executor": %q, "payload": {}}`, pulled)
 		c.await("next", jobs.Succeeded)
 	}
 	if c.count(`SELECT count(*) FROM counter WHERE key = 'k' AND n = 1 AND attempt > 1`) != 1 {

@@ -41,12 +41,13 @@ func (n *nemesis) newWorkload(tasks int) *workload {
 	n.noteClaims()
 	first := n.seats[0].node.Load()
 	for sku := range products {
-		n.must(first, fmt.Sprint("PUT /v1/products/", sku), `{"stock": %d, "price_cents": 1}`, initialStock)
+		n.request(first, fmt.Sprint("PUT /v1/products/", sku), `{"stock": %d, "price_cents": 1}`, initialStock)
 	}
-	n.must(first, "PUT /v1/schedules/tick", `{"every": "1s", "misfire": "all", "overlap": "allow", "shards": 2, "task": {"executor": "count"}}`)
-	n.must(first, "PUT /v1/endpoints/partner", `{"url": %q, "concurrency": %d}`, n.URL, endpointConcurrency)
+	n.request(first, "PUT /v1/schedules/tick",
+		`{"every": "1s", "misfire": "all", "overlap": "allow", "shards": 2, "task": {"executor": "count"}}`)
+	n.request(first, "PUT /v1/endpoints/partner", `{"url": %q, "concurrency": %d}`, n.URL, endpointConcurrency)
 	n.putCounter(first)
-	n.must(first, "POST /v1/executors/"+pulled+"/take", "")
+	n.request(first, "POST /v1/executors/"+pulled+"/take", "")
 	return &workload{nemesis: n, records: make([]record, tasks)}
 }
 

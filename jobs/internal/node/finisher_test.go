@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/internal/attempt"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/internal/node"
 	"github.com/duetime/duetime/jobs/internal/store"
@@ -49,10 +50,10 @@ func TestOutcomeThatIsRefusedOrHangsStopsNoOther(t *testing.T) {
 			for _, key := range []string{"a", "b", "c", "d"} {
 				w.await(key, jobs.Succeeded)
 			}
-			w.until("the node says so", func() bool { return w.logged("an outcome cannot be written") })
+			check.Eventually(w, "the node says so", func() bool { return w.logged("an outcome cannot be written") })
 			w.add("later")
 			w.await("later", jobs.Succeeded)
-			w.until("the node is ready", func() bool { return n.Err() == nil })
+			check.Eventually(w, "the node is ready", func() bool { return n.Err() == nil })
 
 			w.endSabotage()
 			if task := w.await("bad", jobs.Succeeded); task.Attempts != 1 {
@@ -69,10 +70,10 @@ func TestNodeThatCanWriteNoOutcomeSaysSoUntilItCan(t *testing.T) {
 			w.sabotage("true", "RAISE "+condition)
 			n := w.start(succeed, nil)
 			w.add("k")
-			w.until("the node says so", func() bool { return n.Err() != nil && w.logged("outcomes cannot be written") })
+			check.Eventually(w, "the node says so", func() bool { return n.Err() != nil && w.logged("outcomes cannot be written") })
 			w.endSabotage()
 			w.await("k", jobs.Succeeded)
-			w.until("the node is ready", func() bool { return n.Err() == nil })
+			check.Eventually(w, "the node is ready", func() bool { return n.Err() == nil })
 		})
 	}
 }
@@ -106,7 +107,7 @@ func TestTaskThatCannotBeRescuedStopsNoOtherRescue(t *testing.T) {
 	w.sabotage(`NEW.key = 'bad'`, `RAISE 'no'`)
 	w.start(succeed, func(config *node.Config) { config.Lease = 3 * time.Second })
 	w.await("good", jobs.Succeeded)
-	w.until("the node says so", func() bool { return w.logged("rescue failed") })
+	check.Eventually(w, "the node says so", func() bool { return w.logged("rescue failed") })
 }
 
 func TestTaskThatCannotBeReadFailsAlone(t *testing.T) {

@@ -11,14 +11,12 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/internal/node"
 	"github.com/duetime/duetime/jobs/internal/store"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
-
-// patience bounds every wait. It measures nothing.
-const patience = time.Minute
 
 // world is one test's database, and the log of its node.
 type world struct {
@@ -60,7 +58,7 @@ func (w *world) start(run func(context.Context, *store.Task) error, change func(
 		change(&config)
 	}
 	n, err := node.Start(w.Context(), config)
-	w.ok(err)
+	check.OK(w, err)
 	n.StartDuties()
 	w.Cleanup(n.Stop)
 	return n
@@ -68,40 +66,24 @@ func (w *world) start(run func(context.Context, *store.Task) error, change func(
 
 func succeed(context.Context, *store.Task) error { return nil }
 
-func (w *world) ok(err error) {
-	w.Helper()
-	if err != nil {
-		w.Fatal(err)
-	}
-}
-
 func (w *world) exec(sql string) {
 	w.Helper()
 	_, err := w.pool.Exec(w.Context(), sql)
-	w.ok(err)
+	check.OK(w, err)
 }
 
 func (w *world) add(key string, options ...jobs.Option) {
 	w.Helper()
 	_, err := jobs.Add(w.Context(), w.pool, jobs.Spec{Executor: "act", Key: key, Unregistered: true}.With(options...))
-	w.ok(err)
-}
-
-func (w *world) until(what string, holds func() bool) {
-	w.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			w.Fatalf("gave up waiting until %s", what)
-		}
-	}
+	check.OK(w, err)
 }
 
 func (w *world) await(key string, state jobs.State) (task jobs.Info) {
 	w.Helper()
-	w.until(key+" is "+string(state), func() bool {
+	check.Eventually(w, key+" is "+string(state), func() bool {
 		var err error
 		task, err = jobs.Get(w.Context(), w.pool, key)
-		w.ok(err)
+		check.OK(w, err)
 		return task.State == state
 	})
 	return task

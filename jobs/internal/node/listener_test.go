@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/internal/node"
 	"github.com/duetime/duetime/jobs/internal/store"
@@ -28,7 +29,7 @@ func TestNotificationAloneWakesANodeForATaskThatIsAddedOrMoved(t *testing.T) {
 		w.await(added, jobs.Succeeded)
 		w.add(moved, jobs.After(24*time.Hour))
 		_, err := jobs.Move(t.Context(), w.pool, moved, jobs.After(0))
-		w.ok(err)
+		check.OK(w, err)
 		w.await(moved, jobs.Succeeded)
 	}
 }
@@ -48,10 +49,10 @@ func TestNodeThatIsRefusedItsListeningConnectionSaysSoAndPolls(t *testing.T) {
 	missing := w.pool.Config()
 	missing.ConnConfig.Database = "missing"
 	refused, err := pgxpool.NewWithConfig(t.Context(), missing)
-	w.ok(err)
+	check.OK(w, err)
 	defer refused.Close()
 	w.start(succeed, func(config *node.Config) { config.ListenPool = refused })
-	w.until("the node says so", func() bool { return w.logged("cannot listen") })
+	check.Eventually(w, "the node says so", func() bool { return w.logged("cannot listen") })
 	w.add("k")
 	w.await("k", jobs.Succeeded)
 }
@@ -70,9 +71,9 @@ func TestNotificationAloneStopsATaskAndReleasesItsDependant(t *testing.T) {
 		w.add(child, jobs.WaitFor(jobs.WhenFinished, parent))
 		w.await(parent, jobs.Running)
 		// A cancel that overtakes the claim's reply is left to the heartbeat, so it is repeated.
-		w.until(parent+" has stopped", func() bool {
+		check.Eventually(w, parent+" has stopped", func() bool {
 			task, err := jobs.Cancel(t.Context(), w.pool, parent)
-			w.ok(err)
+			check.OK(w, err)
 			return task.State == jobs.Cancelled
 		})
 		w.await(child, jobs.Succeeded)

@@ -1,9 +1,10 @@
 package jobtable
 
 import (
-	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 // tabbed writes | for a tab, so that the files below can be read.
@@ -35,9 +36,8 @@ func TestEveryToolsFileGivesTheSameJob(t *testing.T) {
 		"DBeaver": commas + "\n" + strings.NewReplacer("1024", `"1,024"`, "NULL", "[NULL]").Replace(csv) + "\n",
 	} {
 		table, err := Read(text, "")
-		if err != nil || !reflect.DeepEqual(table.jobs, []job{want}) {
-			t.Errorf("%s: got %+v and %v", tool, table.jobs, err)
-		}
+		check.OK(t, err)
+		check.Equal(t, "the jobs from "+tool, table.jobs, []job{want})
 	}
 }
 

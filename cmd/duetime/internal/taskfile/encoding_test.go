@@ -5,14 +5,13 @@ import (
 	"testing"
 
 	"github.com/duetime/duetime/cmd/duetime/internal/taskfile"
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 func encodingNamed(t *testing.T, name string) taskfile.Encoding {
 	t.Helper()
 	encoding, err := taskfile.EncodingNamed(name)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	return encoding
 }
 

@@ -9,18 +9,15 @@ import (
 	"testing"
 
 	"github.com/duetime/duetime/cmd/duetime/internal/taskfile"
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 func export(t *testing.T, newWriter func(io.Writer) *taskfile.Writer, task []byte) *bytes.Buffer {
 	t.Helper()
 	var file bytes.Buffer
 	w := newWriter(&file)
-	if err := w.Write(task); err != nil {
-		t.Fatal(err)
-	}
-	if err := w.Flush(); err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, w.Write(task))
+	check.OK(t, w.Flush())
 	return &file
 }
 
@@ -28,9 +25,7 @@ func onlyRow(t *testing.T, file io.Reader) taskfile.Row {
 	t.Helper()
 	var rows []taskfile.Row
 	for row, err := range taskfile.Read(file, taskfile.Options{}) {
-		if err != nil {
-			t.Fatal(err)
-		}
+		check.OK(t, err)
 		rows = append(rows, row)
 	}
 	if len(rows) != 1 {
@@ -73,9 +68,7 @@ func FuzzTextStaysTextInASpreadsheetAndComesBack(f *testing.F) {
 			return
 		}
 		data, err := json.Marshal(task{text, "u", text})
-		if err != nil {
-			t.Fatal(err)
-		}
+		check.OK(t, err)
 		file := export(t, taskfile.NewCSVWriter, data)
 		records, err := csv.NewReader(bytes.NewReader(file.Bytes())).ReadAll()
 		if err != nil || strings.ContainsAny(records[1][0][:1], "=+-@\t\r") {

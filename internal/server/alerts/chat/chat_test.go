@@ -10,14 +10,14 @@ import (
 	"testing"
 	"time"
 	"unicode/utf8"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 func open(t *testing.T, address string, format Format, secret string) Room {
 	t.Helper()
 	room, err := Open(address, string(format), secret)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	return room
 }
 
@@ -85,9 +85,7 @@ func textsIn(value any) (texts string) {
 func shown(t *testing.T, format Format, m Message) string {
 	t.Helper()
 	var body any
-	if err := json.Unmarshal(open(t, "https://chat.example", format, "").body(m, time.Now()), &body); err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, json.Unmarshal(open(t, "https://chat.example", format, "").body(m, time.Now()), &body))
 	return textsIn(body)
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
 
@@ -17,9 +18,7 @@ func TestAnAttemptsStatementsAreLimited(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 	defer cancel()
 	e, err := New(ctx, Config{Pool: pool, Model: pool, Lease: time.Hour})
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	defer e.Close()
 	tx := e.database.transaction(e.newFunction("f"), "")
 	defer tx.end()

@@ -8,8 +8,8 @@ import (
 	"testing"
 )
 
-// check runs each body, and compares its result or its failure with what follows it.
-func check(t *testing.T, matches func(got, want string) bool, cases ...[2]string) *trial {
+// evaluate runs each body, and compares its result or its failure with what follows it.
+func evaluate(t *testing.T, matches func(got, want string) bool, cases ...[2]string) *trial {
 	t.Helper()
 	bodies := make([]string, len(cases))
 	for i, c := range cases {
@@ -30,7 +30,7 @@ func same(got, want string) bool { return got == want }
 
 func TestTheGlobalsFollowTheirStandards(t *testing.T) {
 	const hex = `const hex = (b) => new Uint8Array(b).toHex(), bytes = (s) => new TextEncoder().encode(s);`
-	check(t, same,
+	evaluate(t, same,
 		[2]string{`const u = new URL("../b c?x=1#h", "https://ann:pw@例え.jp:443/a/z/"); return [u, u.origin, u.searchParams.get("x")]`,
 			`["https://ann:pw@xn--r8jz45g.jp/a/b%20c?x=1#h","https://xn--r8jz45g.jp","1"]`},
 		[2]string{`const u = new URL("http://h/?a=1"); u.searchParams.append("订 单", "a&b+"); u.pathname = "p"; return u`, `"http://h/p?a=1&%E8%AE%A2+%E5%8D%95=a%26b%2B"`},
@@ -55,7 +55,7 @@ func TestTheGlobalsFollowTheirStandards(t *testing.T) {
 
 func TestCodeHasNothingOfTheMachineOrOfAnotherRun(t *testing.T) {
 	const leave = `const found = [globalThis.left, [].left]; globalThis.left = Array.prototype.left = 1; return found`
-	check(t, same,
+	evaluate(t, same,
 		[2]string{`return ["process", "require", "std", "os", "host", "print", "scriptArgs", "Deno"].filter((name) => name in globalThis)`, `[]`},
 		[2]string{`return await import(task.key ?? "os").then(() => "loaded", () => "refused")`, `"refused"`},
 		[2]string{leave, `[null,null]`}, [2]string{leave, `[null,null]`},
@@ -63,7 +63,7 @@ func TestCodeHasNothingOfTheMachineOrOfAnotherRun(t *testing.T) {
 }
 
 func TestEachFailureSaysWhatItIs(t *testing.T) {
-	check(t, strings.Contains,
+	evaluate(t, strings.Contains,
 		[2]string{`const all = []; for (;;) all.push(new Uint8Array(1 << 20))`, "out of memory: an attempt may use 64 MiB"},
 		[2]string{`const big = new Uint8Array(62 << 20); for (let list = big; ; ) list = {list}`, "out of memory: an attempt may use 64 MiB"},
 		[2]string{`(function f() { f() })()`, "stack overflow"},
@@ -83,7 +83,8 @@ func TestEachFailureSaysWhatItIs(t *testing.T) {
 }
 
 func TestConsoleShowsValuesAsText(t *testing.T) {
-	tr := check(t, same, [2]string{`console.warn("%s of %d%%", "half", 50, {a: [1n], m: new Map([[1, 2]])}, new TypeError("x"), null, undefined)`, ""})
+	tr := evaluate(t, same,
+		[2]string{`console.warn("%s of %d%%", "half", 50, {a: [1n], m: new Map([[1, 2]])}, new TypeError("x"), null, undefined)`, ""})
 	if want := `half of 50% {"a":[1],"m":{"1":2}} TypeError: x null undefined`; tr.lines[0] != want {
 		t.Errorf("got %q, want %q", tr.lines[0], want)
 	}

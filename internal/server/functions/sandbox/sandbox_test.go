@@ -7,10 +7,9 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
-)
 
-const patience = 2 * time.Minute
+	"github.com/duetime/duetime/internal/testing/check"
+)
 
 // A trial is a function whose every call is answered by the test.
 type trial struct {
@@ -27,9 +26,7 @@ func newTrial(t *testing.T, source string) *trial {
 	t.Helper()
 	t.Parallel()
 	program, err := Compile(t.Context(), source)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	tr := &trial{T: t, pool: new(Pool), program: program}
 	t.Cleanup(tr.pool.Close)
 	return tr
@@ -63,15 +60,6 @@ func (t *trial) children() int {
 	t.pool.mu.Lock()
 	defer t.pool.mu.Unlock()
 	return len(t.pool.all)
-}
-
-func (t *trial) until(what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("never: " + what)
-		}
-	}
 }
 
 func TestAMistakeInTheSourceHasItsLine(t *testing.T) {
@@ -137,13 +125,13 @@ func TestAStuckRunCostsItsNeighbourNothing(t *testing.T) {
 	})
 	<-waiting
 	tr.stopOnceItLogs("1")
-	tr.until("new runs go to another child", func() bool {
+	check.Eventually(tr, "new runs go to another child", func() bool {
 		_, err := tr.run(t.Context(), "2")
 		return err == nil && tr.children() == 2
 	})
 	close(release)
 	neighbour.Wait()
-	tr.until("an idle pool has no child", func() bool { return tr.children() == 0 })
+	check.Eventually(tr, "an idle pool has no child", func() bool { return tr.children() == 0 })
 }
 
 func (t *trial) stopOnceItLogs(payload string) {
@@ -156,7 +144,7 @@ func (t *trial) stopOnceItLogs(payload string) {
 			t.Errorf("run %s gave %v", payload, err)
 		}
 	})
-	t.until("it has begun", func() bool {
+	check.Eventually(t, "it has begun", func() bool {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		return len(t.lines) > 0
@@ -169,12 +157,10 @@ func TestCodeThatSpinsIsInterrupted(t *testing.T) {
 	tr := newTrial(t, byPayload(`return await c.cancel("wait")`,
 		`console.log(); for (;;) try { for (;;); } catch {}`, `console.log(); for (;;) await 0`, `console.log(); /(a+)+b/.test("a".repeat(99))`))
 	child, err := tr.pool.acquire("f")
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	for _, payload := range []string{"1", "2", "3"} {
 		tr.stopOnceItLogs(payload)
-		tr.until("run "+payload+" has ended in the child", func() bool {
+		check.Eventually(tr, "run "+payload+" has ended in the child", func() bool {
 			_, open := child.inboxes.Load(child.lastRun.Load())
 			return !open
 		})
@@ -204,12 +190,10 @@ func TestARunIsLostWithItsProcess(t *testing.T) {
 func TestAChildEndsWhenItsNodeHasGone(t *testing.T) {
 	tr := newTrial(t, byPayload(`console.log(); Array.prototype.indexOf.call({length: 2**53 - 1}, 1)`))
 	child, err := tr.pool.acquire("f")
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	tr.stopOnceItLogs("0")
 	_ = child.input.Close() // as the kernel does when the node is killed
-	tr.until("the child has ended", child.hasEnded)
+	check.Eventually(tr, "the child has ended", child.hasEnded)
 }
 
 func TestALogIsBounded(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/duetime/duetime/internal/server/xxljob/registry"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
 
@@ -18,9 +19,7 @@ func TestInstancesCountsTheLiveAddressesOfThePayloadsApp(t *testing.T) {
 			('orders', false, 'http://refused/', now(), 'on the deny list'),
 			('stock', true, 'http://listed/', now() - interval '1 day', NULL),
 			('stock', false, 'http://registered/', now(), NULL)`)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 
 	for payload, want := range map[string]int{`{"app": "orders"}`: 2, `{"app": "stock"}`: 1, `{"app": "other"}`: 0, `[]`: 0, ``: 0} {
 		if got, err := registry.Instances(t.Context(), pool, []byte(payload)); got != want || err != nil {

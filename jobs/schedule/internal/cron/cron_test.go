@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/schedule/internal/cron"
 	"github.com/duetime/duetime/jobs/when"
 )
@@ -16,9 +17,7 @@ const newYork = "America/New_York"
 func zone(t testing.TB, name string) *time.Location {
 	t.Helper()
 	z, err := when.Zone(name)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	return z
 }
 
@@ -73,13 +72,9 @@ func TestExpressionsFireWhenTheirDialectSays(t *testing.T) {
 	} {
 		t.Run(c.expr, func(t *testing.T) {
 			e, err := cron.Parse(c.expr, c.dialect, zone(t, cmp.Or(c.zone, "UTC")))
-			if err != nil {
-				t.Fatal(err)
-			}
+			check.OK(t, err)
 			at, err := when.ParseInstant(cmp.Or(c.from, "2027-01-01"), time.UTC)
-			if err != nil {
-				t.Fatal(err)
-			}
+			check.OK(t, err)
 			for want := range strings.FieldsSeq(c.want) {
 				got := "end"
 				if next, ok := e.Next(at); ok {

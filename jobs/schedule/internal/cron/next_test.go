@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/schedule/internal/cron"
 )
 
@@ -122,9 +123,7 @@ func closestWorkday(t time.Time, date int) int {
 func checkFirings(t *testing.T, expr string, dialect cron.Dialect, z *time.Location, start, end time.Time, want []time.Time) {
 	t.Helper()
 	e, err := cron.Parse(expr, dialect, z)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.OK(t, err)
 	var got []time.Time
 	for at, ok := e.Next(start); ok && at.Before(end); at, ok = e.Next(at) {
 		got = append(got, at)

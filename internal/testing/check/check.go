@@ -1,0 +1,81 @@
+// Package check holds the assertions and the poll loop that all tests share.
+// Each ends the test when it fails. The package imports nothing of duetime's,
+// so that the tests of any package may use it.
+package check
+
+import (
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+// Timeout bounds every wait for something that must happen. It measures
+// nothing, and is long so that the tests pass on a busy machine.
+const Timeout = 2 * time.Minute
+
+// T is the part of [testing.TB] that an assertion uses. A property test's state has it too.
+type T interface {
+	Helper()
+	Fatalf(format string, args ...any)
+}
+
+// OK requires that err is nil.
+func OK(t T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+}
+
+// Must returns a call's value, and panics if the call failed.
+func Must[V any](value V, err error) V {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// Equal requires that two values are equal by [cmp.Equal], in their unexported fields too.
+func Equal[V any](t T, what string, got, want V) {
+	t.Helper()
+	if diff := cmp.Diff(want, got, cmp.Exporter(func(reflect.Type) bool { return true })); diff != "" {
+		t.Fatalf("%s differs (-want +got):\n%s", what, diff)
+	}
+}
+
+// ErrorContains requires an error whose message has each of the phrases.
+func ErrorContains(t T, err error, phrases ...string) {
+	t.Helper()
+	if err == nil {
+		t.Fatalf("got no error, want one that says %q", phrases)
+		return
+	}
+	for _, phrase := range phrases {
+		if !strings.Contains(err.Error(), phrase) {
+			t.Fatalf("got the error %q, want one that says %q", err, phrase)
+		}
+	}
+}
+
+// Eventually requires that a condition comes to hold within [Timeout].
+func Eventually(t T, what string, holds func() bool) {
+	t.Helper()
+	if !Poll(Timeout, holds) {
+		t.Fatalf("timed out waiting: %s", what)
+	}
+}
+
+// Poll reports whether a condition came to hold within the limit. It asks less
+// often as the wait grows, so that long waits leave the processor to other tests.
+func Poll(limit time.Duration, holds func() bool) bool {
+	for began := time.Now(); !holds(); {
+		waited := time.Since(began)
+		if waited > limit {
+			return false
+		}
+		time.Sleep(min(10*time.Millisecond+waited/20, 50*time.Millisecond))
+	}
+	return true
+}
