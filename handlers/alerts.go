@@ -4,16 +4,17 @@ import (
 	"context"
 
 	"github.com/duetime/duetime/app/tokens"
+	"github.com/duetime/duetime/internal/server/rest"
 )
 
 func (a *api) alertRoutes() {
 	if a.TestAlert != nil {
-		route(a, operation{route: "POST /v1/alerts/test", id: "testAlert", summary: "Send a test alert: one task for each way that alerts go",
-			scope: tokens.Admin, clusterWide: true}, a.testAlert)
+		rest.Route(a.router, a.testAlert, rest.Operation{Route: "POST /v1/alerts/test", ID: "testAlert", Scope: tokens.Admin,
+			ClusterWide: true, Summary: "Send a test alert: one task for each way that alerts go"})
 	}
 }
 
-func (a *api) testAlert(ctx context.Context, _ *struct{}) (*reply[list[task]], error) {
+func (a *api) testAlert(ctx context.Context, _ *struct{}) (*rest.Reply[rest.List[task]], error) {
 	tasks, err := a.TestAlert(ctx, a.Pool)
-	return ok(listOf(tasks, scheduledOf)), err
+	return rest.OK(rest.ListOf(tasks, scheduledOf)), err
 }

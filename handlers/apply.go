@@ -8,35 +8,37 @@ import (
 	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/internal/server/apply"
+	"github.com/duetime/duetime/internal/server/resource"
+	"github.com/duetime/duetime/internal/server/rest"
 )
 
 // applyTimeout leaves time to compile many functions.
 const applyTimeout = 2 * time.Minute
 
 func (a *api) applyRoutes() {
-	route(a, operation{route: "POST /v1/apply", id: "apply", summary: "Declare many things in one transaction; each needs the scope of its own route",
-		scope: tokens.Write, timeout: applyTimeout, maxBody: apply.MaxSize}, a.apply)
-	route(a, operation{route: "GET /v1/dump", id: "dump", summary: "Read all that the token may see, as a body for /v1/apply",
-		scope: tokens.Read, timeout: applyTimeout}, a.dump)
+	rest.Route(a.router, a.apply, rest.Operation{Route: "POST /v1/apply", ID: "apply", Scope: tokens.Write, Timeout: applyTimeout,
+		MaxBody: resource.MaxApplySize, Summary: "Declare many things in one transaction; each needs the scope of its own route"})
+	rest.Route(a.router, a.dump, rest.Operation{Route: "GET /v1/dump", ID: "dump", Scope: tokens.Read, Timeout: applyTimeout,
+		Summary: "Read all that the token may see, as a body for /v1/apply"})
+
+	stepResource := a.router.OpenAPI().Components.Schemas.Map()["ApplyStep"].Properties["kind"]
+	for _, name := range resource.SectionNames() {
+		stepResource.Enum = append(stepResource.Enum, name)
+	}
 }
 
-// applier holds each step to the need of the route that would take that step alone.
-func (a *api) applier(ctx context.Context) apply.Applier {
-	allow := func(route string) error { return tokens.From(ctx).Allow(a.needs[route]) }
-	return apply.Applier{Pool: a.Pool, Rules: a.Rules, Allow: allow}
-}
-
-func (a *api) apply(ctx context.Context, in *struct{ jsonBody[apply.Request] }) (*reply[apply.Plan], error) {
-	plan, err := a.applier(ctx).Apply(ctx, in.JSON)
+func (a *api) apply(ctx context.Context, in *rest.JSONBody[resource.ApplyRequest]) (*rest.Reply[apply.Plan], error) {
+	plan, err := apply.Run(ctx, a.Pool, in.JSON.Sections(a.Rules), in.JSON.Mode)
 	if refused, ok := errors.AsType[apply.Refusals](err); ok {
-		p := newProblem(request.Status(refused.Gravest()), refused.Gravest().Code, refused.Error())
+		p := newProblem(request.Status(refused.Cause()), refused.Cause().Code, refused.Error())
 		p.Refusals = refused
 		return nil, p
 	}
-	return ok(plan), err
+	return rest.OK(plan), err
 }
 
-func (a *api) dump(ctx context.Context, _ *struct{}) (*reply[apply.Document], error) {
-	document, err := a.applier(ctx).Dump(ctx)
-	return ok(document), err
+func (a *api) dump(ctx context.Context, _ *struct{}) (*rest.Reply[resource.Document], error) {
+	var document resource.Document
+	err := apply.Dump(ctx, a.Pool, document.Sections(a.Rules))
+	return rest.OK(document), err
 }

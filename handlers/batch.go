@@ -10,13 +10,14 @@ import (
 	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/internal/postgres"
+	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/internal/server/strictjson"
 	"github.com/duetime/duetime/jobs"
 )
 
 func (a *api) batchRoutes() {
-	route(a, operation{route: "POST /v1/batch", id: "createTasks", summary: "Schedule up to 1,000 tasks, all or none", scope: tokens.Write,
-		timeout: 20 * time.Second, maxBody: 16 << 20}, a.createTasks)
+	rest.Route(a.router, a.createTasks, rest.Operation{Route: "POST /v1/batch", ID: "createTasks", Scope: tokens.Write,
+		Timeout: 20 * time.Second, MaxBody: 16 << 20, Summary: "Schedule up to 1,000 tasks, all or none"})
 }
 
 type batchRequest struct {
@@ -24,9 +25,9 @@ type batchRequest struct {
 	DryRun bool           `json:"dry_run,omitempty" doc:"Answers as it would otherwise, and stores nothing."`
 }
 
-// decode reads task by task, so that an error has its task's index, and a list
+// Decode reads task by task, so that an error has its task's index, and a list
 // of millions is refused before it is built.
-func (b *batchRequest) decode(decoder *json.Decoder) error {
+func (b *batchRequest) Decode(decoder *json.Decoder) error {
 	if err := expect(decoder, '{'); err != nil {
 		return err
 	}
@@ -88,7 +89,7 @@ func notBatch() error {
 	return strictjson.Malformed(`the body is not JSON of the form {"tasks": […]}`)
 }
 
-func (a *api) createTasks(ctx context.Context, in *jsonBody[batchRequest]) (*reply[list[task]], error) {
+func (a *api) createTasks(ctx context.Context, in *rest.JSONBody[batchRequest]) (*rest.Reply[rest.List[task]], error) {
 	specs := make([]jobs.Spec, len(in.JSON.Tasks))
 	for i, t := range in.JSON.Tasks {
 		var err error
@@ -106,5 +107,5 @@ func (a *api) createTasks(ctx context.Context, in *jsonBody[batchRequest]) (*rep
 		db = tx
 	}
 	scheduled, err := jobs.AddMany(ctx, db, specs)
-	return ok(listOf(scheduled, scheduledOf)), err
+	return rest.OK(rest.ListOf(scheduled, scheduledOf)), err
 }

@@ -7,15 +7,16 @@ import (
 
 	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
+	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/internal/server/strictjson"
 	"github.com/duetime/duetime/jobs"
 )
 
 func (a *api) bulkRoutes() {
-	route(a, operation{route: "DELETE /v1/groups/{group}", id: "cancelGroup", summary: "Cancel a group's tasks", scope: tokens.Write,
-		timeout: 20 * time.Second}, a.cancelGroup)
-	route(a, operation{route: "POST /v1/bulk", id: "changeTasks", summary: "Cancel, run, shift or update the tasks of a filter", scope: tokens.Write,
-		timeout: 2 * time.Minute}, a.changeTasks)
+	rest.Route(a.router, a.cancelGroup, rest.Operation{Route: "DELETE /v1/groups/{group}", ID: "cancelGroup", Scope: tokens.Write,
+		Timeout: 20 * time.Second, Summary: "Cancel a group's tasks"})
+	rest.Route(a.router, a.changeTasks, rest.Operation{Route: "POST /v1/bulk", ID: "changeTasks", Scope: tokens.Write,
+		Timeout: 2 * time.Minute, Summary: "Cancel, run, shift or update the tasks of a filter"})
 }
 
 type groupName struct {
@@ -27,15 +28,15 @@ type groupCancelled struct {
 	Running   int `json:"running" doc:"How many have been asked to stop."`
 }
 
-func (a *api) cancelGroup(ctx context.Context, in *groupName) (*reply[groupCancelled], error) {
+func (a *api) cancelGroup(ctx context.Context, in *groupName) (*rest.Reply[groupCancelled], error) {
 	cancelled, running, err := jobs.CancelGroup(ctx, a.Pool, in.Group)
-	return ok(groupCancelled{cancelled, running}), err
+	return rest.OK(groupCancelled{cancelled, running}), err
 }
 
 type bulkRequest request.Bulk
 
-// decode refuses an empty text in the filter. That is most likely an unset variable, and would select every task.
-func (b *bulkRequest) decode(decoder *json.Decoder) error {
+// Decode refuses an empty text in the filter. That is most likely an unset variable, and would select every task.
+func (b *bulkRequest) Decode(decoder *json.Decoder) error {
 	var text json.RawMessage
 	if err := strictjson.Decode(decoder, &text); err != nil {
 		return err
@@ -58,11 +59,11 @@ type bulkResult struct {
 	DryRun bool `json:"dry_run"`
 }
 
-func (a *api) changeTasks(ctx context.Context, in *jsonBody[bulkRequest]) (*reply[bulkResult], error) {
+func (a *api) changeTasks(ctx context.Context, in *rest.JSONBody[bulkRequest]) (*rest.Reply[bulkResult], error) {
 	bulk, err := request.Bulk(in.JSON).ParseAs(ctx, a.Rules)
 	if err != nil {
 		return nil, err
 	}
 	count, err := bulk.Apply(ctx, a.Pool)
-	return ok(bulkResult{count, bulk.DryRun}), err
+	return rest.OK(bulkResult{count, bulk.DryRun}), err
 }

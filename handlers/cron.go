@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app/request"
+	"github.com/duetime/duetime/internal/server/resource"
+	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/schedule"
 )
@@ -21,11 +23,11 @@ type cronQuery struct {
 }
 
 type cronTimes struct {
-	Times    []instant `json:"times" nullable:"false"`
-	Timezone string    `json:"timezone" doc:"The zone in which the expression was read."`
+	Times    []rest.Instant `json:"times" nullable:"false"`
+	Timezone string         `json:"timezone" doc:"The zone in which the expression was read."`
 }
 
-func (a *api) previewCron(ctx context.Context, in *cronQuery) (*reply[cronTimes], error) {
+func (a *api) previewCron(ctx context.Context, in *cronQuery) (*rest.Reply[cronTimes], error) {
 	zone, zoneErr := a.Rules.ZoneOf(in.Timezone)
 	if named := schedule.CronZone(in.Cron); named != "" && in.Timezone == "" {
 		zone, _ = a.Rules.ZoneOf(named) // Preview refuses an unknown one, as a fault in cron.
@@ -38,6 +40,6 @@ func (a *api) previewCron(ctx context.Context, in *cronQuery) (*reply[cronTimes]
 		return nil, err
 	}
 	spec := schedule.Spec{Cron: in.Cron, Dialect: in.Dialect, Timezone: cmp.Or(zone, time.UTC).String(), Calendar: in.Calendar, WhenClosed: in.WhenClosed}
-	times, err := schedule.Preview(ctx, a.Pool, spec, after.Add(time.Millisecond), cmp.Or(in.Count, shownTimes))
-	return ok(cronTimes{listOf(times, instantOf).Items, spec.Timezone}), err
+	times, err := schedule.Preview(ctx, a.Pool, spec, after.Add(time.Millisecond), cmp.Or(in.Count, resource.ShownTimes))
+	return rest.OK(cronTimes{rest.ListOf(times, rest.InstantOf).Items, spec.Timezone}), err
 }

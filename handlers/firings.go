@@ -3,15 +3,32 @@ package handlers
 import (
 	"context"
 
+	"github.com/duetime/duetime/app/request"
+	"github.com/duetime/duetime/app/tokens"
+	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/schedule"
 )
 
+func (a *api) firingRoutes() {
+	rest.Route(a.router, a.runSchedule, rest.Operation{Route: "POST /v1/schedules/{name}/run", ID: "runSchedule", Scope: tokens.Write,
+		Summary: "Fire a schedule once more, now"})
+	rest.Route(a.router, a.listFirings, rest.Operation{Route: "GET /v1/schedules/{name}/firings", ID: "listFirings", Scope: tokens.Read,
+		Summary: "List a schedule's firings, the skipped ones too"})
+	rest.Route(a.router, a.previewCron, rest.Operation{Route: "GET /v1/cron", ID: "previewCron", Scope: tokens.Read,
+		Summary: "List the next times of a cron expression"})
+}
+
+func (a *api) runSchedule(ctx context.Context, in *rest.Named[request.Firing]) (*rest.Reply[rest.List[task]], error) {
+	tasks, err := in.JSON.Run(ctx, a.Pool, a.Rules, in.Name)
+	return rest.OK(rest.ListOf(tasks, scheduledOf)), err
+}
+
 // firing is one that a schedule has made, or some in a row that it has skipped.
 type firing struct {
-	At    instant    `json:"at"`
-	State jobs.State `json:"state" enum:"pending,running,succeeded,failed,cancelled,skipped"`
-	Cause *string    `json:"cause" doc:"Why it was skipped or cancelled, has failed or is retrying."`
+	At    rest.Instant `json:"at"`
+	State jobs.State   `json:"state" enum:"pending,running,succeeded,failed,cancelled,skipped"`
+	Cause *string      `json:"cause" doc:"Why it was skipped or cancelled, has failed or is retrying."`
 
 	Key    string          `json:"key,omitempty" doc:"Of the task whose state it has."`
 	ID     int64           `json:"id,omitempty"`
@@ -19,20 +36,19 @@ type firing struct {
 
 	Reason schedule.Reason `json:"reason,omitempty" enum:"overlap,misfire,calendar,paused,parent" doc:"Why it was skipped."`
 	Count  int64           `json:"count,omitempty" doc:"How many in a row were skipped."`
-	LastAt *instant        `json:"last_at,omitempty" doc:"The last of them."`
+	LastAt *rest.Instant   `json:"last_at,omitempty" doc:"The last of them."`
 }
 
 func firingOf(f schedule.Firing) firing {
 	return firing{
-		At: instantOf(f.At), State: f.State, Cause: orNull(f.Cause), Key: f.Key, ID: f.ID, Origin: f.Origin,
-		Reason: f.Reason, Count: f.Count, LastAt: instantOrNull(f.LastAt),
+		At: rest.InstantOf(f.At), State: f.State, Cause: rest.OrNull(f.Cause), Key: f.Key, ID: f.ID, Origin: f.Origin,
+		Reason: f.Reason, Count: f.Count, LastAt: rest.InstantOrNull(f.LastAt),
 	}
 }
 
 type firingQuery struct {
-	Name   string `path:"name"`
-	Limit  int    `query:"limit" minimum:"1" maximum:"500" doc:"100 by default."`
-	Cursor string `query:"cursor" doc:"The next_cursor of the page before."`
+	Name string `path:"name"`
+	rest.PageQuery
 }
 
 type firingPage struct {
@@ -40,7 +56,7 @@ type firingPage struct {
 	NextCursor *string  `json:"next_cursor" doc:"Null on the last page."`
 }
 
-func (a *api) listFirings(ctx context.Context, in *firingQuery) (*reply[firingPage], error) {
-	found, next, err := schedule.Firings(ctx, a.Pool, in.Name, jobs.Page{Limit: in.Limit, Cursor: in.Cursor})
-	return ok(firingPage{listOf(found, firingOf).Items, orNull(next)}), err
+func (a *api) listFirings(ctx context.Context, in *firingQuery) (*rest.Reply[firingPage], error) {
+	found, next, err := schedule.Firings(ctx, a.Pool, in.Name, in.Page())
+	return rest.OK(firingPage{rest.ListOf(found, firingOf).Items, rest.OrNull(next)}), err
 }

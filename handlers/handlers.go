@@ -23,6 +23,8 @@ import (
 	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/internal/server/functions/engine"
+	"github.com/duetime/duetime/internal/server/resource"
+	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/internal/server/workers"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/tasklog"
@@ -58,22 +60,21 @@ type Config struct {
 // api is the receiver of every route.
 type api struct {
 	Config
-	huma      huma.API
+	router    rest.Router
 	admission *admissionLimiter
 	streams   *streamLimiter
 	logs      *tasklog.Poller
 	tasks     *workers.Poller
-	needs     map[string]tokens.Need // what each route asks of a token
 }
 
 func (a *api) routes() {
+	for _, r := range resource.All() {
+		r.AddRoutes(a.router, resource.Store{DB: a.Pool, Rules: a.Rules})
+	}
 	a.taskRoutes()
 	a.batchRoutes()
 	a.bulkRoutes()
-	a.endpointRoutes()
-	a.calendarRoutes()
 	a.functionRoutes()
-	a.secretRoutes()
 	a.auditRoutes()
 	a.workerRoutes()
 	a.reportRoutes()
@@ -81,7 +82,7 @@ func (a *api) routes() {
 	a.clusterRoutes()
 	a.xxlJobRoutes()
 	a.tokenRoutes()
-	a.scheduleRoutes()
+	a.firingRoutes()
 	a.applyRoutes()
 	a.logRoutes()
 	a.statsRoutes()
@@ -96,7 +97,7 @@ func newAPI(config Config) *api {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	a := &api{
 		Config: config, admission: newAdmissionLimiter(config.Pool.Config().MaxConns, config.Pool.Reset),
-		streams: newStreamLimiter(maxStreams), logs: tasklog.NewPoller(config.Pool, config.Stopping), needs: map[string]tokens.Need{},
+		streams: newStreamLimiter(maxStreams), logs: tasklog.NewPoller(config.Pool, config.Stopping),
 	}
 	a.tasks = a.newTaskPoller()
 	return a
@@ -117,7 +118,7 @@ func (a *api) handler() http.Handler {
 		newProblem(http.StatusMethodNotAllowed, "method_not_allowed", "this route takes "+c.Writer.Header().Get("Allow")).write(c.Writer)
 	})
 
-	a.huma = humagin.New(engine, humaConfig())
+	a.router = rest.Router{API: humagin.New(engine, humaConfig()), Admit: a.admit, Call: a.call}
 	a.routes()
 	a.serveDocument(engine)
 	a.serveReference(engine)
@@ -149,6 +150,12 @@ func humaConfig() huma.Config {
 	}
 }
 
+// releasedNames are the names that generated clients know some schemas by.
+var releasedNames = map[string]string{
+	"Document": "ApplyDocument", "PageStoredCalendar": "CalendarPage", "PageEndpoint": "EndpointPage",
+	"PageRecurrence": "SchedulePage", "PageFunction": "VersionPage",
+}
+
 // schemaName tells request.Task, which comes in, from task, which goes out, and says whose plan a plan is.
 func schemaName(t reflect.Type, hint string) string {
 	name := huma.DefaultSchemaNamer(t, hint)
@@ -161,11 +168,14 @@ func schemaName(t reflect.Type, hint string) string {
 	case "apply":
 		name = "Apply" + name
 	}
-	return name
+	if hint == "makeQueueRequest" { // In a document, the same body is a QueueSettingsRequest.
+		return "QueueSettings"
+	}
+	return cmp.Or(releasedNames[name], name)
 }
 
 func (a *api) serveDocument(engine *gin.Engine) {
-	document, err := a.huma.OpenAPI().MarshalJSON()
+	document, err := a.router.OpenAPI().MarshalJSON()
 	if err != nil {
 		panic(fmt.Errorf("write the OpenAPI document: %w", err)) // It is made of this package's types alone.
 	}

@@ -6,17 +6,18 @@ import (
 
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/internal/server/audit"
+	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/jobs"
 )
 
 func (a *api) auditRoutes() {
-	route(a, operation{route: "GET /v1/audit", id: "listAudit", summary: "List who changed anything but a single task",
-		scope: tokens.Admin, clusterWide: true}, a.listAudit)
+	rest.Route(a.router, a.listAudit, rest.Operation{Route: "GET /v1/audit", ID: "listAudit", Scope: tokens.Admin, ClusterWide: true,
+		Summary: "List who changed anything but a single task"})
 }
 
 // event is an entry of a task's history, or of the audit trail.
 type event struct {
-	At      instant         `json:"at"`
+	At      rest.Instant    `json:"at"`
 	By      *string         `json:"by"`
 	Action  string          `json:"action" doc:"Of a task: created, moved, edited, run or cancelled. Of others also paused, resumed, deleted or revoked."`
 	Subject string          `json:"subject,omitempty" doc:"In the audit trail: bulk, or a kind and a name, such as queue:mail."`
@@ -25,7 +26,7 @@ type event struct {
 }
 
 func eventOf(e jobs.Event) event {
-	shown := event{At: instantOf(e.At), By: orNull(e.By), Action: e.Action}
+	shown := event{At: rest.InstantOf(e.At), By: rest.OrNull(e.By), Action: e.Action}
 	if len(e.From) > 0 {
 		shown.From = e.From
 	}
@@ -35,15 +36,14 @@ func eventOf(e jobs.Event) event {
 	return shown
 }
 
-func (a *api) getHistory(ctx context.Context, in *taskRef) (*reply[list[event]], error) {
+func (a *api) getHistory(ctx context.Context, in *taskRef) (*rest.Reply[rest.List[event]], error) {
 	events, err := jobs.Ref(*in).History(ctx, a.Pool)
-	return ok(listOf(events, eventOf)), err
+	return rest.OK(rest.ListOf(events, eventOf)), err
 }
 
 type auditQuery struct {
 	Subject string `query:"subject" doc:"Only this one's entries."`
-	Limit   int    `query:"limit" minimum:"1" maximum:"500" doc:"100 by default."`
-	Cursor  string `query:"cursor" doc:"The next_cursor of the page before."`
+	rest.PageQuery
 }
 
 type auditPage struct {
@@ -51,11 +51,11 @@ type auditPage struct {
 	NextCursor *string `json:"next_cursor" doc:"Null on the last page."`
 }
 
-func (a *api) listAudit(ctx context.Context, in *auditQuery) (*reply[auditPage], error) {
-	entries, next, err := audit.List(ctx, a.Pool, audit.Query(*in))
-	return ok(auditPage{listOf(entries, func(e audit.Entry) event {
+func (a *api) listAudit(ctx context.Context, in *auditQuery) (*rest.Reply[auditPage], error) {
+	entries, next, err := audit.List(ctx, a.Pool, audit.Query{Subject: in.Subject, Limit: in.Limit, Cursor: in.Cursor})
+	return rest.OK(auditPage{rest.ListOf(entries, func(e audit.Entry) event {
 		shown := eventOf(e.Event)
 		shown.Subject = e.Subject
 		return shown
-	}).Items, orNull(next)}), err
+	}).Items, rest.OrNull(next)}), err
 }

@@ -1,11 +1,9 @@
 package handlers
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"time"
 
@@ -14,6 +12,7 @@ import (
 
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/internal/server/functions/engine"
+	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/tasklog"
 )
@@ -27,13 +26,19 @@ const (
 
 func (a *api) logRoutes() {
 	const path = "/v1/tasks/{key}/log"
-	route(a, operation{route: "GET " + path, id: "followLog", summary: "Follow a task's log and progress", scope: tokens.Read,
-		timeout: streamTimeout, stream: true}, a.followLog)
-	a.huma.OpenAPI().Paths[path].Get.Responses["200"] = &huma.Response{
-		Description: "Server-sent events, each with JSON: log {at, level, text, attempt}, dropped {lines}, progress {percent, message}, " +
+	rest.Route(a.router, a.followLog, rest.Operation{Route: "GET " + path, ID: "followLog", Scope: tokens.Read, Timeout: streamTimeout,
+		Stream: true, Summary: "Follow a task's log and progress"})
+	a.router.OpenAPI().Paths[path].Get.Responses["200"] = eventsResponse(
+		"log {at, level, text, attempt}, dropped {lines}, progress {percent, message}, " +
 			"and, when the task has ended, end {state}. If the stream stops before end, ask again with Last-Event-ID. " +
-			fmt.Sprintf("A node serves %d streams at once, and refuses more with 503 %s.", maxStreams, codeTooManyStreams),
-		Content: map[string]*huma.MediaType{eventStream: {Schema: &huma.Schema{Type: huma.TypeString}}},
+			fmt.Sprintf("A node serves %d streams at once, and refuses more with 503 %s.", maxStreams, codeTooManyStreams))
+}
+
+// eventsResponse describes a stream in the OpenAPI document.
+func eventsResponse(events string) *huma.Response {
+	return &huma.Response{
+		Description: "Server-sent events, each with JSON: " + events,
+		Content:     map[string]*huma.MediaType{eventStream: {Schema: &huma.Schema{Type: huma.TypeString}}},
 	}
 }
 
@@ -45,10 +50,10 @@ type logQuery struct {
 
 type (
 	logEvent struct {
-		At      instant `json:"at"`
-		Level   string  `json:"level"`
-		Text    string  `json:"text"`
-		Attempt int     `json:"attempt"`
+		At      rest.Instant `json:"at"`
+		Level   string       `json:"level"`
+		Text    string       `json:"text"`
+		Attempt int          `json:"attempt"`
 	}
 	droppedEvent struct {
 		Lines int64 `json:"lines"`
@@ -57,6 +62,10 @@ type (
 		State jobs.State `json:"state,omitempty"` // absent if the task is gone
 	}
 )
+
+func logEventOf(line tasklog.Line) logEvent {
+	return logEvent{rest.InstantOf(line.At), line.Level.String(), line.Text, line.Attempt}
+}
 
 func (a *api) followLog(ctx context.Context, in *logQuery) (*huma.StreamResponse, error) {
 	prompt, cancel := context.WithTimeout(ctx, databaseTimeout)
@@ -89,31 +98,31 @@ func (a *api) streamLog(ctx context.Context, w http.ResponseWriter, task jobs.In
 		return
 	}
 	for log, err := range a.logs.Follow(ctx, task, after) {
-		var events bytes.Buffer
-		if writeLog(&events, log); err != nil || send(events.Bytes()) != nil {
+		if err != nil || send(encodeLog(log)) != nil {
 			return
 		}
 	}
 }
 
-func writeLog(w io.Writer, log tasklog.Log) {
+func encodeLog(log tasklog.Log) (events []byte) {
 	if log.Dropped > 0 {
-		writeEvent(w, "dropped", droppedEvent{log.Dropped})
+		events = append(events, encodeEvent("dropped", droppedEvent{log.Dropped})...)
 	}
 	for _, line := range log.Lines {
-		fmt.Fprintf(w, "id: %d\n", line.Number)
-		writeEvent(w, "log", logEvent{instantOf(line.At), line.Level.String(), line.Text, line.Attempt})
+		events = fmt.Appendf(events, "id: %d\n", line.Number)
+		events = append(events, encodeEvent("log", logEventOf(line))...)
 	}
 	if log.Progress != nil {
-		writeEvent(w, "progress", *log.Progress)
+		events = append(events, encodeEvent("progress", *log.Progress)...)
 	}
 	if log.Ended {
-		writeEvent(w, "end", endEvent{log.State})
+		events = append(events, encodeEvent("end", endEvent{log.State})...)
 	}
+	return events
 }
 
-// writeEvent relies on JSON's having no line break, which would let a log line forge an event.
-func writeEvent[T logEvent | droppedEvent | tasklog.Progress | endEvent | engine.TestEnd](w io.Writer, name string, data T) {
+// encodeEvent relies on JSON's having no line break, which would let a log line forge an event.
+func encodeEvent[T logEvent | droppedEvent | tasklog.Progress | endEvent | engine.TestEnd](name string, data T) []byte {
 	text, _ := json.Marshal(data) // None of these can fail.
-	fmt.Fprintf(w, "event: %s\ndata: %s\n\n", name, text)
+	return fmt.Appendf(nil, "event: %s\ndata: %s\n\n", name, text)
 }

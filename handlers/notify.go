@@ -9,46 +9,52 @@ import (
 
 	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
+	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/when"
 )
 
 // The notify API is a view of tasks in the words of the common Java delayed-notification design.
 func (a *api) notifyRoutes() {
-	route(a, operation{route: "POST /notify/tasks", id: "createNotification", summary: "Schedule a notification", scope: tokens.Write,
-		statuses: []int{http.StatusCreated, http.StatusOK}}, a.createNotification)
-	route(a, operation{route: "GET /notify/tasks/{transNo}", id: "getNotification", summary: "Read a notification", scope: tokens.Read}, a.getNotification)
-	route(a, operation{route: "PUT /notify/tasks/{transNo}", id: "moveNotification", summary: "Move a notification", scope: tokens.Write}, a.moveNotification)
-	route(a, operation{route: "DELETE /notify/tasks/{transNo}", id: "deleteNotification", summary: "Cancel a notification", scope: tokens.Write,
-		statuses: []int{http.StatusOK, http.StatusAccepted}}, a.deleteNotification)
+	rest.Route(a.router, a.createNotification, rest.Operation{Route: "POST /notify/tasks", ID: "createNotification", Scope: tokens.Write,
+		Statuses: []int{http.StatusCreated, http.StatusOK}, Summary: "Schedule a notification"})
+	rest.Route(a.router, a.getNotification, rest.Operation{Route: "GET /notify/tasks/{transNo}", ID: "getNotification", Scope: tokens.Read,
+		Summary: "Read a notification"})
+	rest.Route(a.router, a.moveNotification, rest.Operation{Route: "PUT /notify/tasks/{transNo}", ID: "moveNotification",
+		Scope: tokens.Write, Summary: "Move a notification"})
+	rest.Route(a.router, a.deleteNotification, rest.Operation{Route: "DELETE /notify/tasks/{transNo}", ID: "deleteNotification",
+		Scope: tokens.Write, Statuses: []int{http.StatusOK, http.StatusAccepted}, Summary: "Cancel a notification"})
 }
 
 type notification struct {
-	TransNo      string     `json:"transNo"`
-	TaskCode     *string    `json:"taskCode"`
-	NotifyDate   *string    `json:"notifyDate" doc:"yyyyMMddHHmmss in DUETIME_TIMEZONE; null if that is unset."`
-	NotifyURL    *string    `json:"notifyUrl"`
-	NotifyParams *string    `json:"notifyParams"`
-	IsRetry      bool       `json:"isRetry"`
-	RetryTimes   int        `json:"retryTimes" doc:"Attempts after the first."`
-	IsFinished   bool       `json:"isFinished"`
-	FinishedGmt  *instant   `json:"finishedGmt"`
-	CreateBy     *string    `json:"createBy"`
-	CreateGmt    instant    `json:"createGmt"`
-	ModifiedBy   *string    `json:"modifiedBy"`
-	ModifiedGmt  *instant   `json:"modifiedGmt"`
-	RunAt        instant    `json:"runAt"`
-	State        jobs.State `json:"state" enum:"pending,running,succeeded,failed,cancelled"`
-	Created      *bool      `json:"created,omitempty" doc:"In the reply to scheduling: false if the transNo was taken."`
+	TransNo      string        `json:"transNo"`
+	TaskCode     *string       `json:"taskCode"`
+	NotifyDate   *string       `json:"notifyDate" doc:"yyyyMMddHHmmss in DUETIME_TIMEZONE; null if that is unset."`
+	NotifyURL    *string       `json:"notifyUrl"`
+	NotifyParams *string       `json:"notifyParams"`
+	IsRetry      bool          `json:"isRetry"`
+	RetryTimes   int           `json:"retryTimes" doc:"Attempts after the first."`
+	IsFinished   bool          `json:"isFinished"`
+	FinishedGmt  *rest.Instant `json:"finishedGmt"`
+	CreateBy     *string       `json:"createBy"`
+	CreateGmt    rest.Instant  `json:"createGmt"`
+	ModifiedBy   *string       `json:"modifiedBy"`
+	ModifiedGmt  *rest.Instant `json:"modifiedGmt"`
+	RunAt        rest.Instant  `json:"runAt"`
+	State        jobs.State    `json:"state" enum:"pending,running,succeeded,failed,cancelled"`
+	Created      *bool         `json:"created,omitempty" doc:"In the reply to scheduling: false if the transNo was taken."`
 }
 
 func (a *api) notificationOf(t jobs.Info) notification {
 	shown := request.TemplateOfTask(t)
 	n := notification{
-		TransNo: t.Key, TaskCode: orNull(t.Group), NotifyURL: orNull(shown.URL), NotifyParams: cmp.Or(shown.Body, orNull(string(shown.Payload))),
-		IsRetry: t.Retry.MaxAttempts != 1, RetryTimes: max(t.Attempts-1, 0), IsFinished: t.State.Finished(), FinishedGmt: instantOrNull(t.FinishedAt),
-		CreateBy: orNull(t.CreatedBy), CreateGmt: instantOf(t.CreatedAt), ModifiedBy: orNull(t.ModifiedBy), ModifiedGmt: instantOrNull(t.ModifiedAt),
-		RunAt: instantOf(t.RunAt), State: t.State,
+		TransNo: t.Key, TaskCode: rest.OrNull(t.Group), NotifyURL: rest.OrNull(shown.URL),
+		NotifyParams: cmp.Or(shown.Body, rest.OrNull(string(shown.Payload))),
+		IsRetry:      t.Retry.MaxAttempts != 1, RetryTimes: max(t.Attempts-1, 0), IsFinished: t.State.Finished(),
+		FinishedGmt: rest.InstantOrNull(t.FinishedAt),
+		CreateBy:    rest.OrNull(t.CreatedBy), CreateGmt: rest.InstantOf(t.CreatedAt), ModifiedBy: rest.OrNull(t.ModifiedBy),
+		ModifiedGmt: rest.InstantOrNull(t.ModifiedAt),
+		RunAt:       rest.InstantOf(t.RunAt), State: t.State,
 	}
 	if a.Rules.Zone != nil {
 		n.NotifyDate = new(t.RunAt.In(a.Rules.Zone).Format("20060102150405"))
@@ -65,7 +71,7 @@ type notificationRequest struct {
 	IsRetry      bool            `json:"isRetry,omitempty" doc:"Without it there is one attempt."`
 }
 
-func (a *api) createNotification(ctx context.Context, in *jsonBody[notificationRequest]) (*reply[notification], error) {
+func (a *api) createNotification(ctx context.Context, in *rest.JSONBody[notificationRequest]) (*rest.Reply[notification], error) {
 	spec, err := a.notificationSpec(ctx, in.JSON)
 	if err != nil {
 		return nil, inNotifyWords(err)
@@ -76,7 +82,7 @@ func (a *api) createNotification(ctx context.Context, in *jsonBody[notificationR
 	}
 	n := a.notificationOf(scheduled.Info)
 	n.Created = &scheduled.Created
-	return createdOr(scheduled.Created, n), inNotifyWords(err)
+	return rest.CreatedOr(scheduled.Created, n), inNotifyWords(err)
 }
 
 func (a *api) notificationSpec(ctx context.Context, n notificationRequest) (jobs.Spec, error) {
@@ -115,9 +121,9 @@ type transNo struct {
 	TransNo string `path:"transNo"`
 }
 
-func (a *api) getNotification(ctx context.Context, in *transNo) (*reply[notification], error) {
+func (a *api) getNotification(ctx context.Context, in *transNo) (*rest.Reply[notification], error) {
 	info, err := jobs.Get(ctx, a.Pool, in.TransNo)
-	return ok(a.notificationOf(info)), inNotifyWords(err)
+	return rest.OK(a.notificationOf(info)), inNotifyWords(err)
 }
 
 type notificationMove struct {
@@ -126,19 +132,19 @@ type notificationMove struct {
 
 type notificationChange struct {
 	TransNo string `path:"transNo"`
-	jsonBody[notificationMove]
+	rest.JSONBody[notificationMove]
 }
 
-func (a *api) moveNotification(ctx context.Context, in *notificationChange) (*reply[notification], error) {
+func (a *api) moveNotification(ctx context.Context, in *notificationChange) (*rest.Reply[notification], error) {
 	due, err := a.notifyDue(in.JSON.NotifyDate)
 	if err != nil {
 		return nil, err
 	}
 	info, err := jobs.Move(ctx, a.Pool, in.TransNo, due)
-	return ok(a.notificationOf(info)), inNotifyWords(err)
+	return rest.OK(a.notificationOf(info)), inNotifyWords(err)
 }
 
-func (a *api) deleteNotification(ctx context.Context, in *transNo) (*reply[notification], error) {
+func (a *api) deleteNotification(ctx context.Context, in *transNo) (*rest.Reply[notification], error) {
 	info, err := jobs.Cancel(ctx, a.Pool, in.TransNo)
-	return &reply[notification]{cancelStatus(info), a.notificationOf(info)}, inNotifyWords(err)
+	return &rest.Reply[notification]{Status: cancelStatus(info), Body: a.notificationOf(info)}, inNotifyWords(err)
 }

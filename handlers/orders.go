@@ -8,6 +8,7 @@ import (
 	"github.com/duetime/duetime/app/orders"
 	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
+	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/webhook"
 )
@@ -16,23 +17,23 @@ func (a *api) orderRoutes() {
 	if a.Shop == nil {
 		return
 	}
-	reads := func(route, id, summary string) operation {
-		return operation{route: route, id: id, summary: summary, scope: tokens.Read, clusterWide: true}
+	reads := func(route, id, summary string) rest.Operation {
+		return rest.Operation{Route: route, ID: id, Summary: summary, Scope: tokens.Read, ClusterWide: true}
 	}
-	writes := func(route, id, summary string, statuses ...int) operation {
-		return operation{route: route, id: id, summary: summary, scope: tokens.Write, clusterWide: true, statuses: statuses}
+	writes := func(route, id, summary string, statuses ...int) rest.Operation {
+		return rest.Operation{Route: route, ID: id, Summary: summary, Scope: tokens.Write, ClusterWide: true, Statuses: statuses}
 	}
-	route(a, writes("PUT /v1/products/{sku}", "putProduct", "Set a product's stock and price"), a.putProduct)
-	route(a, reads("GET /v1/products/{sku}", "getProduct", "Read a product"), a.getProduct)
-	route(a, writes("POST /v1/orders", "placeOrder", "Place an order", http.StatusCreated, http.StatusOK), a.placeOrder)
-	route(a, reads("GET /v1/orders", "listOrders", "List orders, newest first"), a.listOrders)
-	route(a, reads("GET /v1/orders/{id}", "getOrder", "Read an order"), byID(a.Shop.Get))
-	route(a, writes("POST /v1/orders/{id}/pay", "payOrder", "Mark an order paid"), byID(a.Shop.Pay))
-	route(a, writes("POST /v1/orders/{id}/ship", "shipOrder", "Mark an order shipped"), byID(a.Shop.Ship))
-	route(a, writes("POST /v1/orders/{id}/deliver", "deliverOrder", "Mark an order delivered"), a.deliverOrder)
-	route(a, writes("POST /v1/orders/{id}/extend", "extendOrder", "Move an order's deadline"), a.extendOrder)
-	route(a, writes("POST /v1/orders/{id}/confirm", "confirmOrder", "Complete an order"), byID(a.Shop.Confirm))
-	route(a, writes("POST /v1/orders/{id}/cancel", "cancelOrder", "Cancel an order"), byID(a.Shop.Cancel))
+	rest.Route(a.router, a.putProduct, writes("PUT /v1/products/{sku}", "putProduct", "Set a product's stock and price"))
+	rest.Route(a.router, a.getProduct, reads("GET /v1/products/{sku}", "getProduct", "Read a product"))
+	rest.Route(a.router, a.placeOrder, writes("POST /v1/orders", "placeOrder", "Place an order", http.StatusCreated, http.StatusOK))
+	rest.Route(a.router, a.listOrders, reads("GET /v1/orders", "listOrders", "List orders, newest first"))
+	rest.Route(a.router, byID(a.Shop.Get), reads("GET /v1/orders/{id}", "getOrder", "Read an order"))
+	rest.Route(a.router, byID(a.Shop.Pay), writes("POST /v1/orders/{id}/pay", "payOrder", "Mark an order paid"))
+	rest.Route(a.router, byID(a.Shop.Ship), writes("POST /v1/orders/{id}/ship", "shipOrder", "Mark an order shipped"))
+	rest.Route(a.router, a.deliverOrder, writes("POST /v1/orders/{id}/deliver", "deliverOrder", "Mark an order delivered"))
+	rest.Route(a.router, a.extendOrder, writes("POST /v1/orders/{id}/extend", "extendOrder", "Move an order's deadline"))
+	rest.Route(a.router, byID(a.Shop.Confirm), writes("POST /v1/orders/{id}/confirm", "confirmOrder", "Complete an order"))
+	rest.Route(a.router, byID(a.Shop.Cancel), writes("POST /v1/orders/{id}/cancel", "cancelOrder", "Cancel an order"))
 }
 
 type product struct {
@@ -52,10 +53,10 @@ type productSKU struct {
 
 type productPut struct {
 	SKU string `path:"sku"`
-	jsonBody[productRequest]
+	rest.JSONBody[productRequest]
 }
 
-func (a *api) putProduct(ctx context.Context, in *productPut) (*reply[product], error) {
+func (a *api) putProduct(ctx context.Context, in *productPut) (*rest.Reply[product], error) {
 	switch {
 	case in.JSON.Stock == nil:
 		return nil, jobs.Invalid("stock", "is missing")
@@ -63,12 +64,12 @@ func (a *api) putProduct(ctx context.Context, in *productPut) (*reply[product], 
 		return nil, jobs.Invalid("price_cents", "is missing")
 	}
 	p := orders.Product{SKU: in.SKU, Stock: *in.JSON.Stock, PriceCents: *in.JSON.PriceCents}
-	return ok(product(p)), a.Shop.PutProduct(ctx, p)
+	return rest.OK(product(p)), a.Shop.PutProduct(ctx, p)
 }
 
-func (a *api) getProduct(ctx context.Context, in *productSKU) (*reply[product], error) {
+func (a *api) getProduct(ctx context.Context, in *productSKU) (*rest.Reply[product], error) {
 	p, err := a.Shop.Product(ctx, in.SKU)
-	return ok(product(p)), err
+	return rest.OK(product(p)), err
 }
 
 type order struct {
@@ -76,8 +77,8 @@ type order struct {
 	State         orders.State  `json:"state" enum:"unpaid,paid,shipped,delivered,completed,cancelled"`
 	Items         []orders.Item `json:"items" nullable:"false"`
 	TotalCents    int64         `json:"total_cents"`
-	PayBy         instant       `json:"pay_by"`
-	ConfirmBy     *instant      `json:"confirm_by"`
+	PayBy         rest.Instant  `json:"pay_by"`
+	ConfirmBy     *rest.Instant `json:"confirm_by"`
 	NotifyURL     string        `json:"notify_url,omitempty"`
 	NotifyInOrder bool          `json:"notify_in_order,omitempty"`
 	Events        []orderEvent  `json:"events" nullable:"false"`
@@ -85,15 +86,16 @@ type order struct {
 
 type orderEvent struct {
 	State orders.State `json:"state"`
-	At    instant      `json:"at"`
+	At    rest.Instant `json:"at"`
 	By    string       `json:"by" doc:"The token or the executor that took the step."`
 }
 
 func orderOf(o orders.Order) order {
 	return order{
-		ID: o.ID, State: o.State, Items: o.Items, TotalCents: o.TotalCents(), PayBy: instantOf(o.PayBy), ConfirmBy: instantOrNull(o.ConfirmBy),
+		ID: o.ID, State: o.State, Items: o.Items, TotalCents: o.TotalCents(), PayBy: rest.InstantOf(o.PayBy),
+		ConfirmBy: rest.InstantOrNull(o.ConfirmBy),
 		NotifyURL: webhook.Request{URL: o.NotifyURL}.Redacted().URL, NotifyInOrder: o.NotifyInOrder,
-		Events: listOf(o.Events, func(e orders.Event) orderEvent { return orderEvent{e.State, instantOf(e.At), e.By} }).Items,
+		Events: rest.ListOf(o.Events, func(e orders.Event) orderEvent { return orderEvent{e.State, rest.InstantOf(e.At), e.By} }).Items,
 	}
 }
 
@@ -101,15 +103,15 @@ type orderID struct {
 	ID string `path:"id"`
 }
 
-func byID(call func(context.Context, string) (orders.Order, error)) func(context.Context, *orderID) (*reply[order], error) {
-	return func(ctx context.Context, in *orderID) (*reply[order], error) {
+func byID(call func(context.Context, string) (orders.Order, error)) func(context.Context, *orderID) (*rest.Reply[order], error) {
+	return func(ctx context.Context, in *orderID) (*rest.Reply[order], error) {
 		o, err := call(ctx, in.ID)
-		return ok(orderOf(o)), err
+		return rest.OK(orderOf(o)), err
 	}
 }
 
 type orderRequest struct {
-	ID            nonEmpty         `json:"id,omitempty" doc:"Generated when absent. The same id again answers 200 with that order."`
+	ID            rest.NonEmpty    `json:"id,omitempty" doc:"Generated when absent. The same id again answers 200 with that order."`
 	Items         []itemRequest    `json:"items" nullable:"false"`
 	PayWithin     request.Duration `json:"pay_within,omitempty"`
 	NotifyURL     string           `json:"notify_url,omitempty" doc:"Called back at each change of state."`
@@ -121,16 +123,16 @@ type itemRequest struct {
 	Quantity int64  `json:"quantity" minimum:"1"`
 }
 
-func (a *api) placeOrder(ctx context.Context, in *jsonBody[orderRequest]) (*reply[order], error) {
+func (a *api) placeOrder(ctx context.Context, in *rest.JSONBody[orderRequest]) (*rest.Reply[order], error) {
 	payWithin, err := in.JSON.PayWithin.Positive("pay_within")
 	if err != nil {
 		return nil, err
 	}
-	items := listOf(in.JSON.Items, func(i itemRequest) orders.Item { return orders.Item{SKU: i.SKU, Quantity: i.Quantity} }).Items
+	items := rest.ListOf(in.JSON.Items, func(i itemRequest) orders.Item { return orders.Item{SKU: i.SKU, Quantity: i.Quantity} }).Items
 	o, created, err := a.Shop.Place(ctx, orders.Checkout{
 		ID: string(in.JSON.ID), Items: items, PayWithin: payWithin, NotifyURL: in.JSON.NotifyURL, NotifyInOrder: in.JSON.NotifyInOrder,
 	})
-	return createdOr(created, orderOf(o)), err
+	return rest.CreatedOr(created, orderOf(o)), err
 }
 
 type orderQuery struct {
@@ -144,9 +146,9 @@ type orderPage struct {
 	NextCursor *string `json:"next_cursor"`
 }
 
-func (a *api) listOrders(ctx context.Context, in *orderQuery) (*reply[orderPage], error) {
+func (a *api) listOrders(ctx context.Context, in *orderQuery) (*rest.Reply[orderPage], error) {
 	found, next, err := a.Shop.List(ctx, orders.Query(*in))
-	return ok(orderPage{listOf(found, orderOf).Items, orNull(next)}), err
+	return rest.OK(orderPage{rest.ListOf(found, orderOf).Items, rest.OrNull(next)}), err
 }
 
 type deliveryRequest struct {
@@ -155,16 +157,16 @@ type deliveryRequest struct {
 
 type orderDelivery struct {
 	ID string `path:"id"`
-	jsonBody[deliveryRequest]
+	rest.JSONBody[deliveryRequest]
 }
 
-func (a *api) deliverOrder(ctx context.Context, in *orderDelivery) (*reply[order], error) {
+func (a *api) deliverOrder(ctx context.Context, in *orderDelivery) (*rest.Reply[order], error) {
 	confirmAfter, err := in.JSON.ConfirmAfter.Positive("confirm_after")
 	if err != nil {
 		return nil, err
 	}
 	o, err := a.Shop.Deliver(ctx, in.ID, confirmAfter)
-	return ok(orderOf(o)), err
+	return rest.OK(orderOf(o)), err
 }
 
 type extensionRequest struct {
@@ -175,10 +177,10 @@ type extensionRequest struct {
 
 type orderExtension struct {
 	ID string `path:"id"`
-	jsonBody[extensionRequest]
+	rest.JSONBody[extensionRequest]
 }
 
-func (a *api) extendOrder(ctx context.Context, in *orderExtension) (*reply[order], error) {
+func (a *api) extendOrder(ctx context.Context, in *orderExtension) (*rest.Reply[order], error) {
 	if (in.JSON.By == "") == (in.JSON.Until == "") {
 		return nil, jobs.Invalid("by", "give either by or until")
 	}
@@ -195,5 +197,5 @@ func (a *api) extendOrder(ctx context.Context, in *orderExtension) (*reply[order
 	} else {
 		o, err = a.Shop.ExtendUntil(ctx, in.ID, until)
 	}
-	return ok(orderOf(o)), err
+	return rest.OK(orderOf(o)), err
 }

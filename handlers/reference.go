@@ -45,7 +45,7 @@ func (a *api) serveReference(engine *gin.Engine) {
 		URL      string
 		Sections []section
 		Schemas  map[string]*huma.Schema
-	}{a.publicURL(), sectionsOf(a.huma.OpenAPI()), a.huma.OpenAPI().Components.Schemas.Map()})
+	}{a.publicURL(), sectionsOf(a.router.OpenAPI()), a.router.OpenAPI().Components.Schemas.Map()})
 	if err != nil {
 		panic(fmt.Errorf("write the API reference: %w", err)) // It is made of this package's types alone.
 	}

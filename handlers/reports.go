@@ -7,6 +7,7 @@ import (
 	"errors"
 
 	"github.com/duetime/duetime/app/request"
+	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/internal/server/workers"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/tasklog"
@@ -16,8 +17,8 @@ import (
 const ReportPath = "/v1/reports/"
 
 func (a *api) reportRoutes() {
-	route(a, operation{route: "POST " + ReportPath + "{ticket}", id: "report", public: true,
-		summary: "Report on a task that was taken, or on an async callback at the URL in its Duetime-Report header"}, a.report)
+	rest.Route(a.router, a.report, rest.Operation{Route: "POST " + ReportPath + "{ticket}", ID: "report", Public: true,
+		Summary: "Report on a task that was taken, or on an async callback at the URL in its Duetime-Report header"})
 }
 
 type reportRequest struct {
@@ -32,7 +33,7 @@ type reportRequest struct {
 
 type ticketedReport struct {
 	Ticket string `path:"ticket"`
-	jsonBody[reportRequest]
+	rest.JSONBody[reportRequest]
 }
 
 type reportReply struct {
@@ -40,7 +41,7 @@ type reportReply struct {
 	Stop  bool       `json:"stop" doc:"The task has been cancelled: stop, and report failed."`
 }
 
-func (a *api) report(ctx context.Context, in *ticketedReport) (*reply[reportReply], error) {
+func (a *api) report(ctx context.Context, in *ticketedReport) (*rest.Reply[reportReply], error) {
 	alive, err := a.openTicket(ctx, in.Ticket)
 	if err != nil {
 		return nil, err
@@ -59,7 +60,7 @@ func (a *api) report(ctx context.Context, in *ticketedReport) (*reply[reportRepl
 	if err == nil && report.Done {
 		info, err = report.Send(ctx, a.Pool)
 	}
-	return ok(reportReply{State: info.State, Stop: info.Stopping}), err
+	return rest.OK(reportReply{State: info.State, Stop: info.Stopping}), err
 }
 
 // openTicket asks the database only if it must: an application may sign its callbacks' tickets with a key of its own.
@@ -109,7 +110,7 @@ func (r reportRequest) validate() error {
 }
 
 func (r reportRequest) lines() []tasklog.Line {
-	return listOf(r.Log, func(text string) tasklog.Line { return tasklog.Line{Text: text} }).Items
+	return rest.ListOf(r.Log, func(text string) tasklog.Line { return tasklog.Line{Text: text} }).Items
 }
 
 func (r reportRequest) progress() *tasklog.Progress {

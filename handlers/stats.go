@@ -6,12 +6,13 @@ import (
 
 	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
+	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/jobs/stats"
 )
 
 func (a *api) statsRoutes() {
-	route(a, operation{route: "GET /v1/stats", id: "getStats", summary: "Count attempts and their lateness, by executor and hour",
-		scope: tokens.Read, clusterWide: true}, a.getStats)
+	rest.Route(a.router, a.getStats, rest.Operation{Route: "GET /v1/stats", ID: "getStats", Scope: tokens.Read, ClusterWide: true,
+		Summary: "Count attempts and their lateness, by executor and hour"})
 }
 
 type statsQuery struct {
@@ -25,20 +26,20 @@ type statsQuery struct {
 
 type statsReport struct {
 	By    stats.Period `json:"by" enum:"hour,minute"`
-	From  instant      `json:"from"`
-	To    instant      `json:"to"`
+	From  rest.Instant `json:"from"`
+	To    rest.Instant `json:"to"`
 	Items []statsRow   `json:"items" nullable:"false" doc:"A period with no attempt is left out."`
 	Total statsRow     `json:"total"`
 }
 
 type statsRow struct {
-	Start     instant  `json:"start"`
-	Executor  string   `json:"executor,omitempty"`
-	Attempts  int64    `json:"attempts" doc:"That ended in the period, in any way."`
-	Succeeded int64    `json:"succeeded"`
-	Failed    int64    `json:"failed" doc:"For good."`
-	Retried   int64    `json:"retried"`
-	Lateness  lateness `json:"lateness_ms" doc:"Percentiles are at most 9.1% over the true ones."`
+	Start     rest.Instant `json:"start"`
+	Executor  string       `json:"executor,omitempty"`
+	Attempts  int64        `json:"attempts" doc:"That ended in the period, in any way."`
+	Succeeded int64        `json:"succeeded"`
+	Failed    int64        `json:"failed" doc:"For good."`
+	Retried   int64        `json:"retried"`
+	Lateness  lateness     `json:"lateness_ms" doc:"Percentiles are at most 9.1% over the true ones."`
 }
 
 type lateness struct {
@@ -50,12 +51,13 @@ type lateness struct {
 
 func statsRowOf(r stats.Row) statsRow {
 	return statsRow{
-		Start: instantOf(r.Start), Executor: r.Executor, Attempts: r.Attempts, Succeeded: r.Succeeded, Failed: r.Failed, Retried: r.Retried,
+		Start: rest.InstantOf(r.Start), Executor: r.Executor, Attempts: r.Attempts, Succeeded: r.Succeeded, Failed: r.Failed,
+		Retried:  r.Retried,
 		Lateness: lateness{milliseconds(r.P50), milliseconds(r.P90), milliseconds(r.P99), milliseconds(r.Max)},
 	}
 }
 
-func (a *api) getStats(ctx context.Context, in *statsQuery) (*reply[statsReport], error) {
+func (a *api) getStats(ctx context.Context, in *statsQuery) (*rest.Reply[statsReport], error) {
 	zone, zoneErr := a.Rules.ZoneOf(in.Timezone)
 	from, fromErr := in.From.Parse("from", zone)
 	to, toErr := in.To.Parse("to", zone)
@@ -63,8 +65,8 @@ func (a *api) getStats(ctx context.Context, in *statsQuery) (*reply[statsReport]
 		return nil, err
 	}
 	r, err := stats.Read(ctx, a.Pool, stats.Query{By: in.By, From: from, To: to, Executor: in.Executor, Together: in.Together})
-	return ok(statsReport{
-		By: r.By, From: instantOf(r.From), To: instantOf(r.To),
-		Items: listOf(r.Rows, statsRowOf).Items, Total: statsRowOf(stats.Row{Start: r.From, Figures: r.Total}),
+	return rest.OK(statsReport{
+		By: r.By, From: rest.InstantOf(r.From), To: rest.InstantOf(r.To),
+		Items: rest.ListOf(r.Rows, statsRowOf).Items, Total: statsRowOf(stats.Row{Start: r.From, Figures: r.Total}),
 	}), err
 }

@@ -2,24 +2,26 @@ package handlers
 
 import (
 	"encoding/json"
+	"time"
 
 	"github.com/duetime/duetime/app/request"
+	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/jobs"
 )
 
 // task is a task as the API shows it. A setting that was left to its default is left out.
 type task struct {
-	ID         int64      `json:"id"`
-	Key        string     `json:"key"`
-	Executor   string     `json:"executor"`
-	Queue      string     `json:"queue"`
-	Group      *string    `json:"group"`
-	Priority   int        `json:"priority"`
-	State      jobs.State `json:"state" enum:"pending,running,succeeded,failed,cancelled"`
-	Waiting    bool       `json:"waiting,omitempty" doc:"It is pending for more than its time: waiting_for says for what."`
-	WaitingFor string     `json:"waiting_for,omitempty" doc:"after; task ID, the one that it replaced by debounce; or, once it is due, serial NAME, limit KEY or endpoint NAME."`
-	Stopping   bool       `json:"stopping,omitempty" doc:"It is running, and has been asked to stop."`
-	RunAt      instant    `json:"run_at" doc:"When the next attempt is due, or the last one was."`
+	ID         int64        `json:"id"`
+	Key        string       `json:"key"`
+	Executor   string       `json:"executor"`
+	Queue      string       `json:"queue"`
+	Group      *string      `json:"group"`
+	Priority   int          `json:"priority"`
+	State      jobs.State   `json:"state" enum:"pending,running,succeeded,failed,cancelled"`
+	Waiting    bool         `json:"waiting,omitempty" doc:"It is pending for more than its time: waiting_for says for what."`
+	WaitingFor string       `json:"waiting_for,omitempty" doc:"after; task ID, the one that it replaced by debounce; or, once it is due, serial NAME, limit KEY or endpoint NAME."`
+	Stopping   bool         `json:"stopping,omitempty" doc:"It is running, and has been asked to stop."`
+	RunAt      rest.Instant `json:"run_at" doc:"When the next attempt is due, or the last one was."`
 
 	// The fields above take the place of the template's own of those names, since a stored task always has them.
 	request.Template
@@ -30,26 +32,27 @@ type task struct {
 
 	Result json.RawMessage `json:"result,omitempty" doc:"What the attempt that succeeded has left."`
 
-	Attempts   int      `json:"attempts" doc:"How many have begun."`
-	LastError  *string  `json:"last_error"`
-	CreatedAt  instant  `json:"created_at"`
-	CreatedBy  *string  `json:"created_by"`
-	ModifiedAt *instant `json:"modified_at"`
-	ModifiedBy *string  `json:"modified_by"`
-	StartedAt  *instant `json:"started_at" doc:"Of the latest attempt."`
-	FinishedAt *instant `json:"finished_at"`
+	Attempts   int           `json:"attempts" doc:"How many have begun."`
+	LastError  *string       `json:"last_error"`
+	CreatedAt  rest.Instant  `json:"created_at"`
+	CreatedBy  *string       `json:"created_by"`
+	ModifiedAt *rest.Instant `json:"modified_at"`
+	ModifiedBy *string       `json:"modified_by"`
+	StartedAt  *rest.Instant `json:"started_at" doc:"Of the latest attempt."`
+	FinishedAt *rest.Instant `json:"finished_at"`
 
 	Created *bool `json:"created,omitempty" doc:"In the reply to scheduling: false if this task held the key already."`
 }
 
 func taskOf(t jobs.Info) task {
 	return task{
-		ID: t.ID, Key: t.Key, Executor: t.Executor, Queue: t.Queue, Group: orNull(t.Group), Priority: t.Priority,
-		State: t.State, Waiting: t.Waiting, WaitingFor: t.WaitingFor, Stopping: t.Stopping, RunAt: instantOf(t.RunAt),
+		ID: t.ID, Key: t.Key, Executor: t.Executor, Queue: t.Queue, Group: rest.OrNull(t.Group), Priority: t.Priority,
+		State: t.State, Waiting: t.Waiting, WaitingFor: t.WaitingFor, Stopping: t.Stopping, RunAt: rest.InstantOf(t.RunAt),
 		Template: request.TemplateOfTask(t), Sealed: t.Sealed, After: t.After, When: t.When,
-		Result: request.ResultOf(t), Attempts: t.Attempts, LastError: orNull(t.LastError),
-		CreatedAt: instantOf(t.CreatedAt), CreatedBy: orNull(t.CreatedBy), ModifiedAt: instantOrNull(t.ModifiedAt), ModifiedBy: orNull(t.ModifiedBy),
-		StartedAt: instantOrNull(t.StartedAt), FinishedAt: instantOrNull(t.FinishedAt),
+		Result: request.ResultOf(t), Attempts: t.Attempts, LastError: rest.OrNull(t.LastError),
+		CreatedAt: rest.InstantOf(t.CreatedAt), CreatedBy: rest.OrNull(t.CreatedBy),
+		ModifiedAt: rest.InstantOrNull(t.ModifiedAt), ModifiedBy: rest.OrNull(t.ModifiedBy),
+		StartedAt: rest.InstantOrNull(t.StartedAt), FinishedAt: rest.InstantOrNull(t.FinishedAt),
 	}
 }
 
@@ -60,27 +63,31 @@ func scheduledOf(s jobs.Scheduled) task {
 }
 
 type attempt struct {
-	Number     int          `json:"number"`
-	Node       string       `json:"node"`
-	DueAt      instant      `json:"due_at"`
-	StartedAt  instant      `json:"started_at"`
-	FinishedAt *instant     `json:"finished_at"`
-	LatenessMS float64      `json:"lateness_ms"`
-	DurationMS *float64     `json:"duration_ms"`
-	Outcome    jobs.Outcome `json:"outcome" enum:"running,succeeded,failed,expired,postponed,interrupted,lost"`
-	Error      *string      `json:"error"`
-	Status     *int         `json:"status" doc:"The receiver's HTTP status."`
-	Reply      *string      `json:"reply" doc:"The first 4 KiB of the receiver's reply."`
-	Version    int          `json:"version,omitempty" doc:"Of the function that it ran."`
+	Number     int           `json:"number"`
+	Node       string        `json:"node"`
+	DueAt      rest.Instant  `json:"due_at"`
+	StartedAt  rest.Instant  `json:"started_at"`
+	FinishedAt *rest.Instant `json:"finished_at"`
+	LatenessMS float64       `json:"lateness_ms"`
+	DurationMS *float64      `json:"duration_ms"`
+	Outcome    jobs.Outcome  `json:"outcome" enum:"running,succeeded,failed,expired,postponed,interrupted,lost"`
+	Error      *string       `json:"error"`
+	Status     *int          `json:"status" doc:"The receiver's HTTP status."`
+	Reply      *string       `json:"reply" doc:"The first 4 KiB of the receiver's reply."`
+	Version    int           `json:"version,omitempty" doc:"Of the function that it ran."`
 }
 
 func attemptOf(a jobs.Attempt) attempt {
 	shown := attempt{
-		Number: a.Number, Node: a.Node, DueAt: instantOf(a.DueAt), StartedAt: instantOf(a.StartedAt), FinishedAt: instantOrNull(a.FinishedAt),
-		LatenessMS: milliseconds(a.Lateness()), Outcome: a.Outcome, Error: orNull(a.Error), Status: orNull(a.Status), Reply: orNull(a.Reply), Version: a.Version,
+		Number: a.Number, Node: a.Node, DueAt: rest.InstantOf(a.DueAt), StartedAt: rest.InstantOf(a.StartedAt),
+		FinishedAt: rest.InstantOrNull(a.FinishedAt),
+		LatenessMS: milliseconds(a.Lateness()), Outcome: a.Outcome, Error: rest.OrNull(a.Error), Status: rest.OrNull(a.Status),
+		Reply: rest.OrNull(a.Reply), Version: a.Version,
 	}
 	if !a.FinishedAt.IsZero() {
 		shown.DurationMS = new(milliseconds(a.FinishedAt.Sub(a.StartedAt)))
 	}
 	return shown
 }
+
+func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }

@@ -12,12 +12,13 @@ import (
 	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/db"
+	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/internal/server/workers"
 )
 
 func (a *api) workerRoutes() {
-	route(a, operation{route: "POST /v1/executors/{name}/take", id: "takeTasks", summary: "Take an executor's due tasks, as a worker",
-		scope: tokens.Write, stream: true, waits: true}, a.take)
+	rest.Route(a.router, a.take, rest.Operation{Route: "POST /v1/executors/{name}/take", ID: "takeTasks", Scope: tokens.Write,
+		Stream: true, Waits: true, Summary: "Take an executor's due tasks, as a worker"})
 }
 
 func (a *api) newTaskPoller() *workers.Poller {
@@ -48,20 +49,15 @@ type takeRequest struct {
 	Worker string           `json:"worker,omitempty" doc:"A name for this worker; its token's name and its address."`
 }
 
-type namedTake struct {
-	Name string `path:"name"`
-	jsonBody[takeRequest]
-}
-
 type takenTask struct {
 	Ticket  string          `json:"ticket" doc:"Report at /v1/reports/{ticket}."`
 	Key     string          `json:"key"`
 	Payload json.RawMessage `json:"payload"`
 	Attempt int             `json:"attempt" doc:"From 1."`
-	DueAt   instant         `json:"due_at"`
+	DueAt   rest.Instant    `json:"due_at"`
 }
 
-func (a *api) take(ctx context.Context, in *namedTake) (*reply[list[takenTask]], error) {
+func (a *api) take(ctx context.Context, in *rest.Named[takeRequest]) (*rest.Reply[rest.List[takenTask]], error) {
 	x := ctx.Value(exchangeKey{}).(*exchange)
 	wait, waitErr := in.JSON.Wait.Parse("wait")
 	lease, leaseErr := in.JSON.Lease.Positive("lease")
@@ -80,8 +76,8 @@ func (a *api) take(ctx context.Context, in *namedTake) (*reply[list[takenTask]],
 	if errors.Is(err, workers.ErrStopping) {
 		return nil, unavailable("the server is stopping: ask again, or ask another node")
 	}
-	return ok(listOf(tasks, func(t workers.Task) takenTask {
-		return takenTask{t.Ticket, t.Key, t.Payload, t.Attempt, instantOf(t.DueAt)}
+	return rest.OK(rest.ListOf(tasks, func(t workers.Task) takenTask {
+		return takenTask{t.Ticket, t.Key, t.Payload, t.Attempt, rest.InstantOf(t.DueAt)}
 	})), err
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/internal/server/audit"
+	"github.com/duetime/duetime/internal/server/resource"
 	"github.com/duetime/duetime/internal/server/workers"
 	"github.com/duetime/duetime/internal/server/xxljob/registry"
 	"github.com/duetime/duetime/jobs"
@@ -21,9 +22,15 @@ func (s *site) clusterRoutes() {
 	s.page("GET /audit", administering, s.listAudit)
 }
 
-// pausedQueues is for the pages that cannot afford the counts of [jobs.Queues].
-func (s *site) pausedQueues(v *visit) ([]string, error) {
-	return postgres.All(v.Context(), s.Pool, pgx.RowTo[string], `SELECT name FROM duetime.river_queue WHERE paused_at IS NOT NULL`)
+// queueSettings returns each queue's pause and rate by its name, without the costly counts of [jobs.Queues].
+func (s *site) queueSettings(v *visit) (map[string]jobs.Queue, error) {
+	found, err := postgres.All(v.Context(), s.Pool, pgx.RowToStructByNameLax[jobs.Queue],
+		`SELECT name, paused_at IS NOT NULL AS paused, coalesce(rate, 0) AS rate FROM duetime.river_queue`)
+	queues := make(map[string]jobs.Queue, len(found))
+	for _, q := range found {
+		queues[q.Name] = q
+	}
+	return queues, err
 }
 
 type queueList struct{ Queues []jobs.Queue }
@@ -47,10 +54,6 @@ func (s *site) listQueues(v *visit) (view, error) {
 func (s *site) changeQueue(v *visit) (view, error) {
 	var err error
 	switch ctx, name := v.Context(), v.field("queue"); v.field("do") {
-	case "pause":
-		_, err = jobs.PauseQueue(ctx, s.Pool, name)
-	case "resume":
-		_, err = jobs.ResumeQueue(ctx, s.Pool, name)
 	case "create":
 		_, _, err = jobs.MakeQueue(ctx, s.Pool, v.field("name"))
 	case "delete":
@@ -58,7 +61,7 @@ func (s *site) changeQueue(v *visit) (view, error) {
 	case "rate":
 		err = s.setRate(v, name)
 	default:
-		err = v.unknownAction()
+		err = runAction(v, s.Pool, resource.Queues().Actions, name)
 	}
 	return goTo(link(v.URL.Path, "range", v.param("range")) + "#queues"), err
 }
@@ -66,11 +69,9 @@ func (s *site) changeQueue(v *visit) (view, error) {
 func (s *site) setRate(v *visit, name string) error {
 	var rate *float64
 	_, rateErr := bindings{bindRate("rate", &rate)}.apply(v.PostForm)
-	queues, err := jobs.Queues(v.Context(), s.Pool)
-	for _, q := range queues {
-		if q.Name == name {
-			err = v.unchanged(queueList{}.FactsOf(q))
-		}
+	queues, err := s.queueSettings(v)
+	if q, exists := queues[name]; exists {
+		err = v.unchanged(queueList{}.FactsOf(q))
 	}
 	if err = cmp.Or(err, rateErr); err == nil {
 		_, err = jobs.SetQueueRate(v.Context(), s.Pool, name, *cmp.Or(rate, new(0.0)))

@@ -171,10 +171,6 @@ func (s *site) saveSchedule(v *visit) (view, error) {
 	return redirect("/schedule", "name", spec.Name), err
 }
 
-func nameTaken(v *visit) error {
-	return &jobs.Error{Kind: jobs.ErrConflict, Field: "name", Detail: v.t("That name is taken.")}
-}
-
 // editedTask keeps the stored task whole unless the form has changed it.
 func (s *site) editedTask(v *visit, d *draft) (jobs.Spec, error) {
 	changed, err := editTemplate(&d.task, v.PostForm)

@@ -14,6 +14,7 @@ type menu struct {
 
 type menuLink struct {
 	Section, URL, Title string
+	Icon                string // by default, the section's name
 
 	need tokens.Need
 }
@@ -25,31 +26,37 @@ func (m menu) Has(section string) bool {
 
 // menus returns the links that the visitor may follow.
 func (s *site) menus(v *visit) []menu {
+	page := func(section, title string, need tokens.Need) menuLink {
+		return menuLink{Section: section, URL: s.prefix + "/" + section, Title: title, need: need}
+	}
+	setUp := []menuLink{page("functions", v.t("Functions"), reading)}
+	for _, link := range s.resourceLinks {
+		setUp = append(setUp, link(v))
+	}
 	menus := []menu{
 		{"", []menuLink{
-			{"overview", s.prefix + "/", v.t("Overview"), readingCluster},
-			{"tasks", s.prefix + "/tasks", v.t("Tasks"), reading},
-			{"failures", s.prefix + "/failures", v.t("Failures"), reading},
-			{"schedules", s.prefix + "/schedules", v.t("Schedules"), reading},
-			{"orders", s.prefix + "/orders", v.t("Orders"), readingCluster},
+			{Section: "overview", URL: s.prefix + "/", Title: v.t("Overview"), need: readingCluster},
+			page("tasks", v.t("Tasks"), reading),
+			page("failures", v.t("Failures"), reading),
+			page("schedules", v.t("Schedules"), reading),
+			page("orders", v.t("Orders"), readingCluster),
 		}},
-		{v.t("Set up"), []menuLink{
-			{"functions", s.prefix + "/functions", v.t("Functions"), reading},
-			{"endpoints", s.prefix + "/endpoints", v.t("Endpoints"), reading},
-			{"calendars", s.prefix + "/calendars", v.t("Calendars"), reading},
-			{"tokens", s.prefix + "/tokens", v.t("Tokens"), administering},
-			{"out", s.ReferenceURL, v.t("API reference"), reading},
-		}},
+		{v.t("Set up"), append(setUp,
+			page("tokens", v.t("Tokens"), administering),
+			menuLink{Section: "out", URL: s.ReferenceURL, Title: v.t("API reference"), need: reading},
+		)},
 		{v.t("Operate"), []menuLink{
-			{"queues", s.prefix + "/queues", v.t("Queues"), readingCluster},
-			{"workers", s.prefix + "/workers", v.t("Workers"), readingCluster},
-			{"xxl-job", s.prefix + "/xxl-job", "xxl-job", readingCluster},
-			{"audit", s.prefix + "/audit", v.t("Audit trail"), administering},
-			{"out", s.prefix + riverUIPath + "/", "River UI", administering},
+			page("queues", v.t("Queues"), readingCluster),
+			page("workers", v.t("Workers"), readingCluster),
+			page("xxl-job", "xxl-job", readingCluster),
+			page("audit", v.t("Audit trail"), administering),
+			{Section: "out", URL: s.prefix + riverUIPath + "/", Title: "River UI", need: administering},
 		}},
 	}
 	for i, m := range menus {
-		menus[i].Links = slices.DeleteFunc(m.Links, func(l menuLink) bool { return !v.may(l.need) || l.URL == "" || l.Section == "orders" && s.Shop == nil })
+		menus[i].Links = slices.DeleteFunc(m.Links, func(l menuLink) bool {
+			return !v.may(l.need) || l.URL == "" || l.Section == "orders" && s.Shop == nil
+		})
 	}
 	return slices.DeleteFunc(menus, func(m menu) bool { return len(m.Links) == 0 })
 }

@@ -18,7 +18,7 @@ type timedOrder struct {
 }
 
 func (s *site) withDeadlines(v *visit, found ...orders.Order) ([]timedOrder, error) {
-	paused, err := s.pausedQueues(v)
+	queues, err := s.queueSettings(v)
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +37,7 @@ func (s *site) withDeadlines(v *visit, found ...orders.Order) ([]timedOrder, err
 			timed[i].Due = at
 		case task.State.Finished():
 			timed[i].Stopped = v.t("Its task has ended as %s. Extending the order makes a new one.", v.word(task.State))
-		case slices.Contains(paused, task.Queue):
+		case queues[task.Queue].Paused:
 			timed[i].Stopped = v.t("The queue %s is paused.", task.Queue)
 		default:
 			timed[i].Due = latest(at, task.RunAt)

@@ -37,6 +37,7 @@ type visit struct {
 // A view is a handler's answer: a template with its data, or a redirection.
 type view struct {
 	template string
+	Editor   bool   // chooses between the two pages of a resource's template
 	Section  string // of the navigation
 	Title    string
 	Data     any

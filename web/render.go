@@ -79,7 +79,7 @@ func serveStatic(w http.ResponseWriter, r *http.Request) {
 func (s *site) funcs(v *visit, page view) template.FuncMap {
 	return template.FuncMap{
 		"t": v.t, "word": v.word, "instant": v.instant, "relative": v.relative, "until": v.until,
-		"zone": v.zoneLabel, "weekday": v.weekday,
+		"zone": v.zoneLabel, "weekday": v.weekday, "calendarNow": v.calendarNow,
 		"brief": brief, "duration": when.FormatDuration, "number": number, "counted": counted, "money": money,
 		"lateness": lateness, "iso": when.FormatInstant, "typed": v.field, "percent": percent, "shards": request.ShardsOf, "stored": v.stored,
 		"explain": func(problem error) string { return v.explain(problem, noLabels) },

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app/request"
+	"github.com/duetime/duetime/internal/server/resource"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/schedule"
 )
@@ -74,17 +75,13 @@ func (s *site) changeSchedule(v *visit) (view, error) {
 		return view{}, err
 	}
 	switch v.field("do") {
-	case "pause":
-		_, err = schedule.Pause(ctx, s.Pool, name)
-	case "resume":
-		_, err = schedule.Resume(ctx, s.Pool, name)
 	case "run":
 		_, err = request.Firing{Payload: json.RawMessage(v.field("payload"))}.Run(ctx, s.Pool, s.Rules, name)
 	case "delete":
 		_, err = schedule.Delete(ctx, s.Pool, name)
 		return redirect("/schedules"), err
 	default:
-		err = v.unknownAction()
+		err = runAction(v, s.Pool, resource.Schedules().Actions, name)
 	}
 	return redirect("/schedule", "name", name), err
 }

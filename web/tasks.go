@@ -119,8 +119,8 @@ func (s *site) readRelations(v *visit, p *taskPage) error {
 	} else if holder.ID != p.ID {
 		p.Newer = &holder
 	}
-	paused, err := s.pausedQueues(v)
-	p.Held = p.State == jobs.Pending && slices.Contains(paused, p.Queue)
+	queues, err := s.queueSettings(v)
+	p.Held = p.State == jobs.Pending && queues[p.Queue].Paused
 	return err
 }
 

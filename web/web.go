@@ -50,6 +50,7 @@ type site struct {
 	templates       map[string]*template.Template
 	chinese         map[string]string
 	chineseRefusals phrase.Book
+	resourceLinks   []func(*visit) menuLink
 	version         string // of the static files
 }
 

@@ -48,7 +48,7 @@ func (s Success) rule() *webhook.Success {
 
 // Parse returns the endpoint for [webhook.PutEndpoint].
 func (e Endpoint) Parse(name string) (webhook.Endpoint, error) {
-	parsed := webhook.Endpoint{Name: name, URL: e.URL, Headers: e.Headers, Success: (*webhook.Success)(e.Success.rule())}
+	parsed := webhook.Endpoint{Name: name, URL: e.URL, Headers: e.Headers, Success: e.Success.rule()}
 	if !reflect.ValueOf(e.OAuth2).IsZero() {
 		parsed.OAuth2 = (*webhook.OAuth2)(&e.OAuth2)
 	}

@@ -21,3 +21,8 @@ func (f Function) Parse() (functions.Draft, error) {
 	concurrency, err := count("concurrency", f.Concurrency)
 	return functions.Draft{Source: f.Source, Note: f.Note, Timeout: timeout, Concurrency: concurrency, Secrets: f.Secrets}, cmp.Or(timeoutErr, err)
 }
+
+// FunctionOf is the inverse of [Function.Parse].
+func FunctionOf(v functions.Version) Function {
+	return Function{Source: v.Source, Note: v.Note, Timeout: DurationOf(v.Timeout), Concurrency: &v.Concurrency, Secrets: v.Secrets}
+}

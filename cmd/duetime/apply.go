@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -14,6 +13,8 @@ import (
 	"github.com/duetime/duetime/cmd/duetime/internal/applyfile"
 	"github.com/duetime/duetime/cmd/duetime/internal/client"
 	"github.com/duetime/duetime/internal/server/apply"
+	"github.com/duetime/duetime/internal/server/resource"
+	"github.com/duetime/duetime/internal/server/strictjson"
 )
 
 type applyCommand struct {
@@ -35,14 +36,9 @@ func (c applyCommand) Run(ctx context.Context, r *remote) error {
 	}
 	// A file with problems is still sent as a dry run, so that the server's are reported with them.
 	faulty := file.Err() != nil
-	var body bytes.Buffer
-	encoder := json.NewEncoder(&body)
-	encoder.SetEscapeHTML(false) // which would change a payload's bytes
-	if err := encoder.Encode(apply.Request{Document: file.Document, DryRun: c.DryRun || faulty, Prune: c.Prune && !faulty}); err != nil {
-		return err
-	}
+	mode := apply.Mode{DryRun: c.DryRun || faulty, Prune: c.Prune && !faulty}
 	var plan apply.Plan
-	err = r.read(ctx, http.MethodPost, "/v1/apply", body.Bytes(), &plan)
+	err = r.read(ctx, http.MethodPost, "/v1/apply", strictjson.Encode(resource.ApplyRequest{Document: file.Document, Mode: mode}), &plan)
 
 	var refusals []apply.Refusal
 	if problem, ok := errors.AsType[*client.Problem](err); ok && json.Unmarshal(problem.Refusals, &refusals) == nil {
@@ -67,15 +63,16 @@ func (c applyCommand) Run(ctx context.Context, r *remote) error {
 }
 
 func (c applyCommand) read() (*applyfile.File, error) {
-	if c.File == "-" {
-		return applyfile.Read(os.Stdin, "standard input", ".")
-	}
-	source, err := os.Open(c.File)
+	source, err := openInput(c.File)
 	if err != nil {
 		return nil, err
 	}
 	defer source.Close()
-	return applyfile.Read(source, c.File, filepath.Dir(c.File))
+	name := c.File
+	if source == os.Stdin {
+		name = "standard input"
+	}
+	return applyfile.Read(source, name, filepath.Dir(c.File))
 }
 
 func printPlan(plan apply.Plan, dryRun bool) {
@@ -84,7 +81,8 @@ func printPlan(plan apply.Plan, dryRun bool) {
 		if counts[step.Action]++; step.Action == apply.Unchanged && step.Note == "" {
 			continue
 		}
-		fmt.Println(printable(strings.TrimSuffix(fmt.Sprintf("%s %s %s: %s", step.Action, strings.TrimSuffix(step.Kind, "s"), step.Name, step.Note), ": ")))
+		line := fmt.Sprintf("%s %s %s: %s", step.Action, strings.TrimSuffix(step.Resource, "s"), step.Name, step.Note)
+		fmt.Println(printable(strings.TrimSuffix(line, ": ")))
 		for _, d := range step.Differences {
 			printDifference(d)
 		}

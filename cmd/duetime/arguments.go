@@ -1,15 +1,19 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"reflect"
+	"time"
 	"unicode/utf8"
 
 	"github.com/alecthomas/kong"
 
 	"github.com/duetime/duetime/app/request"
+	"github.com/duetime/duetime/jobs/when"
 )
 
 // asWritten has the parser pass a request's values on for the server to read. It would take them for JSON otherwise.
@@ -66,4 +70,25 @@ func refuseEmptyValues(command *kong.Context) error {
 
 func isEmpty(value reflect.Value) bool {
 	return (value.Kind() == reflect.String || value.Kind() == reflect.Slice) && value.Len() == 0
+}
+
+// openInput opens a file, or for - standard input.
+func openInput(name string) (*os.File, error) {
+	if name == "-" {
+		return os.Stdin, nil
+	}
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, usageError{err}
+	}
+	return file, nil
+}
+
+// zoneFlag reads --timezone, which is UTC by default.
+func zoneFlag(name string) (*time.Location, error) {
+	zone, err := when.Zone(cmp.Or(name, "UTC"))
+	if err != nil {
+		return nil, usagef("--timezone: %w", err)
+	}
+	return zone, nil
 }

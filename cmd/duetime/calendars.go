@@ -1,38 +1,28 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"net/http"
-	"net/url"
-	"os"
 	"slices"
 	"time"
 
 	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/cmd/duetime/internal/holidays"
-	"github.com/duetime/duetime/jobs/when"
 )
 
 type calendarCommands struct {
 	remoteFlags
 
-	Put    calendarPut    `cmd:"" aliases:"add" help:"Create a calendar, or replace all of it under its pending tasks."`
-	Get    calendarGet    `cmd:"" help:"Show a calendar, and when it next opens and closes."`
-	List   calendarList   `cmd:"" help:"List the calendars."`
-	Delete calendarDelete `cmd:"" help:"Delete a calendar that nothing uses."`
+	Put    calendarPut   `cmd:"" aliases:"add" help:"Create a calendar, or replace all of it under its pending tasks."`
+	Get    getCommand    `cmd:"" help:"Show a calendar, and when it next opens and closes."`
+	List   listCommand   `cmd:"" help:"List the calendars."`
+	Delete deleteCommand `cmd:"" help:"Delete a calendar that nothing uses."`
 }
 
 func (calendarCommands) Help() string { return calendarPut{}.Help() }
 
-type calendarName struct {
-	Name string `arg:"" help:"The calendar's name."`
-}
-
-func (n calendarName) path() string { return member("calendars", n.Name) }
-
 type calendarPut struct {
-	calendarName
+	itemName
 	Timezone string   `env:"DUETIME_TIMEZONE" placeholder:"ZONE" help:"IANA zone of its days and hours."`
 	Weekdays []string `placeholder:"mon-fri" help:"The open days of the week, or none. Default: all."`
 	Hours    string   `placeholder:"08:00-22:00" help:"The open spans of an open day, with commas. Default: all day."`
@@ -52,9 +42,9 @@ func (c calendarPut) Run(ctx context.Context, r *remote) error {
 	if slices.Equal(c.Weekdays, []string{"none"}) {
 		body.Weekdays = []string{}
 	}
-	zone, err := when.Zone(cmp.Or(c.Timezone, "UTC"))
+	zone, err := zoneFlag(c.Timezone)
 	if err != nil {
-		return usagef("--timezone: %w", err)
+		return err
 	}
 	for _, name := range c.ICS {
 		days, err := readHolidays(name, zone)
@@ -69,35 +59,14 @@ func (c calendarPut) Run(ctx context.Context, r *remote) error {
 	if c.Weekdays == nil && len(body.Open) > 0 && len(c.ICS) > 0 {
 		notef("There are make-up working days, but every day of the week is open. To close weekends, give --weekdays mon-fri.")
 	}
-	return r.show(ctx, http.MethodPut, c.path(), encode(body))
+	return r.show(ctx, http.MethodPut, r.item(c.Name), encode(body))
 }
 
 func readHolidays(name string, zone *time.Location) (holidays.Days, error) {
-	if name == "-" {
-		return holidays.Read(os.Stdin, zone, time.Now())
-	}
-	file, err := os.Open(name)
+	file, err := openInput(name)
 	if err != nil {
 		return holidays.Days{}, err
 	}
 	defer file.Close()
 	return holidays.Read(file, zone, time.Now())
-}
-
-type (
-	calendarList   struct{}
-	calendarGet    struct{ calendarName }
-	calendarDelete struct{ calendarName }
-)
-
-func (calendarList) Run(ctx context.Context, r *remote) error {
-	return r.list(ctx, "/v1/calendars", url.Values{}, 0, "name", "timezone", "hours", "is_open", "opens_at", "closes_at")
-}
-
-func (c calendarGet) Run(ctx context.Context, r *remote) error {
-	return r.show(ctx, http.MethodGet, c.path(), nil)
-}
-
-func (c calendarDelete) Run(ctx context.Context, r *remote) error {
-	return r.show(ctx, http.MethodDelete, c.path(), nil)
 }

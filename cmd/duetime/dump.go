@@ -37,7 +37,7 @@ func (c dumpCommand) Run(ctx context.Context, r *remote) error {
 		if c.File == "" || c.File == "-" {
 			return "", nil
 		}
-		return c.place(files, function, source)
+		return c.addSource(files, function, source)
 	})
 	if err != nil {
 		return err
@@ -49,8 +49,8 @@ func (c dumpCommand) Run(ctx context.Context, r *remote) error {
 	return c.write(files)
 }
 
-// place adds a function's file to those that are to be written, and returns its name as the YAML has it.
-func (c dumpCommand) place(files map[string][]byte, function, source string) (string, error) {
+// addSource adds a function's file to those that are to be written, and returns its name as the YAML has it.
+func (c dumpCommand) addSource(files map[string][]byte, function, source string) (string, error) {
 	name := path.Join("functions", function+".ts")
 	if path.Dir(name) != "functions" {
 		return "", fmt.Errorf("the server has a function named %q, which is no file's name", function)

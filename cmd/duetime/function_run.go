@@ -13,7 +13,7 @@ import (
 )
 
 type functionRun struct {
-	functionName
+	itemName
 	Payload string   `placeholder:"JSON" help:"The task's payload."`
 	Test    bool     `help:"Make no task, and roll back its writes. Its requests are real."`
 	File    string   `help:"With --test: run this file in place of the saved version."`
@@ -57,7 +57,7 @@ func (c functionRun) Run(ctx context.Context, r *remote) error {
 }
 
 func (c functionRun) asTask(ctx context.Context, r *remote) (end runEnd, err error) {
-	if _, err := r.Call(ctx, http.MethodGet, c.path(), nil); err != nil {
+	if _, err := r.Call(ctx, http.MethodGet, r.item(c.Name), nil); err != nil {
 		return end, err // or any executor's name would do
 	}
 	var task taskKey
@@ -80,7 +80,8 @@ func (c functionRun) asTest(ctx context.Context, r *remote) (end runEnd, err err
 		}
 	}
 	notef("A test run: its requests are real, and its writes are rolled back.")
-	err = r.Stream(ctx, c.path()+"/test", withField(encode(asked), "payload", []byte(c.Payload)), func(event string, data json.RawMessage) error {
+	body := withField(encode(asked), "payload", []byte(c.Payload))
+	err = r.Stream(ctx, r.item(c.Name)+"/test", body, func(event string, data json.RawMessage) error {
 		if event == "end" {
 			return json.Unmarshal(data, &end)
 		}

@@ -21,23 +21,17 @@ type functionCommands struct {
 
 	Deploy   functionDeploy   `cmd:"" help:"Save a file, with its imports, as a function's new version."`
 	Run      functionRun      `cmd:"" help:"Run a function now, and print its log and its result."`
-	List     functionList     `cmd:"" help:"List the functions."`
+	List     listCommand      `cmd:"" help:"List the functions."`
 	Source   functionSource   `cmd:"" help:"Print a version's source."`
 	Versions functionVersions `cmd:"" help:"List a function's versions."`
 	Rollback functionRollback `cmd:"" help:"Make a copy of an earlier version the current one."`
-	Delete   functionDelete   `cmd:"" help:"Delete a function that nothing uses."`
+	Delete   deleteCommand    `cmd:"" help:"Delete a function that nothing uses."`
 	Types    functionTypes    `cmd:"" help:"Print the types file for editors."`
 }
 
 func (functionCommands) Help() string {
 	return examples("duetime function deploy close-order.ts --secret PAY_KEY", `duetime function run close-order --payload '{"id": 42}' --test`)
 }
-
-type functionName struct {
-	Name string `arg:"" help:"The function's name."`
-}
-
-func (n functionName) path() string { return member("functions", n.Name) }
 
 type functionDeploy struct {
 	File        string           `arg:"" help:"A module in JavaScript or TypeScript, whose default export is the function."`
@@ -58,7 +52,7 @@ func (c functionDeploy) Run(ctx context.Context, r *remote) error {
 	if err != nil {
 		return usageError{err}
 	}
-	path := functionName{cmp.Or(c.Name, strings.TrimSuffix(filepath.Base(c.File), filepath.Ext(c.File)))}.path()
+	path := r.item(cmp.Or(c.Name, strings.TrimSuffix(filepath.Base(c.File), filepath.Ext(c.File))))
 	var f request.Function
 	err = r.read(ctx, http.MethodGet, path, nil, &f)
 	if problem, refused := errors.AsType[*client.Problem](err); err != nil && (!refused || problem.Code != "function_not_found") {
@@ -68,19 +62,13 @@ func (c functionDeploy) Run(ctx context.Context, r *remote) error {
 	if c.Secret != nil || c.NoSecrets {
 		f.Secrets = c.Secret
 	}
-	return r.show(ctx, http.MethodPut, path, encode(f), "source")
+	return r.show(ctx, http.MethodPut, path, encode(f))
 }
 
 type (
-	functionList     struct{}
 	functionTypes    struct{}
-	functionVersions struct{ functionName }
-	functionDelete   struct{ functionName }
+	functionVersions struct{ itemName }
 )
-
-func (functionList) Run(ctx context.Context, r *remote) error {
-	return r.list(ctx, "/v1/functions", url.Values{}, 0, "name", "version", "created_at", "created_by", "note", "missing_secrets")
-}
 
 func (functionTypes) Run() error {
 	_, err := fmt.Print(functions.Types)
@@ -88,20 +76,16 @@ func (functionTypes) Run() error {
 }
 
 func (c functionVersions) Run(ctx context.Context, r *remote) error {
-	return r.list(ctx, c.path()+"/versions", url.Values{}, 0, "version", "created_at", "created_by", "note")
-}
-
-func (c functionDelete) Run(ctx context.Context, r *remote) error {
-	return r.show(ctx, http.MethodDelete, c.path(), nil, "source")
+	return r.list(ctx, r.item(c.Name)+"/versions", url.Values{}, 0, "version", "created_at", "created_by", "note")
 }
 
 type functionSource struct {
-	functionName
+	itemName
 	Number *int `arg:"" optional:"" name:"version" help:"Default: the current one."`
 }
 
 func (c functionSource) Run(ctx context.Context, r *remote) error {
-	path := c.path()
+	path := r.item(c.Name)
 	if c.Number != nil {
 		path += fmt.Sprint("?version=", *c.Number)
 	}
@@ -114,10 +98,10 @@ func (c functionSource) Run(ctx context.Context, r *remote) error {
 }
 
 type functionRollback struct {
-	functionName
+	itemName
 	Number int `arg:"" name:"version" help:"The version to go back to."`
 }
 
 func (c functionRollback) Run(ctx context.Context, r *remote) error {
-	return r.show(ctx, http.MethodPost, c.path()+"/rollback", fmt.Appendf(nil, `{"version":%d}`, c.Number), "source")
+	return r.show(ctx, http.MethodPost, r.item(c.Name)+"/rollback", fmt.Appendf(nil, `{"version":%d}`, c.Number))
 }

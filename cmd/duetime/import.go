@@ -10,7 +10,6 @@ import (
 	"os"
 
 	"github.com/duetime/duetime/cmd/duetime/internal/taskfile"
-	"github.com/duetime/duetime/jobs/when"
 )
 
 type taskImport struct {
@@ -28,22 +27,18 @@ func (taskImport) Help() string {
 }
 
 func (c taskImport) Run(ctx context.Context, r *remote) (err error) {
-	if c.Timezone != "" {
-		if _, err := when.Zone(c.Timezone); err != nil {
-			return usagef("--timezone: %w", err)
-		}
+	if _, err := zoneFlag(c.Timezone); err != nil {
+		return err
 	}
 	options := taskfile.Options{Ignore: c.IgnoreColumn}
 	if options.Encoding, err = taskfile.EncodingNamed(cmp.Or(c.Encoding, "utf-8")); err != nil {
 		return usagef("--encoding: %w", err)
 	}
-	file := os.Stdin
-	if c.File != "-" {
-		if file, err = os.Open(c.File); err != nil {
-			return usageError{err}
-		}
-		defer file.Close()
+	file, err := openInput(c.File)
+	if err != nil {
+		return err
 	}
+	defer file.Close()
 	// The file is read twice, and a pipe can be read only once.
 	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
 		var remove func()

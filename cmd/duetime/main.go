@@ -30,12 +30,12 @@ type commands struct {
 	Migrate migrateCommand `cmd:"" help:"Apply migrations and exit."`
 
 	Task     taskCommands     `cmd:"" help:"Add, find, change and cancel tasks."`
-	Schedule scheduleCommands `cmd:"" help:"Declare and control recurring work."`
-	Queue    queueCommands    `cmd:"" help:"See, pause and limit queues."`
-	Endpoint endpointCommands `cmd:"" help:"Declare, pause and watch named receivers."`
-	Calendar calendarCommands `cmd:"" help:"Declare working days, holidays and opening hours."`
-	Function functionCommands `cmd:"" help:"Deploy, run and roll back jobs in JavaScript or TypeScript."`
-	Secret   secretCommands   `cmd:"" help:"Set the secrets that functions use."`
+	Schedule scheduleCommands `cmd:"" set:"resource=schedule" help:"Declare and control recurring work."`
+	Queue    queueCommands    `cmd:"" set:"resource=queue" help:"See, pause and limit queues."`
+	Endpoint endpointCommands `cmd:"" set:"resource=endpoint" help:"Declare, pause and watch named receivers."`
+	Calendar calendarCommands `cmd:"" set:"resource=calendar" help:"Declare working days, holidays and opening hours."`
+	Function functionCommands `cmd:"" set:"resource=function" help:"Deploy, run and roll back jobs in JavaScript or TypeScript."`
+	Secret   secretCommands   `cmd:"" set:"resource=secret" help:"Set the secrets that functions use."`
 	Audit    auditCommands    `cmd:"" help:"List who changed anything but a single task."`
 	Token    tokenCommands    `cmd:"" help:"Create and revoke tokens."`
 

@@ -16,6 +16,7 @@ import (
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/cmd/duetime/internal/client"
 	"github.com/duetime/duetime/db/local"
+	"github.com/duetime/duetime/internal/server/resource"
 )
 
 // remoteFlags, embedded in a group of commands, gives each of them a [*remote].
@@ -29,16 +30,22 @@ type remoteFlags struct {
 // A remote is a server, and the way to show its replies.
 type remote struct {
 	*client.Client
-	json bool
+	json     bool
+	resource resource.Info // of the command's group, if it has one
 }
 
-func (f remoteFlags) AfterApply(command *kong.Context) error {
-	if err := refuseEmptyValues(command); err != nil || slices.Contains([]string{"function types", "alert test"}, command.Command()) { // which may need no server
+func (f remoteFlags) AfterApply(command *kong.Context, vars kong.Vars) error {
+	mayNeedNoServer := slices.Contains([]string{"function types", "alert test"}, command.Command())
+	if err := refuseEmptyValues(command); err != nil || mayNeedNoServer {
 		return err
 	}
 	r, err := f.connect()
+	if err != nil {
+		return err
+	}
+	r.resource = resource.Named(vars["resource"])
 	command.Bind(r)
-	return err
+	return nil
 }
 
 func (f remoteFlags) connect() (*remote, error) {
@@ -54,7 +61,7 @@ func (f remoteFlags) connect() (*remote, error) {
 			return nil, err
 		}
 	}
-	return &remote{client.New(address, token), f.JSON}, nil
+	return &remote{Client: client.New(address, token), json: f.JSON}, nil
 }
 
 // savedToken returns this machine's admin token, which must not leave it.
@@ -89,8 +96,8 @@ func (r *remote) read(ctx context.Context, method, path string, body []byte, int
 	return json.Unmarshal(reply, into)
 }
 
-// show makes a call and prints its reply. A table leaves out the fields that are too long for it.
-func (r *remote) show(ctx context.Context, method, path string, body []byte, tooLong ...string) error {
+// show makes a call and prints its reply.
+func (r *remote) show(ctx context.Context, method, path string, body []byte) error {
 	reply, err := r.Call(ctx, method, path, body)
 	if err != nil {
 		return err
@@ -98,7 +105,7 @@ func (r *remote) show(ctx context.Context, method, path string, body []byte, too
 	if r.json {
 		return printJSON(reply)
 	}
-	return printFields(reply, tooLong...)
+	return printFields(reply, r.resource.LongFields...)
 }
 
 // list prints the given fields of a list's items: all of the items if limit is 0.

@@ -11,7 +11,6 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"os"
 	"slices"
 	"time"
 
@@ -20,7 +19,6 @@ import (
 	"github.com/duetime/duetime/internal/server/xxljob/registry"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/email"
-	"github.com/duetime/duetime/jobs/when"
 )
 
 // maxJobTable bounds the file, which is read whole so that a bad one imports nothing.
@@ -42,8 +40,8 @@ func (scheduleImport) Help() string {
 }
 
 func (c scheduleImport) Run(ctx context.Context, r *remote) error {
-	if _, err := when.Zone(cmp.Or(c.Timezone, "UTC")); err != nil {
-		return usagef("--timezone: %w", err)
+	if _, err := zoneFlag(c.Timezone); err != nil {
+		return err
 	} else if err := jobs.CheckKey("--prefix", c.Prefix); err != nil {
 		return usageError{err}
 	}
@@ -72,13 +70,11 @@ func (c scheduleImport) read() (table jobtable.Table, err error) {
 	if err != nil {
 		return table, usagef("--encoding: %w", err)
 	}
-	file := os.Stdin
-	if c.XXLJob != "-" {
-		if file, err = os.Open(c.XXLJob); err != nil {
-			return table, usageError{err}
-		}
-		defer file.Close()
+	file, err := openInput(c.XXLJob)
+	if err != nil {
+		return table, err
 	}
+	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, maxJobTable+1))
 	if err != nil {
 		return table, err
@@ -136,12 +132,12 @@ func (c scheduleImport) store(ctx context.Context, r *remote, plan jobtable.Plan
 		}
 	}
 	for _, app := range slices.Sorted(maps.Keys(plan.Listed)) {
-		call(http.MethodPut, "xxl-job/apps", app, "", withField([]byte("{}"), "addresses", encode(plan.Listed[app])))
+		call(http.MethodPut, "xxl-job/apps", app, "", encode(map[string][]string{"addresses": plan.Listed[app]}))
 	}
 	entries := slices.DeleteFunc(slices.Clone(plan.Entries), func(e *jobtable.Entry) bool { return e.LeftOut != nil })
 	for _, e := range entries {
 		if e.Script != nil {
-			call(http.MethodPut, "xxl-job/scripts", e.Name, "", withField(withField([]byte("{}"), "type", encode(e.Script.Type)), "source", encode(e.Script.Source)))
+			call(http.MethodPut, "xxl-job/scripts", e.Name, "", encode(map[string]string{"type": e.Script.Type, "source": e.Script.Source}))
 		}
 	}
 	for _, e := range entries {

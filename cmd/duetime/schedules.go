@@ -15,25 +15,19 @@ type scheduleCommands struct {
 
 	Put     schedulePut     `cmd:"" aliases:"add" help:"Declare a schedule. The same again changes nothing."`
 	Import  scheduleImport  `cmd:"" help:"Declare a schedule for each of xxl-job's jobs."`
-	Get     scheduleGet     `cmd:"" help:"Show a schedule and its next times."`
-	List    scheduleList    `cmd:"" help:"List the schedules."`
-	Pause   schedulePause   `cmd:"" help:"Stop a schedule from firing."`
-	Resume  scheduleResume  `cmd:"" help:"Let a paused schedule go on."`
+	Get     getCommand      `cmd:"" help:"Show a schedule and its next times."`
+	List    listCommand     `cmd:"" help:"List the schedules."`
+	Pause   actionCommand   `cmd:"" help:"Stop a schedule from firing."`
+	Resume  actionCommand   `cmd:"" help:"Let a paused schedule go on."`
 	Run     scheduleRun     `cmd:"" help:"Fire a schedule once more, now."`
 	Firings scheduleFirings `cmd:"" help:"List a schedule's firings, the skipped ones too."`
-	Delete  scheduleDelete  `cmd:"" help:"Delete a schedule, and cancel its pending tasks."`
+	Delete  deleteCommand   `cmd:"" help:"Delete a schedule, and cancel its pending tasks."`
 }
 
 func (scheduleCommands) Help() string { return schedulePut{}.Help() }
 
-type scheduleName struct {
-	Name string `arg:"" help:"The schedule's name."`
-}
-
-func (n scheduleName) path() string { return member("schedules", n.Name) }
-
 type schedulePut struct {
-	scheduleName
+	itemName
 	Cron         string              `placeholder:"EXPRESSION" help:"A Unix, Spring or Quartz expression."`
 	Every        request.Duration    `placeholder:"DURATION" help:"Or a fixed rate."`
 	AfterEach    request.Duration    `placeholder:"DURATION" help:"Or a fixed pause after each run."`
@@ -74,53 +68,25 @@ func (c schedulePut) Run(ctx context.Context, r *remote) error {
 		Calendar: c.Calendar, WhenClosed: c.WhenClosed,
 		Manual: c.Manual, Description: c.Description, Children: request.NamesOf(c.Child), AlertEmail: c.AlertEmail,
 	}})
-	return r.show(ctx, http.MethodPut, c.path(), withField(timing, "task", withField(encode(template), "payload", []byte(c.Payload))))
-}
-
-type (
-	scheduleList   struct{}
-	scheduleGet    struct{ scheduleName }
-	schedulePause  struct{ scheduleName }
-	scheduleResume struct{ scheduleName }
-	scheduleDelete struct{ scheduleName }
-)
-
-func (scheduleList) Run(ctx context.Context, r *remote) error {
-	return r.list(ctx, "/v1/schedules", url.Values{}, 0, "name", "cron", "every", "after_each", "paused", "next_at", "last_at", "health", "error")
-}
-
-func (c scheduleGet) Run(ctx context.Context, r *remote) error {
-	return r.show(ctx, http.MethodGet, c.path(), nil)
-}
-
-func (c schedulePause) Run(ctx context.Context, r *remote) error {
-	return r.show(ctx, http.MethodPost, c.path()+"/pause", nil)
-}
-
-func (c scheduleResume) Run(ctx context.Context, r *remote) error {
-	return r.show(ctx, http.MethodPost, c.path()+"/resume", nil)
-}
-
-func (c scheduleDelete) Run(ctx context.Context, r *remote) error {
-	return r.show(ctx, http.MethodDelete, c.path(), nil)
+	return r.show(ctx, http.MethodPut, r.item(c.Name), withField(timing, "task", withField(encode(template), "payload", []byte(c.Payload))))
 }
 
 type scheduleFirings struct {
-	scheduleName
+	itemName
 	Limit int `default:"20" help:"The most to list; 0 for all."`
 }
 
 func (c scheduleFirings) Run(ctx context.Context, r *remote) error {
-	return r.list(ctx, c.path()+"/firings", url.Values{}, c.Limit, "at", "state", "count", "origin", "cause")
+	return r.list(ctx, r.item(c.Name)+"/firings", url.Values{}, c.Limit, "at", "state", "count", "origin", "cause")
 }
 
 type scheduleRun struct {
-	scheduleName
+	itemName
 	Payload json.RawMessage `placeholder:"JSON" help:"In place of the task's own, for this firing alone."`
 }
 
 func (c scheduleRun) Run(ctx context.Context, r *remote) error {
-	reply, err := r.Call(ctx, http.MethodPost, c.path()+"/run", withField([]byte("{}"), "payload", c.Payload))
+	reply, err := r.Call(ctx, http.MethodPost, r.item(c.Name)+"/run", withField([]byte("{}"), "payload", c.Payload))
 	if err != nil {
 		return err
 	}

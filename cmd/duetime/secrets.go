@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"net/url"
 	"os"
 	"strings"
 	"unicode/utf8"
@@ -15,22 +14,14 @@ import (
 type secretCommands struct {
 	remoteFlags
 
-	Put    secretPut    `cmd:"" aliases:"set" help:"Set a secret to what is on standard input."`
-	List   secretList   `cmd:"" help:"List the secrets' names."`
-	Delete secretDelete `cmd:"" help:"Delete a secret."`
+	Put    secretPut     `cmd:"" aliases:"set" help:"Set a secret to what is on standard input."`
+	List   listCommand   `cmd:"" help:"List the secrets' names."`
+	Delete deleteCommand `cmd:"" help:"Delete a secret."`
 }
 
 func (secretCommands) Help() string { return examples(`echo "$PAY_KEY" | duetime secret put PAY_KEY`) }
 
-type secretName struct {
-	Name string `arg:"" help:"The secret's name."`
-}
-
-type (
-	secretPut    struct{ secretName }
-	secretDelete struct{ secretName }
-	secretList   struct{}
-)
+type secretPut struct{ itemName }
 
 func (secretPut) Help() string {
 	return "One line break at its end is dropped.\n\n" + secretCommands{}.Help()
@@ -47,13 +38,5 @@ func (c secretPut) Run(ctx context.Context, r *remote) error {
 		return usagef("the value is not UTF-8 text: put bytes in base64")
 	}
 	value := strings.TrimSuffix(strings.TrimSuffix(strings.TrimPrefix(string(text), "\uFEFF"), "\n"), "\r")
-	return r.show(ctx, http.MethodPut, member("secrets", c.Name), withField([]byte("{}"), "value", encode(value)))
-}
-
-func (secretList) Run(ctx context.Context, r *remote) error {
-	return r.list(ctx, "/v1/secrets", url.Values{}, 0, "name", "used_by", "modified_at", "modified_by")
-}
-
-func (c secretDelete) Run(ctx context.Context, r *remote) error {
-	return r.show(ctx, http.MethodDelete, member("secrets", c.Name), nil)
+	return r.show(ctx, http.MethodPut, r.item(c.Name), encode(map[string]string{"value": value}))
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
+
+	"github.com/duetime/duetime/internal/server/strictjson"
 )
 
 // Difference is a field that changes.
@@ -21,8 +23,10 @@ type Difference struct {
 
 func differences[B any](before, after B) (found []Difference) {
 	fields := map[string]Difference{}
-	eachField("", encode(before), func(path string, value json.RawMessage) { fields[path] = Difference{Field: path, Old: value} })
-	eachField("", encode(after), func(path string, value json.RawMessage) {
+	eachField("", strictjson.Encode(before), func(path string, value json.RawMessage) {
+		fields[path] = Difference{Field: path, Old: value}
+	})
+	eachField("", strictjson.Encode(after), func(path string, value json.RawMessage) {
 		fields[path] = Difference{Field: path, Old: fields[path].Old, New: value}
 	})
 	for _, path := range slices.Sorted(maps.Keys(fields)) {
@@ -69,17 +73,9 @@ func sameJSON(a, b json.RawMessage) bool {
 	}
 }
 
-// keepBytes gives JSON the stored bytes if it is the same, since a receiver is sent those.
-func keepBytes(declared *json.RawMessage, stored json.RawMessage) {
+// KeepBytes gives JSON the stored bytes if it is the same, since a receiver is sent those.
+func KeepBytes(declared *json.RawMessage, stored json.RawMessage) {
 	if sameJSON(*declared, stored) {
 		*declared = stored
 	}
-}
-
-func encode[B any](body B) json.RawMessage {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(body) // A body has come from JSON, or from the store, so it cannot fail.
-	return bytes.TrimSpace(text.Bytes())
 }

@@ -1,4 +1,5 @@
 // Package strictjson reads a request's JSON, and refuses what it does not know in the API's terms.
+// It also writes JSON without changing a payload's characters.
 package strictjson
 
 import (
@@ -46,6 +47,16 @@ func Decode(decoder *json.Decoder, into any) error {
 		return UnknownField(name)
 	}
 	return Malformed("the body is not JSON: " + err.Error())
+}
+
+// Encode is [json.Marshal] without the escapes for HTML, which would change a payload's bytes.
+// It is for a value that cannot fail: one of strings and numbers, or one that has come from JSON.
+func Encode[T any](value T) json.RawMessage {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value)
+	return bytes.TrimSpace(text.Bytes())
 }
 
 // UnknownField refuses a field.

@@ -19,29 +19,14 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/internal/server/apply"
+	"github.com/duetime/duetime/internal/server/resource"
 )
 
 // maxFile is the most bytes of YAML, without the files that it names.
 const maxFile = 16 << 20
 
-// layout is an [apply.Document] as a file has it.
-type layout struct {
-	Queues    map[string]request.QueueSettings `json:"queues"`
-	Endpoints map[string]request.Endpoint      `json:"endpoints"`
-	Calendars map[string]request.Calendar      `json:"calendars"`
-	Functions map[string]function              `json:"functions"`
-	Schedules map[string]request.Schedule      `json:"schedules"`
-}
-
-// function may name the file that has its source.
-type function struct {
-	request.Function
-	File string `json:"file"`
-}
-
-// A path leads to a value: a kind, a name, and then fields.
+// A path leads to a value: a resource, a name, and then fields.
 type path []string
 
 func (p path) to(step string) path { return append(slices.Clip(p), step) }
@@ -50,8 +35,8 @@ func (p path) String() string      { return strings.Join(p, ".") }
 // key tells paths apart even if a name has a dot.
 func (p path) key() string { return strings.Join(p, "\x00") }
 
-// thing returns the kind and the name.
-func (p path) thing() path { return p[:min(2, len(p))] }
+// item returns the resource and the name.
+func (p path) item() path { return p[:min(2, len(p))] }
 
 type problem struct {
 	line   int
@@ -61,7 +46,7 @@ type problem struct {
 
 // File is a file that has been read. It may have problems: see [File.Err].
 type File struct {
-	Document apply.Document
+	Document resource.Document
 
 	name     string
 	lines    map[string]int // by the key of a path
@@ -76,9 +61,10 @@ func Read(from io.Reader, name, dir string) (*File, error) {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	r := reader{File: &File{name: name, lines: map[string]int{}}, dir: dir, open: map[*yaml.Node]bool{}}
-	r.value(root, reflect.TypeFor[layout](), nil)
+	r.value(root, reflect.TypeFor[resource.Document](), nil)
 	if r.tooLarge() {
-		return nil, fmt.Errorf("%s: with its aliases and its functions written out, it is over the limit of %d MiB", name, apply.MaxSize>>20)
+		return nil, fmt.Errorf("%s: with its aliases and its functions written out, it is over the limit of %d MiB",
+			name, resource.MaxApplySize>>20)
 	}
 	if err := json.Unmarshal(r.out.Bytes(), &r.Document); err != nil {
 		return nil, cmp.Or(r.Err(), fmt.Errorf("%s: %w", name, err))
@@ -97,7 +83,8 @@ func parse(from io.Reader) (root *yaml.Node, err error) {
 		var document yaml.Node
 		switch err := decoder.Decode(&document); {
 		case errors.Is(err, io.EOF) && root == nil:
-			return nil, errors.New("it is empty: give queues, endpoints, calendars, functions or schedules")
+			names := resource.SectionNames()
+			return nil, fmt.Errorf("it is empty: give %s or %s", strings.Join(names[:len(names)-1], ", "), names[len(names)-1])
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
@@ -129,14 +116,14 @@ func withAdvice(err error, text []byte) error {
 	return errors.New(message)
 }
 
-// Refused adds the server's refusals to the file's problems. It passes over a thing that has one already, since that was not sent whole.
+// Refused adds the server's refusals to the file's problems. It passes over an item that has one already, since that was not sent whole.
 func (f *File) Refused(refusals []apply.Refusal) {
 	faulty := map[string]bool{}
 	for _, p := range f.problems {
-		faulty[p.at.thing().key()] = true
+		faulty[p.at.item().key()] = true
 	}
 	for _, refusal := range refusals {
-		at := path{refusal.Kind}
+		at := path{refusal.Resource}
 		if refusal.Name != "" {
 			at = at.to(refusal.Name)
 		}

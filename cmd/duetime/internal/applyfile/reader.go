@@ -12,12 +12,17 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/cmd/duetime/internal/bundle"
-	"github.com/duetime/duetime/internal/server/apply"
+	"github.com/duetime/duetime/internal/server/resource"
+	"github.com/duetime/duetime/internal/server/strictjson"
 )
 
 // anyJSON is the type of a payload, and of all that is in one.
 var anyJSON = reflect.TypeFor[json.RawMessage]()
+
+// functionBody may name the file that has its source.
+var functionBody = reflect.TypeFor[request.Function]()
 
 // A reader writes YAML as JSON. In place of a value that has a problem it writes null, and goes on.
 type reader struct {
@@ -30,7 +35,7 @@ type reader struct {
 
 // tooLarge also bounds the work for aliases, a few lines of which can stand for gigabytes.
 func (r *reader) tooLarge() bool {
-	return r.out.Len() > apply.MaxSize || r.visits > apply.MaxSize/4 || len(r.problems) > 100_000
+	return r.out.Len() > resource.MaxApplySize || r.visits > resource.MaxApplySize/4 || len(r.problems) > 100_000
 }
 
 func (r *reader) note(n *yaml.Node, at path, format string, args ...any) {
@@ -42,11 +47,7 @@ func (r *reader) refuse(n *yaml.Node, at path, format string, args ...any) {
 	r.out.WriteString("null")
 }
 
-func (r *reader) text(value string) {
-	encoder := json.NewEncoder(&r.out)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // A string cannot fail.
-}
+func (r *reader) text(value string) { r.out.Write(strictjson.Encode(value)) }
 
 func resolved(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
@@ -67,6 +68,9 @@ func (r *reader) value(n *yaml.Node, t reflect.Type, at path) {
 	defer delete(r.open, n)
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
+	}
+	if body, ok := reflect.Zero(t).Interface().(interface{ Type() reflect.Type }); ok { // an [apply.Body]
+		t = body.Type()
 	}
 	isMap := t.Kind() == reflect.Struct || t.Kind() == reflect.Map
 	switch {
@@ -126,7 +130,7 @@ func (r *reader) object(n *yaml.Node, t reflect.Type, at path) {
 	start := r.out.Len()
 	for _, m := range members {
 		name, inner, field := m.key.Value, at, t
-		if t != anyJSON { // The server names no place inside a payload.
+		if t != anyJSON { // The server names no field inside a payload.
 			inner, field = at.to(name), fields[name]
 			r.lines[inner.key()] = m.key.Line
 		}
@@ -142,7 +146,7 @@ func (r *reader) object(n *yaml.Node, t reflect.Type, at path) {
 		if r.out.Len() > start {
 			r.out.WriteByte(',')
 		}
-		if t == reflect.TypeFor[function]() && name == "file" {
+		if t == functionBody && name == "file" {
 			r.out.WriteString(`"source":`)
 			r.source(resolved(m.value), members, inner)
 			continue
@@ -165,12 +169,15 @@ func fieldsOf(t reflect.Type) map[string]reflect.Type {
 			fields[name] = field.Type
 		}
 	}
+	if t == functionBody {
+		fields["file"] = reflect.TypeFor[string]()
+	}
 	return fields
 }
 
 // source writes a function's file with its imports, as `duetime function deploy` sends it.
 func (r *reader) source(n *yaml.Node, siblings []member, at path) {
-	r.lines[at.thing().to("source").key()] = n.Line
+	r.lines[at.item().to("source").key()] = n.Line
 	if slices.ContainsFunc(siblings, func(m member) bool { return m.key.Value == "source" }) {
 		r.refuse(n, at, "cannot be given together with source")
 		return

@@ -41,7 +41,7 @@ func secretAt(at path) secrecy {
 	return notSecret
 }
 
-// A variable is one that is not set, with the place that names it.
+// A variable is one that is not set, with the field that names it.
 type variable struct {
 	name string
 	at   path

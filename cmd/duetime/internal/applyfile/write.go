@@ -14,12 +14,12 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Place stores a function's source, and returns the name that the YAML is to give for it. With "", the source goes into the YAML.
-type Place func(function, source string) (file string, err error)
+// StoreSource stores a function's source, and returns the name that the YAML is to give for it. With "", the source goes into the YAML.
+type StoreSource func(function, source string) (file string, err error)
 
-// Write returns as YAML the JSON of an [apply.Document], with a variable in place of each secret.
-func Write(document json.RawMessage, place Place) ([]byte, error) {
-	w := writer{place: place, variables: map[string]bool{}}
+// Write returns as YAML the JSON of an [resource.Document], with a variable in place of each secret.
+func Write(document json.RawMessage, store StoreSource) ([]byte, error) {
+	w := writer{store: store, variables: map[string]bool{}}
 	root, err := w.node(document, nil)
 	if err != nil {
 		return nil, err
@@ -32,7 +32,7 @@ func Write(document json.RawMessage, place Place) ([]byte, error) {
 }
 
 type writer struct {
-	place     Place
+	store     StoreSource
 	variables map[string]bool // the names that have been given out
 }
 
@@ -83,7 +83,7 @@ func (w writer) collection(value json.RawMessage, at path) (*yaml.Node, error) {
 		child, err := w.node(item, inner)
 		if err == nil && len(inner) == 3 && inner[0] == "functions" && inner[2] == "source" {
 			var file string
-			if file, err = w.place(inner[1], child.Value); file != "" {
+			if file, err = w.store(inner[1], child.Value); file != "" {
 				n.Content[len(n.Content)-1], child = textNode("file"), textNode(file)
 			}
 		}
@@ -128,7 +128,8 @@ func (w writer) withVariable(text string, at path) string {
 
 var notInVariable = regexp.MustCompile(`[^A-Z\d]+`)
 
-// variable names a secret after its place, as in ${ENDPOINT_CARRIER_X_API_KEY}. If that could be another's name, it adds a checksum of the place.
+// variable names a secret after its path, as in ${ENDPOINT_CARRIER_X_API_KEY}.
+// If that could be another's name, it adds a checksum of the path.
 func (w writer) variable(at path) string {
 	words := slices.DeleteFunc(slices.Clone(at[2:]), func(word string) bool { return word == "task" || word == "headers" || word == "oauth2" })
 	spelt := strings.TrimSuffix(at[0], "s") + "_" + at[1] + "_" + words.String()

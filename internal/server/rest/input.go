@@ -1,4 +1,4 @@
-package handlers
+package rest
 
 import (
 	"bytes"
@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"reflect"
 	"unicode/utf8"
 
 	"github.com/duetime/duetime/internal/server/strictjson"
@@ -18,36 +19,45 @@ import (
 // defaultMaxBody has room for the largest payload, escaped, with its headers.
 const defaultMaxBody = 1 << 20
 
-// jsonBody, embedded in a route's input, is the request's body. huma's own
+// JSONBody is the request's body, for a route's input to embed. huma's own
 // would be decoded twice, and refuse a null or curl's default content type.
 // The tags of T make its schema, but are not enforced: the called function checks.
-type jsonBody[T any] struct{ JSON T }
+type JSONBody[T any] struct{ JSON T }
 
-func (b *jsonBody[T]) body() any { return &b.JSON }
+func (b *JSONBody[T]) body() any { return &b.JSON }
 
-// pathName is the input of a route that has only a name in its path, and named that of one with a body too.
-type (
-	pathName struct {
-		Name string `path:"name"`
-	}
-	named[T any] struct {
-		Name string `path:"name"`
-		jsonBody[T]
-	}
-)
+// PathName is the input of a route that has only a name in its path.
+type PathName struct {
+	Name string `path:"name"`
+}
+
+// Named is the input of a route that has a name in its path, and a body.
+type Named[T any] struct {
+	Name string `path:"name"`
+	JSONBody[T]
+}
+
+// PageQuery asks for a page of a list.
+type PageQuery struct {
+	Limit  int    `query:"limit" minimum:"1" maximum:"500" doc:"100 by default."`
+	Cursor string `query:"cursor" doc:"The next_cursor of the page before."`
+}
+
+// Page returns the query as the library takes it.
+func (q PageQuery) Page() jobs.Page { return jobs.Page{Limit: q.Limit, Cursor: q.Cursor} }
 
 type bodied interface{ body() any }
 
 // selfDecoding is a body that needs more than the tags of its fields.
-type selfDecoding interface{ decode(*json.Decoder) error }
+type selfDecoding interface{ Decode(*json.Decoder) error }
 
-// read checks the query that huma has put into a route's input, and adds the body.
-func (op operation) read(r *http.Request, in any) error {
+// Read checks the query that huma has put into a route's input, and adds the body.
+func (op Operation) Read(r *http.Request, in any) error {
 	if err := checkQuery(r.URL.RawQuery); err != nil || r.Method == http.MethodGet {
 		return err
 	}
 	if in, has := in.(bodied); has {
-		return decodeBody(r, cmp.Or(op.maxBody, defaultMaxBody), in.body())
+		return decodeBody(r, cmp.Or(op.MaxBody, defaultMaxBody), in.body())
 	}
 	return decodeBody(r, defaultMaxBody, new(struct{})) // A change must not go ahead without a field such as dry_run.
 }
@@ -80,7 +90,7 @@ func decodeBody(r *http.Request, limit int64, into any) error {
 	}
 	decoder := strictjson.NewDecoder(text)
 	if body, ok := into.(selfDecoding); ok {
-		err = body.decode(decoder)
+		err = body.Decode(decoder)
 	} else {
 		err = strictjson.Decode(decoder, into)
 	}
@@ -103,9 +113,22 @@ func readBody(r *http.Request, limit int64) ([]byte, error) {
 	}
 	switch {
 	case max(r.ContentLength, int64(len(text))) > limit:
-		return nil, &jobs.Error{Kind: jobs.ErrTooLarge, Code: "too_large", Detail: fmt.Sprintf("the body is over the limit of %d MiB", limit>>20)}
+		detail := fmt.Sprintf("the body is over the limit of %d MiB", limit>>20)
+		return nil, &jobs.Error{Kind: jobs.ErrTooLarge, Code: "too_large", Detail: detail}
 	case !utf8.Valid(text):
 		return nil, strictjson.Malformed("the body is not UTF-8")
 	}
 	return bytes.TrimPrefix(text, []byte("\uFEFF")), nil
+}
+
+// NonEmpty is optional text whose absence means more than any value: no key
+// prefix, or a new id at each retry. An empty one is taken for an unset variable.
+type NonEmpty string
+
+// UnmarshalJSON refuses an empty string.
+func (n *NonEmpty) UnmarshalJSON(data []byte) error {
+	if string(data) == `""` {
+		return &json.UnmarshalTypeError{Value: "an empty string", Type: reflect.TypeFor[string]()}
+	}
+	return json.Unmarshal(data, (*string)(n))
 }

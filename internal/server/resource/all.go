@@ -1,0 +1,68 @@
+package resource
+
+import (
+	"reflect"
+	"strings"
+
+	"github.com/duetime/duetime/app/request"
+	"github.com/duetime/duetime/internal/server/apply"
+	"github.com/duetime/duetime/internal/server/rest"
+)
+
+// Resource is a [Descriptor] of any types.
+type Resource interface {
+	AddRoutes(rest.Router, Store)
+	info() Info
+	section(*Document, request.Rules) apply.Section
+}
+
+// All returns the resources, each after those that it uses. A function uses the queue of its name.
+func All() []Resource {
+	return []Resource{secrets(), scripts(), Calendars(), Endpoints(), Queues(), storedFunctions(), Schedules()}
+}
+
+// Named describes the resource of a name, or returns the zero Info if there is none.
+func Named(name string) Info {
+	for _, resource := range All() {
+		if resource.info().Name == name {
+			return resource.info()
+		}
+	}
+	return Info{}
+}
+
+// Document is what apply reads and dump writes.
+type Document struct {
+	Queues    apply.Bodies[request.QueueSettings] `json:"queues,omitzero"`
+	Endpoints apply.Bodies[request.Endpoint]      `json:"endpoints,omitzero" doc:"A credential that reads REDACTED stays as it is stored."`
+	Calendars apply.Bodies[request.Calendar]      `json:"calendars,omitzero"`
+	Functions apply.Bodies[request.Function]      `json:"functions,omitzero"`
+	Schedules apply.Bodies[request.Schedule]      `json:"schedules,omitzero" doc:"A header value or a password that reads REDACTED stays as it is stored."`
+}
+
+// ApplyRequest is a document, and how to apply it.
+type ApplyRequest struct {
+	Document
+	apply.Mode
+}
+
+// MaxApplySize is the most bytes of an [ApplyRequest] as JSON.
+const MaxApplySize = 32 << 20
+
+// Sections returns the document's parts, for [apply.Run] to read or [apply.Dump] to fill.
+func (d *Document) Sections(rules request.Rules) (sections []apply.Section) {
+	for _, resource := range All() {
+		if section := resource.section(d, rules); section != nil {
+			sections = append(sections, section)
+		}
+	}
+	return sections
+}
+
+// SectionNames returns the keys of a document, in its order.
+func SectionNames() (names []string) {
+	for field := range reflect.TypeFor[Document]().Fields() {
+		names = append(names, strings.TrimSuffix(field.Tag.Get("json"), ",omitzero"))
+	}
+	return names
+}
