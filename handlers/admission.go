@@ -7,37 +7,37 @@ import (
 )
 
 const (
-	// longestWait is how long a request waits in a line that is moving.
-	longestWait = 15 * time.Second
-	// stillFor is how long a line may stand still before its requests are refused.
-	stillFor = 2 * time.Second
+	// maxQueueWait is how long a request waits while others are being served.
+	maxQueueWait = 15 * time.Second
+	// maxStall is how long the database may answer nobody before waiting requests are refused.
+	maxStall = 2 * time.Second
 )
 
 // admissionLimiter lets as many requests use the database as there are
-// connections, and keeps the rest in line. A request's deadline starts only once
+// connections, and makes the rest wait. A request's deadline starts only once
 // it is admitted. A deadline that ran out in mid-statement would cost the
 // connection, and under overload the server would do little but reconnect.
 type admissionLimiter struct {
-	places chan struct{}
+	slots  chan struct{}
 	served atomic.Int64 // requests that the database has answered
 	// reconnect is called when a request got no answer, and no other did meanwhile.
 	// The idle connections are then most likely dead too, and each would cost a request to find out.
 	reconnect func()
 }
 
-func newAdmissionLimiter(places int32, reconnect func()) *admissionLimiter {
-	return &admissionLimiter{places: make(chan struct{}, places), reconnect: reconnect}
+func newAdmissionLimiter(slots int32, reconnect func()) *admissionLimiter {
+	return &admissionLimiter{slots: make(chan struct{}, slots), reconnect: reconnect}
 }
 
-// enter waits for a free place. The caller must then call leave, and say whether the database answered.
+// enter waits for a free slot. The caller must then call leave, and say whether the database answered.
 func (l *admissionLimiter) enter(ctx context.Context) (leave func(answered bool), err error) {
-	for waited := time.Duration(0); waited < longestWait && ctx.Err() == nil; waited += stillFor {
+	for waited := time.Duration(0); waited < maxQueueWait && ctx.Err() == nil; waited += maxStall {
 		served := l.served.Load()
 		select {
-		case l.places <- struct{}{}:
+		case l.slots <- struct{}{}:
 			return l.leaveAfter(l.served.Load()), nil
 		case <-ctx.Done():
-		case <-time.After(stillFor):
+		case <-time.After(maxStall):
 		}
 		if l.served.Load() == served {
 			break
@@ -53,6 +53,6 @@ func (l *admissionLimiter) leaveAfter(served int64) func(answered bool) {
 		} else if l.served.Load() == served {
 			l.reconnect()
 		}
-		<-l.places
+		<-l.slots
 	}
 }

@@ -14,7 +14,7 @@ func TestTheAdmissionLimiterKeepsALineThatMovesAndRefusesOneThatStands(t *testin
 			go func() {
 				leave, err := limiter.enter(t.Context())
 				if err == nil {
-					time.Sleep(1500 * time.Millisecond) // so the last waits for three times stillFor
+					time.Sleep(1500 * time.Millisecond) // so the last waits for three times maxStall
 					leave(true)
 				}
 				results <- err
@@ -28,7 +28,7 @@ func TestTheAdmissionLimiterKeepsALineThatMovesAndRefusesOneThatStands(t *testin
 
 		began := time.Now()
 		leave, _ := limiter.enter(t.Context())
-		if _, err := limiter.enter(t.Context()); err == nil || time.Since(began) != stillFor {
+		if _, err := limiter.enter(t.Context()); err == nil || time.Since(began) != maxStall {
 			t.Errorf("behind a request that hangs: %v after %s", err, time.Since(began))
 		}
 		if leave(false); reconnects != 1 {

@@ -103,6 +103,11 @@ type orderID struct {
 	ID string `path:"id"`
 }
 
+type orderChange[T any] struct {
+	ID string `path:"id"`
+	rest.JSONBody[T]
+}
+
 func byID(call func(context.Context, string) (orders.Order, error)) func(context.Context, *orderID) (*rest.Reply[order], error) {
 	return func(ctx context.Context, in *orderID) (*rest.Reply[order], error) {
 		o, err := call(ctx, in.ID)
@@ -155,12 +160,7 @@ type deliveryRequest struct {
 	ConfirmAfter request.Duration `json:"confirm_after,omitempty"`
 }
 
-type orderDelivery struct {
-	ID string `path:"id"`
-	rest.JSONBody[deliveryRequest]
-}
-
-func (a *api) deliverOrder(ctx context.Context, in *orderDelivery) (*rest.Reply[order], error) {
+func (a *api) deliverOrder(ctx context.Context, in *orderChange[deliveryRequest]) (*rest.Reply[order], error) {
 	confirmAfter, err := in.JSON.ConfirmAfter.Positive("confirm_after")
 	if err != nil {
 		return nil, err
@@ -175,12 +175,7 @@ type extensionRequest struct {
 	Timezone string           `json:"timezone,omitempty"`
 }
 
-type orderExtension struct {
-	ID string `path:"id"`
-	rest.JSONBody[extensionRequest]
-}
-
-func (a *api) extendOrder(ctx context.Context, in *orderExtension) (*rest.Reply[order], error) {
+func (a *api) extendOrder(ctx context.Context, in *orderChange[extensionRequest]) (*rest.Reply[order], error) {
 	if (in.JSON.By == "") == (in.JSON.Until == "") {
 		return nil, jobs.Invalid("by", "give either by or until")
 	}

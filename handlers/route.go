@@ -23,24 +23,24 @@ const (
 	replyTimeout = 30 * time.Second
 )
 
-// An exchange is one request, for the steps around its handler.
-type exchange struct {
+// A requestState is what the steps around a handler share.
+type requestState struct {
 	*gin.Context
 	end    context.CancelFunc // of the handler's context, which a stream goes on using
 	opened func()             // lets the next stream open
 }
 
-type exchangeKey struct{}
+type requestStateKey struct{}
 
 // call reads a request's body into its input, and runs its handler when its turn at the database has come.
 // The handler's context has the caller, the keyring and a deadline, and any error that it returns becomes a [problem].
 func (a *api) call(ctx context.Context, op rest.Operation, in any, handler func(context.Context) error) error {
-	x := ctx.Value(exchangeKey{}).(*exchange)
-	defer x.opened()
+	state := ctx.Value(requestStateKey{}).(*requestState)
+	defer state.opened()
 	if op.Waits {
-		x.opened() // or a client that is slow with its body would hold up every stream
+		state.opened() // or a client that is slow with its body would hold up every stream
 	}
-	err := op.Read(x.Request, in)
+	err := op.Read(state.Request, in)
 	if err != nil {
 		return a.problemOf(ctx, op.Route, err)
 	}
@@ -50,7 +50,7 @@ func (a *api) call(ctx context.Context, op rest.Operation, in any, handler func(
 			return refusal
 		}
 		defer func() { leave(!db.Unavailable(err)) }()
-		ctx = x.withDeadline(ctx, op)
+		ctx = state.withDeadline(ctx, op)
 	}
 	if err = handler(ctx); err != nil {
 		return a.problemOf(ctx, op.Route, err)
@@ -59,45 +59,45 @@ func (a *api) call(ctx context.Context, op rest.Operation, in any, handler func(
 }
 
 // withDeadline starts the time that an admitted request has.
-func (x *exchange) withDeadline(ctx context.Context, op rest.Operation) context.Context {
+func (state *requestState) withDeadline(ctx context.Context, op rest.Operation) context.Context {
 	timeout := cmp.Or(op.Timeout, databaseTimeout)
-	_ = http.NewResponseController(x.Writer).SetWriteDeadline(time.Now().Add(timeout + replyTimeout))
+	_ = http.NewResponseController(state.Writer).SetWriteDeadline(time.Now().Add(timeout + replyTimeout))
 	if op.Timeout == 0 {
 		// A short request is seen through even if its client has gone: cutting it off would cost its connection.
 		ctx = context.WithoutCancel(ctx)
 	}
-	ctx, x.end = context.WithTimeout(ctx, timeout)
+	ctx, state.end = context.WithTimeout(ctx, timeout)
 	return ctx
 }
 
 // admit checks the caller before anything of the request is parsed or read.
 func (a *api) admit(op rest.Operation) func(huma.Context, func(huma.Context)) {
 	return func(c huma.Context, next func(huma.Context)) {
-		x := &exchange{Context: humagin.Unwrap(c), end: func() {}, opened: func() {}}
-		defer func() { x.end() }()
-		x.Request.Pattern = op.Route // as an http.ServeMux would, for middleware to read
-		x.Header("Cache-Control", "no-store")
-		x.Header("X-Content-Type-Options", "nosniff")
+		state := &requestState{Context: humagin.Unwrap(c), end: func() {}, opened: func() {}}
+		defer func() { state.end() }()
+		state.Request.Pattern = op.Route // as an http.ServeMux would, for middleware to read
+		state.Header("Cache-Control", "no-store")
+		state.Header("X-Content-Type-Options", "nosniff")
 
 		ctx := c.Context()
 		if op.Stream {
 			opened, closed, err := a.streams.enter(ctx)
 			if err != nil {
-				a.problemOf(ctx, op.Route, err).write(x.Writer)
+				a.problemOf(ctx, op.Route, err).write(state.Writer)
 				return
 			}
-			x.opened = opened
+			state.opened = opened
 			defer closed()
 		}
 		if !op.Public {
-			token, err := a.authorize(x.Request, op.Need())
+			token, err := a.authorize(state.Request, op.Need())
 			if err != nil {
-				a.problemOf(ctx, op.Route, err).write(x.Writer)
+				a.problemOf(ctx, op.Route, err).write(state.Writer)
 				return
 			}
 			ctx = tokens.With(ctx, token)
 		}
-		next(huma.WithContext(c, context.WithValue(jobs.WithKeyring(ctx, a.Keyring), exchangeKey{}, x)))
+		next(huma.WithContext(c, context.WithValue(jobs.WithKeyring(ctx, a.Keyring), requestStateKey{}, state)))
 	}
 }
 

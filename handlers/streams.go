@@ -16,8 +16,8 @@ const (
 	codeTooManyStreams = "too_many_streams"
 )
 
-// streamLimiter bounds the open streams, and gives those that are opening a line of
-// their own. Thousands reconnect together after a restart, and in the common line
+// streamLimiter bounds the open streams, and gives those that are opening a limiter of
+// their own. Thousands reconnect together after a restart, and in the common one
 // every other request would wait behind them all.
 type streamLimiter struct {
 	open    chan struct{}

@@ -36,8 +36,8 @@ func TestStreamsPastTheLimitAreRefusedUntilOneEnds(t *testing.T) {
 		t.Cleanup(func() { _ = reply.Body.Close() })
 		return reply.StatusCode, reply.Header, reply.Body.Close
 	}
-	// awaitPlace asks until the node has noticed that an earlier stream is over.
-	awaitPlace := func(path string, want int) (hangUp func() error) {
+	// awaitSlot asks until the node has noticed that an earlier stream is over.
+	awaitSlot := func(path string, want int) (hangUp func() error) {
 		for {
 			status, _, hangUp := get(path)
 			if status == want {
@@ -50,8 +50,8 @@ func TestStreamsPastTheLimitAreRefusedUntilOneEnds(t *testing.T) {
 
 	var hangUp func() error
 	for range limit {
-		awaitPlace("/v1/tasks/none/log", http.StatusNotFound) // It must give its place back.
-		hangUp = awaitPlace("/v1/tasks/k/log", http.StatusOK)
+		awaitSlot("/v1/tasks/none/log", http.StatusNotFound) // It must give its slot back.
+		hangUp = awaitSlot("/v1/tasks/k/log", http.StatusOK)
 	}
 	status, header, _ := get("/v1/tasks/k/log")
 	if status != http.StatusServiceUnavailable || header.Get("Retry-After") == "" || !strings.Contains(header.Get("Content-Type"), "problem") {
@@ -61,5 +61,5 @@ func TestStreamsPastTheLimitAreRefusedUntilOneEnds(t *testing.T) {
 		t.Errorf("another request got %d", status)
 	}
 	succeeds(nil, hangUp())
-	awaitPlace("/v1/tasks/k/log", http.StatusOK)
+	awaitSlot("/v1/tasks/k/log", http.StatusOK)
 }

@@ -67,13 +67,13 @@ func (a *api) getTask(ctx context.Context, in *taskRef) (*rest.Reply[task], erro
 	return rest.OK(taskOf(info)), err
 }
 
-type taskChange struct {
+type taskChange[T any] struct {
 	Key string `path:"key"`
 	ID  int64  `query:"id" minimum:"1" doc:"It is a 409 unless the key still addresses that task."`
-	rest.JSONBody[request.Change]
+	rest.JSONBody[T]
 }
 
-func (a *api) changeTask(ctx context.Context, in *taskChange) (*rest.Reply[task], error) {
+func (a *api) changeTask(ctx context.Context, in *taskChange[request.Change]) (*rest.Reply[task], error) {
 	change, err := in.JSON.Parse(ctx, a.Rules)
 	if err != nil {
 		return nil, err
@@ -94,13 +94,7 @@ func cancelStatus(t jobs.Info) int {
 	return http.StatusOK
 }
 
-type taskRun struct {
-	Key string `path:"key"`
-	ID  int64  `query:"id" minimum:"1" doc:"It is a 409 unless the key still addresses that task."`
-	rest.JSONBody[request.Mend]
-}
-
-func (a *api) runTask(ctx context.Context, in *taskRun) (*rest.Reply[task], error) {
+func (a *api) runTask(ctx context.Context, in *taskChange[request.Mend]) (*rest.Reply[task], error) {
 	info, err := jobs.Ref{Key: in.Key, ID: in.ID}.Update(ctx, a.Pool, in.JSON.Parse(ctx, a.Rules))
 	return rest.OK(taskOf(info)), err
 }

@@ -29,7 +29,7 @@ func (a *api) newTaskPoller() *workers.Poller {
 	return workers.NewPoller(config)
 }
 
-// admitStatements gives statements the place in line, and the deadline, that a whole short request has.
+// admitStatements gives statements the slot and the deadline, that a whole short request has.
 func (a *api) admitStatements(ctx context.Context, statements func(context.Context) error) error {
 	leave, err := a.admission.enter(ctx)
 	if err != nil {
@@ -58,18 +58,18 @@ type takenTask struct {
 }
 
 func (a *api) take(ctx context.Context, in *rest.Named[takeRequest]) (*rest.Reply[rest.List[takenTask]], error) {
-	x := ctx.Value(exchangeKey{}).(*exchange)
+	state := ctx.Value(requestStateKey{}).(*requestState)
 	wait, waitErr := in.JSON.Wait.Parse("wait")
 	lease, leaseErr := in.JSON.Lease.Positive("lease")
 	if err := cmp.Or(waitErr, leaseErr, a.Rules.Allow(ctx, "executor", in.Name)); err != nil {
 		return nil, err
 	}
-	_ = http.NewResponseController(x.Writer).SetWriteDeadline(time.Now().Add(min(wait, workers.MaxWait) + longestWait + replyTimeout))
+	_ = http.NewResponseController(state.Writer).SetWriteDeadline(time.Now().Add(min(wait, workers.MaxWait) + maxQueueWait + replyTimeout))
 	tasks, err := a.tasks.Take(ctx, workers.Request{
-		Executor: in.Name, Worker: cmp.Or(in.JSON.Worker, defaultWorker(tokens.From(ctx), x.Request)),
+		Executor: in.Name, Worker: cmp.Or(in.JSON.Worker, defaultWorker(tokens.From(ctx), state.Request)),
 		Max: *cmp.Or(in.JSON.Max, new(1)), Lease: cmp.Or(lease, workers.DefaultLease), Wait: wait,
 		Reauthorize: func() error {
-			_, err := a.authorize(x.Request, tokens.Need{Scope: tokens.Write})
+			_, err := a.authorize(state.Request, tokens.Need{Scope: tokens.Write})
 			return err
 		},
 	})

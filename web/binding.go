@@ -44,7 +44,7 @@ func (all bindings) apply(form url.Values) (changed bool, err error) {
 	return changed, nil
 }
 
-// normalised undoes what a browser and a careless hand do to typed text.
+// normalised undoes what a browser does to line ends, and trims the text.
 func normalised(typed string) string {
 	return strings.TrimSpace(strings.ReplaceAll(typed, "\r\n", "\n"))
 }
@@ -110,6 +110,13 @@ func bindRate(name string, to **float64) binding {
 
 func bindList(name string, to *[]string) binding {
 	return bind(name, to, strings.Join(*to, ", "), func(typed string) ([]string, error) { return names(typed), nil })
+}
+
+// bindLines is for names that may have commas and spaces.
+func bindLines(name string, to *[]string) binding {
+	return bind(name, to, strings.Join(*to, "\n"), func(typed string) ([]string, error) {
+		return strings.FieldsFunc(typed, func(r rune) bool { return r == '\n' || r == '\r' }), nil
+	})
 }
 
 func bindNumbers(name string, to *[]int) binding {

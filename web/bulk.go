@@ -21,7 +21,7 @@ type confirmation struct {
 	Failed, Due, Early int
 }
 
-// bulkOf reads the change that the form asks for, but for any mending.
+// bulkOf reads the change that the form asks for, but for any edits.
 func (s *site) bulkOf(v *visit) (request.Bulk, jobs.Bulk, error) {
 	typed, _, filterErr := s.filterOf(v)
 	asked := request.Bulk{Filter: &typed, Action: jobs.Action(v.field("do"))}
@@ -75,7 +75,7 @@ func (s *site) changeTasks(v *visit) (view, error) {
 	}
 	asked, bulk, err := s.bulkOf(v)
 	if err == nil && bulk.Action == jobs.ActionRun {
-		bulk, err = s.withMending(v, asked)
+		bulk, err = s.withEdits(v, asked)
 	}
 	if err != nil {
 		return view{}, err
@@ -87,8 +87,8 @@ func (s *site) changeTasks(v *visit) (view, error) {
 	return goTo("/tasks?" + query.Encode()), err
 }
 
-// withMending returns a run that first gives the callbacks the host and the headers that the form has, if any.
-func (s *site) withMending(v *visit, asked request.Bulk) (jobs.Bulk, error) {
+// withEdits returns a run that first gives the callbacks the host and the headers that the form has, if any.
+func (s *site) withEdits(v *visit, asked request.Bulk) (jobs.Bulk, error) {
 	var headers map[string]string
 	set := request.Set{Host: v.field("new_host"), Headers: map[string]*string{}}
 	if _, err := (bindings{bindHeaders(&headers)}).apply(v.PostForm); err != nil {

@@ -68,7 +68,7 @@ func textOf(v *visit, version functions.Version) string {
 func diff(from, to string) (lines []diffLine) {
 	const headerLines = 2
 	for line := range strings.Lines(udiff.Unified("", "", from, to)) {
-		class := map[byte]string{'+': "added", '-': "removed", '@': "place"}[line[0]]
+		class := map[byte]string{'+': "added", '-': "removed", '@': "hunk"}[line[0]]
 		lines = append(lines, diffLine{class, strings.TrimSuffix(line, "\n")})
 	}
 	return lines[min(len(lines), headerLines):]

@@ -28,7 +28,7 @@ type functionList struct {
 
 // FactsOf guards the deletion of a secret.
 func (functionList) FactsOf(secret functions.Secret) url.Values {
-	return url.Values{"Changed": {exact(secret.ModifiedAt)}, "Used by": {strings.Join(secret.UsedBy, ", ")}}
+	return url.Values{"Changed": {factTime(secret.ModifiedAt)}, "Used by": {strings.Join(secret.UsedBy, ", ")}}
 }
 
 func (s *site) listFunctions(v *visit) (_ view, err error) {
@@ -89,11 +89,11 @@ func (s *site) showFunction(v *visit) (_ view, err error) {
 	return view{template: "function", Section: "functions", Title: title, Data: p, Facts: functionFacts(p.Saved), Refresh: 3 * time.Second}, err
 }
 
-// sourceMapMark starts the last line of a bundle. That is of no use to read, and wrong after any edit.
-const sourceMapMark = "//# sourceMappingURL=data:"
+// sourceMapPrefix starts the last line of a bundle. That is of no use to read, and wrong after any edit.
+const sourceMapPrefix = "//# sourceMappingURL=data:"
 
 func withoutSourceMap(source string) string {
-	if i := strings.LastIndex(source, "\n"+sourceMapMark); i >= 0 && !strings.Contains(strings.TrimSpace(source[i+1:]), "\n") {
+	if i := strings.LastIndex(source, "\n"+sourceMapPrefix); i >= 0 && !strings.Contains(strings.TrimSpace(source[i+1:]), "\n") {
 		source = source[:i+1]
 	}
 	return strings.ReplaceAll(source, "\r\n", "\n")

@@ -5,7 +5,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/duetime/duetime/app/orders"
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -17,45 +20,56 @@ type timedOrder struct {
 	Stopped string
 }
 
+// deadlineTask is the task of an order's deadline. Its state is empty if it is gone.
+type deadlineTask struct {
+	State  jobs.State
+	RunAt  *time.Time
+	Queue  string
+	Paused bool
+}
+
 func (s *site) withDeadlines(v *visit, found ...orders.Order) ([]timedOrder, error) {
-	queues, err := s.queueSettings(v)
-	if err != nil {
-		return nil, err
-	}
-	timed := make([]timedOrder, len(found))
+	keys := make([]string, len(found))
 	for i, order := range found {
-		key, at := order.Deadline()
-		if timed[i].Order = order; key == "" {
-			continue
-		}
-		switch task, err := jobs.Get(v.Context(), s.Pool, key); {
-		case err != nil && !refused(err):
-			return nil, err
-		case err != nil:
+		keys[i], _ = order.Deadline()
+	}
+	tasks, err := postgres.All(v.Context(), s.Pool, pgx.RowToStructByPos[deadlineTask], `
+		SELECT CASE WHEN j.id IS NULL THEN '' ELSE duetime.task_state(j.state) END, j.scheduled_at,
+		       coalesce(j.queue, ''), q.paused_at IS NOT NULL
+		FROM unnest($1::text[]) WITH ORDINALITY AS wanted (key, number)
+		LEFT JOIN duetime.task(wanted.key) j ON true
+		LEFT JOIN duetime.river_queue q ON q.name = j.queue
+		ORDER BY wanted.number`, keys)
+	timed := make([]timedOrder, len(tasks))
+	for i, task := range tasks {
+		timed[i].Order = found[i]
+		switch key, at := found[i].Deadline(); {
+		case key == "":
+		case task.State == "":
 			timed[i].Stopped = v.t("Its task is gone. Extending the order makes a new one.")
 		case task.State == jobs.Succeeded: // The order has just moved on.
 			timed[i].Due = at
 		case task.State.Finished():
 			timed[i].Stopped = v.t("Its task has ended as %s. Extending the order makes a new one.", v.word(task.State))
-		case queues[task.Queue].Paused:
+		case task.Paused:
 			timed[i].Stopped = v.t("The queue %s is paused.", task.Queue)
 		default:
-			timed[i].Due = latest(at, task.RunAt)
+			timed[i].Due = latest(at, *task.RunAt)
 		}
 	}
-	return timed, nil
+	return timed, err
 }
 
-// A moment is an entry of an order's timeline: its arrival in a state, or else a change to its deadline.
-type moment struct {
+// A timelineEntry is an order's arrival in a state, or else a change to its deadline.
+type timelineEntry struct {
 	orders.Event
 	Text string
 }
 
 // timeline adds to an order's events what callers have done to its deadlines, for as long as their tasks are kept.
-func (s *site) timeline(v *visit, order orders.Order, tasks []jobs.Info) (moments []moment, err error) {
+func (s *site) timeline(v *visit, order orders.Order, tasks []jobs.Info) (entries []timelineEntry, err error) {
 	for _, event := range order.Events {
-		moments = append(moments, moment{Event: event})
+		entries = append(entries, timelineEntry{Event: event})
 	}
 	slices.SortFunc(tasks, func(a, b jobs.Info) int { return a.CreatedAt.Compare(b.CreatedAt) })
 	for i, task := range tasks {
@@ -69,12 +83,12 @@ func (s *site) timeline(v *visit, order orders.Order, tasks []jobs.Info) (moment
 		remade := slices.ContainsFunc(tasks[:i], func(earlier jobs.Info) bool { return earlier.Key == task.Key })
 		for _, c := range changes {
 			if text := deadlineChange(v, c, remade); text != "" {
-				moments = append(moments, moment{orders.Event{At: c.At, By: c.By}, text})
+				entries = append(entries, timelineEntry{orders.Event{At: c.At, By: c.By}, text})
 			}
 		}
 	}
-	slices.SortStableFunc(moments, func(a, b moment) int { return a.At.Compare(b.At) })
-	return moments, nil
+	slices.SortStableFunc(entries, func(a, b timelineEntry) int { return a.At.Compare(b.At) })
+	return entries, nil
 }
 
 func deadlineChange(v *visit, c jobs.Event, remade bool) string {

@@ -63,13 +63,13 @@ func (s *site) placeOrder(v *visit) (view, error) {
 type orderPage struct {
 	timedOrder
 	Tasks    []jobs.Info
-	Timeline []moment
+	Timeline []timelineEntry
 	Stock    map[string]int64 // by sku
 }
 
 func orderFacts(order orders.Order) url.Values {
 	_, deadline := order.Deadline()
-	return url.Values{"State": {string(order.State)}, "Deadline": {exact(deadline)}}
+	return url.Values{"State": {string(order.State)}, "Deadline": {factTime(deadline)}}
 }
 
 func (s *site) showOrder(v *visit) (view, error) {

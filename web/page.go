@@ -80,8 +80,8 @@ func (v *visit) param(name string) string { return v.URL.Query().Get(name) }
 // field returns what was typed into a form.
 func (v *visit) field(name string) string { return normalised(v.FormValue(name)) }
 
-// part returns the page of a list that the URL asks for.
-func (v *visit) part() jobs.Page { return jobs.Page{Limit: pageSize, Cursor: v.param("cursor")} }
+// listPage returns the page of a list that the URL asks for.
+func (v *visit) listPage() jobs.Page { return jobs.Page{Limit: pageSize, Cursor: v.param("cursor")} }
 
 func (v *visit) may(need tokens.Need) bool { return v.token.Allow(need) == nil }
 
@@ -109,10 +109,10 @@ func (s *site) slowPage(pattern string, need tokens.Need, limit time.Duration, s
 // If act is refused, the page is shown again, with the cause and with what was typed.
 func (s *site) form(path string, toShow tokens.Need, show handler, toAct tokens.Need, act handler) {
 	s.page("GET "+path, toShow, show)
-	s.page("POST "+path, toAct, orAgain(s.once(act), show))
+	s.page("POST "+path, toAct, redrawIfRefused(s.once(act), show))
 }
 
-func orAgain(act, show handler) handler {
+func redrawIfRefused(act, show handler) handler {
 	return func(v *visit) (view, error) {
 		next, problem := act(v)
 		if !refused(problem) {

@@ -158,7 +158,7 @@ func (v *visit) fillIn(drawn *bytes.Buffer, page view) error {
 		refused.Keep()
 		form.SetText(notice, v.explain(page.Problem, refused.Label))
 		if !errors.As(page.Problem, new(staleError)) { // Then the page itself is what has to be read.
-			refused.Blame(fieldOf(page.Problem), notice)
+			refused.ShowError(fieldOf(page.Problem), notice)
 		}
 	}
 	drawn.Reset()

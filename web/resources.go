@@ -48,7 +48,7 @@ func (p resourcePages[S, B, V]) addTo(s *site) {
 }
 
 func (p resourcePages[S, B, V]) list(v *visit) (view, error) {
-	items, next, err := p.Page(v.Context(), p.Pool, v.part())
+	items, next, err := p.Page(v.Context(), p.Pool, v.listPage())
 	title, _ := p.titles(v)
 	list := resourceList[S]{items, pager{Next: next}}
 	return view{template: p.Plural, Section: p.Plural, Title: title, Data: list, Refresh: p.refresh}, err
@@ -67,7 +67,7 @@ func (p resourcePages[S, B, V]) read(v *visit) (stored S, body B, facts url.Valu
 	}
 	body = p.BodyOf(stored)
 	if facts = p.bind(&body).values(); p.modified != nil {
-		facts.Set("Changed", exact(p.modified(stored)))
+		facts.Set("Changed", factTime(p.modified(stored)))
 	}
 	return stored, body, facts, nil
 }

@@ -27,7 +27,7 @@ type scheduleList struct {
 }
 
 func (s *site) listSchedules(v *visit) (view, error) {
-	found, next, listErr := schedule.List(v.Context(), s.Pool, v.field("name_prefix"), v.part())
+	found, next, listErr := schedule.List(v.Context(), s.Pool, v.field("name_prefix"), v.listPage())
 	total, err := schedule.Count(v.Context(), s.Pool, v.field("name_prefix"))
 	list := scheduleList{found, pager{Next: next, Total: number(total)}}
 	return view{template: "schedules", Section: "schedules", Title: v.t("Schedules"), Data: list, Refresh: 3 * time.Second}, cmp.Or(listErr, err)
@@ -52,7 +52,7 @@ func followUpOf(info schedule.Info) *work {
 
 // scheduleFacts change with any edit, pause or resume, and if the name passes to a new schedule.
 func scheduleFacts(info schedule.Info) url.Values {
-	return url.Values{"Created": {exact(info.CreatedAt)}, "Changed": {exact(info.ModifiedAt)}, "Changed by": {info.ModifiedBy}}
+	return url.Values{"Created": {factTime(info.CreatedAt)}, "Changed": {factTime(info.ModifiedAt)}, "Changed by": {info.ModifiedBy}}
 }
 
 func (s *site) showSchedule(v *visit) (view, error) {

@@ -8,7 +8,7 @@ import (
 	"github.com/duetime/duetime/jobs/schedule"
 )
 
-type findings struct {
+type searchResults struct {
 	Query             string
 	Order             *orders.Order
 	Task              []jobs.Info // the one with that very key
@@ -18,7 +18,7 @@ type findings struct {
 
 // search looks for the text as an order's id, a key, a group and a prefix. A lone order or task is opened at once.
 func (s *site) search(v *visit) (view, error) {
-	ctx, few, found := v.Context(), jobs.Page{Limit: 10, Descending: true}, findings{Query: v.field("q")}
+	ctx, few, found := v.Context(), jobs.Page{Limit: 10, Descending: true}, searchResults{Query: v.field("q")}
 	if found.Query == "" {
 		return redirect("/tasks"), nil
 	}
@@ -38,7 +38,7 @@ func (s *site) search(v *visit) (view, error) {
 	found.Schedules, _, errs[4] = schedule.List(ctx, s.Pool, found.Query, jobs.Page{Limit: few.Limit})
 	for i, err := range errs {
 		if refused(err) {
-			errs[i] = nil // The text names nothing of that kind that this caller may see.
+			errs[i] = nil // The text names nothing of that sort that this caller may see.
 		}
 	}
 	if err := cmp.Or(errs[:]...); err != nil {

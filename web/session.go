@@ -25,7 +25,7 @@ func (s *site) sessionRoutes() {
 	s.public("GET /sign-in", s.showSignIn)
 	s.public("POST /sign-in", s.signIn)
 	s.public("POST /sign-out", s.signOut)
-	s.public("POST /preferences", s.prefer)
+	s.public("POST /preferences", s.setPreferences)
 }
 
 // public adds a route that takes no token.
@@ -123,7 +123,7 @@ func (s *site) signOut(v *visit) (view, error) {
 	return redirect("/sign-in"), nil
 }
 
-func (s *site) prefer(v *visit) (view, error) {
+func (s *site) setPreferences(v *visit) (view, error) {
 	const year = 365 * 24 * 60 * 60
 	for field, cookie := range map[string]string{"language": languageCookie, "theme": themeCookie} {
 		if v.PostForm.Has(field) {

@@ -41,15 +41,15 @@ func fingerprints(facts url.Values) url.Values {
 	return prints
 }
 
-// seen returns the fingerprints that a form has sent back. A script sends none.
-func (v *visit) seen() url.Values {
+// sentFingerprints returns the fingerprints that a form has sent back. A script sends none.
+func (v *visit) sentFingerprints() url.Values {
 	prints, _ := url.ParseQuery(v.PostFormValue(seenField)) // What cannot be read is left out.
 	return prints
 }
 
-// saw returns a short fact as the form's page had it, or "".
-func (v *visit) saw(name string) string {
-	seen := v.seen().Get(name)
+// shownFact returns a short fact as the form's page had it, or "".
+func (v *visit) shownFact(name string) string {
+	seen := v.sentFingerprints().Get(name)
 	return seen[min(len(seen), digestLength):]
 }
 
@@ -66,10 +66,10 @@ func (e staleError) Unwrap() error { return &jobs.Error{Kind: jobs.ErrConflict, 
 // unchanged refuses the form unless its page showed these facts.
 func (v *visit) unchanged(facts url.Values) error {
 	var changes []change
-	seen := v.seen()
+	seen := v.sentFingerprints()
 	for _, name := range slices.Sorted(maps.Keys(seen)) {
-		if now := facts.Get(name); !samePrint(seen.Get(name), now) {
-			changes = append(changes, change{name, v.saw(name), shortened(normalised(now))})
+		if now := facts.Get(name); !matchesFingerprint(seen.Get(name), now) {
+			changes = append(changes, change{name, v.shownFact(name), shortened(normalised(now))})
 		}
 	}
 	if changes != nil {
@@ -78,14 +78,16 @@ func (v *visit) unchanged(facts url.Values) error {
 	return nil
 }
 
-func samePrint(seen, value string) bool {
+func matchesFingerprint(seen, value string) bool {
 	return strings.HasPrefix(seen, fingerprint(value)[:digestLength])
 }
 
 // edited returns the fields that differ from what the page showed. Only those are kept
 // after a refusal, so that sending the form again does not undo another's change to the rest.
 func (v *visit) edited() url.Values {
-	fields, seen := v.sent(), v.seen()
-	maps.DeleteFunc(fields, func(name string, values []string) bool { return seen.Has(name) && samePrint(seen.Get(name), values[0]) })
+	fields, seen := v.sent(), v.sentFingerprints()
+	maps.DeleteFunc(fields, func(name string, values []string) bool {
+		return seen.Has(name) && matchesFingerprint(seen.Get(name), values[0])
+	})
 	return fields
 }

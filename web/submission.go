@@ -119,7 +119,7 @@ func (s *site) once(act handler) handler {
 				return view{}, err
 			} else if first {
 				page, err := act(v)
-				s.settle(v, this, page, err)
+				s.recordOutcome(v, this, page, err)
 				return page, err
 			}
 			if page, found, err := s.repeat(v, this, formLifetime); found || err != nil {
@@ -139,9 +139,9 @@ func (s *site) claim(v *visit, this submission) (bool, error) {
 	return len(claimed) > 0, err
 }
 
-// settle stores an outcome. A submission that has changed nothing is forgotten, so that it can be sent again.
+// recordOutcome stores an outcome. A submission that has changed nothing is forgotten, so that it can be sent again.
 // If the statement fails, a repeat is told that the outcome is unknown, which is true.
-func (s *site) settle(v *visit, this submission, page view, actErr error) {
+func (s *site) recordOutcome(v *visit, this submission, page view, actErr error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(v.Context()), 3*time.Second)
 	defer cancel()
 	switch {

@@ -54,12 +54,14 @@ func taskFacts(task jobs.Info) url.Values {
 	if task.State.Finished() {
 		state = string(task.State)
 	}
-	return url.Values{"Task": {strconv.FormatInt(task.ID, 10)}, "State": {state}, "Changed": {exact(task.ModifiedAt)}, "Changed by": {task.ModifiedBy}}
+	return url.Values{
+		"Task": {strconv.FormatInt(task.ID, 10)}, "State": {state}, "Changed": {factTime(task.ModifiedAt)}, "Changed by": {task.ModifiedBy},
+	}
 }
 
 // taskRef names the task of the page. Without an id in its URL, that is the one that the form's page showed, or else the key's newest.
 func taskRef(v *visit) (jobs.Ref, error) {
-	id, err := strconv.ParseInt(cmp.Or(v.param("id"), v.saw("Task"), "0"), 10, 64)
+	id, err := strconv.ParseInt(cmp.Or(v.param("id"), v.shownFact("Task"), "0"), 10, 64)
 	if err != nil {
 		return jobs.Ref{}, jobs.Invalid("id", "%.80q is not a whole number", v.param("id"))
 	}

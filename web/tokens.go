@@ -20,7 +20,7 @@ type tokenList struct {
 
 // FactsOf guards a revocation, since the name may have passed to a new token.
 func (tokenList) FactsOf(token tokens.Token) url.Values {
-	return url.Values{"Created": {exact(token.CreatedAt)}}
+	return url.Values{"Created": {factTime(token.CreatedAt)}}
 }
 
 func (s *site) listTokens(v *visit) (view, error) {

@@ -58,8 +58,8 @@ func (v *viewer) word(name any) string {
 
 func (v *viewer) instant(t time.Time) string { return t.In(v.zone).Format(time.DateTime) }
 
-// exact writes a time for a fact, which [viewer.value] reads.
-func exact(t time.Time) string {
+// factTime writes a time for a fact, which [viewer.value] reads.
+func factTime(t time.Time) string {
 	if t.IsZero() {
 		return ""
 	}

@@ -97,7 +97,7 @@ func New(config Config) (http.Handler, error) {
 			return nil, fmt.Errorf("read the console's public URL: %w", err)
 		}
 	}
-	return protection.Handler(confined(http.HandlerFunc(s.serve))), nil
+	return protection.Handler(withSecurityHeaders(http.HandlerFunc(s.serve))), nil
 }
 
 // Mount serves the console under a group of an application's own engine. The
@@ -121,8 +121,8 @@ const (
 	policy     = basePolicy + "; img-src 'self'"
 )
 
-// confined keeps the pages from loading anything of another site, and from being framed or stored.
-func confined(next http.Handler) http.Handler {
+// withSecurityHeaders keeps the pages from loading anything of another site, and from being framed or stored.
+func withSecurityHeaders(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", policy)
 		w.Header().Set("X-Content-Type-Options", "nosniff")

@@ -31,7 +31,7 @@ type Schedule struct {
 	Paused       bool                `json:"paused,omitempty" doc:"Creates it paused. One that exists stays as it is."`
 	Task         *Template           `json:"task"`
 	Then         *FollowUp           `json:"then,omitempty" doc:"A task that follows each firing, once all of its shards have ended."`
-	Children     Names               `json:"children,omitempty" doc:"Schedules that fire, even if paused, when a firing of this one has succeeded."`
+	Children     []string            `json:"children,omitempty" nullable:"false" doc:"Schedules that fire, even if paused, when a firing of this one has succeeded."`
 	AlertEmail   string              `json:"alert_email,omitempty" doc:"Who is told of its failures and skipped firings: addresses with commas between them."`
 }
 
@@ -45,7 +45,7 @@ type FollowUp struct {
 func (s Schedule) Timing(rules Rules) (schedule.Spec, error) {
 	spec := schedule.Spec{
 		Description: s.Description, Cron: s.Cron, Dialect: s.Dialect, Manual: s.Manual, Calendar: s.Calendar, WhenClosed: s.WhenClosed,
-		Misfire: s.Misfire, Overlap: s.Overlap, Paused: s.Paused, Children: s.Children.List(),
+		Misfire: s.Misfire, Overlap: s.Overlap, Paused: s.Paused, Children: s.Children,
 	}
 	zone, err := rules.ZoneOf(cmp.Or(s.Timezone, schedule.CronZone(s.Cron)))
 	if zone != nil {
@@ -103,7 +103,7 @@ func ScheduleOf(s schedule.Spec) Schedule {
 		Every: DurationOf(s.Every), AfterEach: DurationOf(s.AfterEach),
 		StartAt: instantOf(s.StartAt), InitialDelay: DurationOf(s.InitialDelay), EndAt: instantOf(s.EndAt),
 		Calendar: s.Calendar, WhenClosed: s.WhenClosed, Misfire: s.Misfire, Overlap: s.Overlap, Shards: ShardsOf(s.Shards),
-		Paused: s.Paused, Task: new(TemplateOf(s.Task)), Children: NamesOf(s.Children), AlertEmail: s.AlertEmail,
+		Paused: s.Paused, Task: new(TemplateOf(s.Task)), Children: s.Children, AlertEmail: s.AlertEmail,
 	}
 	if s.Then != nil {
 		shown.Then = &FollowUp{Template: TemplateOf(*s.Then), When: s.Then.When}

@@ -68,14 +68,14 @@ func (c dumpCommand) addSource(files map[string][]byte, function, source string)
 
 // write writes nothing if it would write over someone's work.
 func (c dumpCommand) write(files map[string][]byte) error {
-	var inTheWay []error
+	var conflicts []error
 	for file, text := range files {
 		if old, err := os.ReadFile(file); !errors.Is(err, fs.ErrNotExist) && string(old) != string(text) && !c.Force {
-			inTheWay = append(inTheWay, fmt.Errorf("%s exists and differs: give --force to write over it", file))
+			conflicts = append(conflicts, fmt.Errorf("%s exists and differs: give --force to write over it", file))
 		}
 	}
-	if inTheWay != nil {
-		return usageError{errors.Join(inTheWay...)}
+	if conflicts != nil {
+		return usageError{errors.Join(conflicts...)}
 	}
 	for file, text := range files {
 		if err := os.MkdirAll(filepath.Dir(file), 0o777); err != nil {

@@ -37,9 +37,9 @@ type importer struct {
 
 // An entry is a row that is ready to send.
 type entry struct {
-	place   taskfile.Place
-	body    []byte
-	refusal string // why it is early
+	position taskfile.Position
+	body     []byte
+	refusal  string // why it is early
 }
 
 func (in *importer) read(ctx context.Context, file io.Reader) error {
@@ -47,7 +47,7 @@ func (in *importer) read(ctx context.Context, file io.Reader) error {
 	var size int
 	for row, err := range taskfile.Read(file, in.options) {
 		if bad, ok := errors.AsType[*taskfile.LineError](err); ok {
-			in.refuse(bad.Place, bad.Err.Error())
+			in.refuse(bad.Position, bad.Err.Error())
 			continue
 		} else if err != nil {
 			return errors.Join(in.finish(ctx, batch), err)
@@ -57,7 +57,7 @@ func (in *importer) read(ctx context.Context, file io.Reader) error {
 			continue
 		}
 		body := row.Request(in.timezone)
-		batch, size = append(batch, entry{place: row.Place, body: body}), size+len(body)
+		batch, size = append(batch, entry{position: row.Position, body: body}), size+len(body)
 		if len(batch) == jobs.MaxBatch || size >= maxBatchBytes {
 			if err := in.send(ctx, batch); err != nil {
 				return err
@@ -86,12 +86,12 @@ func (in *importer) finish(ctx context.Context, batch []entry) error {
 		}
 	}
 	for _, row := range in.early {
-		in.refuse(row.place, row.refusal)
+		in.refuse(row.position, row.refusal)
 	}
 	return nil
 }
 
-var placeInBatch = regexp.MustCompile(`^tasks\[\d+\](\.|:? )?`)
+var indexInBatch = regexp.MustCompile(`^tasks\[\d+\](\.|:? )?`)
 
 // send halves a batch that is refused, since it is all or none, until each bad row stands alone.
 func (in *importer) send(ctx context.Context, rows []entry) error {
@@ -108,7 +108,7 @@ func (in *importer) send(ctx context.Context, rows []entry) error {
 	case err == nil:
 		return in.count(reply)
 	case !blamesRow(err):
-		return fmt.Errorf("stopped at %s, and it is safe to import again: %w", rows[0].place, err)
+		return fmt.Errorf("stopped at %s, and it is safe to import again: %w", rows[0].position, err)
 	case len(rows) == 1:
 		in.setAside(rows[0], err)
 		return nil
@@ -121,12 +121,12 @@ func (in *importer) send(ctx context.Context, rows []entry) error {
 
 // setAside refuses a row, or holds it back if it may only be early.
 func (in *importer) setAside(row entry, err error) {
-	row.refusal = placeInBatch.ReplaceAllString(err.Error(), "")
+	row.refusal = indexInBatch.ReplaceAllString(err.Error(), "")
 	if problem, ok := errors.AsType[*client.Problem](err); ok && problem.Code == "unknown_dependency" && in.earlyBytes < maxEarlyBytes {
 		in.early, in.earlyBytes = append(in.early, row), in.earlyBytes+len(row.body)
 		return
 	}
-	in.refuse(row.place, row.refusal)
+	in.refuse(row.position, row.refusal)
 }
 
 func blamesRow(err error) bool {
@@ -151,8 +151,8 @@ func (in *importer) count(reply json.RawMessage) error {
 	return nil
 }
 
-func (in *importer) refuse(place taskfile.Place, cause string) {
+func (in *importer) refuse(position taskfile.Position, cause string) {
 	in.Refused++
 	in.progress.clear()
-	notef("%s: %s", place, cause)
+	notef("%s: %s", position, cause)
 }

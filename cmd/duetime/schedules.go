@@ -66,7 +66,7 @@ func (c schedulePut) Run(ctx context.Context, r *remote) error {
 		Cron: c.Cron, Dialect: c.Dialect, Timezone: c.Timezone, Every: c.Every, AfterEach: c.AfterEach, StartAt: c.StartAt,
 		InitialDelay: c.InitialDelay, EndAt: c.EndAt, Misfire: c.Misfire, Overlap: c.Overlap, Shards: c.Shards, Paused: c.Paused,
 		Calendar: c.Calendar, WhenClosed: c.WhenClosed,
-		Manual: c.Manual, Description: c.Description, Children: request.NamesOf(c.Child), AlertEmail: c.AlertEmail,
+		Manual: c.Manual, Description: c.Description, Children: c.Child, AlertEmail: c.AlertEmail,
 	}})
 	return r.show(ctx, http.MethodPut, r.item(c.Name), withField(timing, "task", withField(encode(template), "payload", []byte(c.Payload))))
 }

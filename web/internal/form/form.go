@@ -146,21 +146,21 @@ func (f Form) Label(field string) string {
 // Keep tells the page's script that the form holds what was typed, and must not be drawn anew.
 func (f Form) Keep() { set(f.node, "data-dirty", "") }
 
-// Blame moves a notice beside a field, or else into the form's dialog, and opens what would hide it.
-func (f Form) Blame(field string, notice *html.Node) {
-	place := f.control(field)
-	if place != nil {
-		set(place, "aria-invalid", "true")
-		set(place, "aria-describedby", attr(notice, "id"))
-		set(place, "autofocus", "")
+// ShowError moves a notice beside a field, or else into the form's dialog, and opens what would hide it.
+func (f Form) ShowError(field string, notice *html.Node) {
+	control := f.control(field)
+	if control != nil {
+		set(control, "aria-invalid", "true")
+		set(control, "aria-describedby", attr(notice, "id"))
+		set(control, "autofocus", "")
 		notice.Parent.RemoveChild(notice)
-		place.Parent.InsertBefore(notice, place.NextSibling)
+		control.Parent.InsertBefore(notice, control.NextSibling)
 	}
 	for around := range f.node.Ancestors() {
-		if around.Data == "dialog" && place == nil {
+		if around.Data == "dialog" && control == nil {
 			notice.Parent.RemoveChild(notice)
 			around.InsertBefore(notice, around.FirstChild)
 		}
 	}
-	reveal(cmp.Or(place, f.node))
+	reveal(cmp.Or(control, f.node))
 }

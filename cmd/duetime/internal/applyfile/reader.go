@@ -73,6 +73,7 @@ func (r *reader) value(n *yaml.Node, t reflect.Type, at path) {
 		t = body.Type()
 	}
 	isMap := t.Kind() == reflect.Struct || t.Kind() == reflect.Map
+	isList := t.Kind() == reflect.Slice || t == reflect.TypeFor[request.Durations]()
 	switch {
 	case n.Style&yaml.TaggedStyle != 0 && !slices.Contains([]string{"!!str", "!!map", "!!seq"}, n.Tag) && (n.Tag != jsonTag || t != anyJSON):
 		r.refuse(n, at, "the tag %.40s is not known: put quotes around a value that starts with !", tagName(n, at))
@@ -88,9 +89,9 @@ func (r *reader) value(n *yaml.Node, t reflect.Type, at path) {
 		r.object(n, t, at)
 	case isMap:
 		r.refuse(n, at, "must be a map, with a name and a colon before each value")
-	case n.Kind == yaml.SequenceNode && (t.Kind() == reflect.Slice || isList(t)):
+	case n.Kind == yaml.SequenceNode && isList:
 		r.list(n, t, at)
-	case t != anyJSON && (t.Kind() == reflect.Slice || isList(t)):
+	case t != anyJSON && isList:
 		r.refuse(n, at, "must be a list, as in [a, b]")
 	case n.Kind != yaml.ScalarNode:
 		r.refuse(n, at, "must be one value, not a list or a map: put quotes around text that starts with [ or {")

@@ -7,8 +7,6 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-
-	"github.com/duetime/duetime/app/request"
 )
 
 // jsonTag marks text that is a payload's JSON, for one that YAML cannot hold, as when a key is given twice.
@@ -21,11 +19,6 @@ var (
 )
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
-
-// isList reports whether a type holds as text what JSON has as a list.
-func isList(t reflect.Type) bool {
-	return t == reflect.TypeFor[request.Names]() || t == reflect.TypeFor[request.Durations]()
-}
 
 // truthOf reads the words that any version of YAML has for true and false.
 func truthOf(word string) (literal string) {

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app/orders"
+	"github.com/duetime/duetime/cmd/duetime/internal/client"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -33,10 +34,10 @@ const (
 
 // A script is one run of the demo. After an error it does nothing more.
 type script struct {
-	ctx        context.Context
-	url, token string
-	err        error
-	timeline   []moment
+	ctx      context.Context
+	server   *client.Client
+	err      error
+	timeline []moment
 }
 
 type moment struct {
@@ -49,7 +50,7 @@ type moment struct {
 func Run(ctx context.Context, out io.Writer, url, token string) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	s := &script{ctx: ctx, url: url, token: token}
+	s := &script{ctx: ctx, server: client.New(url, token)}
 
 	received := make(chan string, 1)
 	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
@@ -103,19 +104,9 @@ func (s *script) call(route, format string, args ...any) []byte {
 		return nil
 	}
 	method, path, _ := strings.Cut(route, " ")
-	request, err := http.NewRequestWithContext(s.ctx, method, s.url+path, strings.NewReader(fmt.Sprintf(format, args...)))
-	if s.err = err; err != nil {
-		return nil
-	}
-	request.Header.Set("Authorization", "Bearer "+s.token)
-	reply, err := http.DefaultClient.Do(request)
-	if s.err = err; err != nil {
-		return nil
-	}
-	defer reply.Body.Close()
-	body, err := io.ReadAll(reply.Body)
-	if s.err = err; reply.StatusCode/100 != 2 {
-		s.err = fmt.Errorf("%s answered %s: %s", route, reply.Status, body)
+	body, err := s.server.Call(s.ctx, method, path, fmt.Appendf(nil, format, args...))
+	if err != nil {
+		s.err = errors.New(route + ": " + err.Error()) // Not wrapped, or a refusal would set the exit code.
 	}
 	return body
 }

@@ -29,7 +29,7 @@ type Days struct {
 type reader struct {
 	zone        *time.Location
 	since, last time.Time // the days for which repeating events are written out
-	marksRest   bool      // The file marks its days off, so its other events are not holidays.
+	labelsRest  bool      // The file labels its days off, so its other events are not holidays.
 	replaced    map[string][]time.Time
 
 	closed, open map[string]bool
@@ -93,7 +93,7 @@ func (r *reader) note(what string, e event) {
 
 // survey learns what an event says of the others.
 func (r *reader) survey(e event) error {
-	r.marksRest = r.marksRest || e.markedAsRest()
+	r.labelsRest = r.labelsRest || e.labelledRest()
 	instance := e.GetProperty(ics.ComponentPropertyRecurrenceId)
 	if instance == nil {
 		return nil
@@ -109,7 +109,7 @@ func (r *reader) add(e event) error {
 	if err := e.checkTitle(); err != nil {
 		return err
 	}
-	if cause := e.whyNoHoliday(r.marksRest); cause != "" {
+	if cause := e.whyNoHoliday(r.labelsRest); cause != "" {
 		r.note("left out, as "+cause, e)
 		return nil
 	}
@@ -119,7 +119,7 @@ func (r *reader) add(e event) error {
 	}
 	dates := r.closed
 	switch {
-	case e.markedAsWork():
+	case e.labelledWork():
 		if dates = r.open; !span.whole {
 			r.note("open for the calendar's hours, not for their own", e)
 		}

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/internal/server/xxljob/registry"
 )
 
@@ -34,7 +33,7 @@ type Plan struct {
 // Plan works out the schedules that stand for the table's jobs.
 func (t Table) Plan(ctx context.Context, options Options) Plan {
 	p := Plan{Listed: make(map[string][]string), Notes: t.notes(options)}
-	family := family{entries: make(map[int64]*Entry), children: make(map[int64][]string), done: make(map[int64]bool)}
+	graph := childGraph{entries: make(map[int64]*Entry), children: make(map[int64][]string), done: make(map[int64]bool)}
 	for _, j := range t.jobs {
 		var (
 			addresses []string
@@ -56,12 +55,12 @@ func (t Table) Plan(ctx context.Context, options Options) Plan {
 		if j.app != app {
 			e.notef("its app is named %q, since another group has the name %q with other addresses", j.app, app)
 		}
-		family.entries[j.id], family.children[j.id] = e, j.children
+		graph.entries[j.id], graph.children[j.id] = e, j.children
 	}
 	for _, j := range t.jobs {
-		family.visit(j.id)
+		graph.visit(j.id)
 	}
-	p.Entries = family.order
+	p.Entries = graph.order
 	return p
 }
 
@@ -89,37 +88,37 @@ func (t Table) notes(options Options) (notes []string) {
 	return notes
 }
 
-// A family gives entries their children, depth first.
-type family struct {
+// A childGraph gives entries their children, depth first.
+type childGraph struct {
 	entries  map[int64]*Entry
 	children map[int64][]string // as the table has them
 	done     map[int64]bool     // false while the job's children are being visited
 	order    []*Entry
 }
 
-func (f *family) visit(id int64) {
-	if _, seen := f.done[id]; seen {
+func (g *childGraph) visit(id int64) {
+	if _, seen := g.done[id]; seen {
 		return
 	}
-	f.done[id] = false
-	e := f.entries[id]
+	g.done[id] = false
+	e := g.entries[id]
 	var names []string
-	for _, text := range f.children[id] {
+	for _, text := range g.children[id] {
 		childID, _ := strconv.ParseInt(text, 10, 64) // No job has the id 0.
-		child := f.entries[childID]
-		switch done, seen := f.done[childID]; {
+		child := g.entries[childID]
+		switch done, seen := g.done[childID]; {
 		case e.LeftOut != nil:
 		case child == nil || child.LeftOut != nil:
 			e.notef("its child %.40s is dropped: no such job is imported", text)
 		case seen && !done:
 			e.notef("its child %d is dropped: that leads back to this job, so they would fire each other for ever", childID)
 		case !slices.Contains(names, child.Name):
-			f.visit(childID)
+			g.visit(childID)
 			names = append(names, child.Name)
 		}
 	}
-	if e.Schedule.Children = request.NamesOf(names); len(names) > 0 && e.Schedule.Shards != "" {
+	if e.Schedule.Children = names; len(names) > 0 && e.Schedule.Shards != "" {
 		e.notef("its children fire once, when all of its shards have succeeded, and not once for each")
 	}
-	f.done[id], f.order = true, append(f.order, e)
+	g.done[id], g.order = true, append(g.order, e)
 }

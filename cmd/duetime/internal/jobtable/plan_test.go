@@ -81,7 +81,7 @@ func TestChildrenComeFirstAndThoseThatAreMissingOrLoopAreDropped(t *testing.T) {
 	children := func(ids ...string) func(*job) { return func(j *job) { j.children = ids } }
 	var got []string
 	for _, e := range planOf(t, children("2", "3", "2"), children("3", "2"), children("1", "4", "9", "x"), func(j *job) { j.app = "" }).Entries {
-		got = append(got, fmt.Sprint(e.Name, e.Schedule.Children.List(), len(e.Notes)))
+		got = append(got, fmt.Sprint(e.Name, e.Schedule.Children, len(e.Notes)))
 	}
 	if got, want := strings.Join(got, "; "), "x3[] 4; x2[x3] 1; x1[x2 x3] 0; x4[] 0"; got != want {
 		t.Errorf("got %s, want %s", got, want)

@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// textMark, at the start of a cell, makes a spreadsheet keep the cell as text.
-const textMark = "'"
+// textPrefix, at the start of a cell, makes a spreadsheet keep the cell as text.
+const textPrefix = "'"
 
 var (
 	scientific  = regexp.MustCompile(`^\d([.,]\d+)?[eE]\+\d+$`)
@@ -33,12 +33,12 @@ func (f field) isJSONNull(s string) bool {
 	return s == "null" && (f.name == "payload" || f.name == "body")
 }
 
-// needsMark reports whether s would not survive as a bare cell: a spreadsheet
+// needsPrefix reports whether s would not survive as a bare cell: a spreadsheet
 // would run it as a formula or rewrite it as a number or date, or an import
-// would trim it or take it for a null. Text that looks marked already needs a
-// second mark.
-func needsMark(s string) bool {
-	s = strings.TrimLeft(s, textMark)
+// would trim it or take it for a null. Text that starts with the prefix already needs
+// a second one.
+func needsPrefix(s string) bool {
+	s = strings.TrimLeft(s, textPrefix)
 	return s != "" && (strings.ContainsAny(s[:1], "=+-@") ||
 		s != strings.TrimSpace(s) || slices.Contains(nulls, s) ||
 		numberLike.MatchString(s) && !shortNumber.MatchString(s))
@@ -49,11 +49,11 @@ func (f field) toCell(t task) string {
 		return ""
 	}
 	s := string(t[f.name])
-	if f.kind == text {
+	if f.cellType == text {
 		s = t.text(f.name)
 	}
-	if needsMark(s) && !f.isJSONNull(s) {
-		s = textMark + s
+	if needsPrefix(s) && !f.isJSONNull(s) {
+		s = textPrefix + s
 	}
 	// encoding/csv drops one CR before each LF as it reads, even within quotes.
 	return strings.ReplaceAll(s, "\r\n", "\r\r\n")
@@ -62,8 +62,8 @@ func (f field) toCell(t task) string {
 // fromCell returns the JSON for a cell. Its errors leave out values that may be
 // secret.
 func (f field) fromCell(cell string) (json.RawMessage, error) {
-	s, marked := strings.CutPrefix(cell, textMark)
-	if !marked || !needsMark(s) {
+	s, prefixed := strings.CutPrefix(cell, textPrefix)
+	if !prefixed || !needsPrefix(s) {
 		s = strings.TrimSpace(cell)
 		if f.use != readOnly && scientific.MatchString(s) {
 			return nil, fmt.Errorf("%.40q is a number that a spreadsheet has rounded: format the column as text and fill it again", s)
@@ -73,7 +73,7 @@ func (f field) fromCell(cell string) (json.RawMessage, error) {
 		}
 	}
 
-	switch f.kind {
+	switch f.cellType {
 	case text:
 		return quote(s), nil
 	case integer:

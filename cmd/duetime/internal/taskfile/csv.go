@@ -38,10 +38,10 @@ func (o Options) readCSV(in *lines, yield func(Row, error) bool) {
 		default:
 			line, _ = records.FieldPos(0)
 			line += in.number
-			row, err = h.row(cells, Place{Line: line})
+			row, err = h.row(cells, Position{Line: line})
 		}
 		if err != nil {
-			err = &LineError{Place{Line: line}, err}
+			err = &LineError{Position{Line: line}, err}
 		}
 		if !yield(row, err) {
 			return
@@ -59,7 +59,7 @@ func quoteError(first, last int) error {
 
 func filled(cell string) bool { return strings.TrimSpace(cell) != "" }
 
-func (h header) row(cells []string, place Place) (Row, error) {
+func (h header) row(cells []string, position Position) (Row, error) {
 	// A row that was cut short could lose its time, and run at once.
 	if len(cells) < len(h.columns) && slices.ContainsFunc(h.cells[len(cells):], filled) {
 		return Row{}, fmt.Errorf("ends at column %d of %d: give every column a cell, even an empty one", len(cells), len(h.columns))
@@ -92,7 +92,7 @@ func (h header) row(cells []string, place Place) (Row, error) {
 		t["retry"] = retryOf(t[maxAttempts])
 		delete(t, maxAttempts)
 	}
-	return t.row(place)
+	return t.row(position)
 }
 
 // rowLimit is an io.LimitedReader that fails at its limit, where that one would

@@ -19,12 +19,12 @@ func (o Options) readJSONLines(in *lines, yield func(Row, error) bool) {
 			}
 			return
 		}
-		row, place := Row{}, Place{Line: in.number}
+		row, position := Row{}, Position{Line: in.number}
 		if err == nil {
-			row, err = o.jsonRow(line, place)
+			row, err = o.jsonRow(line, position)
 		}
 		if err != nil {
-			err = &LineError{place, err}
+			err = &LineError{position, err}
 		}
 		if !yield(row, err) {
 			return
@@ -40,12 +40,12 @@ func (o Options) readJSONValues(r io.Reader, inArrays bool, yield func(Row, erro
 	var counted int64
 	limit := &rowLimit{r: io.TeeReader(r, &uncounted), left: maxRowBytes}
 	decoder := json.NewDecoder(limit)
-	place := Place{Line: 1}
+	position := Position{Line: 1}
 	stop := func(err error) {
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 			err = errors.New("the file ends before its JSON does")
 		}
-		yield(Row{}, fmt.Errorf("reading the JSON after %s: %w", place, err))
+		yield(Row{}, fmt.Errorf("reading the JSON after %s: %w", position, err))
 	}
 	for open := false; ; limit.left = maxRowBytes {
 		if more := decoder.More(); !more || inArrays && !open {
@@ -68,13 +68,13 @@ func (o Options) readJSONValues(r io.Reader, inArrays bool, yield func(Row, erro
 			return
 		}
 		start := decoder.InputOffset() - int64(len(object))
-		place.Line += bytes.Count(uncounted.Next(int(start-counted)), []byte("\n"))
+		position.Line += bytes.Count(uncounted.Next(int(start-counted)), []byte("\n"))
 		if counted = start; inArrays {
-			place.Item++
+			position.Item++
 		}
-		row, err := o.jsonRow(object, place)
+		row, err := o.jsonRow(object, position)
 		if err != nil {
-			err = &LineError{place, err}
+			err = &LineError{position, err}
 		}
 		if !yield(row, err) {
 			return
@@ -82,7 +82,7 @@ func (o Options) readJSONValues(r io.Reader, inArrays bool, yield func(Row, erro
 	}
 }
 
-func (o Options) jsonRow(object []byte, place Place) (Row, error) {
+func (o Options) jsonRow(object []byte, position Position) (Row, error) {
 	if !utf8.Valid(object) {
 		return Row{}, errNotUTF8
 	}
@@ -91,5 +91,5 @@ func (o Options) jsonRow(object []byte, place Place) (Row, error) {
 		return Row{}, err
 	}
 	maps.DeleteFunc(t, func(name string, _ json.RawMessage) bool { return o.ignores(name) })
-	return t.row(place)
+	return t.row(position)
 }

@@ -22,13 +22,13 @@ var (
 	errNoTasks = errors.New("the file holds no task: check the command or the query that made it")
 )
 
-// A Place is where a task starts in its file.
-type Place struct {
+// A Position is where a task starts in its file.
+type Position struct {
 	Line int // from 1
 	Item int // from 1 in a JSON array, which may be all on one line; otherwise 0
 }
 
-func (p Place) String() string {
+func (p Position) String() string {
 	if p.Item > 0 {
 		return fmt.Sprintf("line %d, item %d", p.Line, p.Item)
 	}
@@ -37,7 +37,7 @@ func (p Place) String() string {
 
 // A Row is one task of a file.
 type Row struct {
-	Place    Place
+	Position Position
 	Finished bool // by the state that it was exported in
 	task     task
 }
@@ -56,11 +56,11 @@ func (r Row) Request(timezone string) json.RawMessage {
 
 // A LineError is a fault in one row, which leaves the other rows readable.
 type LineError struct {
-	Place Place
-	Err   error
+	Position Position
+	Err      error
 }
 
-func (e *LineError) Error() string { return fmt.Sprintf("%s: %v", e.Place, e.Err) }
+func (e *LineError) Error() string { return fmt.Sprintf("%s: %v", e.Position, e.Err) }
 func (e *LineError) Unwrap() error { return e.Err }
 
 // Options say what a file cannot say of itself.

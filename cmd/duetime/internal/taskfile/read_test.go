@@ -27,7 +27,7 @@ func results(r io.Reader, options taskfile.Options) []string {
 		case err != nil:
 			got = append(got, "stop "+err.Error())
 		default:
-			got = append(got, fmt.Sprintf("%d %s", row.Place.Line, request(row)))
+			got = append(got, fmt.Sprintf("%d %s", row.Position.Line, request(row)))
 		}
 	}
 	return got
@@ -174,7 +174,7 @@ func FuzzRead(f *testing.F) {
 			}
 			var body struct{ Key string }
 			if err := json.Unmarshal(row.Request(""), &body); err != nil || body.Key == "" {
-				t.Fatalf("%s has the request %s: %v", row.Place, row.Request(""), err)
+				t.Fatalf("%s has the request %s: %v", row.Position, row.Request(""), err)
 			}
 		}
 	})

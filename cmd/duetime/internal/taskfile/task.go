@@ -18,11 +18,11 @@ import (
 	"github.com/duetime/duetime/jobs"
 )
 
-// A kind is the way that a field's JSON value is spelled in a cell.
-type kind int
+// A cellType is the way that a field's JSON value is spelled in a cell.
+type cellType int
 
 const (
-	text kind = iota
+	text cellType = iota
 	integer
 	boolean
 	anyJSON
@@ -40,9 +40,9 @@ const (
 )
 
 type field struct {
-	name string
-	kind kind
-	use  use
+	name     string
+	cellType cellType
+	use      use
 }
 
 // fields are a task's fields in the API, in the order that they are written. A
@@ -83,16 +83,16 @@ func withRequestFields(listed []field) []field {
 	for _, f := range reflect.VisibleFields(reflect.TypeFor[request.Task]()) {
 		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
 		if !f.Anonymous && !slices.ContainsFunc(listed, func(l field) bool { return l.name == name }) {
-			listed = append(listed, field{name, kindOf(f.Type), sent})
+			listed = append(listed, field{name, cellTypeOf(f.Type), sent})
 		}
 	}
 	return listed
 }
 
-func kindOf(t reflect.Type) kind {
+func cellTypeOf(t reflect.Type) cellType {
 	switch t.Kind() {
 	case reflect.Pointer:
-		return kindOf(t.Elem())
+		return cellTypeOf(t.Elem())
 	case reflect.String:
 		return text
 	case reflect.Int:
@@ -168,7 +168,7 @@ func (t task) encode(omit use) []byte {
 }
 
 // row checks the task's form.
-func (t task) row(place Place) (Row, error) {
+func (t task) row(position Position) (Row, error) {
 	for name := range t {
 		if !slices.ContainsFunc(fields, func(f field) bool { return f.name == name }) {
 			return Row{}, fmt.Errorf("unknown field %.40q: correct its name, or pass over it with --ignore-column %.40[1]q", name)
@@ -192,7 +192,7 @@ func (t task) row(place Place) (Row, error) {
 	if callback && t.text("executor") == request.DefaultExecutor {
 		delete(t, "executor")
 	}
-	return Row{Place: place, Finished: state.Finished(), task: t}, nil
+	return Row{Position: position, Finished: state.Finished(), task: t}, nil
 }
 
 func quote(text string) json.RawMessage {

@@ -16,7 +16,7 @@ import (
 func (s *site) listRoutes() {
 	s.page("GET /search", reading, s.search)
 	s.page("GET /tasks", reading, s.listTasks)
-	s.slowPage("POST /tasks", writing, bulkTimeout, orAgain(s.once(s.changeTasks), s.showBulk))
+	s.slowPage("POST /tasks", writing, bulkTimeout, redrawIfRefused(s.once(s.changeTasks), s.showBulk))
 	s.page("GET /failures", reading, s.listFailures)
 }
 
@@ -93,7 +93,7 @@ func (s *site) listTasks(v *visit) (view, error) {
 
 func (s *site) readTasks(v *visit, filter jobs.Filter, list *taskList) (err error) {
 	// What is to come reads best from the soonest, and what is past from the latest.
-	part := v.part()
+	part := v.listPage()
 	if part.Descending = filter.State != jobs.Pending; v.param("sort") != "" {
 		part.Descending = v.param("sort") == "latest"
 	}

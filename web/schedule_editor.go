@@ -14,15 +14,15 @@ import (
 
 // A draft is a schedule in the editor's terms.
 type draft struct {
-	stored     schedule.Info // zero for a new one
-	asked      request.Schedule
-	kind, rule string // stand for its cron, every, after_each and manual
-	task       request.Template
+	stored         schedule.Info // zero for a new one
+	asked          request.Schedule
+	ruleType, rule string // stand for its cron, every, after_each and manual
+	task           request.Template
 }
 
 // scheduleDraft returns the schedule that the page's URL names, or a new one. Its times are in its own zone, or else in the page's.
 func (s *site) scheduleDraft(v *visit) (d *draft, err error) {
-	d = &draft{kind: "cron", rule: "0 9 * * MON-FRI", asked: request.Schedule{Timezone: v.pageZone().String()}}
+	d = &draft{ruleType: "cron", rule: "0 9 * * MON-FRI", asked: request.Schedule{Timezone: v.pageZone().String()}}
 	if v.param("name") == "" {
 		return d, nil
 	}
@@ -35,11 +35,11 @@ func (s *site) scheduleDraft(v *visit) (d *draft, err error) {
 	d.asked, d.task = asTyped(d.stored.Spec, cmp.Or(zone, time.UTC)), request.TemplateOf(d.stored.Task)
 	switch d.rule = cmp.Or(d.asked.Cron, string(d.asked.Every), string(d.asked.AfterEach)); {
 	case d.asked.Every != "":
-		d.kind = "every"
+		d.ruleType = "every"
 	case d.asked.AfterEach != "":
-		d.kind = "after_each"
+		d.ruleType = "after_each"
 	case d.asked.Manual:
-		d.kind = "manual"
+		d.ruleType = "manual"
 	}
 	return d, nil
 }
@@ -63,30 +63,30 @@ func (d *draft) timing() bindings {
 	a := &d.asked
 	a.Misfire, a.Overlap, a.WhenClosed = cmp.Or(a.Misfire, schedule.MisfireOnce), cmp.Or(a.Overlap, schedule.OverlapSkip), cmp.Or(a.WhenClosed, schedule.ClosedSkip)
 	return bindings{
-		bindText("kind", &d.kind), bindText("rule", &d.rule), bindText("timezone", &a.Timezone), bindText("dialect", &a.Dialect),
+		bindText("kind", &d.ruleType), bindText("rule", &d.rule), bindText("timezone", &a.Timezone), bindText("dialect", &a.Dialect),
 		bindText("start_at", &a.StartAt), bindText("initial_delay", &a.InitialDelay), bindText("end_at", &a.EndAt),
 		bindText("misfire", &a.Misfire), bindText("overlap", &a.Overlap), bindText("shards", &a.Shards),
 		bindText("schedule_calendar", &a.Calendar), bindText("when_closed", &a.WhenClosed),
-		bindText("description", &a.Description), bindText("children", &a.Children), bindText("alert_email", &a.AlertEmail),
+		bindText("description", &a.Description), bindLines("children", &a.Children), bindText("alert_email", &a.AlertEmail),
 	}
 }
 
 func (d *draft) values() url.Values { return slices.Concat(d.timing(), bindTemplate(&d.task)).values() }
 
-// retimed applies a form's timing, and returns the schedule with its stored tasks.
-func (s *site) retimed(v *visit, d *draft, form url.Values) (schedule.Spec, error) {
+// withTiming applies a form's timing, and returns the schedule with its stored tasks.
+func (s *site) withTiming(v *visit, d *draft, form url.Values) (schedule.Spec, error) {
 	if _, err := d.timing().apply(form); err != nil {
 		return schedule.Spec{}, err
 	}
 	asked := d.asked
-	asked.Cron, asked.Dialect, asked.Every, asked.AfterEach, asked.Manual = "", "", "", "", d.kind == "manual"
+	asked.Cron, asked.Dialect, asked.Every, asked.AfterEach, asked.Manual = "", "", "", "", d.ruleType == "manual"
 	switch {
 	case asked.Manual:
 	case d.rule == "":
 		return schedule.Spec{}, jobs.Invalid("rule", "is missing")
-	case d.kind == "every":
+	case d.ruleType == "every":
 		asked.Every = request.Duration(d.rule)
-	case d.kind == "after_each":
+	case d.ruleType == "after_each":
 		asked.AfterEach = request.Duration(d.rule)
 	default:
 		asked.Cron, asked.Dialect = d.rule, d.asked.Dialect
@@ -107,7 +107,7 @@ type preview struct {
 
 func (s *site) preview(v *visit, d draft, form url.Values) preview {
 	p := preview{Paused: d.stored.Paused}
-	spec, err := s.retimed(v, &d, form)
+	spec, err := s.withTiming(v, &d, form)
 	if err == nil {
 		p.Firings, err = schedule.Preview(v.Context(), s.Pool, spec, v.now, firingsShown)
 	}
@@ -155,7 +155,7 @@ func (s *site) saveSchedule(v *visit) (view, error) {
 	} else if err := v.unchanged(d.values()); err != nil {
 		return view{}, err
 	}
-	spec, err := s.retimed(v, d, v.PostForm)
+	spec, err := s.withTiming(v, d, v.PostForm)
 	if err != nil {
 		return view{}, err
 	}
