@@ -2,6 +2,7 @@
 package docs
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -61,15 +62,16 @@ func serve(t *testing.T, config app.Config, pool *pgxpool.Pool, dir string) *app
 }
 
 func TestShellExamplesSucceedAgainstAServer(t *testing.T) {
-	bin := buildProgram(t)
-	check.OK(t, os.WriteFile(filepath.Join(bin, ".curlrc"), []byte("fail-with-body\n"), 0o600))
+	t.Parallel()
+	path, curlHome := pathWithProgram(t), t.TempDir()
+	check.OK(t, os.WriteFile(filepath.Join(curlHome, ".curlrc"), []byte("fail-with-body\n"), 0o600))
 
 	eachPage(t, "sh", func(t *testing.T, pool *pgxpool.Pool, blocks []string) {
 		dir, url := t.TempDir(), pool.Config().ConnString()
 		server := serve(t, app.Config{}, pool, dir)
 		script := strings.ReplaceAll(strings.Join(blocks, ""), "http://localhost:8080", server.URL())
 		bash(t, dir, []string{
-			"PATH=" + bin + ":" + os.Getenv("PATH"), "CURL_HOME=" + bin, "DATABASE_URL=" + url,
+			path, "CURL_HOME=" + curlHome, "DATABASE_URL=" + url,
 			"DUETIME_URL=" + server.URL(), "DUETIME_TOKEN=" + server.Token(), "DUETIME_DATA_DIR=" + dir,
 		}, script)
 	})
@@ -88,6 +90,7 @@ func TestSQLExamplesSucceed(t *testing.T) {
 // Each Go example is a whole file. It is run in a module of its own, as a
 // user's would be, and must print whatever a comment after a Println says.
 func TestGoExamplesRunInAnotherModule(t *testing.T) {
+	t.Parallel()
 	module := newModule(t)
 	eachPage(t, "go", func(t *testing.T, pool *pgxpool.Pool, blocks []string) {
 		for _, block := range blocks {
@@ -99,7 +102,7 @@ func TestGoExamplesRunInAnotherModule(t *testing.T) {
 			}
 			check.OK(t, os.WriteFile(filepath.Join(dir, file), []byte(block), 0o600))
 			env := []string{"GOFLAGS=-mod=mod", "DATABASE_URL=" + pool.Config().ConnString(), "DUETIME_ONCE=true"}
-			output := run(t, dir, env, "go", command, ".")
+			output := run(t, dir, env, "go", command, "-ldflags=-s -w", ".")
 
 			for _, said := range regexp.MustCompile(`Println\(.*\) // (.*)`).FindAllStringSubmatch(block, -1) {
 				if !strings.Contains(output, said[1]) {
@@ -131,6 +134,30 @@ func TestLibraryLinksNoServerConsoleOrEngine(t *testing.T) {
 	linked := run(t, "..", nil, "go", "list", "-deps", "./jobs", "./jobs/webhook", "./jobs/schedule")
 	if heavy := regexp.MustCompile(`.*(gin-gonic|riverui|huma|quickjs|esbuild|duetime/web\b).*`).FindString(linked); heavy != "" {
 		t.Errorf("the library links %s", heavy)
+	}
+}
+
+// Go refuses to install a version of a module whose go.mod has a replace directive. Without go.work's
+// replacement such an install fetches apiframe, and go.sum must be able to verify that.
+func TestTheModuleCanBeInstalledAtAVersion(t *testing.T) {
+	var module struct {
+		Require, Replace, Exclude []struct{ Path, Version string }
+	}
+	check.OK(t, json.Unmarshal([]byte(run(t, "..", nil, "go", "mod", "edit", "-json", "go.mod")), &module))
+	check.Equal(t, "the count of replace and exclude directives", len(module.Replace)+len(module.Exclude), 0)
+
+	const apiframe = "github.com/riverqueue/apiframe"
+	var version string
+	for _, required := range module.Require {
+		if required.Path == apiframe {
+			version = required.Version
+		}
+	}
+	sums := string(check.Must(os.ReadFile("../go.sum")))
+	for _, line := range []string{apiframe + " " + version + " h1:", apiframe + " " + version + "/go.mod h1:"} {
+		if !strings.Contains(sums, "\n"+line) {
+			t.Errorf("go.sum has no line that starts with %q", line)
+		}
 	}
 }
 

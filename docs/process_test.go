@@ -6,17 +6,32 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"testing"
 
 	"github.com/duetime/duetime/internal/testing/check"
 )
 
-// buildProgram returns a folder that holds duetime.
-func buildProgram(t *testing.T) string {
-	bin := t.TempDir()
-	run(t, "..", nil, "go", "build", "-o", bin, "./cmd/duetime")
-	return bin
+// bin is the folder into which duetime is built, once.
+var bin string
+
+func TestMain(m *testing.M) {
+	bin = check.Must(os.MkdirTemp("", "duetime-docs-"))
+	defer os.RemoveAll(bin)
+	check.RunParallel(m, 4)
+}
+
+var build = sync.OnceValues(func() ([]byte, error) {
+	return exec.Command("go", "build", "-ldflags=-s -w", "-o", bin, "../cmd/duetime").CombinedOutput()
+})
+
+// pathWithProgram returns a setting of PATH that finds duetime.
+func pathWithProgram(t *testing.T) string {
+	if output, err := build(); err != nil {
+		t.Fatalf("go build: %v\n%s", err, output)
+	}
+	return "PATH=" + bin + ":" + os.Getenv("PATH")
 }
 
 // start runs a command in a process group of its own, which ends with ctx. Its output goes to a

@@ -71,7 +71,7 @@ func newReader(t *testing.T) reader {
 
 	address := check.FreeAddress(t)
 	r := reader{dir: dir, env: []string{
-		"PATH=" + buildProgram(t) + ":" + os.Getenv("PATH"), "CLONE=" + clone, "DRIVER=" + jvm.Jar("postgresql"), "PSQLRC=" + psqlrc,
+		pathWithProgram(t), "CLONE=" + clone, "DRIVER=" + jvm.Jar("postgresql"), "PSQLRC=" + psqlrc,
 		"DUETIME_LISTEN=" + address,
 		"GOSUMDB=off", // A new module has no go.sum, and would look up even the modules that are cached.
 	}}
@@ -104,11 +104,9 @@ func TestTheTutorialCancelsTheUnpaidOrderExactlyOnce(t *testing.T) {
 
 	t.Run("in Go", func(t *testing.T) { follow(t, "In Go", "go") })
 	t.Run("in Java", func(t *testing.T) {
+		check.Installed(t, "Java", jvm.Find())
 		dir := t.TempDir()
 		_, err := jvm.Build(t.Context(), "..", dir, saveFile(t, dir, "In Java")) // with warnings as errors
-		if errors.Is(err, jvm.ErrMissing) {
-			check.Installed(t, "Java", err)
-		}
 		check.OK(t, err)
 		follow(t, "In Java", "java")
 	})

@@ -16,6 +16,8 @@ import (
 	"github.com/duetime/duetime/jobs/jobstest"
 )
 
+func TestMain(m *testing.M) { check.RunParallel(m, 8) }
+
 type note struct {
 	Text string `json:"text"`
 }

@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 		}
 		fmt.Fprintln(out, "web: no Chromium or Chrome on PATH, so the console's browser tests are skipped")
 	}
-	m.Run()
+	check.RunParallel(m, 4)
 }
 
 // expectedFailure is what a browser logs for a refusal, or during an outage.

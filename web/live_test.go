@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -21,25 +22,40 @@ import (
 
 func TestADoubleClickPlacesOneOrderAndOnlyPaysIt(t *testing.T) {
 	b := start(t).browse()
-	// doubleClick has the mouse click twice in one place, whatever has come to be there.
-	doubleClick := func(selector string, apart time.Duration) {
-		b.await(element(selector))
-		at := check.Must(chromedp.Run(b.ctx,
-			chromedp.Evaluate[[2]float64]("(({x, y}) => [x + 9, y + 9])("+element(selector)+".getBoundingClientRect())")))
-		second := time.After(apart)
-		b.do(chromedp.MouseClickXY(at[0], at[1]))
-		<-second
-		b.do(chromedp.MouseClickXY(at[0], at[1]))
+	// The pages' clock moves only when the test sets it, so the clicks are as far apart on any machine.
+	// The listener notes when a click last got through to a button.
+	const script = `Date.now = () => Number(sessionStorage.getItem("now"));
+		addEventListener("click", (e) => e.target.closest("button") && sessionStorage.setItem("pressed", Date.now()))`
+	_, err := chromedp.Call(b.ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: script})
+	check.OK(t, err)
+	var now time.Duration
+	advance := func(d time.Duration) {
+		now += d
+		b.await(fmt.Sprintf(`(sessionStorage.setItem("now", %d), true)`, now.Milliseconds()))
 	}
-	for i, apart := range []time.Duration{0, 100 * time.Millisecond, 400 * time.Millisecond} {
+	// doubleClick has the mouse click twice in one place, whatever has come to be there, and waits for the order's new state.
+	doubleClick := func(selector, state string, slowly bool) {
+		done := element("h1 .badge") + ".textContent === " + quoted(state)
+		advance(time.Second)
+		onlyTheFirst := fmt.Sprintf(` && sessionStorage.getItem("pressed") === "%d"`, now.Milliseconds())
+		b.await(element(selector))
+		corner := "(({x, y}) => [x + 9, y + 9])(" + element(selector) + ".getBoundingClientRect())"
+		at := check.Must(chromedp.Run(b.ctx, chromedp.Evaluate[[2]float64](corner)))
+		b.do(chromedp.MouseClickXY(at[0], at[1]))
+		if slowly { // The second click lands on the next page.
+			b.await(done)
+			advance(400 * time.Millisecond)
+		}
+		b.do(chromedp.MouseClickXY(at[0], at[1]))
+		b.await(done + onlyTheFirst)
+	}
+	for i, slowly := range []bool{false, true} {
 		b.open("/orders")
 		b.press("[name=pay_within]", "1h")
-		doubleClick(".invitation .primary", apart)
-		b.sees("h1 .badge", "unpaid")
-		doubleClick("[value=pay]", apart)
-		b.await(element("h1 .badge") + `.textContent === "paid"`)
+		doubleClick(".invitation .primary", "unpaid", slowly)
+		doubleClick("[value=pay]", "paid", slowly)
 		if all, paid := b.count("duetime.orders"), b.count("duetime.orders WHERE state = '"+string(orders.Paid)+"'"); all != i+1 || paid != all {
-			t.Errorf("with clicks %v apart, there are %d orders, of which %d are paid", apart, all, paid)
+			t.Errorf("after %d rounds of double clicks, there are %d orders, of which %d are paid", i+1, all, paid)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package orders_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -112,6 +113,38 @@ func TestExtendingByNeverBringsTheCancellationNearer(t *testing.T) {
 	}
 }
 
+const rounds = 25
+
+// payAtDeadline places an order and pays for it. The first round's payment is sure to come before the cancellation,
+// and the last round's after it. The others race with it, each one round trip later, so they do on a machine of any speed.
+func (s shop) payAtDeadline(items []orders.Item, round int) (id string, err error) {
+	checkout := orders.Checkout{Items: items, PayWithin: time.Microsecond}
+	if round == 0 {
+		checkout.PayWithin = time.Hour
+	}
+	order, _, err := s.Place(s.ctx, checkout)
+	if err != nil {
+		return "", err
+	}
+	settled := func() bool {
+		now, getErr := s.Get(s.ctx, order.ID)
+		err = getErr
+		return err != nil || now.State != orders.Unpaid
+	}
+	for range round - 1 {
+		if settled() {
+			break
+		}
+	}
+	if round == rounds-1 && !check.Poll(check.Timeout, settled) {
+		err = errors.New("an unpaid order was never cancelled")
+	}
+	if err == nil {
+		_, err = s.Pay(s.ctx, order.ID)
+	}
+	return order.ID, err
+}
+
 func TestOrdersPaidAtTheirDeadlineEndPaidOrCancelledNeverBoth(t *testing.T) {
 	s := newShop(t)
 	for range 2 {
@@ -129,17 +162,13 @@ func TestOrdersPaidAtTheirDeadlineEndPaidOrCancelledNeverBoth(t *testing.T) {
 		buyers.Go(func() {
 			items := []orders.Item{{SKU: "tea", Quantity: 1}, {SKU: "cup", Quantity: 1}}
 			items[0], items[buyer%2] = items[buyer%2], items[0]
-			for i := range 25 {
-				order, _, err := s.Place(s.ctx, orders.Checkout{Items: items, PayWithin: 60 * time.Millisecond})
-				if err == nil {
-					<-time.After(time.Until(order.PayBy) + time.Duration(i-8)*time.Millisecond)
-					_, err = s.Pay(s.ctx, order.ID)
-				}
+			for round := range rounds {
+				id, err := s.payAtDeadline(items, round)
 				if err != nil && codeOf(err) != "order_cancelled" {
 					t.Error(err)
 				}
 				mu.Lock()
-				paid[order.ID] = err == nil
+				paid[id] = err == nil
 				mu.Unlock()
 			}
 		})
@@ -156,6 +185,9 @@ func TestOrdersPaidAtTheirDeadlineEndPaidOrCancelledNeverBoth(t *testing.T) {
 		}
 	}
 	t.Logf("%d of %d were paid", sold, len(paid))
+	if sold == 0 || int(sold) == len(paid) {
+		t.Error("payment or cancellation never won")
+	}
 	s.wantSold("tea", sold)
 	s.wantSold("cup", sold)
 	if failed := s.count(`SELECT count(*) FROM duetime.attempt WHERE error LIKE '%deadlock%'`); failed != 0 {

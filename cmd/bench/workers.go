@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strings"
 	"sync"
 	"time"
 
@@ -20,13 +21,12 @@ const arrive = "arrive"
 
 // workers measures workers that pull.
 func (b *bench) workers() {
-	classes, err := jvm.Build(b.ctx, "../..", must(os.MkdirTemp(b.dir, "java")), "java/*.java")
 	var java func(*duetime) *exec.Cmd
-	if errors.Is(err, jvm.ErrMissing) {
-		note("Workers in Java", "left out: %v", err)
+	if err := jvm.Find(); err != nil {
+		note("Workers in Java", "left out: %v", strings.ReplaceAll(err.Error(), "\n", "; "))
 	} else {
-		check(err)
-		java = func(s *duetime) *exec.Cmd { return classes.Command(b.ctx, "BenchWorker", must(jvm.URL(s.url))) }
+		program := must(jvm.Build(b.ctx, "../..", must(os.MkdirTemp(b.dir, "java")), "java/BenchWorker.java"))
+		java = func(s *duetime) *exec.Cmd { return program.Command(s.url) }
 		b.steadyInJava(java)
 	}
 	b.steadyByLongPolls()

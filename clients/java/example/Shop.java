@@ -27,7 +27,8 @@ public final class Shop {
 
     /** The order and the task that cancels it commit together, or not at all. */
     static long checkout(Connection tx) throws SQLException {
-        try (Statement insert = tx.createStatement(); ResultSet row = insert.executeQuery("INSERT INTO shop_order DEFAULT VALUES RETURNING id")) {
+        try (Statement insert = tx.createStatement();
+            ResultSet row = insert.executeQuery("INSERT INTO shop_order DEFAULT VALUES RETURNING id")) {
             row.next();
             long id = row.getLong("id");
             Duetime.schedule(tx, CANCEL.task("shop:" + id + ":cancel", id).in(PAY_WITHIN));
@@ -92,7 +93,8 @@ public final class Shop {
     }
 
     private static String awaitEnd(Connection tx, long id) throws SQLException, InterruptedException {
-        try (PreparedStatement read = tx.prepareStatement("SELECT state FROM shop_order WHERE id = ? AND state IN ('cancelled', 'confirmed')")) {
+        try (PreparedStatement read = tx.prepareStatement(
+            "SELECT state FROM shop_order WHERE id = ? AND state IN ('cancelled', 'confirmed')")) {
             read.setLong(1, id);
             while (true) {
                 try (ResultSet row = read.executeQuery()) {

@@ -10,14 +10,17 @@ import (
 	"testing"
 )
 
+// RequireAll reports whether DUETIME_TEST_REQUIRE_ALL forbids leaving anything out.
+func RequireAll() bool { return os.Getenv("DUETIME_TEST_REQUIRE_ALL") != "" }
+
 // Installed skips the test if err, from a search for something that it needs, is not nil.
-// Under DUETIME_TEST_REQUIRE_ALL it fails the test instead.
+// Under [RequireAll] it fails the test instead.
 func Installed(t testing.TB, what string, err error) {
 	t.Helper()
 	if err == nil {
 		return
 	}
-	if os.Getenv("DUETIME_TEST_REQUIRE_ALL") != "" {
+	if RequireAll() {
 		t.Fatalf("%s is required: %v", what, err)
 	}
 	t.Skipf("%s is not installed: %v", what, err)

@@ -67,13 +67,13 @@ func (w *workload) checkGates() (breaches []string) {
 	}
 	for _, records := range serials {
 		inSerials += len(records)
-		breaches = append(breaches, judgeSerial(records, whole)...)
+		breaches = append(breaches, verifySerial(records, whole)...)
 	}
 	w.Logf("%d tasks ran in %d serials; %d of %d limits were reached", inSerials, len(serials), full, len(groups))
 	return breaches
 }
 
-func judgeSerial(records []record, whole map[string]span) (breaches []string) {
+func verifySerial(records []record, whole map[string]span) (breaches []string) {
 	// A task that was moved, or that waited for another, was not due when its client first asked.
 	asAsked := func(r record) bool { return r.moveTo.IsZero() && r.after == "" }
 	for _, a := range records {
@@ -85,7 +85,7 @@ func judgeSerial(records []record, whole map[string]span) (breaches []string) {
 			if second.From.Before(first.To) {
 				breaches = append(breaches, fmt.Sprintf("%s: it started while %s had the turn", b.key, a.key))
 			}
-			// A claim judges a moment before the start that it records.
+			// A claim decides a moment before the start that it records.
 			if asAsked(b) && a.moveTo.IsZero() && b.due.Before(a.due) && b.acknowledged.Add(claimTime).Before(first.From) {
 				breaches = append(breaches, fmt.Sprintf("%s: it started out of turn, %s after %s was acknowledged", a.key, first.From.Sub(b.acknowledged), b.key))
 			}

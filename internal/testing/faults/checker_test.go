@@ -24,7 +24,7 @@ type fact struct {
 	StoryEnds *time.Time
 }
 
-// check waits for the cluster to come to rest, and compares the clients' records with the facts.
+// check waits for the cluster to finish its work, and compares the clients' records with the facts.
 func (w *workload) check() (breaches []string) {
 	w.ask("POST /v1/schedules/tick/pause", "")
 	const unfinished = `SELECT count(*) FROM duetime.river_job WHERE state IN ('scheduled', 'retryable', 'available', 'pending', 'running')`
@@ -41,7 +41,7 @@ func (w *workload) check() (breaches []string) {
 
 	var paid, moved, cancelled, repeated int
 	for _, r := range w.records {
-		for _, breach := range w.judge(r, facts) {
+		for _, breach := range w.verify(r, facts) {
 			breaches = append(breaches, r.key+": "+breach)
 		}
 		paid += tally(r.pay == http.StatusOK)
@@ -106,8 +106,8 @@ func (w *workload) attemptsOf(key string) (text string) {
 	return text
 }
 
-// judge returns the guarantees that were broken for one task.
-func (w *workload) judge(r record, facts map[string]fact) (breaches []string) {
+// verify returns the guarantees that were broken for one task.
+func (w *workload) verify(r record, facts map[string]fact) (breaches []string) {
 	breach := func(broken bool, format string, args ...any) {
 		if broken {
 			breaches = append(breaches, fmt.Sprintf(format, args...))

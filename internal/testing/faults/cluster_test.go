@@ -4,23 +4,21 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"flag"
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/duetime/duetime/db"
 	"github.com/duetime/duetime/db/local"
@@ -42,22 +40,28 @@ type cluster struct {
 	*receiver
 }
 
-func newCluster(t *testing.T) *cluster {
-	t.Helper()
-	if !*timed {
-		t.Parallel()
-	}
-	return newLoneCluster(t)
-}
+// Most tests only wait, and many run at once. A test that keeps three nodes busy takes a larger share of the machine.
+const wholeMachine, busyShare, idleShare = 12, 4, 1
 
-// newLoneCluster is for a test that needs the whole of a small machine.
-func newLoneCluster(t *testing.T) *cluster {
+var machine = semaphore.NewWeighted(wholeMachine)
+
+func newCluster(t *testing.T) *cluster { return newClusterWithShare(t, idleShare) }
+
+func newClusterWithShare(t *testing.T, share int64) *cluster {
 	t.Helper()
+	t.Parallel()
+	if *timed {
+		share = wholeMachine
+	}
+	check.OK(t, machine.Acquire(t.Context(), share))
+	t.Cleanup(func() { machine.Release(share) })
+
 	c := &cluster{T: t, ctx: t.Context(), dir: t.TempDir(), receiver: newReceiver(t)}
 	c.client = &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{MaxIdleConnsPerHost: 1000}}
 	var err error
 	c.log, err = os.OpenFile(filepath.Join(c.dir, "nodes.log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	check.OK(c, err)
+	check.OK(c, copyEmptyDatabase(filepath.Join(c.dir, "db")))
 	check.OK(c, c.startPostgres())
 	c.pool, err = db.Open(c.ctx, c.postgres.URL())
 	check.OK(c, err)
@@ -89,7 +93,7 @@ func (c *cluster) startPostgres() error {
 	return err
 }
 
-// crashPostgres stops it as a power cut would: with no checkpoint, and no word to its clients.
+// crashPostgres stops it as a power cut would: with no checkpoint, and no message to its clients.
 func (c *cluster) crashPostgres() error {
 	text, err := os.ReadFile(filepath.Join(c.postgres.DataDir(), "postmaster.pid"))
 	if err != nil {
@@ -216,55 +220,4 @@ func (c *cluster) lateness(key string) time.Duration {
 	c.Helper()
 	task := c.await(key, jobs.Succeeded)
 	return c.callsOf(key)[0].at.Sub(task.RunAt)
-}
-
-// failureReply is not valid GBK, so it shows whether a session takes text for that.
-const failureReply = "好"
-
-// receiver records callbacks.
-type receiver struct {
-	*httptest.Server
-	mu    sync.Mutex
-	calls map[string][]call
-	// release lets go the callbacks whose payload is "hold".
-	release chan struct{}
-}
-
-type call struct {
-	id string
-	at time.Time
-}
-
-func newReceiver(t *testing.T) *receiver {
-	r := &receiver{calls: make(map[string][]call), release: make(chan struct{})}
-	r.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		arrived := call{request.Header.Get("webhook-id"), time.Now()}
-		key, _ := url.PathUnescape(request.Header.Get("Duetime-Key"))
-		var payload string
-		_ = json.NewDecoder(request.Body).Decode(&payload) // Most have none.
-		_, _ = io.Copy(io.Discard, request.Body)
-		r.mu.Lock()
-		r.calls[key] = append(r.calls[key], arrived)
-		first := len(r.calls[key]) == 1
-		r.mu.Unlock()
-
-		switch {
-		case payload == "fail" && first:
-			w.WriteHeader(http.StatusInternalServerError)
-			_, _ = io.WriteString(w, failureReply)
-		case payload == "hold" && first:
-			select {
-			case <-r.release:
-			case <-request.Context().Done():
-			}
-		}
-	}))
-	t.Cleanup(r.Close)
-	return r
-}
-
-func (r *receiver) callsOf(key string) []call {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.calls[key]
 }

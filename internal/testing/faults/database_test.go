@@ -13,29 +13,29 @@ import (
 )
 
 // An outage takes the database away from the nodes that reach it through proxy, and returns how to bring it back.
-type outage func(c *cluster, proxy *swallower) (end func())
+type outage func(c *cluster, proxy *blackhole) (end func())
 
-func stopped(c *cluster, _ *swallower) func() {
+func stopped(c *cluster, _ *blackhole) func() {
 	check.OK(c, c.postgres.Stop())
 	return func() { check.OK(c, c.startPostgres()) }
 }
 
-func crashed(c *cluster, _ *swallower) func() {
+func crashed(c *cluster, _ *blackhole) func() {
 	check.OK(c, c.crashPostgres())
 	return func() { check.OK(c, c.startPostgres()) }
 }
 
-func silent(_ *cluster, proxy *swallower) func() {
+func silent(_ *cluster, proxy *blackhole) func() {
 	proxy.down.Store(true)
-	proxy.swallow()
+	proxy.dropConnections()
 	return func() { proxy.down.Store(false) }
 }
 
-// standby restarts the database as a read-only standby, and later promotes it.
-func standby(c *cluster, _ *swallower) func() {
-	check.OK(c, c.postgres.Stop())
-	check.OK(c, os.WriteFile(filepath.Join(c.postgres.DataDir(), "standby.signal"), nil, 0o666))
-	check.OK(c, os.Chmod(filepath.Join(c.postgres.DataDir(), "standby.signal"), 0o666)) // PostgreSQL may run as another user.
+// standby restarts the stopped database as a read-only standby, and returns how to promote it.
+func (c *cluster) standby() (promote func()) {
+	signal := filepath.Join(c.postgres.DataDir(), "standby.signal")
+	check.OK(c, os.WriteFile(signal, nil, 0o666))
+	check.OK(c, os.Chmod(signal, 0o666)) // PostgreSQL may run as another user.
 	check.OK(c, c.startPostgres())
 	return func() {
 		c.pool.Reset()
@@ -43,36 +43,41 @@ func standby(c *cluster, _ *swallower) func() {
 	}
 }
 
-func TestNodesRideOutTheDatabasesAbsence(t *testing.T) {
-	for name, begin := range map[string]outage{"stopped": stopped, "crashed": crashed, "silent": silent, "standby": standby} {
+func TestNodesSurviveADatabaseOutage(t *testing.T) {
+	t.Parallel()
+	for name, begin := range map[string]outage{"stopped": stopped, "crashed": crashed, "silent": silent, "standby": stopped} {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t)
-			proxy := c.swallower()
-			n := c.start("DATABASE_URL=" + c.via(proxy.Addr().String()))
-			c.start("DATABASE_URL="+c.via(proxy.Addr().String()), "DUETIME_ROLE=api") // a would-be rescuer
-			c.callback(n, "in-flight", `"payload": "hold"`)
-			check.Eventually(c, "it is in mid-callback", func() bool { return len(c.callsOf("in-flight")) == 1 })
+			proxy := c.blackhole()
+			database := "DATABASE_URL=" + c.via(proxy.Addr().String())
+			n, victim := c.start(database), c.start(database, "DUETIME_ROLE=api")
+			if *timed {
+				c.start(database, "DUETIME_ROLE=api") // It takes n's tasks unless n is back within half a lease.
+			}
+			c.callback(n, "in-flight", `"payload": "hold", "timeout": "1h"`)
+			c.callback(n, "outlasts", `"payload": "hang", "timeout": "1h"`)
+			check.Eventually(c, "both are in mid-callback", func() bool { return len(c.callsOf("in-flight"))+len(c.callsOf("outlasts")) == 2 })
 			c.callback(n, "falls-due", `"delay": "4s"`)
 			c.request(n, "POST /v1/tasks", `{"key": "counted", "executor": "count", "delay": "4s"}`)
 
 			end := begin(c, proxy)
-			began := time.Now()
 			close(c.release)
+			victim.kill()
+			if name == "standby" {
+				end = c.standby()
+			}
 			for _, route := range []string{"POST /v1/tasks", "GET /readyz"} {
 				sent := time.Now()
-				if status := c.send(n, route, `{"executor": "count"}`); status != http.StatusServiceUnavailable {
-					t.Errorf("%s answered %d, want 503", route, status)
-				}
+				check.Equal(t, "the status of "+route, c.send(n, route, `{"executor": "count"}`), http.StatusServiceUnavailable)
 				c.within(route+" answers 503 after", time.Since(sent), 3500*time.Millisecond)
 			}
-			check.Eventually(c, "every lease has run out", func() bool { return time.Since(began) > 8*time.Second })
-			if status := c.send(n, "GET /healthz", ""); status != http.StatusOK {
-				t.Errorf("/healthz answered %d", status)
-			}
+			check.Eventually(c, "the lease has run out, which cancels a callback", c.hungUp.Load)
+			check.Equal(t, "the status of /healthz", c.send(n, "GET /healthz", ""), http.StatusOK)
 
+			stillAway := time.Now()
 			end()
 			returned := time.Now()
-			for _, key := range []string{"in-flight", "falls-due", "counted"} {
+			for _, key := range []string{"in-flight", "outlasts", "falls-due", "counted"} {
 				c.await(key, jobs.Succeeded)
 			}
 			check.Eventually(c, "it is ready", func() bool { return c.send(n, "GET /readyz", "") == http.StatusOK })
@@ -83,18 +88,28 @@ func TestNodesRideOutTheDatabasesAbsence(t *testing.T) {
 				return c.send(n, "POST /v1/tasks", `{"executor": "count"}`) == http.StatusCreated
 			})
 			c.within("the API is back after", time.Since(returned), 5*time.Second)
+			c.wantDeadNoSoonerThan(victim, stillAway.Add(3*time.Second)) // Every node gets half a lease to come back.
 		})
+	}
+}
+
+func (c *cluster) wantDeadNoSoonerThan(n *node, earliest time.Time) {
+	c.Helper()
+	const dead = `SELECT count(*) FROM duetime.node WHERE id LIKE $1 AND died_at >= $2`
+	check.Eventually(c, "the killed node counts as dead", func() bool { return c.count(dead, n.idPattern(), time.Time{}) == 1 })
+	if c.count(dead, n.idPattern(), earliest) != 1 {
+		c.Error("a node was declared dead before it could have renewed its lease")
 	}
 }
 
 func TestSilentlyLostTransactionDoesNotKeepItsLocks(t *testing.T) {
 	c := newCluster(t)
-	proxy, open := c.swallower(), c.gate(1)
+	proxy, open := c.blackhole(), c.barrier(1)
 	n := c.start("DATABASE_URL=" + c.via(proxy.Addr().String()))
-	c.request(n, "POST /v1/tasks", `{"key": "k", "executor": "count", "payload": {"gate": 100}}`)
-	c.awaitAtGate(1)
+	c.request(n, "POST /v1/tasks", `{"key": "k", "executor": "count", "payload": {"barrier": 100}}`)
+	c.awaitAtBarrier(1)
 
-	proxy.swallow() // New connections work, so the node keeps its lease.
+	proxy.dropConnections() // New connections work, so the node keeps its lease.
 	lost := time.Now()
 	open()
 	c.await("k", jobs.Succeeded)
@@ -104,9 +119,9 @@ func TestSilentlyLostTransactionDoesNotKeepItsLocks(t *testing.T) {
 	}
 }
 
-func TestSwallowedListenConnectionIsReplaced(t *testing.T) {
+func TestDroppedListenConnectionIsReplaced(t *testing.T) {
 	c := newCluster(t)
-	proxy := c.swallower()
+	proxy := c.blackhole()
 	n := c.start("DUETIME_DATABASE_LISTEN_URL=" + c.via(proxy.Addr().String()))
 	listeners := func(n int) func() bool {
 		return func() bool {
@@ -115,15 +130,15 @@ func TestSwallowedListenConnectionIsReplaced(t *testing.T) {
 	}
 	check.Eventually(c, "it listens", listeners(1))
 
-	proxy.swallow()
-	c.callback(n, "unheard", "")
-	c.within("lateness while notifications are lost", c.lateness("unheard"), 2*time.Second)
+	proxy.dropConnections()
+	c.callback(n, "unnotified", "")
+	c.within("lateness while notifications are lost", c.lateness("unnotified"), 2*time.Second)
 
 	check.Eventually(c, "it listens anew", listeners(2))
 	var latest time.Duration
 	for i := range 5 {
-		c.callback(n, fmt.Sprint("heard", i), "")
-		latest = max(latest, c.lateness(fmt.Sprint("heard", i)))
+		c.callback(n, fmt.Sprint("notified", i), "")
+		latest = max(latest, c.lateness(fmt.Sprint("notified", i)))
 	}
 	c.within("lateness afterwards", latest, 50*time.Millisecond)
 }

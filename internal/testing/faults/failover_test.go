@@ -18,6 +18,7 @@ import (
 )
 
 func TestNothingIsLostOrDoubledWhenAReplicaIsPromoted(t *testing.T) {
+	t.Parallel()
 	// A process that dies has its connections closed for it. A machine that dies answers nothing at all.
 	for name, silently := range map[string]bool{"the process dies": false, "the machine dies": true} {
 		t.Run(name, func(t *testing.T) { failOver(t, silently) })
@@ -30,23 +31,23 @@ func failOver(t *testing.T, silently bool) {
 		probes, probeEvery = 120, 100 * time.Millisecond
 		tolerated          = 250 * time.Millisecond // lateness
 	)
-	c := newLoneCluster(t)
+	c := newClusterWithShare(t, busyShare)
 	replica, primary := c.startReplica(), c.postgres.Addr()
-	proxy := c.swallower()
+	proxy := c.blackhole()
 	if silently {
 		primary = proxy.Addr().String()
 	}
 	n := &nemesis{cluster: c, busy: 10}
 	either := c.via(primary+","+replica.Addr()) + "&target_session_attrs=read-write"
-	for i := range n.seats {
-		n.seats[i].node.Store(c.start("DATABASE_URL="+either, c.asFunctions(either)))
+	for i := range n.slots {
+		n.slots[i].node.Store(c.start("DATABASE_URL="+either, c.asFunctions(either)))
 	}
 	c.startWorker(goWorker(either + "&connect_timeout=1"))
 
 	// These fall due at a steady pace through the failover, whether or not the API answers.
 	first := time.Now().Add(2 * time.Second)
 	for i := range probes {
-		c.callback(n.seats[0].node.Load(), fmt.Sprint("probe", i), fmt.Sprintf(`"run_at": %d`, first.Add(time.Duration(i)*probeEvery).UnixMilli()))
+		c.callback(n.slots[0].node.Load(), fmt.Sprint("probe", i), fmt.Sprintf(`"run_at": %d`, first.Add(time.Duration(i)*probeEvery).UnixMilli()))
 	}
 	work := n.newWorkload(tasks)
 	var clients sync.WaitGroup
@@ -54,7 +55,7 @@ func failOver(t *testing.T, silently bool) {
 	check.Eventually(c, "the clients are well under way", func() bool { return work.begun.Load() >= tasks/3 })
 
 	proxy.down.Store(true)
-	proxy.swallow()
+	proxy.dropConnections()
 	check.OK(c, c.crashPostgres())
 	c.promote(replica)
 	promoted := time.Now()

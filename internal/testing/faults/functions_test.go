@@ -82,32 +82,32 @@ func (c *cluster) suspect(key, executor, payload string) {
 		UPDATE duetime.river_job SET lost = 3 WHERE key = '%[1]s'`, key, executor, payload))
 }
 
-func TestASuspectedFunctionTaskWaitsForNoneOfItsFellows(t *testing.T) {
+func TestASuspectedFunctionTaskWaitsForNoOtherTask(t *testing.T) {
 	c := newCluster(t)
 	n := c.start(c.asFunctions(c.postgres.URL()))
 	for i := range functionConnections / 2 {
-		c.hold(n, fmt.Sprint("fellow", i))
+		c.hold(n, fmt.Sprint("other", i))
 	}
 	c.suspect("suspect", "hold", "null")
 	c.await("suspect", jobs.Succeeded)
 }
 
-func TestASuspectedFunctionTaskOutlivesTheProcessOfItsFellows(t *testing.T) {
+func TestASuspectedFunctionTaskOutlivesTheProcessOfOtherTasks(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("it finds the node's child in /proc")
 	}
 	c := newCluster(t)
 	n := c.start(c.asFunctions(c.postgres.URL()))
-	c.hold(n, "fellow")
+	c.hold(n, "other")
 	shared := c.onlyChild(n)
 	c.suspect("suspect", "hold", strconv.Quote(c.URL))
 	check.Eventually(c, "the suspect runs", func() bool { return len(c.callsOf("suspect")) > 0 })
 
 	check.OK(c, syscall.Kill(shared, syscall.SIGKILL))
-	c.await("fellow", jobs.Succeeded)
+	c.await("other", jobs.Succeeded)
 	close(c.release)
 	c.await("suspect", jobs.Succeeded)
-	c.wantHistory("fellow", "lost succeeded")
+	c.wantHistory("other", "lost succeeded")
 	c.wantHistory("suspect", "succeeded")
 }
 
@@ -153,7 +153,7 @@ func TestAFunctionIsNotBlamedForAnOutageThatIsOverWhenItNotices(t *testing.T) {
 
 func TestAFunctionsStatementOnASilentConnectionIsGivenUpWhenTheDatabaseReturns(t *testing.T) {
 	c := newCluster(t)
-	proxy := c.swallower()
+	proxy := c.blackhole()
 	via := c.via(proxy.Addr().String())
 	c.hold(c.start("DATABASE_URL="+via, c.asFunctions(via), "DUETIME_LEASE=9s"), "k")
 	end := silent(c, proxy)

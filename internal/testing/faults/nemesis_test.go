@@ -17,6 +17,7 @@ import (
 	"github.com/Shopify/toxiproxy/v2"
 
 	"github.com/duetime/duetime/internal/testing/check"
+	"github.com/duetime/duetime/internal/testing/jvm"
 )
 
 var (
@@ -64,16 +65,16 @@ func TestTheCheckerFailsWithoutTheGates(t *testing.T) {
 	}
 }
 
-// nemesis is three nodes, each with a worker beside it and behind a proxy, and the means to harm them.
+// nemesis is three nodes, each with a worker beside it and behind a proxy, and the means to cause faults in them.
 type nemesis struct {
 	*cluster
-	seats    [3]seat
+	slots    [3]slot
 	database sync.Mutex // held by the fault that has it down
 	busy     int        // the most milliseconds for which a counter's transaction stays open
 }
 
-// seat is the place of one node, which its successors take in turn.
-type seat struct {
+// slot is the place of one node, which its successors take in turn.
+type slot struct {
 	sync.Mutex // held by the fault that is at work on it
 	node       atomic.Pointer[node]
 	proxy      *toxiproxy.Proxy
@@ -85,20 +86,20 @@ type seat struct {
 
 type fault struct {
 	name  string
-	cause func(s *seat, lasting time.Duration) error
+	cause func(s *slot, lasting time.Duration) error
 }
 
 func newNemesis(t *testing.T) *nemesis {
-	n := &nemesis{cluster: newLoneCluster(t), busy: 10}
+	n := &nemesis{cluster: newClusterWithShare(t, busyShare), busy: 10}
 	n.client.Timeout = 4 * time.Second
 	programs := [...]workerProgram{goWorker, goWorker, goWorker}
-	if java := n.javaWorker(); java != nil {
-		programs[0] = java
+	if jvm.Find() == nil || check.RequireAll() {
+		programs[0] = n.javaWorker()
 	} else {
 		t.Log("left out: the worker in Java, which is not installed")
 	}
-	for i := range n.seats {
-		s := &n.seats[i]
+	for i := range n.slots {
+		s := &n.slots[i]
 		s.program = programs[i]
 		s.proxy = n.toxic()
 		// A short lease, so that more of the faults outlast it.
@@ -113,7 +114,7 @@ func newNemesis(t *testing.T) *nemesis {
 	return n
 }
 
-// run has clients at work while faults strike, and returns the breaches of the guarantees.
+// run has clients at work during faults, and returns the breaches of the guarantees.
 func (n *nemesis) run(tasks, faults int, kinds []fault) []string {
 	random, began := rand.New(rand.NewPCG(*seed, 0)), time.Now()
 	work := n.newWorkload(tasks)
@@ -127,7 +128,7 @@ func (n *nemesis) run(tasks, faults int, kinds []fault) []string {
 		}
 		// Faults keep pace with the work, so that every one finds some.
 		check.Eventually(n, "the clients have got further", func() bool { return int(work.begun.Load()) >= (2*i+1)*tasks/(2*faults) })
-		f, s := kinds[i%len(kinds)], &n.seats[random.IntN(len(n.seats))]
+		f, s := kinds[i%len(kinds)], &n.slots[random.IntN(len(n.slots))]
 		lasting := time.Duration(200+random.IntN(4000)) * time.Millisecond
 		caused[f.name]++
 		all.Go(func() {
@@ -145,7 +146,7 @@ func (n *nemesis) run(tasks, faults int, kinds []fault) []string {
 	return breaches
 }
 
-func (n *nemesis) replace(s *seat) error {
+func (n *nemesis) replace(s *slot) error {
 	// A node that starts while the database is going away may give up, as its supervisor would see.
 	for range 10 {
 		started, err := launch(n.log, s.env...)
@@ -159,22 +160,22 @@ func (n *nemesis) replace(s *seat) error {
 	return errors.New("a node would not start")
 }
 
-func (n *nemesis) replaceWorker(s *seat) (err error) {
+func (n *nemesis) replaceWorker(s *slot) (err error) {
 	s.worker, err = spawn(s.program(n.via(s.proxy.Listen)), n.log)
 	return err
 }
 
 // awaitWork gives the node a moment to be in the middle of something.
-func (n *nemesis) awaitWork(s *seat) {
+func (n *nemesis) awaitWork(s *slot) {
 	check.Poll(time.Second, func() bool { return n.running(s) > 0 })
 }
 
-func (n *nemesis) running(s *seat) int {
+func (n *nemesis) running(s *slot) int {
 	return n.count(`SELECT count(*) FROM duetime.river_job WHERE state = 'running' AND kind = 'count' AND attempted_by[1] LIKE $1`,
 		s.node.Load().idPattern())
 }
 
-func (n *nemesis) kill(s *seat, lasting time.Duration) error {
+func (n *nemesis) kill(s *slot, lasting time.Duration) error {
 	n.awaitWork(s)
 	s.node.Load().kill()
 	s.worker.kill()
@@ -182,7 +183,7 @@ func (n *nemesis) kill(s *seat, lasting time.Duration) error {
 	return errors.Join(n.replace(s), n.replaceWorker(s))
 }
 
-func (n *nemesis) terminate(s *seat, _ time.Duration) error {
+func (n *nemesis) terminate(s *slot, _ time.Duration) error {
 	old := s.node.Load()
 	old.signal(syscall.SIGTERM)
 	if <-old.exited; old.ProcessState.ExitCode() != 0 {
@@ -192,7 +193,7 @@ func (n *nemesis) terminate(s *seat, _ time.Duration) error {
 }
 
 // freeze lasts until the node's tasks have been taken from it.
-func (n *nemesis) freeze(s *seat, lasting time.Duration) error {
+func (n *nemesis) freeze(s *slot, lasting time.Duration) error {
 	n.awaitWork(s)
 	s.node.Load().signal(syscall.SIGSTOP)
 	s.worker.signal(syscall.SIGSTOP)
@@ -204,18 +205,18 @@ func (n *nemesis) freeze(s *seat, lasting time.Duration) error {
 	return nil
 }
 
-func (n *nemesis) cut(s *seat, lasting time.Duration) error {
+func (n *nemesis) cut(s *slot, lasting time.Duration) error {
 	n.awaitWork(s)
 	return withToxic(s, `{"name": "fault", "type": "reset_peer", "attributes": {"timeout": 0}}`, lasting)
 }
 
 // silence lets requests through and drops their replies, so the node cannot know what has committed.
-func (n *nemesis) silence(s *seat, lasting time.Duration) error {
+func (n *nemesis) silence(s *slot, lasting time.Duration) error {
 	n.awaitWork(s)
 	return withToxic(s, `{"name": "fault", "type": "timeout", "stream": "downstream", "attributes": {"timeout": 0}}`, lasting)
 }
 
-func withToxic(s *seat, toxic string, lasting time.Duration) error {
+func withToxic(s *slot, toxic string, lasting time.Duration) error {
 	if _, err := s.proxy.Toxics.AddToxicJson(strings.NewReader(toxic)); err != nil {
 		return err
 	}
@@ -223,11 +224,11 @@ func withToxic(s *seat, toxic string, lasting time.Duration) error {
 	return s.proxy.Toxics.RemoveToxic(context.Background(), "fault")
 }
 
-func (n *nemesis) restartDatabase(_ *seat, lasting time.Duration) error {
+func (n *nemesis) restartDatabase(_ *slot, lasting time.Duration) error {
 	return n.withoutDatabase(func() error { return n.postgres.Stop() }, lasting)
 }
 
-func (n *nemesis) crashDatabase(_ *seat, lasting time.Duration) error {
+func (n *nemesis) crashDatabase(_ *slot, lasting time.Duration) error {
 	return n.withoutDatabase(n.crashPostgres, lasting)
 }
 

@@ -10,7 +10,6 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
-	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -23,25 +22,6 @@ const (
 	token   = "fault-test-token-0123456789"
 	nodeEnv = "DUETIME_TEST_NODE"
 )
-
-// TestMain lets the test binary stand in for a user's own main: the stock server, with more executors, or a worker.
-func TestMain(m *testing.M) {
-	if os.Getenv(nodeEnv) == "" {
-		os.Exit(m.Run())
-	}
-	go func() { // No process outlives its test.
-		_, _ = io.Copy(io.Discard, os.Stdin)
-		os.Exit(2)
-	}()
-	run := serve
-	if os.Getenv(nodeEnv) == "worker" {
-		run = pullForever
-	}
-	if err := run(); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-}
 
 func serve() error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
@@ -61,8 +41,8 @@ func serve() error {
 
 // effect is the payload of the executors that raise a counter.
 type effect struct {
-	// Gate, if set, is an advisory lock to wait for, after the counter is raised.
-	Gate int `json:"gate,omitempty"`
+	// Barrier, if set, is an advisory lock to wait for, after the counter is raised.
+	Barrier int `json:"barrier,omitempty"`
 	// Lock, if set, is an order to lock first.
 	Lock string `json:"lock,omitempty"`
 	// Busy is how many milliseconds to keep the transaction open, so that faults find it.
@@ -76,15 +56,15 @@ func raise(ctx context.Context, tx pgx.Tx, task jobs.Task[effect]) error {
 		WITH locked AS (SELECT FROM duetime.orders WHERE id = $3 FOR UPDATE)
 		INSERT INTO counter SELECT $1, 1, $2, clock_timestamp() WHERE (SELECT count(*) FROM locked) >= 0
 		ON CONFLICT (key) DO UPDATE SET n = counter.n + 1`, task.Key, task.Attempts, task.Payload.Lock)
-	if err == nil && task.Payload.Gate != 0 {
-		_, err = tx.Exec(ctx, `SELECT pg_advisory_xact_lock_shared($1)`, task.Payload.Gate+task.Attempts)
+	if err == nil && task.Payload.Barrier != 0 {
+		_, err = tx.Exec(ctx, `SELECT pg_advisory_xact_lock_shared($1)`, task.Payload.Barrier+task.Attempts)
 	}
 	time.Sleep(time.Duration(task.Payload.Busy) * time.Millisecond)
 	return err
 }
 
 func handle(r *jobs.Runner) {
-	// These executors dawdle, so the default limits would not keep up with the nemesis's clients.
+	// These executors are slow on purpose, so the default limits would not keep up with the nemesis's clients.
 	jobs.Define[effect]("count").HandleTx(r, raise, jobs.Limits{Concurrency: 12})
 	jobs.Define[effect]("count-together").HandleBatch(r, func(ctx context.Context, tx pgx.Tx, tasks []jobs.Task[effect]) error {
 		for _, task := range tasks {
@@ -98,7 +78,7 @@ func handle(r *jobs.Runner) {
 		if task.Payload {
 			os.Exit(3)
 		}
-		time.Sleep(100 * time.Millisecond) // It is still running when its neighbour strikes.
+		time.Sleep(100 * time.Millisecond) // It is still running when its neighbour exits.
 		return nil
 	})
 }

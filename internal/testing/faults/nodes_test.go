@@ -53,8 +53,8 @@ func TestKilledNodesCallbackIsSentAgainWithItsIDWhileOthersStayOnTime(t *testing
 	c.within("the latest of the tasks that it had not claimed", latest, 2*time.Second)
 }
 
-// gate holds back the attempt with a number at tasks whose payload names the gate 100.
-func (c *cluster) gate(attempt int) (open func()) {
+// barrier holds back the attempt with a number at tasks whose payload names the barrier 100.
+func (c *cluster) barrier(attempt int) (open func()) {
 	tx, err := c.pool.Begin(c.ctx)
 	check.OK(c, err)
 	_, err = tx.Exec(c.ctx, `SELECT pg_advisory_xact_lock($1)`, 100+attempt)
@@ -64,34 +64,35 @@ func (c *cluster) gate(attempt int) (open func()) {
 	return open
 }
 
-func (c *cluster) awaitAtGate(attempt int) {
+func (c *cluster) awaitAtBarrier(attempt int) {
 	c.Helper()
-	check.Eventually(c, "an attempt waits at its gate", func() bool {
+	check.Eventually(c, "an attempt waits at its barrier", func() bool {
 		return c.count(`SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND objid = $1 AND NOT granted`, 100+attempt) == 1
 	})
 }
 
 func TestFrozenNodeBlocksNoOrderAndChangesNothingOnWaking(t *testing.T) {
+	t.Parallel()
 	for _, thaw := range []string{"while another runs the task", "after another has run it"} {
 		t.Run(thaw, func(t *testing.T) {
 			c := newCluster(t)
-			openFirst, openSecond := c.gate(1), c.gate(2)
+			openFirst, openSecond := c.barrier(1), c.barrier(2)
 			victim := c.start()
 			c.request(victim, "PUT /v1/products/tea", `{"stock": 1, "price_cents": 1}`)
 			c.request(victim, "POST /v1/orders", `{"id": "A1", "items": [{"sku": "tea", "quantity": 1}]}`)
-			c.request(victim, "POST /v1/tasks", `{"key": "k", "executor": "count", "payload": {"gate": 100, "lock": "A1"}}`)
-			c.awaitAtGate(1)
+			c.request(victim, "POST /v1/tasks", `{"key": "k", "executor": "count", "payload": {"barrier": 100, "lock": "A1"}}`)
+			c.awaitAtBarrier(1)
 			other := c.start()
 
 			victim.signal(syscall.SIGSTOP)
 			frozen := time.Now()
 			openFirst()
-			c.awaitAtGate(2) // which it reaches only through the order's lock
+			c.awaitAtBarrier(2) // which it reaches only through the order's lock
 			c.within("a frozen node's locks are freed after", time.Since(frozen), 10*time.Second)
 
 			wake := func() {
 				victim.signal(syscall.SIGCONT)
-				check.Eventually(c, "it has rejoined, with nothing left to say", func() bool {
+				check.Eventually(c, "it has rejoined, and holds no task", func() bool {
 					return c.count(`SELECT count(*) FROM duetime.node WHERE id LIKE $1 AND died_at IS NULL AND running = 0
 						AND heartbeat_at > $2`, victim.idPattern(), frozen.Add(time.Second)) == 1
 				})
@@ -141,11 +142,11 @@ func TestTaskThatKillsItsNodeFailsAndItsNeighboursSucceed(t *testing.T) {
 
 func TestSIGTERMFinishesOrHandsBackRunningTasksAndExitsZero(t *testing.T) {
 	c := newCluster(t)
-	open := c.gate(1)
+	open := c.barrier(1)
 	old := c.start("DUETIME_GRACE=5s")
-	c.request(old, "POST /v1/tasks", `{"key": "finishes", "executor": "count", "payload": {"gate": 100}}`)
+	c.request(old, "POST /v1/tasks", `{"key": "finishes", "executor": "count", "payload": {"barrier": 100}}`)
 	c.callback(old, "outlasts", `"payload": "hold", "retry": {"max_attempts": 1}`)
-	c.awaitAtGate(1)
+	c.awaitAtBarrier(1)
 	check.Eventually(c, "it is in mid-callback", func() bool { return len(c.callsOf("outlasts")) == 1 })
 
 	old.signal(syscall.SIGTERM)

@@ -32,20 +32,20 @@ func (c *cluster) toxic() *toxiproxy.Proxy {
 	return proxy
 }
 
-// swallower is a proxy that can lose connections as a firewall does: neither
+// blackhole is a proxy that can lose connections as a firewall does: neither
 // end is told, then or ever. Toxiproxy closes them when its fault is lifted.
-type swallower struct {
+type blackhole struct {
 	net.Listener
-	era  atomic.Int32 // connections of an earlier era are lost
-	down atomic.Bool  // new connections are lost too
+	generation atomic.Int32 // connections of an earlier generation are lost
+	down       atomic.Bool  // new connections are lost too
 }
 
-func (s *swallower) swallow() { s.era.Add(1) }
+func (s *blackhole) dropConnections() { s.generation.Add(1) }
 
-func (c *cluster) swallower() *swallower {
+func (c *cluster) blackhole() *blackhole {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check.OK(c, err)
-	s, upstream := &swallower{Listener: listener}, c.postgres.Addr()
+	s, upstream := &blackhole{Listener: listener}, c.postgres.Addr()
 	var pipes sync.WaitGroup
 	c.Cleanup(func() {
 		_ = s.Close()
@@ -53,7 +53,7 @@ func (c *cluster) swallower() *swallower {
 	})
 	pipes.Go(func() {
 		for client, err := s.Accept(); err == nil; client, err = s.Accept() {
-			era := s.era.Load()
+			generation := s.generation.Load()
 			if s.down.Load() {
 				// The server is not dialled: if it is dead the client would learn so, and if it
 				// is shutting down it would wait for this connection's authentication_timeout.
@@ -68,12 +68,12 @@ func (c *cluster) swallower() *swallower {
 			pipe := func(to, from net.Conn) {
 				defer context.AfterFunc(c.ctx, func() { _ = from.Close() })()
 				_, _ = io.Copy(writerFunc(func(data []byte) (int, error) {
-					if era != s.era.Load() {
+					if generation != s.generation.Load() {
 						return len(data), nil
 					}
 					return to.Write(data)
 				}), from)
-				if era != s.era.Load() {
+				if generation != s.generation.Load() {
 					<-c.ctx.Done()
 				}
 				_ = to.Close()

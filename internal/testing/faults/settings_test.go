@@ -25,6 +25,7 @@ var unusualDefaults = []string{
 }
 
 func TestEverythingWorksUnderUnusualDefaults(t *testing.T) {
+	t.Parallel()
 	for _, isolation := range []string{"repeatable read", "serializable"} {
 		for _, way := range []string{"directly", "through PgBouncer"} {
 			t.Run(isolation+" "+way, func(t *testing.T) {
@@ -136,6 +137,7 @@ func (c *cluster) useGates(n *node) {
 }
 
 func TestNodeExitsWithTheCauseWhereWaitingWouldNotHelp(t *testing.T) {
+	t.Parallel()
 	for cause, url := range map[string]func(*cluster) string{
 		"authentication failed": func(c *cluster) string { return c.via(c.pgbouncer()) + "&password=wrong" },
 		"encoding is LATIN1": func(c *cluster) string {

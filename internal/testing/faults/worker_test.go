@@ -2,7 +2,6 @@ package faults
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -72,17 +71,11 @@ func goWorker(databaseURL string) *exec.Cmd {
 	return command
 }
 
-// javaWorker returns nil if Java is not installed, unless every test is required.
 func (c *cluster) javaWorker() workerProgram {
-	classes, err := jvm.Build(c.ctx, "../../..", c.TempDir(), "testdata/*.java")
-	if errors.Is(err, jvm.ErrMissing) && os.Getenv("DUETIME_TEST_REQUIRE_ALL") == "" {
-		return nil
-	}
+	check.Installed(c, "Java", jvm.Find())
+	program, err := countWorker()
 	check.OK(c, err)
-	return func(databaseURL string) *exec.Cmd {
-		url, _ := jvm.URL(databaseURL) // The test has made it.
-		return classes.Command(context.Background(), "CountWorker", url)
-	}
+	return program.Command
 }
 
 func (c *cluster) startWorker(command *exec.Cmd) *node {
@@ -93,34 +86,33 @@ func (c *cluster) startWorker(command *exec.Cmd) *node {
 }
 
 func TestAWorkerThatIsKilledOrFrozenInMidTransactionCountsOnce(t *testing.T) {
+	t.Parallel()
 	for _, language := range []string{"Go", "Java"} {
 		for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGSTOP} {
 			t.Run(fmt.Sprint(language, " ", signal), func(t *testing.T) {
 				c, program := newCluster(t), workerProgram(goWorker)
 				if language == "Java" {
-					if program = c.javaWorker(); program == nil {
-						t.Skip("Java is not installed")
-					}
+					program = c.javaWorker()
 				}
-				c.harmWorker(program, signal)
+				c.signalWorker(program, signal)
 			})
 		}
 	}
 }
 
-func (c *cluster) harmWorker(program workerProgram, signal syscall.Signal) {
-	api, open := c.start("DUETIME_ROLE=api"), c.gate(1)
-	c.exec(`SELECT duetime.schedule('k', executor => '` + pulled + `', register => true, payload => '{"gate": 100}', max_attempts => 1)`)
+func (c *cluster) signalWorker(program workerProgram, signal syscall.Signal) {
+	api, open := c.start("DUETIME_ROLE=api"), c.barrier(1)
+	c.exec(`SELECT duetime.schedule('k', executor => '` + pulled + `', register => true, payload => '{"barrier": 100}', max_attempts => 1)`)
 	victim := c.startWorker(program(c.postgres.URL()))
-	c.awaitAtGate(1)
+	c.awaitAtBarrier(1)
 	victim.signal(signal)
-	harmed := time.Now()
+	signalled := time.Now()
 	open()
 
 	// The next attempt needs the counter's row, which the victim has locked.
 	other := c.startWorker(goWorker(c.postgres.URL()))
 	c.await("k", jobs.Succeeded)
-	c.within("the task is done by another worker after", time.Since(harmed), 6*time.Second)
+	c.within("the task is done by another worker after", time.Since(signalled), 6*time.Second)
 	if signal == syscall.SIGSTOP {
 		other.kill()
 		victim.signal(syscall.SIGCONT)

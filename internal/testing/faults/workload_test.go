@@ -39,7 +39,7 @@ type workload struct {
 
 func (n *nemesis) newWorkload(tasks int) *workload {
 	n.noteClaims()
-	first := n.seats[0].node.Load()
+	first := n.slots[0].node.Load()
 	for sku := range products {
 		n.request(first, fmt.Sprint("PUT /v1/products/", sku), `{"stock": %d, "price_cents": 1}`, initialStock)
 	}
@@ -87,7 +87,7 @@ func (w *workload) run(period time.Duration) {
 // ask repeats a request, on any node, until one gives a definite answer. Every request here is safe to repeat.
 func (w *workload) ask(route, format string, args ...any) int {
 	for w.ctx.Err() == nil {
-		status := w.send(w.seats[rand.IntN(len(w.seats))].node.Load(), route, fmt.Sprintf(format, args...))
+		status := w.send(w.slots[rand.IntN(len(w.slots))].node.Load(), route, fmt.Sprintf(format, args...))
 		if status != 0 && status != http.StatusServiceUnavailable {
 			if status >= http.StatusBadRequest && status != http.StatusConflict {
 				w.Errorf("%s answered %d", route, status)

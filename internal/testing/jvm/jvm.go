@@ -1,4 +1,5 @@
-// Package jvm compiles the Java client, and programs that use it, for the tests and the benchmark.
+// Package jvm compiles and runs programs that use the Java client, for the Go tests and the benchmark.
+// The client's own tests run under Maven.
 package jvm
 
 import (
@@ -6,61 +7,61 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 )
 
-// ErrMissing means that this machine lacks the JDK or one of the libraries.
-var ErrMissing = errors.New("a part of the Java tools is not installed")
-
-// libraries are the jars of Debian's packages, as .ci/run installs them.
-var libraries = strings.Fields(`postgresql HikariCP slf4j-api slf4j-nop
-	spring3-core spring3-beans spring3-jdbc spring3-transaction commons-logging
-	junit-jupiter-api junit-jupiter-engine junit-jupiter-params junit-platform-commons junit-platform-console junit-platform-engine
-	junit-platform-launcher junit-platform-reporting opentest4j apiguardian-api picocli univocity-parsers`)
-
-// Jar returns the path at which a library should be.
+// Jar returns the path of a library, in the folder DUETIME_TEST_JARS or else where Debian installs it.
 func Jar(name string) string {
 	return filepath.Join(cmp.Or(os.Getenv("DUETIME_TEST_JARS"), "/usr/share/java"), name+".jar")
 }
 
-// Classes is a class path that has been built.
-type Classes struct{ path string }
-
-// Build compiles the client of a checkout, and the files that match the patterns, into dir. Any warning fails it.
-func Build(ctx context.Context, checkout, dir string, patterns ...string) (Classes, error) {
-	if _, err := exec.LookPath("javac"); err != nil {
-		return Classes{}, fmt.Errorf("%w: %w", ErrMissing, err)
-	}
-	path := []string{dir}
-	for _, name := range libraries {
-		jar := Jar(name)
-		if _, err := os.Stat(jar); err != nil {
-			return Classes{}, fmt.Errorf("%w: %w", ErrMissing, err)
-		}
-		path = append(path, jar)
-	}
-	classes := Classes{strings.Join(path, string(os.PathListSeparator))}
-
-	// Two kinds of warning are not about the code: that Java 8 is old, and that a jar's manifest names an optional one.
-	args := []string{"--release", "8", "-Xlint:all,-options,-path", "-Werror", "-encoding", "UTF-8", "-d", dir, "-cp", classes.path}
-	for _, pattern := range append(patterns, filepath.Join(checkout, "clients/java/src/main/java/io/github/duetime/*.java")) {
-		files, err := filepath.Glob(pattern)
-		if err != nil || len(files) == 0 {
-			return Classes{}, fmt.Errorf("no file matches %s", pattern)
-		}
-		args = append(args, files...)
-	}
-	if output, err := exec.CommandContext(ctx, "javac", args...).CombinedOutput(); err != nil {
-		return Classes{}, fmt.Errorf("javac: %w\n%s", err, output)
-	}
-	return classes, nil
+// libraries are the driver, and the connection pool with its logger.
+func libraries() []string {
+	return []string{Jar("postgresql"), Jar("HikariCP"), Jar("slf4j-api"), Jar("slf4j-nop")}
 }
 
-// Command returns the command that runs a class.
-func (c Classes) Command(ctx context.Context, class string, args ...string) *exec.Cmd {
-	return exec.CommandContext(ctx, "java", slices.Concat([]string{"-cp", c.path, class}, args)...)
+// Find returns an error if this machine lacks the JDK or one of the libraries.
+func Find() error {
+	_, err := exec.LookPath("javac")
+	for _, jar := range libraries() {
+		_, missing := os.Stat(jar)
+		err = errors.Join(err, missing)
+	}
+	return err
+}
+
+// A Program is a class that has been compiled.
+type Program struct{ classPath, class string }
+
+// Build compiles a source file, with the client of a checkout, into dir. Any warning fails it.
+func Build(ctx context.Context, checkout, dir, source string) (Program, error) {
+	p := Program{
+		classPath: strings.Join(append(libraries(), dir), string(os.PathListSeparator)),
+		class:     strings.TrimSuffix(filepath.Base(source), ".java"),
+	}
+	// Two kinds of warning are not about the code: that Java 8 is old, and that a jar's manifest names an optional one.
+	javac := exec.CommandContext(ctx, "javac", "--release", "8", "-Xlint:all,-options,-path", "-Werror", "-encoding", "UTF-8",
+		"-d", dir, "-cp", p.classPath, "-sourcepath", filepath.Join(checkout, "clients/java/src/main/java"), source)
+	if output, err := javac.CombinedOutput(); err != nil {
+		return Program{}, fmt.Errorf("javac: %w\n%s", err, output)
+	}
+	return p, nil
+}
+
+// Command returns the command that runs the program, with the JDBC form of a postgres:// URL as its argument.
+func (p Program) Command(databaseURL string) *exec.Cmd {
+	command := exec.Command("java", "-cp", p.classPath, p.class)
+	u, err := url.Parse(databaseURL)
+	if err != nil {
+		command.Err = err // Start returns it.
+		return command
+	}
+	password, _ := u.User.Password()
+	login := url.Values{"user": {u.User.Username()}, "password": {password}}
+	command.Args = append(command.Args, "jdbc:postgresql://"+u.Host+u.Path+"?"+login.Encode())
+	return command
 }

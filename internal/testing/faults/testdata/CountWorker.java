@@ -16,7 +16,8 @@ public final class CountWorker {
     private static void raise(Connection tx, Attempt<String> attempt) throws SQLException {
         try (PreparedStatement statements = tx.prepareStatement(
             "INSERT INTO counter VALUES (?, 1, ?, clock_timestamp()) ON CONFLICT (key) DO UPDATE SET n = counter.n + 1;"
-                + "SELECT pg_advisory_xact_lock_shared(gate + ?), pg_sleep(busy / 1000.0) FROM json_to_record(?::json) AS payload (gate int, busy int)")) {
+                + "SELECT pg_advisory_xact_lock_shared(barrier + ?), pg_sleep(busy / 1000.0)"
+                + " FROM json_to_record(?::json) AS payload (barrier int, busy int)")) {
             statements.setString(1, attempt.key());
             statements.setInt(2, attempt.number());
             statements.setInt(3, attempt.number());
@@ -29,7 +30,8 @@ public final class CountWorker {
         HikariDataSource pool = new HikariDataSource();
         pool.setJdbcUrl(args[0]);
         pool.addDataSourceProperty("socketTimeout", "10");
-        Worker.on(pool).name("java").concurrency(4).lease(Duration.ofSeconds(3)).handleTx(Executor.ofJson("count-pulled"), CountWorker::raise).start();
+        Worker.on(pool).name("java").concurrency(4).lease(Duration.ofSeconds(3))
+            .handleTx(Executor.ofJson("count-pulled"), CountWorker::raise).start();
         System.in.read(); // No worker outlives its test.
         System.exit(2);
     }

@@ -37,11 +37,13 @@ public final class Duetime {
 
     /** Cancels a group's pending tasks, and returns how many. Those that are running are asked to stop. */
     public static int cancelGroup(Connection connection, String group) throws SQLException {
-        return Sql.one(connection, "SELECT cancelled FROM duetime.cancel_group(?)", statement -> statement.setString(1, group), row -> row.getInt(1));
+        return Sql.one(connection, "SELECT cancelled FROM duetime.cancel_group(?)",
+            statement -> statement.setString(1, group), row -> row.getInt(1));
     }
 
     /** Reads the task that a key addresses. */
     public static Optional<Status> get(Connection connection, String key) throws SQLException {
-        return Sql.all(connection, "SELECT * FROM duetime.get(?)", statement -> statement.setString(1, key), Status::new).stream().findFirst();
+        return Sql.all(connection, "SELECT * FROM duetime.get(?)",
+            statement -> statement.setString(1, key), Status::new).stream().findFirst();
     }
 }

@@ -32,13 +32,15 @@ final class Outcomes {
     /** Only the database knows whether a handler's own transaction has committed. If it has, the attempt cannot be extended. */
     private static void failIfRolledBack(Connection connection, Attempt<?> attempt) throws SQLException {
         Sql.execute(connection, "SELECT duetime.fail(ticket, 'the handler returned, but its transaction had rolled back')"
-            + " FROM (VALUES (?::text)) AS attempt (ticket) WHERE duetime.extend(ticket)", statement -> statement.setString(1, attempt.ticket));
+            + " FROM (VALUES (?::text)) AS attempt (ticket) WHERE duetime.extend(ticket)",
+            statement -> statement.setString(1, attempt.ticket));
     }
 
     /** Records a failure. If the attempt's commit went through after all, the fence refuses this. */
     void failed(Attempt<?> attempt, Throwable cause) {
         Failure failure = cause instanceof Failure ? (Failure) cause : null;
-        Trouble.LOG.log(failure == null ? Level.WARNING : Level.FINE, "attempt " + attempt.number() + " of task " + attempt.key() + " failed", cause);
+        Trouble.LOG.log(failure == null ? Level.WARNING : Level.FINE,
+            "attempt " + attempt.number() + " of task " + attempt.key() + " failed", cause);
         record(attempt, connection -> Sql.execute(connection, "SELECT duetime.fail(?, ?, ?::interval, ?)", statement -> {
             statement.setString(1, attempt.ticket);
             statement.setString(2, Sql.storable(failure == null ? cause.toString() : failure.getMessage()));

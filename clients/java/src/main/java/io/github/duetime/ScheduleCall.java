@@ -11,14 +11,16 @@ final class ScheduleCall {
     static final String SQL = "SELECT * FROM duetime.schedule(key => ?::text, executor => ?::text, url => ?::text, payload => ?::text,"
         + " run_at => ?::timestamptz, delay => ?::interval, group_name => ?::text, queue => ?::text, priority => ?::bigint,"
         + " on_conflict => ?::text, max_attempts => ?::bigint,"
-        + " retry => nullif(jsonb_strip_nulls(jsonb_build_object('backoff', ?::text, 'delay', ?::text, 'max_delay', ?::text, 'delays', ?::text[])), '{}'),"
+        + " retry => nullif(jsonb_strip_nulls(jsonb_build_object('backoff', ?::text, 'delay', ?::text,"
+        + " 'max_delay', ?::text, 'delays', ?::text[])), '{}'),"
         + " timeout => ?::interval, expires_after => ?::interval, after => ?::text[], \"when\" => ?::text,"
         + " method => ?::text, headers => jsonb_object(?::text[], ?::text[]), body => ?::text, async => ?::boolean, register => ?::boolean,"
         + " endpoint => ?::text, path => ?::text,"
         + " success => nullif(jsonb_strip_nulls(jsonb_build_object('status', ?::integer[], 'body', ?::text))"
         + " || coalesce(nullif(jsonb_build_object('json', ?::jsonb), '{\"json\": null}'), '{}'), '{}'),"
         + " serial => ?::text, max_wait => ?::interval, calendar => ?::text, working_days => ?::bigint,"
-        + " \"limit\" => nullif(jsonb_strip_nulls(jsonb_build_object('key', ?::text, 'concurrency', ?::integer, 'rate', ?::float8)), '{}'))";
+        + " \"limit\" => nullif(jsonb_strip_nulls(jsonb_build_object('key', ?::text,"
+        + " 'concurrency', ?::integer, 'rate', ?::float8)), '{}'))";
 
     private ScheduleCall() {}
 

@@ -93,7 +93,8 @@ final class Taker<T> implements Runnable {
         slots.acquireUninterruptibly(taken.size()); // Only this thread acquires, so they are still free.
         taken.forEach(start);
         if (taken.size() < wanted) {
-            sleep = Sql.one(connection, "SELECT duetime.sleep_time(?) AS seconds, clock_timestamp() AS now", statement -> statement.setString(1, executor),
+            sleep = Sql.one(connection, "SELECT duetime.sleep_time(?) AS seconds, clock_timestamp() AS now",
+                statement -> statement.setString(1, executor),
                 row -> new Sleep(Duration.ofNanos((long) Math.ceil(row.getDouble("seconds") * 1e9)), Sql.instant(row, "now")));
         }
     }

@@ -1,3 +1,5 @@
+package io.github.duetime.tests;
+
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertTrue;
@@ -70,7 +72,8 @@ class WorkerTest extends Fixture {
             }
         }));
         await("it listens", () -> jdbc.queryForObject(
-            "SELECT count(*) FROM pg_stat_activity WHERE application_name = ? AND (query LIKE 'LISTEN%' OR query LIKE ' LISTEN%' OR query = 'SELECT')", Integer.class, name) > 0);
+            "SELECT count(*) FROM pg_stat_activity WHERE application_name = ?"
+                + " AND (query LIKE 'LISTEN%' OR query LIKE ' LISTEN%' OR query = 'SELECT')", Integer.class, name) > 0);
         schedule(task(1));
         await(begun);
         try (Connection connection = pool.getConnection()) {
@@ -87,7 +90,8 @@ class WorkerTest extends Fixture {
             Worker worker = start(Worker.on(doomed).handle(executor, attempt -> block()));
             schedule(task(1));
             await(begun);
-            assertTrue(jdbc.queryForObject("SELECT count(pg_terminate_backend(pid, 10000)) FROM pg_stat_activity WHERE application_name = ?",
+            assertTrue(jdbc.queryForObject(
+                "SELECT count(pg_terminate_backend(pid, 10000)) FROM pg_stat_activity WHERE application_name = ?",
                 Integer.class, "doomed " + name) > 0);
             mayEnd.countDown();
             schedule(task(2));
@@ -104,7 +108,8 @@ class WorkerTest extends Fixture {
         Worker worker = start(Worker.on(pool).concurrency(1).grace(Duration.ofHours(1)).handle(executor, attempt -> block()));
         await(begun);
         CompletableFuture<Void> closed = CompletableFuture.runAsync(worker::close);
-        await("it stops taking", () -> Thread.getAllStackTraces().keySet().stream().noneMatch(thread -> thread.getName().equals("duetime taker")));
+        await("it stops taking", () -> Thread.getAllStackTraces().keySet().stream()
+            .noneMatch(thread -> thread.getName().equals("duetime taker")));
         assertFalse(closed.isDone());
         mayEnd.countDown();
         closed.get();

@@ -1,3 +1,5 @@
+package io.github.duetime.tests;
+
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertNull;
@@ -66,7 +68,8 @@ class SchedulingTest extends Fixture {
     void everyOptionReachesTheTask() throws Exception {
         schedule(task(1).at(LATER));
         schedule(Task.callback(key(2), "https://shop.example/订单", null).at(LATER).group("g").queue(name).priority(3).maxAttempts(4)
-            .retry(Task.Backoff.FIXED, Duration.ofMillis(1500), Duration.ofDays(2)).timeout(Duration.ofSeconds(7)).expiresAfter(Duration.ofHours(1))
+            .retry(Task.Backoff.FIXED, Duration.ofMillis(1500), Duration.ofDays(2))
+            .timeout(Duration.ofSeconds(7)).expiresAfter(Duration.ofHours(1))
             .after(Task.When.FINISHED, key(1)).method("PUT").header("X-Shop", "a \"b\"").body("订单=1").async());
         assertShows("/v1/tasks/" + key(2), "'run_at':'" + LATER + "'", "'group':'g'", "'queue':'" + name, "'priority':3",
             "'max_attempts':4", "'backoff':'fixed'", "'delay':'1.5s'", "'max_delay':'2d'", "'timeout':'7s'", "'expires_after':'1h'",
@@ -75,6 +78,7 @@ class SchedulingTest extends Fixture {
 
     @Test
     void rulesOrderAndLimitsReachTheTask() throws Exception {
+        Node.put("/v1/endpoints/partner", "{\"url\": \"https://partner.example/hooks\"}");
         schedule(Task.toEndpoint(key(1), "partner", "/paid?order=7", "{}").at(LATER)
             .successStatus(200, 201).successBody("success").successJson("{\"error\": null}")
             .retryDelays(Duration.ofSeconds(15), Duration.ofMinutes(3)).serial("order:7").limit("merchant:7", 2, 0.5));
@@ -85,6 +89,7 @@ class SchedulingTest extends Fixture {
 
     @Test
     void workingDaysAreCountedOnTheTasksCalendar() throws Exception {
+        Node.put("/v1/calendars/mondays", "{\"weekdays\": [\"mon\"]}");
         try (Connection connection = pool.getConnection()) {
             Scheduled first = Duetime.schedule(connection, task(1).calendar("mondays").inWorkingDays(1));
             Scheduled third = Duetime.schedule(connection, task(2).calendar("mondays").inWorkingDays(3));

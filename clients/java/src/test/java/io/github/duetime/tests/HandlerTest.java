@@ -1,3 +1,5 @@
+package io.github.duetime.tests;
+
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertTrue;
@@ -32,7 +34,8 @@ class HandlerTest extends Fixture {
     void aHandlerGetsItsTaskNoEarlierThanDueAndLeavesAResultAndALog() throws Exception {
         List<String> seen = new CopyOnWriteArrayList<>();
         start(Worker.on(pool).name("订单 worker").handle(executor, attempt -> {
-            seen.add(attempt.key() + " " + attempt.payload() + " " + attempt.number() + " " + Instant.now().plusMillis(1).isAfter(attempt.dueAt()));
+            seen.add(attempt.key() + " " + attempt.payload() + " " + attempt.number()
+                + " " + Instant.now().plusMillis(1).isAfter(attempt.dueAt()));
             attempt.log("half \0 way");
             attempt.progress(50);
             attempt.result("{\"big\": 12345678901234567890.10}");

@@ -1,3 +1,5 @@
+package io.github.duetime.tests;
+
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import com.zaxxer.hikari.HikariDataSource;
@@ -8,27 +10,22 @@ import io.github.duetime.Status;
 import io.github.duetime.Task;
 import io.github.duetime.Worker;
 import java.io.IOException;
-import java.net.URI;
-import java.net.URLConnection;
 import java.sql.Connection;
 import java.sql.SQLException;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Scanner;
 import java.util.UUID;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
 import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.BeforeEach;
 import org.springframework.jdbc.core.JdbcTemplate;
 
-/**
- * Gives each test a pool, an executor and a table of its own. The Go test in the folder above starts the
- * server, makes the endpoint "partner", and names a role that has only the manual's grants.
- */
+/** Gives each test a pool, an executor and a table of its own. */
 abstract class Fixture {
-    private static final long PATIENCE_SECONDS = 60;
+    private static final long TIMEOUT_SECONDS = 60;
 
     final String name = "t" + UUID.randomUUID().toString().replace("-", "");
     final Executor<Long> executor = Executor.of(name, String::valueOf, Long::valueOf);
@@ -38,10 +35,15 @@ abstract class Fixture {
 
     HikariDataSource newPool() {
         HikariDataSource made = new HikariDataSource();
-        made.setJdbcUrl(System.getenv("JDBC_URL"));
+        made.setJdbcUrl(Node.jdbcUrl());
         made.setMinimumIdle(0);
         made.addDataSourceProperty("ApplicationName", name);
         return made;
+    }
+
+    @BeforeAll
+    static void requireNode() {
+        Node.require();
     }
 
     @BeforeEach
@@ -100,24 +102,20 @@ abstract class Fixture {
     static void await(String what, Callable<Boolean> condition) throws Exception {
         long start = System.nanoTime();
         while (!condition.call()) {
-            assertTrue(System.nanoTime() - start < TimeUnit.SECONDS.toNanos(PATIENCE_SECONDS), "never: " + what);
+            assertTrue(System.nanoTime() - start < TimeUnit.SECONDS.toNanos(TIMEOUT_SECONDS), "never: " + what);
             Thread.sleep(10);
         }
     }
 
     static void await(CountDownLatch latch) throws InterruptedException {
-        assertTrue(latch.await(PATIENCE_SECONDS, TimeUnit.SECONDS), "the latch never opened");
+        assertTrue(latch.await(TIMEOUT_SECONDS, TimeUnit.SECONDS), "the latch never opened");
     }
 
     /** Asserts that the server's reply at a path has each of the texts. */
     static void assertShows(String path, String... texts) throws IOException {
-        URLConnection request = URI.create(System.getenv("DUETIME_URL") + path).toURL().openConnection();
-        request.setRequestProperty("Authorization", "Bearer " + System.getenv("DUETIME_TOKEN"));
-        try (Scanner body = new Scanner(request.getInputStream(), "UTF-8")) {
-            String reply = body.useDelimiter("\\A").next();
-            for (String text : texts) {
-                assertTrue(reply.contains(text.replace('\'', '"')), text + " is not in " + reply);
-            }
+        String reply = Node.get(path);
+        for (String text : texts) {
+            assertTrue(reply.contains(text.replace('\'', '"')), text + " is not in " + reply);
         }
     }
 }
