@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"log"
 	"net"
 	"net/url"
 	"os"
@@ -27,11 +28,6 @@ type bench struct {
 	postgres  *local.Server
 	admin     *pgxpool.Pool
 	databases int
-
-	// Figures that later parts compare themselves with; zero if their part was not run.
-	steadyP99             time.Duration
-	burstRate             float64
-	orderRate, hotSKURate float64
 }
 
 func newBench(ctx context.Context, scale float64) *bench {
@@ -84,13 +80,18 @@ func (b *bench) database() database {
 	}}
 }
 
+// size returns what tables take on disk, with their indexes.
+func (b *bench) size(d database, tables ...string) string {
+	return value[string](b, d.Pool, `SELECT pg_size_pretty(sum(pg_total_relation_size(t))) FROM unnest($1::text[]) AS t`, tables)
+}
+
 func value[T any](b *bench, pool *pgxpool.Pool, sql string, args ...any) (v T) {
 	check(pool.QueryRow(b.ctx, sql, args...).Scan(&v))
 	return v
 }
 
-// until polls for a condition, and reports whether it came to hold within limit.
-func (b *bench) until(limit time.Duration, holds func() bool) bool {
+// poll reports whether a condition came to hold within limit.
+func (b *bench) poll(limit time.Duration, holds func() bool) bool {
 	for deadline := time.Now().Add(limit); !holds(); time.Sleep(50 * time.Millisecond) {
 		check(b.ctx.Err())
 		if time.Now().After(deadline) {
@@ -100,8 +101,15 @@ func (b *bench) until(limit time.Duration, holds func() bool) bool {
 	return true
 }
 
-// endsWithUs keeps a child from outliving a run that has gone wrong.
-func endsWithUs() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
+// await ends the part unless a condition comes to hold within limit. The stack trace says which it was.
+func (b *bench) await(limit time.Duration, holds func() bool) {
+	if !b.poll(limit, holds) {
+		log.Panicf("a condition did not hold within %s", limit)
+	}
+}
+
+// killedWithParent keeps a child from outliving a run that has gone wrong.
+func killedWithParent() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
 
 func freeAddress() string {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))

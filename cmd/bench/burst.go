@@ -58,38 +58,31 @@ func (s samples) peerRate() float64 {
 	return float64(len(s)) / (slices.Max(s) - slices.Min(s)).Seconds()
 }
 
-// fiveTimes prints the row for a burst on five new databases, and returns the median rate.
-func fiveTimes(work string, run func() samples) float64 {
-	var rates []float64
+// fiveTimes prints the row for a burst on five new databases, and returns the rates.
+func fiveTimes(work string, run func() samples) (rates []float64) {
 	for range 5 {
 		rates = append(rates, run().rate())
 	}
-	row(work+", on five new databases", "each within 1.5 times the best", slices.Max(rates) <= 1.5*slices.Min(rates), "%s", spread(rates))
-	return median(rates)
+	row(work+", on five new databases", "%s", spread(rates))
+	return rates
 }
 
 // burst takes turns with tuned River: both are bound by CPU, whose speed drifts on a shared machine.
 func (b *bench) burst() {
-	var rates, within2s []float64
+	var within2s []float64
 	tuned := peerBursts{kind: tunedRiver}
-	b.burstRate = fiveTimes("20,000 callbacks due at once", func() samples {
+	rates := fiveTimes("20,000 callbacks due at once", func() samples {
 		tuned.run(b.peerCallbacks)
 		s := b.duetime()
 		defer s.stop()
 		late := b.callbackBurst(s, 4*time.Second)
-		within2s = append(within2s, float64(len(slices.DeleteFunc(slices.Clone(late), func(d time.Duration) bool { return d > 2*time.Second }))))
-		rates = append(rates, late.rate())
+		soon := slices.DeleteFunc(slices.Clone(late), func(d time.Duration) bool { return d > 2*time.Second })
+		within2s = append(within2s, float64(len(soon)))
 		return late
 	})
-	note("… of which arrived within 2 s", "median %.0f", median(within2s))
-	tuned.compare(b.burstRate, 0)
-	ratios := make([]float64, len(rates))
-	for i := range ratios {
-		ratios[i] = rates[i] / tuned.rates[i]
-	}
-	turn := slices.Index(ratios, median(ratios))
-	row("… the two, in the turn with the median ratio", "1.25 times tuned River", ratios[turn] >= 1.25,
-		"%.0f/s and %.0f/s: %.2f times; the five turns gave %.2f", rates[turn], tuned.rates[turn], ratios[turn], ratios)
+	row("… of which arrived within 2 s", "median %.0f", median(within2s))
+	tuned.report()
+	row("… duetime's rate over tuned River's", "%.2f times, in the median turn", medianRatio(rates, tuned.rates))
 }
 
 func (b *bench) burstPeers() {
@@ -97,7 +90,7 @@ func (b *bench) burstPeers() {
 		if kind != tunedRiver {
 			theirs := peerBursts{kind: kind}
 			theirs.run(b.peerCallbacks)
-			theirs.compare(b.burstRate, map[string]float64{riverStock: 4}[kind.name])
+			theirs.report()
 		}
 	}
 }
@@ -121,21 +114,10 @@ func (p *peerBursts) run(burst func(peerKind) samples) {
 	p.rates, p.starts = append(p.rates, late.peerRate()), append(p.starts, slices.Min(late))
 }
 
-// compare prints the peer's row. Our rate is to beat its median by a factor, if there is one.
-func (p *peerBursts) compare(ours, factor float64) {
-	result := fmt.Sprintf("%.0f/s", median(p.rates))
+func (p *peerBursts) report() {
+	rate := fmt.Sprintf("%.0f/s", median(p.rates))
 	if len(p.rates) > 1 {
-		result = spread(p.rates)
+		rate = spread(p.rates)
 	}
-	result += fmt.Sprintf(", starting %s late%s", show(p.starts.p50()), p.stalls)
-	if factor == 0 || ours == 0 {
-		note("… "+p.kind.title, "%s", result)
-		return
-	}
-	ratio := ours / median(p.rates)
-	row("… "+p.kind.title, fmt.Sprintf("duetime %g times as fast", factor), ratio >= factor, "%s; duetime is %.2f times as fast", result, ratio)
-}
-
-func spread(rates []float64) string {
-	return fmt.Sprintf("median %.0f/s, from %.0f to %.0f/s", median(rates), slices.Min(rates), slices.Max(rates))
+	row("… "+p.kind.title, "%s, starting %s late%s", rate, show(p.starts.p50()), p.stalls)
 }

@@ -42,21 +42,17 @@ type duetime struct {
 func (b *bench) duetime(env ...string) *duetime { return b.duetimeOn(b.database(), env...) }
 
 func (b *bench) duetimeOn(d database, env ...string) *duetime {
-	return b.serve(filepath.Join(b.dir, "duetime"), d, env...)
-}
-
-func (b *bench) serve(program string, d database, env ...string) *duetime {
 	s := &duetime{
 		bench: b, database: d, address: freeAddress(), token: token, log: filepath.Join(b.dir, d.name+".log"),
 		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 100}},
 	}
-	s.process = exec.Command(program, "serve")
+	s.process = exec.Command(filepath.Join(b.dir, "duetime"), "serve")
 	s.process.Env = slices.Concat(os.Environ(), []string{
 		"DATABASE_URL=" + d.url, "DUETIME_LISTEN=" + s.address, "DUETIME_TOKEN=" + token, "DUETIME_DATA_DIR=" + b.dir}, env)
 	s.process.Stderr = must(os.OpenFile(s.log, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600))
-	s.process.SysProcAttr = endsWithUs()
+	s.process.SysProcAttr = killedWithParent()
 	check(s.process.Start())
-	if !b.until(time.Minute, func() bool { return s.try("GET /readyz", "") == nil }) {
+	if !b.poll(time.Minute, func() bool { return s.try("GET /readyz", "") == nil }) {
 		log.Panicf("duetime did not start:\n%s", must(os.ReadFile(s.log)))
 	}
 	return s
@@ -114,6 +110,10 @@ func (s *duetime) schedule(url string, first, count int, due time.Time) {
 	for i := range tasks {
 		tasks[i] = s.task(url, first+i, due)
 	}
+	s.sendBatches(tasks)
+}
+
+func (s *duetime) sendBatches(tasks []string) {
 	for batch := range slices.Chunk(tasks, jobs.MaxBatch) {
 		s.send("POST /v1/batch", `{"tasks": [%s]}`, strings.Join(batch, ","))
 	}

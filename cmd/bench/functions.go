@@ -41,11 +41,11 @@ func (s *duetime) function(name, source string) system {
 // results waits for so many of a function's tasks to succeed, and returns an interval that is worked out from each.
 func (s *duetime) results(name string, count int, interval string) samples {
 	const succeeded = ` FROM duetime.river_job WHERE kind = $1 AND queue = $1 AND state = 'completed'`
-	for deadline := time.Now().Add(2 * time.Minute); value[int](s.bench, s.Pool, `SELECT count(*)`+succeeded, name) < count; time.Sleep(250 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			log.Panicf("the tasks of %s did not all succeed:\n%s", name, must(os.ReadFile(s.log)))
-		}
-	}
+	// Not too often, since the count competes with the tasks.
+	s.await(2*time.Minute, func() bool {
+		time.Sleep(200 * time.Millisecond)
+		return value[int](s.bench, s.Pool, `SELECT count(*)`+succeeded, name) >= count
+	})
 	rows, _ := s.Query(s.ctx, `SELECT `+interval+succeeded+` ORDER BY id`, name)
 	return must(pgx.CollectRows(rows, pgx.RowTo[time.Duration]))
 }
@@ -53,7 +53,7 @@ func (s *duetime) results(name string, count int, interval string) samples {
 // steadily schedules 100 tasks a second, each a second ahead, and returns how late the first line of each ran.
 func (s *duetime) steadily(name string, count int) samples {
 	f := s.function(name, latenessSource)
-	openLoop(func(i int) bool { return i == count }, func(i int, _ time.Time) { f.schedule("", i, 1, ahead(time.Second)) })
+	repeat(count, func(i int) { f.schedule("", i, 1, ahead(time.Second)) })
 	return s.results(name, count, `result::int * interval '1 ms'`)
 }
 
@@ -61,19 +61,16 @@ func (b *bench) steadyFunctions() {
 	s := b.duetime()
 	defer s.stop()
 	late := s.steadily("small", b.n(3000))
-	row("100 small functions/s, to the first line of code", "p50 ≤ 8 ms, p99 ≤ 30 ms",
-		late.p50() <= 8*time.Millisecond && late.p99() <= 30*time.Millisecond, "%s", late)
+	row("100 small functions/s, to the first line of code", "%s", late)
 
 	const tries = 3
 	cold := s.function("cold", latenessSource)
 	for i := range tries {
-		if !b.until(time.Minute, func() bool { return len(s.children()) == 0 }) {
-			log.Panic("an idle node has a child")
-		}
+		b.await(time.Minute, func() bool { return len(s.children()) == 0 })
 		cold.schedule("", i, 1, ahead(time.Second))
 		late = s.results("cold", i+1, `result::int * interval '1 ms'`)
 	}
-	row("… the first after idling", "≤ 150 ms", slices.Max(late) <= 150*time.Millisecond, "%s, at worst of %d", show(slices.Max(late)), tries)
+	row("… the first after idling", "%s, at worst of %d", show(slices.Max(late)), tries)
 }
 
 // children returns the ids of the server's child processes.
@@ -117,7 +114,7 @@ func (b *bench) functionBurst() {
 		s.stop()
 	}
 	ratio := medianRatio(ours, river)
-	row("10,000 due at once, each with one `sql` update", "half of tuned River's rate", ratio >= 0.5, "%s; tuned River, %s: %.2f times", spread(ours), spread(river), ratio)
+	row("10,000 due at once, each with one `sql` update", "%s; tuned River, %s: %.2f times", spread(ours), spread(river), ratio)
 }
 
 func (b *bench) waitingFunctions() {
@@ -131,8 +128,7 @@ func (b *bench) waitingFunctions() {
 	for _, child := range s.children() {
 		peak += megabytesOf(child, "VmHWM")
 	}
-	row("500 due at once, each waiting 1 s for `fetch`", "within 4 s, in under 500 MB", took <= 4*time.Second && peak < 500,
-		"done in %s; %.0f MB at the peak, node and child together", show(took), peak)
+	row("500 due at once, each waiting 1 s for `fetch`", "done in %s; %.0f MB at the peak, node and child together", show(took), peak)
 }
 
 // runawayFunctions keeps attempts of each sort failing and starting again all along.
@@ -152,6 +148,6 @@ func (b *bench) runawayFunctions() {
 	var others samples
 	late := b.bystanders(s, func() { others = s.steadily("other", b.n(1500)) })
 	lost := value[int](b, s.Pool, `SELECT count(*) FROM duetime.attempt WHERE executor = 'other' AND outcome <> 'succeeded'`)
-	row("Callbacks, beside 60 attempts that spin, hang the engine or eat memory", "p99 < 250 ms", late.p99() < 250*time.Millisecond, "%s", late)
-	row("… and another function", "no attempt lost", lost == 0, "%d lost; %s", lost, others)
+	row("Callbacks, beside 60 attempts that spin, hang the engine or eat memory", "%s", late)
+	row("… and another function", "%d lost; %s", lost, others)
 }

@@ -11,26 +11,19 @@ import (
 func (b *bench) bystanders(s *duetime, disturb func()) samples {
 	r := listen()
 	defer r.close()
-	var done atomic.Bool
-	go func() {
-		disturb()
-		done.Store(true)
-	}()
 	var count atomic.Int64
-	openLoop(func(int) bool { return done.Load() }, func(id int, _ time.Time) {
+	openLoop(inBackground(disturb), func(id int, _ time.Time) {
 		s.schedule(r.url+"/stated", id, 1, ahead(200*time.Millisecond))
 		count.Add(1)
 	})
-	if !b.until(time.Minute, func() bool { return r.count() == int(count.Load()) }) {
+	if !b.poll(time.Minute, func() bool { return r.count() == int(count.Load()) }) {
 		log.Panicf("only %d of %d bystanders arrived", r.count(), count.Load())
 	}
 	return r.statedLateness()
 }
 
 func (b *bench) isolation() {
-	report := func(work string, late samples) {
-		row(work, "p99 < 250 ms", late.p99() < 250*time.Millisecond, "%s", late)
-	}
+	report := func(work string, late samples) { row(work, "%s", late) }
 	s, other := b.duetime("DUETIME_QUEUES=webhook,other,cancel-unpaid-order"), `, "queue": "other"`
 	defer s.stop()
 	wait := func() { time.Sleep(b.period(6 * time.Second)) }
@@ -39,7 +32,7 @@ func (b *bench) isolation() {
 	defer r.close()
 	b.loadThenWait(4*time.Second, func(due time.Time) { s.with("burst", "").schedule(r.url+"/", 0, count, due) })
 	report("Another queue, during the burst of callbacks", b.bystanders(s.with("a", other), func() {
-		b.until(time.Minute, func() bool { return r.count() == count })
+		b.await(time.Minute, func() bool { return r.count() == count })
 	}))
 
 	due := b.loadOrders(s, 1)

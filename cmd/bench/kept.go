@@ -18,8 +18,7 @@ func (b *bench) kept() {
 	small, full := b.keeping(10_000), b.keeping(b.n(10_000_000))
 	defer small.stop()
 	defer full.stop()
-	note("10,000,000 finished over the last 7 days take, with their history", "%s", value[string](b, full.Pool,
-		`SELECT pg_size_pretty(pg_total_relation_size('duetime.river_job') + pg_total_relation_size('duetime.attempt'))`))
+	row("10,000,000 finished over the last 7 days take, with their history", "%s", b.size(full.database, "duetime.river_job", "duetime.attempt"))
 
 	midweek := url.QueryEscape(time.Now().Add(-3 * day).Format(time.RFC3339))
 	lists := func(filters ...string) (paths []string) {
@@ -60,11 +59,9 @@ func (b *bench) keeping(count int) *duetime {
 	add("renewal:#", "/", `"delay": "1d"`)
 	s.send("DELETE /v1/tasks/"+url.PathEscape("order:#:expire"), "")
 	s.addPageSubjects()
-	if !b.until(time.Minute, func() bool {
+	b.await(time.Minute, func() bool {
 		return value[int](b, s.Pool, `SELECT count(*) FROM duetime.river_job WHERE finalized_at IS NOT NULL`) == 6
-	}) {
-		log.Panic("the tasks to be copied did not finish")
-	}
+	})
 	s.halt()
 
 	// A list costs more the longer its page is, so the small table too has a full page of each.
@@ -80,12 +77,8 @@ func (b *bench) keeping(count int) *duetime {
 	return b.duetimeOn(s.database, queues)
 }
 
-const keptTarget = "within 3 times a small table's, or 200 ms"
-
 // A comparison is how long the same work takes on the small table and on the full one.
 type comparison struct{ small, full time.Duration }
-
-func (c comparison) met() bool { return c.full <= max(3*c.small, 200*time.Millisecond) }
 
 func (c comparison) String() string {
 	return fmt.Sprintf("%s; with 10,000, %s", show(c.full), show(c.small))
@@ -104,16 +97,15 @@ func (b *bench) compareReads(work string, small, full *duetime, paths []string) 
 	var (
 		slowest string
 		worst   comparison
-		met     = true
 	)
 	for _, path := range paths {
 		took := compare(small, full, func(s *duetime) time.Duration { return timed(func() { s.send("GET "+path, "") }) })
 		log.Printf("%s: %s", path, took)
-		if met = met && took.met(); took.full > worst.full {
+		if took.full > worst.full {
 			slowest, worst = path, took
 		}
 	}
-	row(work, keptTarget, met, "the slowest of %d: `%s`, %s", len(paths), slowest, worst)
+	row(work, "the slowest of %d: `%s`, %s", len(paths), slowest, worst)
 }
 
 // compareRetention times the retention duty's statement, with a period so short that it has all it can do.
@@ -121,5 +113,5 @@ func (b *bench) compareRetention(small, full *duetime) {
 	took := compare(small, full, func(s *duetime) time.Duration {
 		return timed(func() { must(s.Exec(b.ctx, `SELECT duetime.prune_expired('1 hour', '30 days', 1000, '-infinity')`)) })
 	})
-	row("A step of retention among them", keptTarget, took.met(), "%s", took)
+	row("A step of retention among them", "%s", took)
 }

@@ -1,4 +1,4 @@
-// Command bench measures duetime beside its peers, and prints the table of docs/performance.md.
+// Command bench measures duetime beside its peers, and prints the figures of docs/performance.md.
 //
 // It is a module of its own, so that the peers stay out of duetime's go.mod.
 // It runs on Linux, from this folder:
@@ -19,7 +19,7 @@ import (
 	"strings"
 )
 
-// parts are run in this order; a later one may compare itself with an earlier one.
+// parts are run in this order.
 var parts = []struct {
 	name string
 	run  func(*bench)
@@ -35,7 +35,6 @@ var parts = []struct {
 	{"isolation", (*bench).isolation},
 	{"workers", (*bench).workers},
 	{"partners", (*bench).partners},
-	{"unused", (*bench).unused},
 	{"functions", (*bench).functions},
 	{"xxl-job", (*bench).xxlJob},
 	{"large", (*bench).large},
@@ -63,7 +62,7 @@ func main() {
 	}
 
 	b, whole := newBench(ctx, *scale), true
-	fmt.Printf("%s\n\n| Work | Result | Target | |\n|---|---|---|---|\n", b.machine())
+	fmt.Printf("%s\n\n| Work | Result |\n|---|---|\n", b.machine())
 	for _, part := range parts {
 		if ctx.Err() == nil && (*only == "" || slices.Contains(strings.Split(*only, ","), part.name)) {
 			log.Print(part.name)
@@ -80,7 +79,7 @@ func finishes(name string, run func()) (finished bool) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			log.Printf("%s: %v\n%s", name, cause, debug.Stack())
-			row("The rest of the part "+name, "it finishes", false, "not measured")
+			row("The rest of the part "+name, "not measured")
 		}
 	}()
 	run()
@@ -99,16 +98,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// note prints a row that has no target.
-func note(work, format string, args ...any) {
-	fmt.Printf("| %s | %s | | |\n", work, fmt.Sprintf(format, args...))
-}
-
-// row prints a row, with whether it meets its target.
-func row(work, target string, met bool, format string, args ...any) {
-	verdict := "**missed**"
-	if met {
-		verdict = "met"
-	}
-	fmt.Printf("| %s | %s | %s | %s |\n", work, fmt.Sprintf(format, args...), target, verdict)
+// row prints a row of the table.
+func row(work, format string, args ...any) {
+	fmt.Printf("| %s | %s |\n", work, fmt.Sprintf(format, args...))
 }

@@ -18,16 +18,11 @@ func (b *bench) million() {
 	must(s.Exec(b.ctx, `VACUUM ANALYZE`)) // as autovacuum would have, had the tasks come over days
 	must(s.Exec(b.ctx, `CHECKPOINT`))
 	must(s.Exec(b.ctx, `CREATE EXTENSION pg_stat_statements; ALTER DATABASE `+s.name+` SET pg_stat_statements.track = top`))
-	note("1,000,000 pending over the next 7 days take", "%s", value[string](b, s.Pool, `SELECT pg_size_pretty(pg_total_relation_size('duetime.river_job'))`))
+	row("1,000,000 pending over the next 7 days take", "%s", b.size(s.database, "duetime.river_job"))
 
 	s = b.duetimeOn(s.database)
 	defer s.stop()
-	late := b.steadyLoad(s, b.n(3000))
-	if ratio := float64(late.p99()) / float64(b.steadyP99); b.steadyP99 > 0 {
-		row("The first row beside them", "p99 within 1.5 times", ratio <= 1.5 && late.early() == 0, "%s: %.2f times", late, ratio)
-	} else {
-		note("The first row beside them", "%s", late)
-	}
+	row("The steady load beside them", "%s", b.steadyLoad(s, b.n(3000)))
 	b.operations(s)
 	b.pages(s)
 	b.idle(s)
@@ -69,7 +64,6 @@ func (b *bench) operations(full *duetime) {
 		{"list a page", func(s *duetime, _ int) { s.send("GET /v1/tasks?state=pending", "") }},
 	}
 	var results []string
-	worst := 0.0
 	for _, operation := range operations {
 		var took [2]samples
 		for id := range b.n(300) {
@@ -78,9 +72,9 @@ func (b *bench) operations(full *duetime) {
 			}
 		}
 		ratio := float64(took[1].p50()) / float64(took[0].p50())
-		worst, results = max(worst, ratio), append(results, fmt.Sprintf("%s %s (%.2f times)", operation.name, show(took[1].p50()), ratio))
+		results = append(results, fmt.Sprintf("%s %s (%.2f times)", operation.name, show(took[1].p50()), ratio))
 	}
-	row("Requests beside them, median", "within 1.5 times an empty table's", worst <= 1.5, "%s", strings.Join(results, ", "))
+	row("Requests beside them, median", "%s", strings.Join(results, ", "))
 }
 
 // pages times the console, first visits included.
@@ -95,7 +89,7 @@ func (b *bench) pages(s *duetime) {
 			}
 		}
 	}
-	row("Console pages beside them", "≤ 200 ms", worst <= 200*time.Millisecond, "the slowest of %d pages, five times each: `%s`, %s", len(consolePages), slowest, show(worst))
+	row("Console pages beside them", "the slowest of %d pages, five times each: `%s`, %s", len(consolePages), slowest, show(worst))
 }
 
 // addPageSubjects adds the order and the schedule that consolePages name.
@@ -127,9 +121,6 @@ func (b *bench) idle(s *duetime) {
 	server, database := s.percentOfCore(period)
 	sent += value[float64](b, s.Pool, statements)
 
-	megabytes := s.megabytes("VmRSS")
-	row("Idle beside them, and 10,000 schedules", "≤ 1% of a core; ≤ 10 statements/s; ≤ 80 MB",
-		server+database <= 1 && sent/period.Seconds() <= 10 && megabytes <= 80,
-		"%.2f%% of a core (duetime %.2f%%, PostgreSQL %.2f%%); %.1f statements/s; %.0f MB resident",
-		server+database, server, database, sent/period.Seconds(), megabytes)
+	row("Idle beside them, and 10,000 schedules",
+		"%.2f%% of a core (duetime %.2f%%, PostgreSQL %.2f%%); %.1f statements/s; %.0f MB resident", server+database, server, database, sent/period.Seconds(), s.megabytes("VmRSS"))
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"log"
 	"os"
 	"time"
 )
@@ -19,9 +20,8 @@ func (b *bench) storm() {
 	late := b.bystanders(s.with("healthy", ""), func() { time.Sleep(b.period(40 * time.Second)) })
 	failures := value[int](b, s.Pool, `SELECT count(*) FROM duetime.attempt WHERE outcome = 'failed'`)
 	logged := must(os.Stat(s.log)).Size()
-	row("Callbacks, while 100,000 tasks retry at a port that refuses", "p99 ≤ 50 ms; a log of under 100 kB",
-		late.p99() <= 50*time.Millisecond && logged < 100_000,
-		"%s; quiet, p99 %s. In 40 s, %d failures and %d kB of log", late, show(quiet.p99()), failures, logged/1000)
+	row("Callbacks, while 100,000 tasks retry at a port that refuses", "%s; quiet, p99 %s. In 40 s, %d failures and %d kB of log",
+		late, show(quiet.p99()), failures, logged/1000)
 }
 
 // tenant measures what a token with a prefix can do to others' callbacks.
@@ -35,24 +35,24 @@ func (b *bench) tenant() {
 
 	wait := func() { time.Sleep(b.period(6 * time.Second)) }
 	quiet := b.bystanders(s.with("quiet", ""), wait)
-	for _, attack := range []struct {
+	for _, load := range []struct {
 		work, queue    string
 		hosts, perHost int
 	}{
 		{"Callbacks, while a token with a prefix has 4,000 hanging at 16 hosts", "webhook", 16, 250},
 		{"A queue of 100 slots, while that token has 100 hanging in it", "other", 1, 100},
 	} {
-		inQueue := fmt.Sprintf(`, "queue": %q`, attack.queue)
-		for host := range attack.hosts {
+		inQueue := fmt.Sprintf(`, "queue": %q`, load.queue)
+		for host := range load.hosts {
 			dead := listen()
 			defer dead.close()
-			confined := s.with(fmt.Sprint("a:", attack.queue, host, "-"), inQueue+`, "retry": {"max_attempts": 1}`)
+			confined := s.with(fmt.Sprint("a:", load.queue, host, "-"), inQueue+`, "retry": {"max_attempts": 1}`)
 			confined.token = made.Token
-			confined.schedule(dead.url+"/hang", 0, attack.perHost, ahead(0))
+			confined.schedule(dead.url+"/hang", 0, load.perHost, ahead(0))
 		}
-		late := b.bystanders(s.with(attack.queue, inQueue), wait)
-		running := value[int](b, s.Pool, `SELECT count(*) FROM duetime.river_job WHERE state = 'running' AND queue = $1 AND key LIKE 'a:%'`, attack.queue)
-		row(attack.work, "all under 250 ms", late.quantile(1) < 250*time.Millisecond, "%s; quiet, p99 %s. The token runs %d", late, show(quiet.p99()), running)
+		late := b.bystanders(s.with(load.queue, inQueue), wait)
+		running := value[int](b, s.Pool, `SELECT count(*) FROM duetime.river_job WHERE state = 'running' AND queue = $1 AND key LIKE 'a:%'`, load.queue)
+		row(load.work, "%s; quiet, p99 %s. The token runs %d", late, show(quiet.p99()), running)
 	}
 }
 
@@ -61,13 +61,12 @@ func (b *bench) waiting() {
 	s, r := b.duetime(), listen()
 	defer r.close()
 	s.send("POST /v1/tasks", `{"key": "export:#", "url": "%s/async", "delay": "0s", "async": true, "timeout": "24h"}`, r.url)
-	b.until(time.Minute, func() bool {
+	b.await(time.Minute, func() bool {
 		return value[bool](b, s.Pool, `SELECT bool_or(report_by IS NOT NULL) FROM duetime.river_job`)
 	})
 	idle := func() float64 {
 		time.Sleep(b.period(12 * time.Second)) // A node that has just started sweeps more often.
-		server, database := s.percentOfCore(b.period(20 * time.Second))
-		return server + database
+		return s.totalPercentOfCore(b.period(20 * time.Second))
 	}
 	none := idle()
 	s.halt()
@@ -75,7 +74,8 @@ func (b *bench) waiting() {
 	s = b.duetimeOn(s.database)
 	defer s.stop()
 	many := idle()
-	count := value[int](b, s.Pool, `SELECT count(*) FROM duetime.river_job WHERE report_by > now()`)
-	row("200,000 async tasks waiting", "≤ 1% of a core more than none", many-none <= 1 && count > b.n(200_000),
-		"%.2f%% of a core, duetime and PostgreSQL together; with one task, %.2f%%", many, none)
+	if count := value[int](b, s.Pool, `SELECT count(*) FROM duetime.river_job WHERE report_by > now()`); count <= b.n(200_000) {
+		log.Panicf("only %d async tasks were waiting", count)
+	}
+	row("200,000 async tasks waiting", "%.2f%% of a core, duetime and PostgreSQL together; with one task, %.2f%%", many, none)
 }

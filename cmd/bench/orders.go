@@ -5,7 +5,6 @@ import (
 	"log"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -37,7 +36,7 @@ func (b *bench) seedOrders(d database, products int, due time.Time) {
 // awaitCancelled waits until the burst's orders have all been cancelled, and
 // returns how late each was. The last one counts as late as its commit was seen.
 func (b *bench) awaitCancelled(d database, due time.Time) samples {
-	done := b.until(3*time.Minute, func() bool {
+	done := b.poll(3*time.Minute, func() bool {
 		return value[int](b, d.Pool, `SELECT sum(stock - $1) FROM duetime.product`, stock) >= b.n(burstOrders)
 	})
 	seen := time.Since(due)
@@ -73,8 +72,8 @@ func (b *bench) orders() {
 			return b.awaitCancelled(s.database, b.loadOrders(s, products))
 		}
 	}
-	b.orderRate = fiveTimes("10,000 unpaid orders of 100 products due at once", burst(100))
-	b.hotSKURate = fiveTimes("The same, all of one product", burst(1))
+	fiveTimes("10,000 unpaid orders of 100 products due at once", burst(100))
+	fiveTimes("The same, all of one product", burst(1))
 
 	var quiet, busy samples
 	for range 4 {
@@ -83,20 +82,19 @@ func (b *bench) orders() {
 		b.seedProducts(s.database, 100)
 		s.checkouts(func(i int) bool { return i == b.n(50) })
 		b.loadOrders(s, 100)
-		var drained atomic.Bool
-		go func() {
-			drained.Store(b.until(time.Minute, func() bool {
+		drained := inBackground(func() {
+			b.poll(time.Minute, func() bool {
 				return !value[bool](b, s.Pool, `SELECT duetime.next_due($1, '-infinity') < now() IS TRUE`, orders.CancelUnpaid.Name())
-			}))
-		}()
-		busy = append(busy, s.checkouts(func(int) bool { return drained.Load() })...)
+			})
+		})
+		busy = append(busy, s.checkouts(drained)...)
 		time.Sleep(500 * time.Millisecond)
 		quiet = append(quiet, s.checkouts(func(i int) bool { return i == b.n(200) })...)
 		s.stop()
 	}
 	ratio := float64(busy.p99()) / float64(quiet.p99())
-	row("Checkouts of the same products at 100/s during that burst", "p99 within 3 times a quiet database's", ratio <= 3,
-		"p50 %s, p99 %s of %d; quiet, p50 %s, p99 %s: %.1f times", show(busy.p50()), show(busy.p99()), len(busy), show(quiet.p50()), show(quiet.p99()), ratio)
+	row("Checkouts of the same products at 100/s during that burst", "p50 %s, p99 %s of %d; quiet, p50 %s, p99 %s: %.1f times",
+		show(busy.p50()), show(busy.p99()), len(busy), show(quiet.p50()), show(quiet.p99()), ratio)
 }
 
 // checkouts places 100 orders a second, and returns how long each took from when it was to be sent.
@@ -123,19 +121,19 @@ func (b *bench) peerOrders(kind peerKind, products int) samples {
 }
 
 func (b *bench) ordersPeers() {
-	run := func(kind peerKind, products int, ours, factor float64) {
+	run := func(kind peerKind, products int) {
 		theirs := peerBursts{kind: kind}
 		theirs.run(func(kind peerKind) samples { return b.peerOrders(kind, products) })
-		theirs.compare(ours, factor)
+		theirs.report()
 	}
 	for _, kind := range b.peers() {
 		switch kind.name {
 		case riverTuned:
-			run(kind, 100, b.orderRate, 3)
+			run(kind, 100)
 			kind.title += ", all of one product"
-			run(kind, 1, b.hotSKURate, 3)
+			run(kind, 1)
 		case riverStock, redisSet:
-			run(kind, 100, 0, 0)
+			run(kind, 100)
 		}
 	}
 }

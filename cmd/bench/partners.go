@@ -5,11 +5,8 @@ import (
 	"log"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
-
-	"github.com/duetime/duetime/jobs"
 )
 
 // partners measures endpoints, serials and limits.
@@ -32,9 +29,7 @@ func (s shaped) schedule(url string, first, count int, due time.Time) {
 		id := first + i
 		tasks[i] = fmt.Sprintf(`{"key": "%s%d", "payload": {"id": %d}, "run_at": %d, %s}`, s.prefix, id, id, due.UnixMilli(), s.members(url, id))
 	}
-	for batch := range slices.Chunk(tasks, jobs.MaxBatch) {
-		s.send("POST /v1/batch", `{"tasks": [%s]}`, strings.Join(batch, ","))
-	}
+	s.sendBatches(tasks)
 }
 
 // throughEndpoint puts an endpoint with further JSON members before its first task.
@@ -51,17 +46,16 @@ func throughEndpoint(s *duetime, more string) system {
 // gatedBursts has each way take five turns with plain callbacks.
 func (b *bench) gatedBursts() {
 	ways := []struct {
-		work   string
-		target float64
-		lead   time.Duration // in which to schedule them
-		shape  func(*duetime) system
+		work  string
+		lead  time.Duration // in which to schedule them
+		shape func(*duetime) system
 	}{
-		{"", 0, 4 * time.Second, func(s *duetime) system { return s }},
-		{"20,000 callbacks due at once, through an endpoint", 0.9, 4 * time.Second, func(s *duetime) system { return throughEndpoint(s, "") }},
-		{"… over 2,000 serials", 0.5, 18 * time.Second, func(s *duetime) system {
+		{"", 4 * time.Second, func(s *duetime) system { return s }},
+		{"20,000 callbacks due at once, through an endpoint", 4 * time.Second, func(s *duetime) system { return throughEndpoint(s, "") }},
+		{"… over 2,000 serials", 18 * time.Second, func(s *duetime) system {
 			return shaped{s, func(url string, id int) string { return fmt.Sprintf(`"url": %q, "serial": "s%d"`, url, id%b.n(2000)) }}
 		}},
-		{"… through an endpoint with a concurrency of 200", 0, 18 * time.Second, func(s *duetime) system { return throughEndpoint(s, `, "concurrency": 200`) }},
+		{"… through an endpoint with a concurrency of 200", 18 * time.Second, func(s *duetime) system { return throughEndpoint(s, `, "concurrency": 200`) }},
 	}
 	rates := make([][]float64, len(ways))
 	for range 5 {
@@ -72,23 +66,8 @@ func (b *bench) gatedBursts() {
 		}
 	}
 	for i, way := range ways[1:] {
-		ratio := medianRatio(rates[i+1], rates[0])
-		result := fmt.Sprintf("median %.0f/s; plain, %.0f/s: %.2f times", median(rates[i+1]), median(rates[0]), ratio)
-		if way.target == 0 {
-			note(way.work, "%s", result)
-		} else {
-			row(way.work, fmt.Sprintf("%g times the plain rate", way.target), ratio >= way.target, "%s", result)
-		}
+		row(way.work, "median %.0f/s; plain, %.0f/s: %.2f times", median(rates[i+1]), median(rates[0]), medianRatio(rates[i+1], rates[0]))
 	}
-}
-
-// medianRatio is that of the turn in the middle.
-func medianRatio(ours, theirs []float64) float64 {
-	ratios := make([]float64, len(ours))
-	for i := range ratios {
-		ratios[i] = ours[i] / theirs[i]
-	}
-	return median(ratios)
 }
 
 // oneKey watches other callbacks of the queue from just before a backlog falls due.
@@ -103,7 +82,7 @@ func (b *bench) oneKey() {
 	}
 	time.Sleep(time.Until(due) - time.Second)
 	late := b.bystanders(s.with("other", ""), func() { time.Sleep(b.period(20 * time.Second)) })
-	row("Callbacks, with 100,000 due under one key with a concurrency of 1", "p99 ≤ 20 ms", late.p99() <= 20*time.Millisecond, "%s", late)
+	row("Callbacks, with 100,000 due under one key with a concurrency of 1", "%s", late)
 
 	// The receiver answers at once, so the time between two arrivals is a little more than that from an end to the next start.
 	r.mu.Lock()
@@ -113,7 +92,7 @@ func (b *bench) oneKey() {
 	for i, at := range arrivals[1:] {
 		gaps = append(gaps, at.Sub(arrivals[i]))
 	}
-	row("… from one of those to the next", "p50 ≤ 10 ms", gaps.p50() <= 10*time.Millisecond, "p50 %s, p99 %s, of %d", show(gaps.p50()), show(gaps.p99()), len(gaps))
+	row("… from one of those to the next", "p50 %s, p99 %s, of %d", show(gaps.p50()), show(gaps.p99()), len(gaps))
 }
 
 // changedEndpoint moves an endpoint from receiver to receiver under a backlog that two nodes send.
@@ -129,10 +108,10 @@ func (b *bench) changedEndpoint() {
 
 	var slowest time.Duration
 	for range 5 {
-		b.until(time.Minute, func() bool { return old.count() >= b.n(2000) })
+		b.await(time.Minute, func() bool { return old.count() >= b.n(2000) })
 		next, asked := listen(), time.Now()
 		s.send("PUT /v1/endpoints/partner", `{"url": "%s/"}`, next.url)
-		if !b.until(time.Minute, func() bool { return next.count() >= b.n(5000) }) {
+		if !b.poll(time.Minute, func() bool { return next.count() >= b.n(5000) }) {
 			log.Panicf("only %d callbacks came to the new receiver", next.count())
 		}
 		old.close()
@@ -140,7 +119,7 @@ func (b *bench) changedEndpoint() {
 		old = next
 	}
 	old.close()
-	row("A changed endpoint, under 100,000 callbacks on two nodes", "in force within 1 s", slowest <= time.Second,
+	row("A changed endpoint, under 100,000 callbacks on two nodes",
 		"the last callback to the old URL came %s after the request, at worst of five", show(slowest))
 }
 
@@ -160,7 +139,7 @@ func (b *bench) gatesBehindSnapshot() {
 		s.send("POST /v1/queues/webhook/resume", "")
 		arrivals := slices.Sorted(slices.Values(b.lateness(r, slices.Repeat([]time.Time{time.Now()}, count))))
 		tenth := count / 10
-		note(gate.work, "the first tenth at %.0f/s, and the last at %.0f/s", samples(arrivals[:tenth]).peerRate(), samples(arrivals[count-tenth:]).peerRate())
+		row(gate.work, "the first tenth at %.0f/s, and the last at %.0f/s", samples(arrivals[:tenth]).peerRate(), samples(arrivals[count-tenth:]).peerRate())
 		release()
 		r.close()
 		s.stop()

@@ -44,9 +44,9 @@ func (b *bench) peers() (kinds []peerKind) {
 	} {
 		switch {
 		case kind.redis && noRedis != nil:
-			note("… "+kind.title, "left out: redis-server is not installed")
+			row("… "+kind.title, "left out: redis-server is not installed")
 		case kind.node && !b.installNodePeers():
-			note("… "+kind.title, "left out: npm could not install it")
+			row("… "+kind.title, "left out: npm could not install it")
 		default:
 			kinds = append(kinds, kind)
 		}
@@ -92,9 +92,9 @@ func (b *bench) startPeer(kind peerKind) *peer {
 		server := exec.Command("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "",
 			"--appendonly", "yes", "--appendfsync", "always", "--dir", must(os.MkdirTemp(b.dir, "redis")))
 		p.processes = append(p.processes, server)
-		server.SysProcAttr = endsWithUs()
+		server.SysProcAttr = killedWithParent()
 		check(server.Start())
-		b.until(time.Minute, func() bool { return exec.Command("redis-cli", "-p", port, "ping").Run() == nil })
+		b.await(time.Minute, func() bool { return exec.Command("redis-cli", "-p", port, "ping").Run() == nil })
 	}
 
 	process := exec.Command(must(os.Executable()), "-peer", kind.name)
@@ -105,7 +105,7 @@ func (b *bench) startPeer(kind peerKind) *peer {
 	p.input = must(process.StdinPipe())
 	output := bufio.NewReader(must(process.StdoutPipe()))
 	p.processes = append(p.processes, process)
-	process.SysProcAttr = endsWithUs()
+	process.SysProcAttr = killedWithParent()
 	check(process.Start())
 	if ready, _ := output.ReadString('\n'); ready != "ready\n" {
 		log.Panicf("%s did not start: %q", kind.name, ready)

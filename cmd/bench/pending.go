@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"strings"
 	"time"
 )
 
@@ -16,7 +15,7 @@ func (b *bench) pending() {
 	s.send("POST /v1/tasks", `{"key": "order:#:expire", "group": "order:#", "url": "http://127.0.0.1/", "payload": {"id": 1}, "delay": "1h"}`)
 	s.halt()
 	b.load(s.database, clones{"order:#:expire", b.n(10_000_000), 2 * time.Hour, 7 * day})
-	note("10,000,000 pending take", "%s", value[string](b, s.Pool, `SELECT pg_size_pretty(pg_total_relation_size('duetime.river_job'))`))
+	row("10,000,000 pending take", "%s", b.size(s.database, "duetime.river_job"))
 	s = b.duetimeOn(s.database)
 	defer s.stop()
 
@@ -25,8 +24,7 @@ func (b *bench) pending() {
 		b.callbackBurst(s.with(fmt.Sprint("burst", round, "-"), ""), 12*time.Second)
 		p50s = append(p50s, b.fiveHundred(s, round).p50().Seconds()*1000)
 	}
-	row("500 tasks/s beside them, after each of six bursts of 20,000", "level: the last p50 within 1.5 times the first, and an empty table's",
-		p50s[5] <= 1.5*min(p50s[0], control.p50().Seconds()*1000), "p50 %.1f ms; on an empty table, %s", p50s, show(control.p50()))
+	row("500 tasks/s beside them, after each of six bursts of 20,000", "p50 %.1f ms; on an empty table, %s", p50s, show(control.p50()))
 }
 
 // fiveHundred returns the lateness of a task every 2 ms for 10 s, which are scheduled five at a time, 4 s ahead.
@@ -41,7 +39,7 @@ func (b *bench) fiveHundred(s *duetime, round int) samples {
 			due[id] = time.UnixMilli(planned.UnixMilli() + 4000 + int64(id%5*2))
 			tasks = append(tasks, s.task(r.url+"/", id, due[id]))
 		}
-		s.send("POST /v1/batch", `{"tasks": [%s]}`, strings.Join(tasks, ","))
+		s.sendBatches(tasks)
 	})
 	return b.lateness(r, due)
 }

@@ -103,7 +103,7 @@ func (r *receiver) statedLateness() samples {
 
 // lateness waits for the callbacks with ids 0 to len(due)-1, and returns how late each was.
 func (b *bench) lateness(r *receiver, due []time.Time) samples {
-	if !b.until(3*time.Minute, func() bool { return r.count() >= len(due) }) {
+	if !b.poll(3*time.Minute, func() bool { return r.count() >= len(due) }) {
 		log.Panicf("only %d of %d callbacks arrived", r.count(), len(due))
 	}
 	r.mu.Lock()

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -31,15 +32,13 @@ func (s samples) early() (n int) {
 	return n
 }
 
-// punctual is the first row's target.
-func (s samples) punctual() bool {
-	return len(s) > 0 && s.p50() <= 5*time.Millisecond && s.p99() <= 20*time.Millisecond && s.early() == 0
+func (s samples) quantiles() string {
+	return fmt.Sprintf("p50 %s, p99 %s, max %s", show(s.p50()), show(s.p99()), show(s.quantile(1)))
 }
 
-const punctualTarget = "p50 ≤ 5 ms, p99 ≤ 20 ms, none early"
-
+// String describes samples of lateness.
 func (s samples) String() string {
-	return fmt.Sprintf("p50 %s, p99 %s, max %s; %d of %d early", show(s.p50()), show(s.p99()), show(s.quantile(1)), s.early(), len(s))
+	return fmt.Sprintf("%s; %d of %d early", s.quantiles(), s.early(), len(s))
 }
 
 func show(d time.Duration) string {
@@ -53,6 +52,19 @@ func show(d time.Duration) string {
 }
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+// medianRatio returns the median of the ratios of runs that took turns.
+func medianRatio(ours, theirs []float64) float64 {
+	ratios := make([]float64, len(ours))
+	for i := range ratios {
+		ratios[i] = ours[i] / theirs[i]
+	}
+	return median(ratios)
+}
+
+func spread(rates []float64) string {
+	return fmt.Sprintf("median %.0f/s, from %.0f to %.0f/s", median(rates), slices.Min(rates), slices.Max(rates))
+}
 
 func timed(f func()) time.Duration {
 	began := time.Now()
@@ -69,4 +81,19 @@ func openLoop(done func(i int) bool, do func(i int, planned time.Time)) {
 		calls.Go(func() { do(i, planned) })
 	}
 	calls.Wait()
+}
+
+// repeat runs an open loop of so many calls.
+func repeat(count int, do func(i int)) {
+	openLoop(func(i int) bool { return i == count }, func(i int, _ time.Time) { do(i) })
+}
+
+// inBackground starts disturb, and returns the condition that ends an open loop when that has returned.
+func inBackground(disturb func()) (done func(int) bool) {
+	var finished atomic.Bool
+	go func() {
+		disturb()
+		finished.Store(true)
+	}()
+	return func(int) bool { return finished.Load() }
 }

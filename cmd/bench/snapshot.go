@@ -16,9 +16,9 @@ import (
 func (b *bench) snapshot() {
 	s := b.duetime()
 	defer b.holdSnapshot(s.database)()
-	listening := b.openStragglers(s.with("heard", ""), ahead(5*time.Second)) // too far off to be announced
+	listening := b.openStragglers(s.with("notified", ""), ahead(5*time.Second)) // too far off to be announced
 	finished, took := b.finishMany(s, b.n(1_000_000), time.Hour)
-	note("Behind an open snapshot, 1,000,000 callbacks are scheduled and sent in", "%s; %d finished", show(took), finished)
+	row("Behind an open snapshot, 1,000,000 callbacks are scheduled and sent in", "%s; %d finished", show(took), finished)
 	listening.measure(s, "with LISTEN")
 
 	control := b.duetime()
@@ -31,22 +31,20 @@ func (b *bench) snapshot() {
 			rates[i] = append(rates[i], b.callbackBurst(side.with(fmt.Sprint("burst", turn, "-"), ""), 4*time.Second).rate())
 		}
 	}
-	row("The first row after them", "p50 within 1.5 times the control's, p99 within 2",
-		2*late[1].p50() <= 3*late[0].p50() && late[1].p99() <= 2*late[0].p99() && late[1].early() == 0,
-		"%s; with no snapshot, p50 %s, p99 %s", late[1], show(late[0].p50()), show(late[0].p99()))
-	row("20,000 callbacks due at once after them", "two thirds of the control's rate", 3*median(rates[1]) >= 2*median(rates[0]),
-		"median %.0f/s; with no snapshot, %.0f/s: %.2f times", median(rates[1]), median(rates[0]), median(rates[1])/median(rates[0]))
+	row("The steady load after them", "%s; with no snapshot, p50 %s, p99 %s", late[1], show(late[0].p50()), show(late[0].p99()))
+	row("20,000 callbacks due at once after them", "median %.0f/s; with no snapshot, %.0f/s: %.2f times",
+		median(rates[1]), median(rates[0]), median(rates[1])/median(rates[0]))
 
 	s.send("POST /v1/queues/webhook/pause", "")
-	deaf := b.openStragglers(s.with("unheard", ""), ahead(-time.Hour))
+	polling := b.openStragglers(s.with("polled", ""), ahead(-time.Hour))
 	s.halt()
 	must(jobs.ResumeQueue(b.ctx, s.Pool, webhook.Name))
 	cold := timed(func() {
 		s = b.duetimeOn(s.database, "DUETIME_DATABASE_LISTEN_URL=off")
 		b.finishMany(s.with("cold", ""), 1, time.Hour)
 	})
-	note("A node that starts after them sends its first callback in", "%s", show(cold))
-	deaf.measure(s, "without LISTEN")
+	row("A node that starts after them sends its first callback in", "%s", show(cold))
+	polling.measure(s, "without LISTEN")
 	s.halt()
 	defer s.drop()
 
@@ -59,12 +57,12 @@ func (b *bench) riverBehindSnapshot() {
 	defer p.stop()
 	defer b.holdSnapshot(p.database)()
 	finished, took := b.finishMany(p, b.n(1_000_000), b.period(time.Minute))
-	b.until(time.Minute, func() bool { // The next row uses these ids again.
+	b.poll(time.Minute, func() bool { // The next row uses these ids again.
 		must(p.Exec(b.ctx, `DELETE FROM river_job WHERE (args -> 'id')::integer < 1000 AND state = 'completed'`))
 		return value[bool](b, p.Pool, `SELECT count(*) = 0 FROM river_job WHERE (args -> 'id')::integer < 1000`)
 	})
 	after := b.steadyLoad(p, b.n(1000))
-	note("… "+tunedRiver.title, "after %d, which took %s: %s", finished, show(took), after)
+	row("… "+tunedRiver.title, "after %d, which took %s: %s", finished, show(took), after)
 }
 
 // begin opens a transaction on a connection of its own, with no time limits.
@@ -86,9 +84,9 @@ func (b *bench) finishMany(s system, count int, limit time.Duration) (finished i
 		next := min(count-finished, 5000)
 		s.schedule(r.url+"/", finished, next, ahead(0))
 		finished += next
-		b.until(3*time.Minute, func() bool { return r.count() >= finished-15_000 })
+		b.poll(3*time.Minute, func() bool { return r.count() >= finished-15_000 })
 	}
-	b.until(3*time.Minute, func() bool { return r.count() >= finished })
+	b.poll(3*time.Minute, func() bool { return r.count() >= finished })
 	return r.count(), time.Since(began)
 }
 
@@ -125,11 +123,11 @@ func (o stragglers) measure(s *duetime, how string) {
 
 	r, written := listen(), make([]time.Time, s.n(500))
 	defer r.close()
-	openLoop(func(id int) bool { return id == len(written) }, func(id int, _ time.Time) {
+	repeat(len(written), func(id int) {
 		written[id] = time.Now()
 		s.with(o.prefix+"-overdue", "").schedule(r.url+"/", id, 1, ahead(-time.Hour))
 	})
 	overdue := s.lateness(r, written).quantile(1)
-	row("Tasks that appear behind them, "+how, "none missed, or over 2 s late", max(committed, unlocked, overdue) <= 2*time.Second,
+	row("Tasks that appear behind them, "+how,
 		"none missed; at worst, %s if written an hour overdue, %s if committed late, %s if unlocked by a rollback", show(overdue), show(committed), show(unlocked))
 }

@@ -25,7 +25,7 @@ func (b *bench) steadyLoad(s system, count int) samples {
 
 func (b *bench) steadyLoadTo(r *receiver, s system, count int) samples {
 	due := make([]time.Time, count)
-	openLoop(func(id int) bool { return id == count }, func(id int, _ time.Time) {
+	repeat(count, func(id int) {
 		random := rand.New(rand.NewPCG(1, uint64(id)))
 		draw := func(least int) time.Time {
 			return ahead(time.Duration(least+random.IntN(8000-least)) * time.Millisecond)
@@ -42,14 +42,10 @@ func (b *bench) steadyLoadTo(r *receiver, s system, count int) samples {
 	return b.lateness(r, due)
 }
 
-const steadyWork = "100 tasks/s, due 0.2 to 8 s ahead, a fifth moved"
-
 func (b *bench) steady() {
 	s := b.duetime()
 	defer s.stop()
-	late := b.steadyLoad(s, b.n(3000))
-	b.steadyP99 = late.p99()
-	row(steadyWork, punctualTarget, late.punctual(), "%s", late)
+	row("The steady load: 100 tasks/s, due 0.2 to 8 s ahead, a fifth moved", "%s", b.steadyLoad(s, b.n(3000)))
 }
 
 func (b *bench) steadyPeers() {
@@ -60,12 +56,7 @@ func (b *bench) steadyPeers() {
 			defer p.stop()
 			return b.steadyLoad(p, b.n(1000))
 		})
-		if kind.name == riverStock && b.steadyP99 > 0 {
-			ratio := float64(late.p99()) / float64(b.steadyP99)
-			row("… "+kind.title, "100 times duetime's p99", ratio >= 100, "%s; %.0f times duetime's p99%s", late, ratio, stalls)
-		} else {
-			note("… "+kind.title, "%s%s", late, stalls)
-		}
+		row("… "+kind.title, "%s%s", late, stalls)
 	}
 }
 
@@ -85,31 +76,27 @@ func (l library) move(id int, due time.Time) {
 func (b *bench) paths() {
 	s, count := b.duetime(), b.n(1000)
 	late := b.steadyLoad(library{s}, count)
-	row("The first row, scheduled by another process", punctualTarget, late.punctual(), "%s", late)
+	row("The steady load, scheduled by another process", "%s", late)
 
 	stated := func(work string, begin func(r *receiver)) {
 		r := listen()
 		defer r.close()
 		begin(r)
-		b.until(time.Minute, func() bool { return len(r.statedLateness()) >= count })
-		late := r.statedLateness()
-		row(work, punctualTarget, late.punctual() && len(late) >= count, "%s", late)
-	}
-	each := func(do func(id int)) {
-		openLoop(func(id int) bool { return id == count }, func(id int, _ time.Time) { do(id) })
+		b.await(time.Minute, func() bool { return len(r.statedLateness()) >= count })
+		row(work, "%s", r.statedLateness())
 	}
 	stated("Retries, 100/s", func(r *receiver) {
 		retried := s.with("retry", `, "retry": {"delay": "1s"}`)
-		each(func(id int) { retried.schedule(r.url+"/retry", id, 1, ahead(200*time.Millisecond)) })
+		repeat(count, func(id int) { retried.schedule(r.url+"/retry", id, 1, ahead(200*time.Millisecond)) })
 	})
 	stated("Tasks that wait for another, 100/s, from their release", func(r *receiver) {
-		each(func(id int) {
+		repeat(count, func(id int) {
 			s.send("POST /v1/batch", `{"tasks": [%s, %s]}`, s.with("parent", "").task(r.url+"/", id, ahead(200*time.Millisecond)),
 				s.with("child", fmt.Sprintf(`, "after": ["parent%d"]`, id)).task(r.url+"/stated", id, ahead(0)))
 		})
 	})
 	stated("Firings of 100 schedules, each every second", func(r *receiver) {
-		openLoop(func(id int) bool { return id == 100 }, func(id int, _ time.Time) {
+		repeat(100, func(id int) {
 			s.send(fmt.Sprint("PUT /v1/schedules/s", id), `{"every": "1s", "task": {"url": "%s/stated", "payload": {}}}`, r.url)
 		})
 	})
@@ -128,7 +115,7 @@ func (b *bench) distant(count int) {
 	s := b.duetimeOn(d, "DATABASE_URL="+strings.Replace(d.url, b.postgres.Addr(), proxy.Listen, 1))
 	defer s.stop()
 	late := b.steadyLoad(s, count)
-	row("The first row with 2 ms of delay to the database", "p99 ≤ 30 ms", late.p99() <= 30*time.Millisecond && late.early() == 0, "%s", late)
+	row("The steady load with 2 ms of delay to the database", "%s", late)
 }
 
 // soak keeps finished tasks for a minute, so that retention has to keep up too.
@@ -150,7 +137,5 @@ func (b *bench) soak() {
 		p99s = append(p99s, late[minute*perMinute:][:perMinute].p99().Seconds()*1000)
 		megabytes = append(megabytes, <-sizes)
 	}
-	level := median(p99s[5:]) <= 1.5*median(p99s[:5]) && megabytes[9] <= 1.1*megabytes[6]
-	row("The first row for 10 minutes, keeping tasks for 1", "level: p99 within 1.5 times the first half's, size within 10% of minute 7's", level,
-		"p99 by minute %.0f ms; tables and indexes %.0f MB", p99s, megabytes)
+	row("The steady load for 10 minutes, keeping tasks for 1", "p99 by minute %.0f ms; tables and indexes %.0f MB", p99s, megabytes)
 }

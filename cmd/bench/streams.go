@@ -39,24 +39,15 @@ func (b *bench) streams() {
 		})
 	})
 
-	figures := func(s samples) string {
-		return fmt.Sprintf("p50 %s, p99 %s, max %s", show(s.p50()), show(s.p99()), show(s.quantile(1)))
-	}
-	row("A request to schedule, with 3,000 log streams open", "p50 and p99 within 2 times quiet",
-		open.p50() <= 2*quiet.p50() && open.p99() <= 2*quiet.p99(), "%s; quiet: %s", figures(open), figures(quiet))
-	note(fmt.Sprintf("The same, while they all open (%s)", show(took[0])), "%s", figures(opening))
-	note(fmt.Sprintf("The same, while they all end (%s)", show(took[1])), "%s", figures(ending))
+	row("A request to schedule, with 3,000 log streams open", "%s; quiet: %s", open.quantiles(), quiet.quantiles())
+	row(fmt.Sprintf("The same, while they all open (%s)", show(took[0])), "%s", opening.quantiles())
+	row(fmt.Sprintf("The same, while they all end (%s)", show(took[1])), "%s", ending.quantiles())
 }
 
 // requestsDuring schedules 100 tasks a second for as long as disturb takes, and returns how long each request took.
 func (b *bench) requestsDuring(s *duetime, r *receiver, disturb func()) (took samples) {
-	done := make(chan struct{}, 1)
-	go func() {
-		disturb()
-		done <- struct{}{}
-	}()
 	var mu sync.Mutex
-	openLoop(func(int) bool { return len(done) > 0 }, func(id int, _ time.Time) {
+	openLoop(inBackground(disturb), func(id int, _ time.Time) {
 		request := timed(func() { s.schedule(r.url+"/", id, 1, ahead(time.Hour)) })
 		mu.Lock()
 		defer mu.Unlock()

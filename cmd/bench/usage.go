@@ -20,6 +20,12 @@ func (s *duetime) percentOfCore(period time.Duration) (server, database float64)
 	return percent(cpuTime(pid) - serverBefore), percent(cpuTime(postmaster) - databaseBefore)
 }
 
+// totalPercentOfCore is the sum of the two.
+func (s *duetime) totalPercentOfCore(period time.Duration) float64 {
+	server, database := s.percentOfCore(period)
+	return server + database
+}
+
 // megabytes reads one of the server's figures for memory: VmRSS for what is resident, or VmHWM for its peak.
 func (s *duetime) megabytes(figure string) float64 {
 	return megabytesOf(strconv.Itoa(s.process.Process.Pid), figure)

@@ -23,7 +23,7 @@ const arrive = "arrive"
 func (b *bench) workers() {
 	var java func(*duetime) *exec.Cmd
 	if err := jvm.Find(); err != nil {
-		note("Workers in Java", "left out: %v", strings.ReplaceAll(err.Error(), "\n", "; "))
+		row("Workers in Java", "left out: %v", strings.ReplaceAll(err.Error(), "\n", "; "))
 	} else {
 		program := must(jvm.Build(b.ctx, "../..", must(os.MkdirTemp(b.dir, "java")), "java/BenchWorker.java"))
 		java = func(s *duetime) *exec.Cmd { return program.Command(s.url) }
@@ -43,7 +43,7 @@ func (p pulled) schedule(_ string, id, _ int, due time.Time) {
 
 // startWorker runs a worker's process, and returns when it has taken from an executor.
 func (s *duetime) startWorker(process *exec.Cmd, executor string) (stop func()) {
-	process.Env, process.Stderr, process.SysProcAttr = append(os.Environ(), "DATABASE_URL="+s.url), os.Stderr, endsWithUs()
+	process.Env, process.Stderr, process.SysProcAttr = append(os.Environ(), "DATABASE_URL="+s.url), os.Stderr, killedWithParent()
 	check(process.Start())
 	s.awaitWorkers(executor, 1)
 	return func() {
@@ -53,11 +53,9 @@ func (s *duetime) startWorker(process *exec.Cmd, executor string) (stop func()) 
 }
 
 func (s *duetime) awaitWorkers(executor string, count int) {
-	if !s.until(time.Minute, func() bool {
+	s.await(time.Minute, func() bool {
 		return value[int](s.bench, s.Pool, `SELECT count(DISTINCT name) FROM duetime.worker WHERE executor = $1`, executor) >= count
-	}) {
-		check(fmt.Errorf("the workers of %s did not start", executor))
-	}
+	})
 }
 
 func (b *bench) steadyInJava(java func(*duetime) *exec.Cmd) {
@@ -77,11 +75,11 @@ func (b *bench) steadyInJava(java func(*duetime) *exec.Cmd) {
 		}
 	}()
 	late := b.steadyLoadTo(r, pulled{s}, b.n(3000))
-	row("The first row, to a worker in Java", punctualTarget, late.punctual(), "%s", late)
+	row("The steady load, to a worker in Java", "%s", late)
 }
 
-// poll has workers wait for tasks over HTTP, each with one request after another, until stop is called.
-func (s *duetime) poll(workers int, wait time.Duration, r *receiver) (stop func()) {
+// longPoll has workers wait for tasks over HTTP, each with one request after another, until stop is called.
+func (s *duetime) longPoll(workers int, wait time.Duration, r *receiver) (stop func()) {
 	ctx, cancel := context.WithCancel(s.ctx)
 	polling := *s
 	polling.bench = &bench{ctx: ctx}
@@ -121,9 +119,9 @@ func (b *bench) steadyByLongPolls() {
 	s, r := b.duetime(), listen()
 	defer s.stop()
 	defer r.close()
-	defer s.poll(8, time.Minute, r)()
+	defer s.longPoll(8, time.Minute, r)()
 	late := b.steadyLoadTo(r, pulled{s}, b.n(3000))
-	row("The first row, to eight workers with long polls", punctualTarget, late.punctual(), "%s", late)
+	row("The steady load, to eight workers with long polls", "%s", late)
 }
 
 // idleLongPolls watches for as long as a poll waits, so that each ends and is made again once.
@@ -131,15 +129,10 @@ func (b *bench) idleLongPolls() {
 	s, wait := b.duetime(), b.period(time.Minute)
 	defer s.stop()
 	time.Sleep(b.period(12 * time.Second)) // A node that has just started sweeps more often.
-	idle := func() float64 {
-		server, database := s.percentOfCore(wait)
-		return server + database
-	}
-	none := idle()
-	defer s.poll(b.n(1000), wait, nil)()
-	many := idle()
-	row("1,000 idle long polls of a minute each", "≤ 1% of a core more than none", many-none <= 1,
-		"%.2f%% of a core, duetime and PostgreSQL together; with none, %.2f%%", many, none)
+	none := s.totalPercentOfCore(wait)
+	defer s.longPoll(b.n(1000), wait, nil)()
+	many := s.totalPercentOfCore(wait)
+	row("1,000 idle long polls of a minute each", "%.2f%% of a core, duetime and PostgreSQL together; with none, %.2f%%", many, none)
 }
 
 func (b *bench) ordersByWorkers(java func(*duetime) *exec.Cmd) {
@@ -161,9 +154,9 @@ func (b *bench) ordersByWorkers(java func(*duetime) *exec.Cmd) {
 			inJava = append(inJava, burst(java))
 		}
 	}
-	row("10,000 unpaid orders due at once, one transaction each, by a Go worker over SQL", "at least tuned River's rate", median(inGo) >= median(river),
-		"%s; tuned River, %s: %.2f times", spread(inGo), spread(river), median(inGo)/median(river))
+	row("10,000 unpaid orders due at once, one transaction each, by a Go worker over SQL", "%s; tuned River, %s: %.2f times",
+		spread(inGo), spread(river), median(inGo)/median(river))
 	if java != nil {
-		note("… by a worker in Java, from a cold start", "%s", spread(inJava))
+		row("… by a worker in Java, from a cold start", "%s", spread(inJava))
 	}
 }

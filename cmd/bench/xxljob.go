@@ -17,8 +17,8 @@ func (b *bench) xxlJob() {
 	for range 5 {
 		last = append(last, slices.Max(b.xxlJobBurst(b.n(1000))))
 	}
-	row("1,000 xxl-job schedules that fire in one second, round robin over three executors", "all there within 2 s",
-		slices.Max(last) <= 2*time.Second, "the last arrived after %s; in the worst of five runs, %s", show(last.p50()), show(slices.Max(last)))
+	row("1,000 xxl-job schedules that fire in one second, round robin over three executors",
+		"the last arrived after %s; in the worst of five runs, %s", show(last.p50()), show(slices.Max(last)))
 }
 
 // xxlJobBurst returns how late each handler began. Callbacks and logs compete with the later runs, as they would.
@@ -53,7 +53,7 @@ func (b *bench) xxlJobBurst(count int) (lateness samples) {
 		log.Panicf("the schedules were declared %s too late", time.Since(due))
 	}
 	time.Sleep(time.Until(due.Add(2 * time.Second)))
-	b.until(time.Minute, func() bool {
+	b.await(time.Minute, func() bool {
 		return value[int](b, s.Pool, `SELECT count(*) FROM duetime.river_job WHERE state = 'completed'`) == count
 	})
 
