@@ -1,12 +1,10 @@
 FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 WORKDIR /src
-COPY go.mod go.sum go.work* ./
-COPY cmd/bench/go.mod cmd/bench/go.sum cmd/bench/
-COPY web/internal/apiframe/go.mod web/internal/apiframe/
-RUN go mod download
 COPY . .
 ARG TARGETOS TARGETARCH
-RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
+# The build fetches only what it links. In a workspace, `go mod download` would fetch the whole module graph.
+RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \
+    CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
     go build -trimpath -ldflags='-s -w' -o /out/duetime ./cmd/duetime
 RUN mkdir -p /out/data
 

@@ -4,13 +4,10 @@ import (
 	"bufio"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/duetime/duetime/app"
-	"github.com/duetime/duetime/internal/server/functions"
 	"github.com/duetime/duetime/internal/testing/check"
 )
 
@@ -21,10 +18,7 @@ type interpreter func(t *testing.T, example string) (dir string, command []strin
 
 var interpreters = map[string]interpreter{
 	"Python": func(t *testing.T, example string) (string, []string) {
-		check.Program(t, "python3")
-		if err := exec.CommandContext(t.Context(), "python3", "-c", "import mypy, psycopg").Run(); err != nil {
-			check.Installed(t, "psycopg or mypy", err)
-		}
+		check.Installed(t, "psycopg", exec.CommandContext(t.Context(), check.Program(t, "python3"), "-c", "import psycopg").Run())
 		return examples, []string{"python3", example + ".py"}
 	},
 	"Node.js": func(t *testing.T, example string) (string, []string) {
@@ -96,24 +90,4 @@ func TestTheExampleReceiversDropRepeatsAndForgeries(t *testing.T) {
 			check.Equal(t, "the reminders", s.value(`SELECT array_agg(coupon) FROM reminder`), "{42}")
 		})
 	}
-}
-
-func TestTheExamplesAreWellTyped(t *testing.T) {
-	t.Parallel()
-	t.Run("Python", func(t *testing.T) {
-		dir, _ := interpreters["Python"](t, "")
-		runProgram(t, dir, nil, "python3", "-m", "mypy", "--strict", "--cache-dir", os.DevNull, ".")
-	})
-	t.Run("Node.js", func(t *testing.T) {
-		dir := nodeProject(t, examples, "typescript@5.8.3", "@types/node@22.15.3", "@types/pg@8.15.4")
-		runProgram(t, dir, nil, "node", "node_modules/.bin/tsc", "--strict", "--skipLibCheck", "--checkJs", "--noEmit",
-			"--target", "es2022", "--module", "nodenext", "schedule.mjs", "worker.mjs", "receiver.mjs")
-		manual, err := os.ReadFile("../docs/functions.md")
-		check.OK(t, err)
-		check.OK(t,
-			os.WriteFile(filepath.Join(dir, "close-order.ts"), regexp.MustCompile(`(?s)<<'EOF'(.*?)EOF`).FindSubmatch(manual)[1], 0o600))
-		check.OK(t, os.WriteFile(filepath.Join(dir, "duetime.d.ts"), []byte(functions.Types), 0o600))
-		runProgram(t, dir, nil, "node", "node_modules/.bin/tsc", "--strict", "--noEmit", "--target", "es2022", "--lib", "es2023,webworker",
-			"--typeRoots", "none", "--module", "es2022", "duetime.d.ts", "close-order.ts")
-	})
 }

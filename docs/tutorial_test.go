@@ -113,13 +113,16 @@ func TestTheTutorialCancelsTheUnpaidOrderExactlyOnce(t *testing.T) {
 	t.Run("with a function", func(t *testing.T) { follow(t, "With a function", "fn") })
 }
 
-func TestTheTutorialsFunctionIsWellTyped(t *testing.T) {
+func TestTheFunctionsOfTheTutorialAndTheManualAreWellTyped(t *testing.T) {
 	t.Parallel()
 	check.Program(t, "npx")
 	dir := t.TempDir()
 	check.OK(t, os.WriteFile(filepath.Join(dir, "duetime.d.ts"), []byte(functions.Types), 0o600))
+	example := regexp.MustCompile(`(?s)<<'EOF'(.*?)EOF`).FindStringSubmatch(pages(t)["functions.md"])[1]
+	check.OK(t, os.WriteFile(filepath.Join(dir, "from-the-manual.ts"), []byte(example), 0o600))
 	run(t, dir, nil, "npx", "--yes", "--prefer-offline", "--package", "typescript@5.8.3", "tsc", "--strict", "--noEmit",
-		"--target", "es2022", "--lib", "es2023,webworker", "--module", "es2022", "duetime.d.ts", saveFile(t, dir, "With a function"))
+		"--target", "es2022", "--lib", "es2023,webworker", "--module", "es2022",
+		"duetime.d.ts", "from-the-manual.ts", saveFile(t, dir, "With a function"))
 }
 
 // saveFile writes the file that a section has the reader save, and returns its path.
