@@ -33,8 +33,8 @@ func (s *server) fallBehind() {
 	s.call("POST /v1/tasks", `{"url": "http://127.0.0.1/", "queue": "forgotten"}`).is(201)
 }
 
-// addReleasedAlert stores an alert as a node of the first release does.
-func (s *server) addReleasedAlert(url string, due jobs.Due) (key string) {
+// addAlert stores an alert as a node does.
+func (s *server) addAlert(url string, due jobs.Due) (key string) {
 	s.t.Helper()
 	key = "duetime:alert:node_died:2027-01-01T00:00:00.000Z:webhook"
 	ctx := jobs.WithCaller(s.t.Context(), jobs.Caller{Name: "alerts"})
@@ -101,26 +101,10 @@ func TestTheAlertURLIsShownNowhereEvenIfItsReceiverRepeatsIt(t *testing.T) {
 	check.Equal(t, "the presence of the URL in spans", strings.Contains(spans, "s3cret"), false)
 }
 
-func TestAnAlertThatTheFirstReleaseStoredIsHiddenToo(t *testing.T) {
-	t.Parallel()
-	s, chat := start(t, app.Config{}), receive(t, redirect)
-	key := s.addReleasedAlert(chat.URL+alertPath, jobs.Due{})
-	check.Eventually(t, "the attempt to end", func() bool { return s.get("/v1/tasks/"+key).at("last_error") != "null" })
-	_, err := s.Pool().Exec(t.Context(), `
-		WITH history AS (UPDATE duetime.attempt SET error = $1)
-		UPDATE duetime.river_job SET errors = ARRAY[errors[1] || jsonb_build_object('error', $1::text)]`,
-		`the receiver answered 307 Temporary Redirect to "https://chat.example`+alertPath+`", and redirects are not followed`)
-	check.OK(t, err)
-
-	s = s.restart(s.config)
-	s.await(key, "last_error", `the receiver answered 307 Temporary Redirect to "REDACTED", and redirects are not followed`)
-	s.showsNoSecret(key)
-}
-
 func TestNoEditOfAnAlertSendsItsURLElsewhere(t *testing.T) {
 	t.Parallel()
 	s, chat := start(t, app.Config{}), receive(t, nil)
-	key := s.addReleasedAlert(chat.URL+alertPath, jobs.After(time.Hour))
+	key := s.addAlert(chat.URL+alertPath, jobs.After(time.Hour))
 	writer := s.as(s.call("POST /v1/tokens", `{"name": "writer", "scope": "write"}`).is(201).at("token"))
 	for _, edit := range []string{`{"headers": {"Host": "other.example"}}`, `{"payload": 1}`, `{"body": "text"}`, `{"url": "http://127.0.0.1/"}`} {
 		writer.call("PATCH /v1/tasks/"+key, edit).is(403, "code", "alert_task")
@@ -168,7 +152,7 @@ func TestAnAlertThatAnotherNodeLeftInAPausedQueueGoesOut(t *testing.T) {
 	s := start(t, alerting(app.Config{}, chat.URL))
 	s.call("POST /v1/queues/webhook/pause", "").is(200)
 	s.call("POST /v1/tasks", `{"key": "duetime:alert:pretended", "url": %q}`, chat.URL).is(201)
-	s.await(s.addReleasedAlert(chat.URL, jobs.Due{}), "state", "succeeded").is(200, "queue", "duetime-alerts")
+	s.await(s.addAlert(chat.URL, jobs.Due{}), "state", "succeeded").is(200, "queue", "duetime-alerts")
 	s.get("/v1/tasks/duetime:alert:pretended").is(200, "state", "pending", "queue", "webhook")
 }
 

@@ -15,13 +15,20 @@ import (
 	"github.com/duetime/duetime/internal/postgres"
 )
 
-// Migrate brings the database's schema up to date.
-func Migrate(ctx context.Context, config Database) error {
-	d, err := config.open(ctx, slog.Default())
+// Migrate is `duetime migrate`: see [db.Migrate].
+func Migrate(ctx context.Context, config Database) error { return config.migrate(ctx, db.Migrate) }
+
+// MigrateNow is `duetime migrate --now`: see [db.MigrateNow].
+func MigrateNow(ctx context.Context, config Database) error {
+	return config.migrate(ctx, db.MigrateNow)
+}
+
+func (c Database) migrate(ctx context.Context, migrate func(context.Context, *pgxpool.Pool) error) error {
+	d, err := c.open(ctx, slog.Default())
 	if err != nil {
 		return err
 	}
-	return errors.Join(db.Migrate(ctx, d.pool), d.close())
+	return errors.Join(migrate(ctx, d.pool), d.close())
 }
 
 // A database is the pools, and the private PostgreSQL behind them if there is one.

@@ -33,7 +33,7 @@ func TestHistorySaysWhoChangedATaskByEveryWayInAndKeepsNoSecret(t *testing.T) {
 	created := alice.call("POST /v1/tasks",
 		`{"key": "alice:k", "url": "http://u:password1@old.example/a?key=query1", "headers": {"X-Key": "header1"}, "payload": "payload1", "delay": "1h"}`).is(201)
 	check.Equal(t, "the rows that scheduling adds",
-		s.value(`SELECT (SELECT count(*) FROM duetime.task_change) + (SELECT count(*) FROM duetime.gate_call)`), "0")
+		s.value(`SELECT (SELECT count(*) FROM duetime.task_change) + (SELECT count(*) FROM duetime.gate_wakeup)`), "0")
 
 	moved := s.call("PATCH /v1/tasks/alice:k", `{"shift": "1h"}`).is(200)
 	s.call("PATCH /v1/tasks/alice:k", `{"url": "http://u:password2@new.example/b?key=query2", "headers": {"X-Key": "header2"}, "payload": "payload2"}`).is(200)

@@ -138,6 +138,8 @@ func (s *Server) watch() {
 		s.config.Logger.Info("stopping: running tasks finish first")
 	case <-s.front.ended:
 		cause = fmt.Errorf("serve HTTP: %w", s.front.err)
+	case <-s.runner.Refused():
+		cause = s.runner.Err()
 	case <-s.db.died():
 		cause = errors.New("the private PostgreSQL has exited; its data is kept for the next start")
 	}

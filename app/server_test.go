@@ -253,3 +253,17 @@ func TestABadSettingIsNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestAServerEndsWhenANewerVersionMigratesItsDatabase(t *testing.T) {
+	t.Parallel()
+	pool := jobstest.Database(t)
+	config := app.Config{
+		Database: app.Database{DatabaseURL: pool.Config().ConnString(), DataDir: t.TempDir()},
+		Listen:   "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler),
+	}
+	server := check.Must(app.Start(t.Context(), config))
+	check.Must(pool.Exec(t.Context(), `INSERT INTO duetime.migration (version_id, is_applied) VALUES (9999, true)`))
+	check.ErrorContains(t, server.Wait(), "replace it with the newer version")
+	_, err := app.Start(t.Context(), config)
+	check.ErrorContains(t, err, "replace it with the newer version")
+}

@@ -23,11 +23,12 @@ import (
 
 // prepare migrates the database, and reads from it what the nodes share.
 func (s *Server) prepare(ctx context.Context) error {
-	migrate := db.Migrate
-	if s.config.NoMigrate {
-		migrate = db.CheckMigrated
+	if !s.config.NoMigrate {
+		if err := db.Migrate(ctx, s.db.pool); err != nil {
+			return err
+		}
 	}
-	if err := migrate(ctx, s.db.pool); err != nil {
+	if err := db.CheckFormat(ctx, s.db.pool); err != nil {
 		return err
 	}
 	s.tokens = tokens.NewStore(s.db.pool)

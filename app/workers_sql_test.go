@@ -185,11 +185,15 @@ func TestANearTaskIsAnnouncedAndShortensTheSleep(t *testing.T) {
 	s, worker := startWithWorker(t, app.Config{})
 	worker.value(`LISTEN "duetime.due"`)
 	worker.gives("1", `SELECT duetime.sleep_time('mail')`)
-	due := s.mail("k").time("run_at")
-	notice, err := worker.WaitForNotification(t.Context())
-	check.OK(t, err)
-	name, micros, _ := strings.Cut(notice.Payload, " ")
-	check.Equal(t, "the notice", name+" "+micros[:len(micros)-3], "mail "+strconv.FormatInt(due.UnixMilli(), 10))
+	notice := func() string { return check.Must(worker.WaitForNotification(t.Context())).Payload }
+	// The clock stands still, so that the task is near and not yet due however slow the machine is.
+	s.value(`CREATE OR REPLACE FUNCTION duetime.clock() RETURNS timestamptz LANGUAGE sql RETURN timestamptz '2027-01-01Z'`)
+	due := s.mail("near", `"delay": "2s"`).time("run_at")
+	check.Equal(t, "the notice", notice(), "mail "+strconv.FormatInt(due.UnixMicro(), 10))
+	worker.value(`SELECT duetime.schedule(n::text, '2026-12-31Z'::timestamptz + n * interval '1 s', executor => 'mail') FROM generate_series(1, 3) AS n;
+		NOTIFY "duetime.due", 'end'`)
+	check.Equal(t, "the notices of three tasks that are due", notice()+", "+notice(), "mail 0, end")
+	s.mail("k")
 	worker.gives("t", `SELECT duetime.sleep_time('mail') <= 0.25`)
 }
 

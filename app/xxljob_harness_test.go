@@ -126,10 +126,10 @@ func (x xxlAdmin) awaitSQL(condition string) {
 	})
 }
 
-// outlast waits until a run is in doubt, and then moves the clock on.
-func (x xxlAdmin) outlast(doubt string, d time.Duration) {
+// outlast waits until a run is under suspicion, and then moves the clock on.
+func (x xxlAdmin) outlast(suspicion string, d time.Duration) {
 	x.t.Helper()
-	x.awaitSQL(`EXISTS (SELECT FROM duetime.xxl_job_run WHERE doubt = '` + doubt + `')`)
+	x.awaitSQL(`EXISTS (SELECT FROM duetime.xxl_job_run WHERE suspicion = '` + suspicion + `')`)
 	jobstest.Jump(x.t, x.Pool(), d)
 }
 

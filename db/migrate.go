@@ -20,11 +20,22 @@ var migrationFiles embed.FS
 // ErrNotMigrated says that the database lacks migrations that this build needs.
 var ErrNotMigrated = errors.New("the database is not migrated: run `duetime migrate`, or call db.Migrate")
 
-// Migrate brings the schema up to date. Any number of processes may call it
-// at once. A schema that is newer than this build is left as it is: migrations
-// only add, so the build still works on it. A role that has been granted all
-// of the schema's tables is granted the new ones too.
+// Migrate brings the schema up to date. Any number of processes may call it at once. It first
+// waits, and logs for what: until no node of an older version is alive, and for the transactions
+// that are open in the database. Applications that schedule tasks meanwhile may wait, and get no error.
+//
+// A schema that is newer than this build is left as it is: a program can still schedule
+// tasks in it, but not run them. A role that has all of the schema's tables is granted the new ones too.
 func Migrate(ctx context.Context, pool *pgxpool.Pool) error {
+	return migrateBy(ctx, pool, migrate.Apply)
+}
+
+// MigrateNow is [Migrate] that does not wait for older nodes. They lose their leases, and their tasks run again on new nodes.
+func MigrateNow(ctx context.Context, pool *pgxpool.Pool) error {
+	return migrateBy(ctx, pool, migrate.ApplyNow)
+}
+
+func migrateBy(ctx context.Context, pool *pgxpool.Pool, apply func(context.Context, *pgxpool.Pool, []migrate.Migration) error) error {
 	if err := CheckMigrated(ctx, pool); !errors.Is(err, ErrNotMigrated) {
 		return err
 	}
@@ -36,7 +47,7 @@ func Migrate(ctx context.Context, pool *pgxpool.Pool) error {
 
 	migrations, err := readMigrations()
 	if err == nil {
-		err = migrate.Apply(ctx, pool, migrations)
+		err = apply(ctx, pool, migrations)
 	}
 	if err != nil {
 		return fmt.Errorf("migrate the database: %w", err)
@@ -64,8 +75,15 @@ func CheckMigrated(ctx context.Context, pool *pgxpool.Pool) error {
 	return nil
 }
 
-// Format returns the number of this build's newest migration. Each node records
-// its own, so that nothing is stored which a living node would misread.
+// CheckFormat is [CheckMigrated] for a node, and so also refuses a schema that is newer than this build.
+func CheckFormat(ctx context.Context, pool *pgxpool.Pool) error {
+	if err := CheckMigrated(ctx, pool); err != nil {
+		return err
+	}
+	return postgres.Exec(ctx, pool, `SELECT duetime.check_format($1)`, Format())
+}
+
+// Format returns the number of this build's newest migration. A node runs only on a database of its own format.
 func Format() int {
 	files, _ := migrationFiles.ReadDir("migrations") // The build fails without this folder.
 	return len(files)

@@ -60,22 +60,28 @@ func TestNodesThatStartTogetherMigrateOnce(t *testing.T) {
 	}
 }
 
-func TestOlderBuildStartsOnANewerSchema(t *testing.T) {
+func TestOnANewerSchemaAProgramSchedulesTasksAndRunsNone(t *testing.T) {
 	t.Parallel()
 	pool := jobstest.Database(t)
-	_, err := pool.Exec(t.Context(), `
-		ALTER TABLE duetime.river_job ADD COLUMN from_the_future text;
-		INSERT INTO duetime.migration (version_id, is_applied) VALUES (9999, true)`)
-	check.OK(t, err)
-	check.OK(t, db.Migrate(t.Context(), pool))
+	runner, hang := jobs.NewRunner(pool, jobs.Config{Logger: slog.New(slog.DiscardHandler)}), jobs.Define[int]("hang")
+	hang.Handle(runner, func(ctx context.Context, _ jobs.Task[int]) error {
+		<-ctx.Done()
+		return ctx.Err()
+	})
+	defer check.Must(runner.Start(t.Context()))()
+	check.Must(hang.Schedule(t.Context(), pool, 1))
+	const outcomes = `SELECT string_agg(state || ' ' || attempt, ', ' ORDER BY id) FROM duetime.river_job`
+	check.Eventually(t, "the task to start", func() bool { return ask(t, pool, outcomes) == "running 1" })
 
-	runner, noop := jobs.NewRunner(pool, jobs.Config{}), jobs.Define[int]("noop")
-	noop.Handle(runner, func(context.Context, jobs.Task[int]) error { return nil })
-	_, err = noop.Schedule(t.Context(), pool, 1)
-	check.OK(t, errors.Join(err, runner.RunDue(t.Context())))
-	if got := ask(t, pool, `SELECT state FROM duetime.river_job`); got != "completed" {
-		t.Errorf("the task is %s", got)
-	}
+	check.Must(pool.Exec(t.Context(), `INSERT INTO duetime.migration (version_id, is_applied) VALUES (9999, true)`))
+	<-runner.Refused()
+	check.ErrorContains(t, runner.Err(), "the database has format 9999")
+	check.Eventually(t, "the task to be handed back", func() bool { return ask(t, pool, outcomes) == "retryable 1" })
+
+	check.OK(t, db.Migrate(t.Context(), pool))
+	check.Must(hang.Schedule(t.Context(), pool, 2))
+	check.ErrorContains(t, jobs.NewRunner(pool, jobs.Config{}).RunDue(t.Context()), "the database has format 9999")
+	check.Equal(t, "the tasks", ask(t, pool, outcomes), "retryable 1, scheduled 0")
 }
 
 type theirJob struct{}

@@ -85,12 +85,11 @@ func (s Spec) stored(ctx context.Context) (store.Spec, error) {
 	trace := propagation.MapCarrier{}
 	propagation.TraceContext{}.Inject(ctx, trace)
 	args, envelope := s.seal(ctx, s.Key, s.Group)
-	options := s.Options().stored
 	return store.Spec{
 		Due: s.Due.stored(), Executor: s.Executor, Queue: cmp.Or(s.Queue, s.Executor), Priority: s.Priority,
-		Args: args, Envelope: envelope, Node: s.Node, OnConflict: string(s.OnConflict), Unregistered: s.Unregistered, Functions: s.Executor != "webhook",
+		Args: args, Envelope: envelope, Node: s.Node, OnConflict: string(s.OnConflict), Unregistered: s.Unregistered,
 		Metadata: store.Metadata{
-			Options: options, Format: max(options.Format(), s.format()), Endpoint: s.Endpoint, MaxWait: store.ToMicros(s.MaxWait),
+			Options: s.Options().stored, Endpoint: s.Endpoint, MaxWait: store.ToMicros(s.MaxWait),
 			After: s.After, When: string(s.When), Shard: s.Shard.Index, Shards: s.Shard.Count,
 			Trace: trace.Get("traceparent"), TraceState: trace.Get("tracestate"), CreatedBy: caller.Name,
 			Share: cmp.Or(caller.KeyPrefix, s.Share),

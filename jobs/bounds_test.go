@@ -122,8 +122,6 @@ func TestUnsetRetentionNeverShortensASetOne(t *testing.T) {
 	}
 	runAfter(0, jobs.Config{Retain: 90 * day})
 	check.Equal(w, "tasks after 89 days", runAfter(89*day, jobs.Config{}), 2)
-	check.Equal(w, "tasks that a node of format 015 deletes with its defaults",
-		w.count(`SELECT duetime.prune('168 hours', '720 hours', 10)`), 0)
 	check.Equal(w, "tasks once a node sets a shorter period", runAfter(0, jobs.Config{Retain: 7 * day}), 1)
 	check.Equal(w, "tasks after 91 days", runAfter(2*day, jobs.Config{}), 0)
 }

@@ -91,7 +91,7 @@ func (s Set) update(ctx context.Context, db DB, filter store.Filter, dryRun bool
 	} else if dryRun {
 		return count, nil
 	}
-	if err := store.AuditEdits(ctx, db, filter, summary, count, actor); err != nil || !s.Run {
+	if err := store.EditAll.Record(ctx, db, filter, summary, count); err != nil || !s.Run {
 		return count, err
 	}
 	return store.RunTasks(ctx, db, ids, filter, actor) // The edits may have taken them out of the filter.

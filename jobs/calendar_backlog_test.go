@@ -13,11 +13,11 @@ import (
 // claimer claims by hand, with one bookmark, and returns the keys that it is given.
 func (o *office) claimer() func() string {
 	o.runTo("Mon 12:01") // which makes the queue
-	o.exec(`INSERT INTO duetime.node (id, version, executors, queues, running, heartbeat_at, expires_at) VALUES ('hand', '', '{}', '[]', 0, now(), 'infinity')`)
+	check.Must(store.Lease{ID: "hand", Queues: []store.NodeQueue{}, Executors: []string{}, Period: store.ToMicros(time.Hour)}.Renew(o.ctx, o.pool))
 	var bookmark store.Bookmark
 	return func() (keys string) {
 		claimed, err := store.Claim{
-			Node: "hand", Queue: "remind", Executors: []string{"remind"}, Limit: 2, Format: store.FormatOfCalendars, Bookmark: bookmark,
+			Node: "hand", Queue: "remind", Executors: []string{"remind"}, Limit: 2, Bookmark: bookmark,
 		}.Run(o.ctx, o.pool)
 		check.OK(o, err)
 		bookmark = claimed.Bookmark

@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"strings"
+
+	"github.com/duetime/duetime/internal/auth"
 )
 
 // Caller is on whose behalf calls are made.
@@ -16,17 +18,17 @@ type Caller struct {
 	KeyPrefix string
 }
 
-type callerKey struct{}
-
-// WithCaller returns a context in which calls are made on behalf of c.
+// WithCaller returns a context in which calls are made on behalf of c. Any token's other limits stay.
 func WithCaller(ctx context.Context, c Caller) context.Context {
-	return context.WithValue(ctx, callerKey{}, c)
+	p := auth.From(ctx)
+	p.Name, p.KeyPrefix = c.Name, c.KeyPrefix
+	return auth.With(ctx, p)
 }
 
 // CallerFrom returns the context's caller. The zero Caller is nameless and unconfined.
 func CallerFrom(ctx context.Context) Caller {
-	c, _ := ctx.Value(callerKey{}).(Caller)
-	return c
+	p := auth.From(ctx)
+	return Caller{Name: p.Name, KeyPrefix: p.KeyPrefix}
 }
 
 // Allow refuses a key that is malformed or outside the caller's prefix. The
@@ -46,8 +48,8 @@ func (c Caller) AllowNames(task Spec) error {
 		ifSet(c.Allow, "calendar", task.Calendar))
 }
 
-// allowAll refuses a confined caller something that affects everyone's tasks.
-func (c Caller) allowAll(do string) error {
+// AllowAll refuses a confined caller something that affects everyone's tasks, such as to "change queues".
+func (c Caller) AllowAll(do string) error {
 	if c.KeyPrefix == "" {
 		return nil
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/db"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
@@ -112,10 +111,7 @@ func (r Ref) edited(ctx context.Context, from DB, edit func(Info) (Content, erro
 	if bytes.Equal(content.Envelope, oldEnvelope) && sameKey(envelope, task.Envelope) {
 		envelope = task.Envelope
 	}
-	return &store.Content{
-		ID: info.ID, ModifiedAt: info.ModifiedAt, Args: args, Envelope: envelope,
-		Endpoint: content.Endpoint, Format: content.format(), EditorFormat: db.Format(),
-	}, nil
+	return &store.Content{ID: info.ID, ModifiedAt: info.ModifiedAt, Args: args, Envelope: envelope, Endpoint: content.Endpoint}, nil
 }
 
 func openToEdit(ctx context.Context, task *store.Task) (Info, error) {

@@ -37,7 +37,7 @@ func Queues(ctx context.Context, db DB) ([]Queue, error) {
 }
 
 func queues(ctx context.Context, db DB, name string) ([]Queue, error) {
-	if err := CallerFrom(ctx).allowAll("see queues"); err != nil {
+	if err := CallerFrom(ctx).AllowAll("see queues"); err != nil {
 		return nil, err
 	}
 	rows, err := store.Queues(ctx, db, name, MaxCount)
@@ -63,11 +63,11 @@ func SetQueueRate(ctx context.Context, db DB, name string, rate float64) (Queue,
 	if err := checkRate("rate", rate); err != nil {
 		return Queue{}, err
 	}
-	return changeQueue(ctx, db, name, func() error { return store.SetRate(ctx, db, name, rate, CallerFrom(ctx).Name) })
+	return changeQueue(ctx, db, name, func() error { return store.SetRate(ctx, db, name, rate) })
 }
 
 func changeQueue(ctx context.Context, db DB, name string, change func() error) (Queue, error) {
-	if err := cmp.Or(CallerFrom(ctx).allowAll("change queues"), checkName("queue", name)); err != nil {
+	if err := cmp.Or(CallerFrom(ctx).AllowAll("change queues"), checkName("queue", name)); err != nil {
 		return Queue{}, err
 	}
 	if err := change(); errors.Is(err, pgx.ErrNoRows) {
@@ -93,7 +93,7 @@ func unknownQueue(name string) error {
 // second or so it is worked, 100 tasks at a time, by each node whose [Config] names no queues.
 func MakeQueue(ctx context.Context, db DB, name string) (queue Queue, created bool, err error) {
 	queue, err = changeQueue(ctx, db, name, func() (err error) {
-		created, err = store.MakeQueue(ctx, db, name, CallerFrom(ctx).Name)
+		created, err = store.MakeQueue(ctx, db, name)
 		return err
 	})
 	return queue, created, err
@@ -102,10 +102,10 @@ func MakeQueue(ctx context.Context, db DB, name string) (queue Queue, created bo
 // DeleteQueue deletes a queue that has no pending or running task. It gives
 // [ErrConflict] for an executor's own queue, and for one that a living node's [Config] names.
 func DeleteQueue(ctx context.Context, db DB, name string) error {
-	if err := cmp.Or(CallerFrom(ctx).allowAll("change queues"), checkName("queue", name)); err != nil {
+	if err := cmp.Or(CallerFrom(ctx).AllowAll("change queues"), checkName("queue", name)); err != nil {
 		return err
 	}
-	refusal, err := store.DeleteQueue(ctx, db, name, CallerFrom(ctx).Name)
+	refusal, err := store.DeleteQueue(ctx, db, name)
 	conflict := func(code, cause string) error {
 		return &Error{Kind: ErrConflict, Code: code, Detail: fmt.Sprintf("cannot delete the queue %q: %s", name, cause)}
 	}

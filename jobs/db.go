@@ -5,6 +5,8 @@ import (
 	"database/sql"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/duetime/duetime/internal/postgres"
 )
 
 // DB is where a call runs: a pgx.Tx, *pgx.Conn or *pgxpool.Pool, or the result of [SQL].
@@ -33,6 +35,23 @@ func (db sqlDB) Query(ctx context.Context, query string, args ...any) (pgx.Rows,
 		return nil, err
 	}
 	return sqlRows{rows: rows}, nil
+}
+
+// Atomically is for [postgres.Atomically].
+func (db sqlDB) Atomically(ctx context.Context, f func(postgres.DB) error) error {
+	pool, isPool := db.SQLQuerier.(*sql.DB)
+	if !isPool {
+		return f(db)
+	}
+	tx, err := pool.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }() // It does nothing after the commit.
+	if err := f(sqlDB{tx}); err != nil {
+		return err
+	}
+	return tx.Commit()
 }
 
 // sqlRows is as much of pgx.Rows as this package uses.

@@ -78,7 +78,7 @@ func explain(err error, doing string) error {
 	}
 	if pgErr, ok := postgres.BadValue(err); ok {
 		refusal := &Error{Kind: ErrInvalid, Code: pgErr.ConstraintName, Field: pgErr.ColumnName, Detail: pgErr.Detail}
-		if refusal.Code == codeKeyHeld || refusal.Code == "upgrade_in_progress" {
+		if refusal.Code == codeKeyHeld {
 			refusal.Kind = ErrConflict
 		}
 		return refusal

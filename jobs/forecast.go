@@ -23,7 +23,7 @@ type Load struct {
 // Forecast returns the load of each span, across the cluster. Its cost does not grow with the number of tasks.
 func Forecast(ctx context.Context, db DB, spans []Span) ([]Load, error) {
 	const counted, sampledPages = 500, 500
-	if err := CallerFrom(ctx).allowAll("see what falls due"); err != nil || len(spans) == 0 {
+	if err := CallerFrom(ctx).AllowAll("see what falls due"); err != nil || len(spans) == 0 {
 		return nil, err
 	}
 	stored := make([]store.Span, len(spans))

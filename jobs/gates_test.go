@@ -147,7 +147,7 @@ func TestTheNewestFiguresOfALimitHold(t *testing.T) {
 		s.gate(key) <- nil
 		w.await(key, jobs.Succeeded)
 	}
-	check.Eventually(w, "the calls are answered", func() bool { return w.count(`SELECT count(*) FROM duetime.gate_call`) == 0 })
+	check.Eventually(w, "the wakeups are processed", func() bool { return w.count(`SELECT count(*) FROM duetime.gate_wakeup`) == 0 })
 	check.Equal(w, "what d waits for", w.get("d").WaitingFor, "limit merchant:7")
 	s.gate("c") <- jobs.RetryAfter(time.Hour, errBroken) // A task that waits to retry takes no place.
 	s.next("d")
@@ -181,13 +181,13 @@ func TestARateSpacesStartsAndLeavesNothingBehind(t *testing.T) {
 		check.Equal(w, "the start of "+key, w.await(key, jobs.Succeeded).StartedAt.Sub(first.CreatedAt).Round(30*time.Minute),
 			time.Duration(i)*time.Hour)
 	}
-	check.Equal(w, "the calls that are left", w.count(`SELECT count(*) FROM duetime.gate_call`), 0)
+	check.Equal(w, "the wakeups that are left", w.count(`SELECT count(*) FROM duetime.gate_wakeup`), 0)
 	w.addMany([]string{"far", "parked"}, jobs.Limit{Key: "in use", Concurrency: 1}, jobs.After(100*24*time.Hour))
 	check.OK(w, runner.RunDue(w.ctx))
 	jobstest.Jump(t, w.pool, 32*24*time.Hour)
 	check.OK(w, runner.RunDue(w.ctx))
 	check.Equal(w, "the limits that outlast retention",
-		w.count(`SELECT count(*) FROM (SELECT gate FROM duetime.limit_figures UNION SELECT name FROM duetime.gate) AS kept`), 1)
+		w.count(`SELECT count(*) FROM (SELECT gate FROM duetime.limit_setting UNION SELECT name FROM duetime.gate) AS kept`), 1)
 	jobstest.Advance(t, w.pool, runner, 70*24*time.Hour)
 	w.await("parked", jobs.Succeeded)
 }
@@ -201,7 +201,7 @@ func TestABacklogUnderOneKeyIsStoredOutOfTheClaimsWay(t *testing.T) {
 	w.addMany(keys, jobs.Limit{Key: "k", Concurrency: 400})
 	const awake = `SELECT count(*) FROM duetime.river_job WHERE state = 'scheduled'`
 	check.Equal(w, "the tasks that a claim can see", w.count(awake), 250)
-	check.Equal(w, "the calls for them all", w.count(`SELECT count(*) FROM duetime.gate_call`), 1)
+	check.Equal(w, "the wakeups for them all", w.count(`SELECT count(*) FROM duetime.gate_wakeup`), 1)
 
 	w.start(jobs.Config{}, func(r *jobs.Runner) { remind.Handle(r, hang, jobs.Limits{Concurrency: 1000}) })
 	check.Eventually(w, "the limit is reached", func() bool {

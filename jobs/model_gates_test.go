@@ -131,7 +131,7 @@ func (m *gatesModel) finish(t *rapid.T) {
 // claimFrom reports whether the claim did anything.
 func (m *gatesModel) claimFrom(t *rapid.T, queue string) bool {
 	result, err := store.Claim{
-		Node: "model", Queue: queue, Executors: []string{"remind"}, Limit: 3, Format: store.FormatOfGates, Bookmark: m.bookmarks[queue],
+		Node: "model", Queue: queue, Executors: []string{"remind"}, Limit: 3, Bookmark: m.bookmarks[queue],
 	}.Run(m.ctx, m.pool)
 	expect(t, err, true)
 	m.bookmarks[queue] = result.Bookmark
@@ -168,12 +168,12 @@ func (m *gatesModel) settle(t *rapid.T) {
 		if round == 100 {
 			t.Fatalf("the claims never come to rest")
 		}
-		m.exec(`UPDATE duetime.gate_call SET at = now()`)
-		busy = m.count(`SELECT count(*) FROM duetime.gate_call`) > 0
+		m.exec(`UPDATE duetime.gate_wakeup SET at = now()`)
+		busy = m.count(`SELECT count(*) FROM duetime.gate_wakeup`) > 0
 		for _, queue := range modelQueues {
 			busy = m.claimFrom(t, queue) || busy
 		}
-		busy = busy || m.count(`SELECT count(*) FROM duetime.gate_call`) > 0
+		busy = busy || m.count(`SELECT count(*) FROM duetime.gate_wakeup`) > 0
 	}
 	for _, task := range m.tasks {
 		if m.obstacle(task) == "" {
@@ -188,7 +188,7 @@ func (m *gatesModel) settle(t *rapid.T) {
 func TestOrderAndLimitsHoldAndNoKeyIsLeftStuck(t *testing.T) {
 	w := newModelWorld(t, modelQueues...)
 	rapid.Check(t, func(t *rapid.T) {
-		w.exec(`DELETE FROM duetime.gate; DELETE FROM duetime.gate_call; DELETE FROM duetime.limit_figures; TRUNCATE duetime.river_job`)
+		w.exec(`DELETE FROM duetime.gate; DELETE FROM duetime.gate_wakeup; DELETE FROM duetime.limit_setting; TRUNCATE duetime.river_job`)
 		m := &gatesModel{world: w, concurrency: map[string]int{}, bookmarks: map[string]store.Bookmark{}}
 		t.Repeat(map[string]func(*rapid.T){
 			"schedule": m.schedule, "move": m.move, "cancel": m.cancel, "run": m.runNow, "lock": m.claimBesideALock,

@@ -155,10 +155,19 @@ func (r *Runner) Pools() map[string]*pgxpool.Stat {
 
 // Err returns why a running node cannot write its tasks' outcomes, or nil if it
 // can, for a readiness probe. Such a node keeps the outcomes, and goes on trying.
-// An outage of the database is not reported here.
+// An outage of the database is not reported here, but the cause of [Runner.Refused] is.
 func (r *Runner) Err() error {
 	if n := r.running.Load(); n != nil {
 		return n.Err()
+	}
+	return nil
+}
+
+// Refused is closed if a newer version migrates the database under a running node. That node then runs no task
+// and does no duty. It does not end the program, whose calls that schedule tasks go on working.
+func (r *Runner) Refused() <-chan struct{} {
+	if n := r.running.Load(); n != nil {
+		return n.Refused()
 	}
 	return nil
 }

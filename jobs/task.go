@@ -44,10 +44,8 @@ type Content struct {
 	// Lane names what the task depends on outside, such as a host. A node runs
 	// no more than [Config.LaneLimit] tasks of a lane at once in a queue.
 	Lane string
-	// Endpoint names a callback's endpoint, and Format the stored format that a node must
-	// know in order to run the content; 0 stands for any. Package webhook sets both.
+	// Endpoint names a callback's endpoint. Package webhook sets it.
 	Endpoint string
-	Format   int
 }
 
 // Info is a task as it was when it was read. Times are by the database's clock.
@@ -134,7 +132,7 @@ func describe(ctx context.Context, t *store.Task) (Info, error) {
 		CreatedAt: t.CreatedAt.UTC(), CreatedBy: m.CreatedBy, ModifiedAt: m.ModifiedAt.UTC(), ModifiedBy: m.ModifiedBy,
 		StartedAt: orZero(t.StartedAt), FinishedAt: orZero(t.FinishedAt),
 	}
-	info.Lane, info.Endpoint, info.Format = t.Lane, m.Endpoint, m.Format
+	info.Lane, info.Endpoint = t.Lane, m.Endpoint
 	info.WaitingFor = waitingFor(t)
 	info.Waiting = info.WaitingFor != ""
 	info.setOptions(m.Options)
@@ -170,14 +168,6 @@ func waitingFor(t *store.Task) string {
 func view(ctx context.Context, t *store.Task) Info {
 	info, _ := describe(ctx, t)
 	return info
-}
-
-// format returns the stored format that the content needs.
-func (c Content) format() int {
-	if c.Endpoint != "" {
-		return max(c.Format, store.FormatOfGates)
-	}
-	return c.Format
 }
 
 // seal returns content in its stored form.

@@ -10,8 +10,6 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/duetime/duetime/jobs/internal/store"
 )
 
 // The limits of a request.
@@ -146,7 +144,7 @@ func (d Due) validate() error {
 
 func (c Content) checkContent() error {
 	return cmp.Or(checkJSON("payload", c.RawPayload, MaxPayload), checkJSON("envelope", c.Envelope, maxEnvelope),
-		ifSet(CheckKey, "endpoint", c.Endpoint), ifSet(CheckKey, "lane", c.Lane), checkRange("format", c.Format, store.FormatOfCalendars))
+		ifSet(CheckKey, "endpoint", c.Endpoint), ifSet(CheckKey, "lane", c.Lane))
 }
 
 func checkJSON(field string, text []byte, limit int) error {

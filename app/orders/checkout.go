@@ -21,7 +21,7 @@ type Checkout struct {
 	Items     []Item // their prices are filled in
 	PayWithin time.Duration
 	NotifyURL string
-	// NotifyInOrder is as in [Order]. It gives [jobs.ErrConflict] while a node lives that is too old to know of it.
+	// NotifyInOrder is as in [Order].
 	NotifyInOrder bool
 }
 
@@ -31,14 +31,11 @@ type Checkout struct {
 func (s Shop) Place(ctx context.Context, c Checkout) (_ Order, created bool, err error) {
 	order := &Order{ID: cmp.Or(c.ID, rand.Text()), State: Unpaid, Items: slices.Clone(c.Items), NotifyURL: c.NotifyURL, NotifyInOrder: c.NotifyInOrder}
 	payWithin := cmp.Or(c.PayWithin, s.PayWithin, 30*time.Minute)
-	if err := cmp.Or(checkID("id", order.ID), checkItems(c.Items), checkWait("pay_within", payWithin), checkNotifyURL(c.NotifyURL)); err != nil {
+	if err := cmp.Or(checkID("id", order.ID), checkItems(c.Items), checkWait("pay_within", payWithin), c.checkNotify()); err != nil {
 		return Order{}, false, err
 	}
 
 	err = s.transact(ctx, func(tx pgx.Tx) error {
-		if err := c.checkInOrder(ctx, tx); err != nil {
-			return err
-		}
 		now, err := price(ctx, tx, order.Items)
 		if err != nil {
 			return err
@@ -116,8 +113,8 @@ func insert(ctx context.Context, tx pgx.Tx, o *Order) (created bool, err error) 
 		return false, err
 	}
 	tag, err := tx.Exec(ctx, `
-		INSERT INTO duetime.orders (id, state, items, events, pay_by, notify_url, notified_in_order)
-		VALUES ($1, $2, $3, $4, $5, $6, CASE WHEN $7 THEN 1 END)
+		INSERT INTO duetime.orders (id, state, items, events, pay_by, notify_url, notify_in_order)
+		VALUES ($1, $2, $3, $4, $5, $6, $7)
 		ON CONFLICT (id) DO NOTHING`, o.ID, string(o.State), string(items), string(events), o.PayBy, o.NotifyURL, o.NotifyInOrder)
 	if err != nil {
 		return false, fmt.Errorf("write order %q: %w", o.ID, err)

@@ -9,7 +9,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/format"
 	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 )
@@ -55,14 +54,7 @@ func (d deadline) schedule(ctx context.Context, tx pgx.Tx, o *Order) error {
 	if err := jobs.AllowQueue(ctx, "", d.executor.Name()); err != nil {
 		return err
 	}
-	spec, err := d.executor.Spec(Ref{o.ID}, jobs.Key(d.key(o)), jobs.Group(o.Group()), jobs.At(*d.at(o)), jobs.Replace)
-	if err != nil {
-		return err
-	}
-	if o.NotifyInOrder {
-		spec.Format = int(format.Gates) // An older node could not take the step.
-	}
-	_, err = jobs.Add(ctx, tx, spec)
+	_, err := d.executor.Schedule(ctx, tx, Ref{o.ID}, jobs.Key(d.key(o)), jobs.Group(o.Group()), jobs.At(*d.at(o)), jobs.Replace)
 	return err
 }
 

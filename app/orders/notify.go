@@ -8,7 +8,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/format"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/webhook"
 	"github.com/duetime/duetime/jobs/when"
@@ -24,22 +23,14 @@ type notification struct {
 	By       string `json:"by"`
 }
 
-func checkNotifyURL(url string) error {
-	if url == "" {
-		return nil
-	}
-	_, err := webhook.Request{URL: url}.Spec()
-	return withField("notify_url", err)
-}
-
-func (c Checkout) checkInOrder(ctx context.Context, tx pgx.Tx) error {
-	switch {
-	case !c.NotifyInOrder:
-		return nil
-	case c.NotifyURL == "":
+func (c Checkout) checkNotify() error {
+	if c.NotifyURL != "" {
+		_, err := webhook.Request{URL: c.NotifyURL}.Spec()
+		return withField("notify_url", err)
+	} else if c.NotifyInOrder {
 		return jobs.Invalid("notify_in_order", "needs notify_url")
 	}
-	return format.Gates.Require(ctx, tx, "notify_in_order")
+	return nil
 }
 
 // notify schedules a callback for the latest event of each order that asks for

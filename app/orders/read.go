@@ -16,7 +16,7 @@ import (
 	"github.com/duetime/duetime/jobs"
 )
 
-const orderColumns = `id, number, state, items, events, pay_by, confirm_by, notify_url, notified_in_order IS NOT NULL`
+const orderColumns = `id, number, state, items, events, pay_by, confirm_by, notify_url, notify_in_order`
 
 func scanOrder(row pgx.CollectableRow) (*Order, error) {
 	var (

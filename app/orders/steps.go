@@ -120,7 +120,7 @@ func (st step) apply(ctx context.Context, tx pgx.Tx, event Event, orders ...*Ord
 		return err
 	}
 	_, err = tx.Exec(ctx, `
-		UPDATE duetime.orders SET state = $2, events = events || $3::jsonb, notified_in_order = notified_in_order + 1 WHERE id = ANY ($1)`,
+		UPDATE duetime.orders SET state = $2, events = events || $3::jsonb WHERE id = ANY ($1)`,
 		planAfresh, ids, string(st.to), string(text))
 	if err != nil {
 		return fmt.Errorf("%s %d orders, the first %q: %w", st.name, len(ids), ids[0], err)

@@ -69,7 +69,7 @@ func (m Mend) edit(ctx context.Context, rules Rules) func(jobs.Info) (jobs.Conte
 		Success: (*webhook.Success)(m.Success), Signer: tokens.From(ctx).Signer(),
 	}
 	return func(task jobs.Info) (jobs.Content, error) {
-		content, err := workTypeOf(task.Executor, task.Key).Edit(task, change)
-		return withToken(ctx, task.Executor, content), cmp.Or(err, rules.Allow(ctx, "executor", asRequested(task.Executor)))
+		content, err := workTypeFor(ctx, task.Executor, task.Key).Edit(task, change)
+		return content, cmp.Or(err, rules.Allow(ctx, "executor", asRequested(task.Executor)))
 	}
 }

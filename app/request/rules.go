@@ -3,12 +3,9 @@ package request
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/duetime/duetime/internal/auth"
 	"github.com/duetime/duetime/internal/server/worktype"
-	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/when"
 )
 
@@ -31,11 +28,10 @@ func (r Rules) ZoneOf(name string) (*time.Location, error) {
 
 // Allow refuses an executor or a queue that is not open to the context's caller, as a reserved one is not to a confined caller.
 func (r Rules) Allow(ctx context.Context, field, name string) error {
-	closedFunction := auth.FunctionsFrom(ctx).Has(name) && !strings.HasPrefix(name, auth.NamePrefix(jobs.CallerFrom(ctx).KeyPrefix))
-	if closedFunction || slices.Contains(r.Reserved, name) {
+	if slices.Contains(r.Reserved, name) {
 		if err := (worktype.Reserved{}).Allow(ctx, field, name); err != nil {
 			return err
 		}
 	}
-	return workTypeOf(name, "").Allow(ctx, field, name)
+	return workTypeFor(ctx, name, "").Allow(ctx, field, name)
 }

@@ -59,11 +59,10 @@ func (t Template) Spec(ctx context.Context, rules Rules) (jobs.Spec, error) {
 	var errs [8]error
 	errs[0] = rules.Allow(ctx, "executor", t.Executor)
 	errs[1] = cmp.Or(rules.Allow(ctx, "queue", t.Queue), jobs.AllowQueue(ctx, "queue", cmp.Or(t.Queue, spec.Executor)))
-	spec.Content, errs[2] = workTypeOf(spec.Executor, "").Read(worktype.Work{
+	spec.Content, errs[2] = workTypeFor(ctx, spec.Executor, "").Read(worktype.Work{
 		Payload: t.Payload, URL: t.URL, Method: t.Method, Headers: t.Headers, Body: t.Body, Async: t.Async, Signer: tokens.From(ctx).Signer(),
 		Endpoint: t.Endpoint, Path: t.path(), Success: t.Success.rule(),
 	})
-	spec.Content = withToken(ctx, spec.Executor, spec.Content)
 	spec.Priority, errs[3] = count("priority", t.Priority)
 	spec.Retry, errs[4] = t.Retry.parse()
 	spec.Timeout, errs[5] = t.Timeout.Positive("timeout")

@@ -7,6 +7,7 @@ import (
 	"github.com/duetime/duetime/app/orders"
 	"github.com/duetime/duetime/internal/auth"
 	"github.com/duetime/duetime/internal/server/alerts"
+	"github.com/duetime/duetime/internal/server/functions"
 	"github.com/duetime/duetime/internal/server/worktype"
 	"github.com/duetime/duetime/internal/server/xxljob"
 	"github.com/duetime/duetime/jobs"
@@ -43,6 +44,15 @@ func workTypeOf(name, key string) worktype.Type {
 	return worktype.Plain{}
 }
 
+// workTypeFor is workTypeOf for what the context's caller writes, which for a function depends on who that is.
+func workTypeFor(ctx context.Context, name, key string) worktype.Type {
+	builtIn := workTypeOf(name, key)
+	if function := (functions.WorkType{Caller: auth.From(ctx)}); builtIn == (worktype.Plain{}) && function.Covers(name, key) {
+		return function
+	}
+	return builtIn
+}
+
 // HideReplies takes out of a task's attempts whatever its type of work keeps secret.
 func HideReplies(task jobs.Info, attempts []jobs.Attempt) {
 	k := workTypeOf(task.Executor, task.Key)
@@ -57,12 +67,4 @@ func ResultOf(task jobs.Info) json.RawMessage {
 		return nil
 	}
 	return task.Result
-}
-
-// withToken has the task of a function carry the caller's token, if that has limits for the function to keep.
-func withToken(ctx context.Context, executor string, content jobs.Content) jobs.Content {
-	if envelope := auth.FunctionsFrom(ctx).Envelope(executor); envelope != nil {
-		content.Envelope = envelope
-	}
-	return content
 }

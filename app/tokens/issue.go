@@ -5,12 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/auth"
-	"github.com/duetime/duetime/internal/format"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/webhook"
 )
@@ -41,7 +40,7 @@ func (s *Store) Create(ctx context.Context, name string, scope Scope, keyPrefix 
 	return s.Issue(ctx, Spec{Name: name, Scope: scope, KeyPrefix: keyPrefix})
 }
 
-// Issue makes a token. One with queues or an expiry gives [jobs.ErrConflict] while a node lives that is too old to know of that.
+// Issue makes a token.
 func (s *Store) Issue(ctx context.Context, spec Spec) (Issued, error) {
 	if err := cmp.Or(spec.check(), spec.checkQueues()); err != nil {
 		return Issued{}, err
@@ -50,27 +49,14 @@ func (s *Store) Issue(ctx context.Context, spec Spec) (Issued, error) {
 	if spec.KeyPrefix != "" {
 		issued.SigningSecret = webhook.NewSecret()
 	}
-	stored := hash(issued.Text)
-	if spec.Queues != nil {
-		if err := format.TokenQueues.Require(ctx, s.pool, "queues"); err != nil {
-			return Issued{}, err
-		}
-		stored = markedHash(issued.Text)
-	}
-	if spec.ExpiresIn != 0 {
-		if err := format.TokenExpiry.Require(ctx, s.pool, "expires_in"); err != nil {
-			return Issued{}, err
-		}
-		stored = markedHash(issued.Text)
-	}
 	var err error
-	issued.Token, err = s.one(ctx, `
+	issued.Token, err = s.change(ctx, "created", `
 		INSERT INTO duetime.token (name, hash, scope, key_prefix, signing_secret, created_by, queues, expires_at)
 		VALUES ($1, $2, $3, $4, nullif($5, ''), $6, $7, duetime.clock() + duetime.microseconds(nullif($8::float8, 0)))
 		ON CONFLICT (name) WHERE revoked_at IS NULL DO NOTHING
 		RETURNING `+columns,
-		spec.Name, stored, string(spec.Scope), spec.KeyPrefix, issued.SigningSecret, jobs.CallerFrom(ctx).Name, auth.To(spec.Queues).Names(),
-		spec.ExpiresIn.Seconds()*1e6)
+		spec.Name, hash(issued.Text), string(spec.Scope), spec.KeyPrefix, issued.SigningSecret, jobs.CallerFrom(ctx).Name,
+		slices.Compact(slices.Sorted(slices.Values(spec.Queues))), spec.ExpiresIn.Seconds()*1e6)
 	if errors.Is(err, pgx.ErrNoRows) {
 		detail := fmt.Sprintf("a token is already named %q: revoke it, or choose another name", spec.Name)
 		return Issued{}, &jobs.Error{Kind: jobs.ErrConflict, Code: "name_taken", Field: "name", Detail: detail}

@@ -14,9 +14,10 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/duetime/duetime/internal/auth"
+	"github.com/duetime/duetime/internal/auditlog"
 	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/when"
 )
 
 // ErrUnknown is the error for a token that is missing, wrong, expired or revoked.
@@ -45,10 +46,6 @@ func hash(text string) []byte {
 	return sum[:]
 }
 
-// markedHash is stored for a token with a limit that the first release would ignore. It is
-// longer than any hash that such a node looks up, so that the node refuses the token instead.
-func markedHash(text string) []byte { return append([]byte{1}, hash(text)...) }
-
 // Bearer returns the token in a request's Authorization header, if there is one.
 func Bearer(header http.Header) string {
 	if scheme, text, _ := strings.Cut(header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
@@ -67,7 +64,7 @@ func (s *Store) Authenticate(ctx context.Context, text string) (Token, error) {
 		return Token{Name: adminName, Scope: Admin}, nil
 	}
 	token, err := s.one(ctx, `SELECT `+columns+` FROM duetime.token
-		WHERE hash IN ($1, $2) AND revoked_at IS NULL AND (expires_at <= duetime.clock()) IS NOT TRUE`, hash(text), markedHash(text))
+		WHERE hash = $1 AND revoked_at IS NULL AND (expires_at <= duetime.clock()) IS NOT TRUE`, hash(text))
 	if errors.Is(err, pgx.ErrNoRows) {
 		return Token{}, ErrUnknown
 	}
@@ -92,8 +89,8 @@ func (s *Store) Revoke(ctx context.Context, name string) (Token, error) {
 	if name == adminName {
 		return Token{}, jobs.Invalid("name", "the built-in token cannot be revoked: set DUETIME_TOKEN to replace it")
 	}
-	token, err := s.one(ctx, `UPDATE duetime.token SET revoked_at = duetime.clock() WHERE name = $1 AND revoked_at IS NULL AND duetime.act_as($2) RETURNING `+columns,
-		name, jobs.CallerFrom(ctx).Name)
+	token, err := s.change(ctx, "revoked",
+		`UPDATE duetime.token SET revoked_at = duetime.clock() WHERE name = $1 AND revoked_at IS NULL RETURNING `+columns, name)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return Token{}, &jobs.Error{Kind: jobs.ErrNotFound, Code: "token_not_found", Detail: fmt.Sprintf("no token is named %q", name)}
 	}
@@ -116,11 +113,34 @@ func (s *Store) one(ctx context.Context, query string, args ...any) (Token, erro
 	return postgres.One(ctx, s.pool, scanToken, query, args...)
 }
 
+// change runs a statement that makes a token or revokes one, and records that with the token's rights.
+func (s *Store) change(ctx context.Context, action, statement string, args ...any) (t Token, err error) {
+	type rights struct {
+		Scope     Scope    `json:"scope"`
+		KeyPrefix string   `json:"key_prefix,omitempty"`
+		Queues    []string `json:"queues,omitempty"`
+		ExpiresAt string   `json:"expires_at,omitempty"`
+	}
+	err = postgres.Transact(ctx, s.pool, func(tx pgx.Tx) (err error) {
+		if t, err = postgres.One(ctx, tx, scanToken, statement, args...); err != nil {
+			return err
+		}
+		before, after := (*rights)(nil), &rights{Scope: t.Scope, KeyPrefix: t.KeyPrefix, Queues: t.queues}
+		if !t.ExpiresAt.IsZero() {
+			after.ExpiresAt = when.FormatInstant(t.ExpiresAt)
+		}
+		if action == "revoked" {
+			before, after = after, before
+		}
+		return auditlog.Record(ctx, tx, action, "token:"+t.Name, before, after)
+	})
+	return t, err
+}
+
 func scanToken(row pgx.CollectableRow) (t Token, err error) {
-	var queues, functions []string
 	var expires sql.NullTime
-	err = row.Scan(&t.ID, &t.Name, &t.Scope, &t.KeyPrefix, &t.CreatedAt, &t.CreatedBy, &queues, &expires, &functions)
-	t.queues, t.functions, t.ExpiresAt = auth.To(queues), auth.FunctionsOf(t.ID, functions), expires.Time
+	err = row.Scan(&t.ID, &t.Name, &t.Scope, &t.KeyPrefix, &t.CreatedAt, &t.CreatedBy, &t.queues, &expires, &t.functions)
+	t.ExpiresAt = expires.Time
 	return t, err
 }
 

@@ -37,12 +37,12 @@ type Token struct {
 	CreatedBy string
 	ExpiresAt time.Time // zero if it never does
 
-	queues    auth.Queues
-	functions auth.Functions
+	queues    []string
+	functions []string // see auth.Principal
 }
 
 // Queues returns the only queues to which the token may give work, or nil if it is not bound.
-func (t Token) Queues() []string { return t.queues.Names() }
+func (t Token) Queues() []string { return slices.Clone(t.queues) }
 
 // Need is what an action asks of a token.
 type Need struct {
@@ -72,16 +72,15 @@ func (t Token) Signer() string {
 	return strconv.FormatInt(t.ID, 10)
 }
 
-type tokenKey struct{}
-
 // With returns a context in which calls are made by t, and held to its prefix and its queues.
 func With(ctx context.Context, t Token) context.Context {
-	ctx = auth.WithFunctions(auth.With(ctx, t.queues), t.functions)
-	return context.WithValue(jobs.WithCaller(ctx, jobs.Caller{Name: t.Name, KeyPrefix: t.KeyPrefix}), tokenKey{}, t)
+	return auth.With(ctx, auth.Principal{
+		Name: t.Name, TokenID: t.ID, Scope: string(t.Scope), KeyPrefix: t.KeyPrefix, Queues: t.queues, Functions: t.functions,
+	})
 }
 
-// From returns the context's token. The zero Token meets no need.
+// From returns the identity and the rights of the context's token, without its dates. The zero Token meets no need.
 func From(ctx context.Context) Token {
-	t, _ := ctx.Value(tokenKey{}).(Token)
-	return t
+	p := auth.From(ctx)
+	return Token{ID: p.TokenID, Name: p.Name, Scope: Scope(p.Scope), KeyPrefix: p.KeyPrefix, queues: p.Queues, functions: p.Functions}
 }

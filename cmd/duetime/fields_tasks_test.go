@@ -3,7 +3,6 @@ package main
 import (
 	"encoding/csv"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
@@ -44,7 +43,10 @@ func TestEveryFieldOfATaskIsStoredByEveryWayIn(t *testing.T) {
 			s.write("tasks.csv", csvOfJSON(asJSON(task)))
 			s.run("task", "import", "tasks.csv")
 		}},
-		{"SQL", goOnly, station.addBySQL},
+		{"SQL", goOnly, func(s station, task sample) {
+			check.Must(s.Pool().Exec(s.t.Context(), `SELECT duetime.schedule(payload => nullif($1, ''), options => $2)`,
+				task["Payload"], asJSON(task.without("Payload")))) // As jsonb, a payload would not keep its bytes.
+		}},
 		{"the console", goOnly.and("the form has no input", notInForms...), func(s station, task sample) { s.submit("/tasks/new", url.Values{}, task) }},
 	}
 	s := newStation(t)
@@ -85,25 +87,6 @@ func (s station) stored(key string, holder int64) sample {
 }
 
 func sampleOfTask(task jobs.Info) sample { return sampleOf(task).withCallback(task.Content) }
-
-func (s station) addBySQL(task sample) {
-	var args []string
-	for name, member := range decoded[map[string]json.RawMessage](string(encode(filled[request.Task](task.without("Timezone"))))) {
-		value := string(member)
-		switch {
-		case name == "run_at":
-			value = task["RunAt"] + " " + task["Timezone"]
-		case name == "after":
-			value = "{" + strings.Trim(value, "[]") + "}"
-		case value[0] == '"':
-			value = decoded[string](value)
-		}
-		args = append(args, fmt.Sprintf(`"%s" => '%s'`, strings.Replace(name, "group", "group_name", 1), value))
-	}
-	if _, err := s.Pool().Exec(s.t.Context(), "SELECT duetime.schedule("+strings.Join(args, ", ")+")"); err != nil {
-		s.t.Fatal(err)
-	}
-}
 
 func TestEveryFieldOfATaskComesBackByEveryWayOut(t *testing.T) {
 	shown := func(text string) sample { return sampleOf(decoded[request.Task](text)) }
@@ -152,7 +135,7 @@ func TestEveryFieldOfATaskComesBackByEveryWayOut(t *testing.T) {
 		}},
 		{
 			"the console",
-			notStored.and("it may hold secrets, or is duetime's own", "Envelope", "Lane", "Signer", "Format"),
+			notStored.and("it may hold secrets, or is duetime's own", "Envelope", "Lane", "Signer"),
 			true,
 			func(s station, key string, want sample) sample { return s.onPage("/task?key="+key, want) },
 		},

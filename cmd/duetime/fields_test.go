@@ -55,7 +55,7 @@ func everyField() sample {
 	all := sample{
 		"URL": "http://127.0.0.1/sample", "Method": "PUT", "Headers": "X-Sample: value", "Payload": `{"id":9007199254740993}`, "Envelope": `{"own":1}`,
 		"RunAt": time.Now().AddDate(0, 0, 7).Format(localLayout), "Timezone": sampleZone, "Priority": "3", "Retry.Backoff": "fixed",
-		"OnConflict": "replace", "After": sampleParent, "When": "finished", "Format": "24",
+		"OnConflict": "replace", "After": sampleParent, "When": "finished",
 		"Retry.Delays": "15s,3m", "Limit.Rate": "2.5", "Success.Status": "201", "Success.JSON": `{"code":200}`, "WorkingDays": "3",
 	}
 	found := leaves(new(jobs.Spec), new(webhook.Request), new(request.Task))
@@ -250,9 +250,7 @@ func zone() *time.Location { return check.Must(when.Zone(sampleZone)) }
 func (s sample) spec() jobs.Spec {
 	spec := filled[jobs.Spec](s)
 	if s["URL"] != "" || s["Endpoint"] != "" {
-		content := check.Must(filled[webhook.Request](s).Spec()).Content
-		content.Format = max(content.Format, spec.Format)
-		spec.Executor, spec.Content = webhook.Name, content
+		spec.Executor, spec.Content = webhook.Name, check.Must(filled[webhook.Request](s).Spec()).Content
 	}
 	switch {
 	case s["RunAt"] != "":

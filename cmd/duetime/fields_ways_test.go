@@ -21,11 +21,11 @@ import (
 
 // The exemptions that several ways share.
 var (
-	goOnly = exempt("it is for Go programs and the planner", "Envelope", "Lane", "Node", "Shard.Index", "Shard.Count", "Unregistered", "Format").
+	goOnly = exempt("it is for Go programs and the planner", "Envelope", "Lane", "Node", "Shard.Index", "Shard.Count", "Unregistered").
 		and("it follows from the caller's token", "Signer", "Share")
 	notStored = exempt("it only says how to add the task", "Delay", "WorkingDays", "Timezone", "OnConflict", "MaxWait", "Unregistered").
 			and("only the claim reads it", "Node", "Share")
-	notShown = notStored.and("it may hold secrets, or is duetime's own", "Envelope", "Lane", "Signer", "Format").
+	notShown = notStored.and("it may hold secrets, or is duetime's own", "Envelope", "Lane", "Signer").
 			and("a shard's key ends in its index", "Shard.Index", "Shard.Count")
 	notInForms = []string{"After", "When", "OnConflict", "MaxWait"}
 )

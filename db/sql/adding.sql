@@ -2,7 +2,7 @@
 -- with each task as a "spec":
 --
 --   {"executor", "queue", "priority", "args", "metadata", "envelope", "node",
---    "run_at" or "delay_us" or "working_days", "on_conflict", "unregistered", "functions"}
+--    "run_at" or "delay_us" or "working_days", "on_conflict", "unregistered"}
 
 CREATE FUNCTION duetime.due_of(spec jsonb, at timestamptz) RETURNS timestamptz
 LANGUAGE sql STABLE RETURN coalesce((spec ->> 'run_at')::timestamptz, at + duetime.microseconds((spec -> 'delay_us')::float8), at);
@@ -15,34 +15,35 @@ LANGUAGE sql STABLE RETURN coalesce((spec ->> 'run_at')::timestamptz, at + dueti
 CREATE FUNCTION duetime.new_task(spec jsonb, at timestamptz)
 RETURNS TABLE (kind text, queue text, priority smallint, args jsonb, key text, task_group text, lane text, metadata jsonb, envelope text,
                size integer, node text, max_attempts integer, state duetime.river_job_state, created_at timestamptz,
-               scheduled_at timestamptz, due_at timestamptz, unique_key bytea, unique_states bit(8), format smallint, endpoint text, calendar text)
+               scheduled_at timestamptz, due_at timestamptz, unique_key bytea, unique_states bit(8), endpoint text, calendar text)
 LANGUAGE sql STABLE AS $$
     SELECT spec ->> 'executor', spec ->> 'queue', coalesce((spec -> 'priority')::smallint, 1::smallint),
            s.args, s.key, s.args ->> 'group', s.args ->> 'lane', s.metadata, spec ->> 'envelope',
            duetime.content_size(s.args, spec ->> 'envelope'), spec ->> 'node', duetime.max_attempts(s.metadata),
            CASE WHEN s.metadata ? 'after' OR spec ? 'held' THEN 'pending' ELSE 'scheduled' END::duetime.river_job_state,
            at, s.due, s.due, sha256(convert_to(s.key, 'UTF8')), B'11110101',
-           (s.metadata -> 'format')::smallint, coalesce(s.metadata ->> 'endpoint', ''), s.metadata ->> 'calendar'
+           coalesce(s.metadata ->> 'endpoint', ''), s.metadata ->> 'calendar'
     FROM (SELECT spec -> 'args' AS args, spec -> 'metadata' AS metadata, spec -> 'args' ->> 'key' AS key, duetime.due_of(spec, at) AS due
           OFFSET 0) AS s -- so that each is worked out once
     WHERE spec ->> 'on_conflict' IS DISTINCT FROM 'once' OR duetime.task_id(s.key) IS NULL
 $$;
 
--- Checks what a spec has of a later format than the first, and makes its limit's figures the newest.
-CREATE FUNCTION duetime.admit_spec(spec jsonb, place text, at timestamptz) RETURNS void
+-- Checks a spec's endpoint, and makes its limit's settings the newest.
+CREATE FUNCTION duetime.register_gates(spec jsonb, field_prefix text, at timestamptz) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    figures jsonb := spec -> 'metadata' -> 'limit';
+    settings jsonb := spec -> 'metadata' -> 'limit';
 BEGIN
     IF spec -> 'metadata' ? 'endpoint' THEN
-        PERFORM duetime.check_endpoint(place || 'endpoint', spec -> 'metadata' ->> 'endpoint', spec ->> 'executor');
+        PERFORM duetime.check_endpoint(field_prefix || 'endpoint', spec -> 'metadata' ->> 'endpoint', spec ->> 'executor');
     END IF;
-    IF figures IS NOT NULL AND duetime.note_figures(figures, at) THEN
-        PERFORM duetime.call_gate('limit ' || (figures ->> 'key'), spec ->> 'queue', spec ->> 'executor', at);
+    IF settings IS NOT NULL AND duetime.save_limit_settings(settings, at) THEN
+        PERFORM duetime.wake_gate('limit ' || (settings ->> 'key'), spec ->> 'queue', spec ->> 'executor', at);
     END IF;
 END $$;
 
 -- Adds one task. The verdict is "created"; or "kept", "debounced" or "key_held", with the key's holder.
+-- place is the field_prefix of its refusals.
 CREATE FUNCTION duetime.add_task(spec jsonb, place text DEFAULT '', OUT verdict text, OUT job duetime.river_job)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
@@ -70,7 +71,7 @@ BEGIN
         IF on_conflict = 'debounce' THEN
             job := duetime.lock_task(task_key);
             IF job.id IS NOT NULL AND duetime.can_absorb(job, spec) THEN
-                PERFORM duetime.admit_spec(spec, place, at);
+                PERFORM duetime.register_gates(spec, place, at);
                 job := duetime.absorb(job, spec, at);
                 verdict := 'debounced';
                 RETURN;
@@ -83,7 +84,7 @@ BEGIN
                 spec := duetime.on_calendar(spec, place, at); -- max_wait may have brought it into closed time.
             END IF;
         END IF;
-        IF spec -> 'metadata' ? 'format' THEN
+        IF duetime.has_gates(spec -> 'metadata') THEN
             serial_name := NULL;
             gate_name := NULL;
             IF parents IS NULL AND predecessor IS NULL THEN
@@ -95,7 +96,7 @@ BEGIN
         END IF;
 
         INSERT INTO duetime.river_job (kind, queue, priority, args, key, task_group, lane, metadata, envelope,
-            size, node, max_attempts, state, created_at, scheduled_at, due_at, unique_key, unique_states, format, endpoint, calendar, serial, gate, gated)
+            size, node, max_attempts, state, created_at, scheduled_at, due_at, unique_key, unique_states, endpoint, calendar, serial, gate, gated)
         SELECT *, serial_name, gate_name, coalesce(serial_name, gate_name) IS NOT NULL FROM duetime.new_task(spec, at)
         ON CONFLICT (unique_key)
             WHERE unique_key IS NOT NULL AND unique_states IS NOT NULL AND duetime.river_job_state_in_bitmask(unique_states, state)
@@ -108,8 +109,8 @@ BEGIN
             IF predecessor IS NOT NULL THEN
                 PERFORM duetime.await_predecessor(job.id, predecessor);
             END IF;
-            IF job.format IS NOT NULL THEN
-                PERFORM duetime.admit_spec(spec, place, at);
+            IF duetime.has_gates(job.metadata) THEN
+                PERFORM duetime.register_gates(spec, place, at);
             END IF;
             verdict := 'created';
             RETURN;
@@ -151,7 +152,7 @@ BEGIN
 END $$;
 
 -- Adds tasks as if one by one, all or none. Those with free keys, which are
--- most, go in with one statement. n is the spec's place, from 1.
+-- most, go in with one statement. n numbers the specs from 1.
 CREATE FUNCTION duetime.add_tasks(batch jsonb)
 RETURNS TABLE (n integer, verdict text, job duetime.river_job)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
@@ -166,7 +167,7 @@ DECLARE
     spec     jsonb;
     added    record;
 BEGIN
-    IF NOT in_order AND batch @? '$[*].metadata.format' THEN
+    IF NOT in_order AND batch @? '$[*].metadata ? (exists(@.serial) || exists(@.limit) || exists(@.endpoint))' THEN
         in_order := batch @? '$[*].metadata ? (exists(@.serial) || exists(@.limit))' OR EXISTS (
             SELECT FROM (SELECT DISTINCT s -> 'metadata' ->> 'endpoint', s ->> 'executor' FROM unnest(specs) AS s) AS given (endpoint, executor)
             WHERE endpoint IS NOT NULL -- One that is unknown is refused on the other way.
@@ -187,7 +188,7 @@ BEGIN
         -- Keys go in sorted, so two batches cannot deadlock over them.
         RETURN QUERY
         INSERT INTO duetime.river_job AS j (id, kind, queue, priority, args, key, task_group, lane, metadata, envelope,
-            size, node, max_attempts, state, created_at, scheduled_at, due_at, unique_key, unique_states, format, endpoint, calendar)
+            size, node, max_attempts, state, created_at, scheduled_at, due_at, unique_key, unique_states, endpoint, calendar)
         SELECT given.id, task.* FROM unnest(ids, specs) AS given (id, s), duetime.new_task(given.s, at) AS task
         ORDER BY task.key COLLATE "C", given.id
         ON CONFLICT (unique_key)

@@ -18,16 +18,12 @@ BEGIN
     END IF;
 END $$;
 
--- The same for a task, whoever wrote it. It gives the true instant, since a node of the release starts its claim there.
+-- The same for a task, whoever wrote it.
 CREATE FUNCTION duetime.announce_task() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF NEW.state IN ('available', 'scheduled', 'retryable') AND NEW.scheduled_at < duetime.clock() + interval '3 seconds' THEN
-        PERFORM duetime.notify('duetime.due', NEW.queue || ' ' || (extract(epoch FROM NEW.scheduled_at) * 1e6)::bigint);
-        IF NEW.kind <> NEW.queue THEN
-            PERFORM duetime.notify('duetime.due', name || ' ' || (extract(epoch FROM NEW.scheduled_at) * 1e6)::bigint)
-            FROM duetime.executor WHERE name = NEW.kind AND pulled;
-        END IF;
+        PERFORM duetime.announce_soon(NEW.queue, NEW.kind, NEW.scheduled_at);
     END IF;
     RETURN NULL;
 END $$;
@@ -54,27 +50,24 @@ BEGIN
         ORDER BY scheduled_at LIMIT 1) AS first);
 END $$;
 
-CREATE FUNCTION duetime.next_due(queue_name text, after timestamptz) RETURNS timestamptz
-LANGUAGE sql STABLE RETURN duetime.first_due(queue_name, after, 'infinity');
-
--- Says when to claim from each queue, given the sight and the time of the node's
+-- Says when to claim from each queue, given the snapshot token and the time of the node's
 -- last look. That is when a task falls due, up to 3 s ahead, or at once if any has
 -- been written since: the claim finds out whether it is overdue, and its bookmark
 -- never has much to catch up with. Tasks that were due before are the claims' concern.
-CREATE FUNCTION duetime.look_ahead(queues text[], seen text, last_look timestamptz,
-    OUT sight text, OUT at timestamptz, OUT claim_at timestamptz[])
+CREATE FUNCTION duetime.look_ahead(queues text[], last_snapshot text, last_look timestamptz,
+    OUT snapshot_token text, OUT at timestamptz, OUT claim_at timestamptz[])
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $$
 BEGIN
-    sight := duetime.sight();
+    snapshot_token := duetime.snapshot_token();
     at := duetime.clock();
     claim_at := ARRAY(
         SELECT CASE
-            WHEN NOT duetime.same_epoch(seen, sight) THEN at
-            WHEN EXISTS (SELECT FROM duetime.writers_between(seen, sight) AS w, LATERAL (
+            WHEN NOT duetime.same_epoch(last_snapshot, snapshot_token) THEN at
+            WHEN EXISTS (SELECT FROM duetime.writers_between(last_snapshot, snapshot_token) AS w, LATERAL (
                 SELECT FROM duetime.river_job
                 WHERE state IN ('available', 'scheduled', 'retryable') AND queue = name AND written_by BETWEEN w.first AND w.last
                 ORDER BY written_by LIMIT 1) AS j) THEN at
-            ELSE least(duetime.first_due(name, last_look, at + interval '3 seconds'), (SELECT c.at FROM duetime.first_call(name, look_ahead.at) AS c)) END
+            ELSE least(duetime.first_due(name, last_look, at + interval '3 seconds'), (SELECT c.at FROM duetime.first_wakeup(name, look_ahead.at) AS c)) END
         FROM unnest(queues) AS name);
 END $$;

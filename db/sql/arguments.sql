@@ -128,19 +128,60 @@ BEGIN
     RETURN given;
 END $$;
 
+-- Refuses a zone that PostgreSQL does not know, or would misread: it takes +08:00 for west of Greenwich, and CST for Chicago.
+CREATE FUNCTION duetime.checked_zone(zone text) RETURNS text
+LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF zone !~* '^(UTC|[a-z]+(/[a-z][a-z_-]*)+)$' OR now() AT TIME ZONE zone IS NULL THEN
+        RAISE invalid_parameter_value;
+    END IF;
+    RETURN zone;
+EXCEPTION WHEN invalid_parameter_value THEN
+    PERFORM duetime.refuse('invalid_value', 'timezone', 'must be an IANA zone, such as Asia/Shanghai');
+END $$;
+
+-- An instant that is written in JSON: RFC 3339, a Unix time in seconds or milliseconds, or a local time in a zone.
+CREATE FUNCTION duetime.json_instant(field text, written text, zone text) RETURNS timestamptz
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    clock    constant text := '^[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:[0-9]{2}(:[0-9]{2}([.][0-9]+)?)?';
+    readings timestamptz[];
+BEGIN
+    IF written ~ '^[1-9]([0-9]{9}|[0-9]{12})([.][0-9]+)?$' THEN
+        RETURN to_timestamp(written::numeric / CASE WHEN written::numeric < 1e10 THEN 1 ELSE 1000 END);
+    ELSIF written ~* (clock || ' ?(Z|[+-][0-9]{2}(:?[0-9]{2})?))$') THEN
+        RETURN written::timestamptz;
+    ELSIF written !~* (clock || ')?$') THEN
+        RAISE invalid_datetime_format;
+    ELSIF zone IS NULL THEN
+        PERFORM duetime.refuse('invalid_value', field, 'names no time zone: add an offset such as Z or +08:00, or give timezone');
+    END IF;
+    readings := ARRAY(
+        SELECT reading FROM generate_series(-120, 120, 30) AS shift,
+                            LATERAL (SELECT (written::timestamp AT TIME ZONE zone) + shift * interval '1 minute' AS reading) AS near
+        WHERE reading AT TIME ZONE zone = written::timestamp);
+    IF cardinality(readings) <> 1 THEN
+        PERFORM duetime.refuse('invalid_value', field, 'is a time that a clock change skips or repeats: add its offset');
+    END IF;
+    RETURN readings[1];
+EXCEPTION WHEN invalid_datetime_format OR datetime_field_overflow OR invalid_time_zone_displacement_value THEN
+    PERFORM duetime.refuse('invalid_value', field, 'is not a time: write it like 2027-01-05T09:30:00Z, or as Unix seconds or milliseconds');
+END $$;
+
 -- The metadata of a task that waits for others.
-CREATE FUNCTION duetime.awaiting(keys text[], ending text) RETURNS jsonb
+CREATE FUNCTION duetime.awaiting(keys jsonb, ending text) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    keys := nullif(keys, '[]');
     IF ending NOT IN ('succeeded', 'failed', 'finished') THEN
         PERFORM duetime.refuse('invalid_value', 'when', 'must be succeeded, failed or finished');
-    ELSIF ending IS NOT NULL AND coalesce(cardinality(keys), 0) = 0 THEN
+    ELSIF ending IS NOT NULL AND keys IS NULL THEN
         PERFORM duetime.refuse('invalid_value', 'when', 'needs after, the keys of the tasks to wait for');
-    ELSIF cardinality(keys) > 1000 THEN
-        PERFORM duetime.refuse('invalid_value', 'after', format('names %s tasks, and the limit is 1000', cardinality(keys)));
+    ELSIF jsonb_array_length(keys) > 1000 THEN
+        PERFORM duetime.refuse('invalid_value', 'after', format('names %s tasks, and the limit is 1000', jsonb_array_length(keys)));
     END IF;
-    PERFORM duetime.check_name('after', key) FROM unnest(keys) AS key;
-    RETURN jsonb_build_object('after', (SELECT jsonb_agg(key) FROM unnest(keys) AS key), 'when', ending);
+    PERFORM duetime.check_name('after', CASE jsonb_typeof(key) WHEN 'string' THEN key #>> '{}' END) FROM jsonb_array_elements(keys) AS key;
+    RETURN jsonb_build_object('after', keys, 'when', ending);
 END $$;
 
 CREATE FUNCTION duetime.checked_lease(lease interval) RETURNS interval

@@ -5,10 +5,10 @@
 -- start of the index has to visit them all. So a claim starts from a bookmark,
 -- and returns the next one. A bookmark has two parts:
 --
---   places  Where in task_due tasks may still be, in order. For each priority that
---           is some single entries, such as a task that a caller had locked, and
---           then one "onward" place, from which the index is scanned.
---   seen    The snapshot for which that is true.
+--   places         Where in task_due tasks may still be, in order. For each priority
+--                  that is some single entries, such as a task that a caller had locked,
+--                  and then one "onward" place, from which the index is scanned.
+--   last_snapshot  The snapshot for which that is true.
 --
 -- A task can appear before the onward place: it is written already overdue, or
 -- committed late, or handed back. But whoever wrote it cannot have committed by
@@ -17,7 +17,7 @@
 --
 -- For example, a claim at 12:00:00 finds task 7 locked, and returns
 --
---   places  (11:59:59, 7), (12:00:00 onward)     seen  transactions before 500
+--   places  (11:59:59, 7), (12:00:00 onward)     last_snapshot  transactions before 500
 --
 -- Transaction 501 then adds task 9, due at 09:00. The next claim reads
 --
@@ -43,7 +43,7 @@ CREATE TRIGGER stamp_writer BEFORE UPDATE ON duetime.river_job FOR EACH ROW
 -- What can be seen now: an epoch, a space and a snapshot. A crash, a failover or
 -- a restore can undo commits and use their transaction ids again, so snapshots
 -- are comparable only within one epoch.
-CREATE FUNCTION duetime.sight() RETURNS text
+CREATE FUNCTION duetime.snapshot_token() RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     epoch text;
@@ -55,21 +55,21 @@ BEGIN
     SELECT concat_ws('/', id, xmin, date_part('epoch', pg_postmaster_start_time())::bigint) INTO epoch FROM duetime.epoch;
     IF NOT FOUND THEN
         INSERT INTO duetime.epoch DEFAULT VALUES ON CONFLICT DO NOTHING;
-        epoch := gen_random_uuid(); -- one that lasts for this sight only
+        epoch := gen_random_uuid(); -- one that lasts for this token only
     END IF;
     RETURN epoch || ' ' || pg_current_snapshot()::text;
 END $$;
 
-CREATE FUNCTION duetime.same_epoch(seen text, sight text) RETURNS boolean
-LANGUAGE sql IMMUTABLE RETURN (split_part(seen, ' ', 1) = split_part(sight, ' ', 1)) IS TRUE;
+CREATE FUNCTION duetime.same_epoch(last_snapshot text, snapshot_token text) RETURNS boolean
+LANGUAGE sql IMMUTABLE RETURN (split_part(last_snapshot, ' ', 1) = split_part(snapshot_token, ' ', 1)) IS TRUE;
 
--- Ranges of ids that cover the transactions which ended between two sights.
-CREATE FUNCTION duetime.writers_between(seen text, sight text) RETURNS TABLE (first xid8, last xid8)
+-- Ranges of ids that cover the transactions which ended between two snapshot tokens.
+CREATE FUNCTION duetime.writers_between(last_snapshot text, snapshot_token text) RETURNS TABLE (first xid8, last xid8)
 LANGUAGE sql STABLE BEGIN ATOMIC
-    SELECT was_open, was_open FROM pg_snapshot_xip(split_part(seen, ' ', 2)::pg_snapshot) AS was_open
-    WHERE pg_visible_in_snapshot(was_open, split_part(sight, ' ', 2)::pg_snapshot)
+    SELECT was_open, was_open FROM pg_snapshot_xip(split_part(last_snapshot, ' ', 2)::pg_snapshot) AS was_open
+    WHERE pg_visible_in_snapshot(was_open, split_part(snapshot_token, ' ', 2)::pg_snapshot)
     UNION ALL
-    SELECT pg_snapshot_xmax(split_part(seen, ' ', 2)::pg_snapshot), pg_snapshot_xmax(split_part(sight, ' ', 2)::pg_snapshot);
+    SELECT pg_snapshot_xmax(split_part(last_snapshot, ' ', 2)::pg_snapshot), pg_snapshot_xmax(split_part(snapshot_token, ' ', 2)::pg_snapshot);
 END;
 
 -- The places that cover all tasks due from an instant on.
@@ -99,23 +99,23 @@ BEGIN
 END $$;
 
 -- Makes a bookmark true for the present. Without one of this epoch, the scan starts at the beginning.
-CREATE FUNCTION duetime.catch_up(queue_name text, INOUT seen text, INOUT places duetime.place[])
+CREATE FUNCTION duetime.catch_up(queue_name text, INOUT last_snapshot text, INOUT places duetime.place[])
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    sight  text := duetime.sight(); -- Every later statement sees at least this much.
+    snapshot_token  text := duetime.snapshot_token(); -- Every later statement sees at least this much.
     starts duetime.place[];         -- the onward places, by priority
     behind duetime.place[];
 BEGIN
-    IF NOT duetime.same_epoch(seen, sight) THEN
+    IF NOT duetime.same_epoch(last_snapshot, snapshot_token) THEN
         places := duetime.places_from('-infinity');
-    ELSIF seen <> sight THEN
+    ELSIF last_snapshot <> snapshot_token THEN
         starts := CASE cardinality(places) WHEN 4 THEN places END;
         IF starts IS NULL THEN
             starts := ARRAY(SELECT p FROM unnest(places) AS p WHERE p.onward);
         END IF;
         behind := ARRAY(
-            SELECT j.place FROM duetime.writers_between(seen, sight) AS w, LATERAL (
+            SELECT j.place FROM duetime.writers_between(last_snapshot, snapshot_token) AS w, LATERAL (
                 SELECT (priority, scheduled_at, id, false)::duetime.place AS place FROM duetime.river_job
                 WHERE state IN ('available', 'scheduled', 'retryable') AND queue = queue_name AND written_by BETWEEN w.first AND w.last
                   AND scheduled_at <= greatest(starts[1].due_at, starts[2].due_at, starts[3].due_at, starts[4].due_at)
@@ -125,7 +125,7 @@ BEGIN
             places := duetime.tidy_places(places || behind);
         END IF;
     END IF;
-    seen := sight;
+    last_snapshot := snapshot_token;
 END $$;
 
 -- The pending tasks at some places that are due by an instant, in order. The
@@ -133,19 +133,21 @@ END $$;
 -- left_sealed marks one that a take over SQL has found to be encrypted.
 CREATE FUNCTION duetime.tasks_at(queue_name text, places duetime.place[], until timestamptz)
 RETURNS TABLE (place duetime.place, version tid, written_by xid8, kind text, node text, lost smallint, lane text, share text, large_size integer,
-               key text, left_sealed boolean, format smallint, calendar text, serial text)
+               key text, left_sealed boolean, may_be_gated boolean, calendar text, serial text)
 LANGUAGE sql STABLE BEGIN ATOMIC
     SELECT (j.priority, j.scheduled_at, j.id, p.onward)::duetime.place, j.ctid, j.written_by, j.kind, j.node, j.lost,
            j.lane, j.metadata ->> 'share', duetime.large_size(j.size, j.args), j.key,
-           (j.errors[cardinality(j.errors)] ->> 'error' = duetime.sealed_cause()) IS TRUE AND duetime.sealed(j.args ->> 'payload'), j.format,
-           j.calendar, j.serial
+           (j.errors[cardinality(j.errors)] ->> 'error' = duetime.sealed_cause()) IS TRUE AND duetime.sealed(j.args ->> 'payload'),
+           j.gated IS TRUE OR j.endpoint <> '', j.calendar, j.serial
     FROM unnest(places) AS p, LATERAL (
-        SELECT ctid, priority, scheduled_at, id, written_by, kind, node, lost, lane, metadata, size, args, key, errors, format, calendar, serial FROM duetime.river_job
+        SELECT ctid, priority, scheduled_at, id, written_by, kind, node, lost, lane, metadata, size, args, key, errors,
+               gated, endpoint, calendar, serial FROM duetime.river_job
         WHERE NOT p.onward AND id = p.id AND ( -- by way of the primary key
             state IN ('available', 'scheduled', 'retryable') AND queue = queue_name AND priority = p.priority
             AND scheduled_at = p.due_at AND scheduled_at <= until) IS TRUE
         UNION ALL (
-        SELECT ctid, priority, scheduled_at, id, written_by, kind, node, lost, lane, metadata, size, args, key, errors, format, calendar, serial FROM duetime.river_job
+        SELECT ctid, priority, scheduled_at, id, written_by, kind, node, lost, lane, metadata, size, args, key, errors,
+               gated, endpoint, calendar, serial FROM duetime.river_job
         WHERE p.onward AND state IN ('available', 'scheduled', 'retryable') AND queue = queue_name AND priority = p.priority
           AND (scheduled_at, id) >= (p.due_at, p.id) AND scheduled_at <= until
         ORDER BY scheduled_at, id)) AS j;

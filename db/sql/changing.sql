@@ -161,7 +161,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     at      timestamptz := duetime.clock();
-    revived bigint[] := ARRAY(SELECT id FROM duetime.river_job WHERE id = ANY (ids) AND (format IS NOT NULL AND finalized_at IS NOT NULL) IS TRUE);
+    revived bigint[] := ARRAY(SELECT id FROM duetime.river_job WHERE id = ANY (ids) AND (duetime.has_gates(metadata) AND finalized_at IS NOT NULL) IS TRUE);
     count   integer;
 BEGIN
     PERFORM duetime.record_change(id, at, actor, 'run', duetime.shown_instant(scheduled_at), duetime.shown_instant(at))

@@ -13,21 +13,20 @@ BEGIN
     END IF;
 END $$;
 
--- The checks that need the database. place is the spec's place in a batch, for messages.
-CREATE FUNCTION duetime.check_task(spec jsonb, place text, at timestamptz) RETURNS void
+-- The checks that need the database. field_prefix is as "tasks[2].", for the messages about a batch.
+CREATE FUNCTION duetime.check_task(spec jsonb, field_prefix text, at timestamptz) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM duetime.check_due(place || 'run_at', (spec ->> 'run_at')::timestamptz, at);
+    PERFORM duetime.check_due(field_prefix || 'run_at', (spec ->> 'run_at')::timestamptz, at);
     IF spec ? 'unregistered' THEN
         RETURN;
     END IF;
-    IF NOT EXISTS (SELECT FROM duetime.executor WHERE name = spec ->> 'executor')
-       AND NOT (spec ? 'functions' AND duetime.is_function(spec ->> 'executor')) THEN
-        PERFORM duetime.refuse('unknown_executor', place || 'executor', format('no node or worker has registered %s; the known executors are %s',
+    IF NOT EXISTS (SELECT FROM duetime.executor WHERE name = spec ->> 'executor') AND NOT duetime.is_function(spec ->> 'executor') THEN
+        PERFORM duetime.refuse('unknown_executor', field_prefix || 'executor', format('no node or worker has registered %s; the known executors are %s',
             spec -> 'executor', (SELECT string_agg(name, ', ' ORDER BY name) FROM duetime.executors())));
     END IF;
     IF NOT EXISTS (SELECT FROM duetime.river_queue WHERE name = spec ->> 'queue') THEN
-        PERFORM duetime.refuse_queue(place || 'queue', spec ->> 'queue');
+        PERFORM duetime.refuse_queue(field_prefix || 'queue', spec ->> 'queue');
     END IF;
 END $$;
 

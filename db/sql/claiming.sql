@@ -47,8 +47,8 @@ END $$;
 -- Chooses and locks up to max_tasks due tasks of a queue, by priority and due time.
 --
 --   1. The due tasks are read from a bookmark's places on, without those of full_lanes,
---      of executors or formats that the node lacks, and that a worker may not see.
---      Before that, the calls to the queue's gates are answered, which may wake some.
+--      of executors that the node lacks, and that a worker may not see.
+--      Before that, the wakeups of the queue's gates are processed, which may wake some.
 --   2. Each is locked, unless another session has it, until there are max_tasks.
 --   3. Those are chosen whose lanes all have room left. room has that for the lanes
 --      in use, and limits for the others, by sort. One claim takes one poison task
@@ -71,8 +71,8 @@ END $$;
 -- says more; its places are a3, and b2 onward. The node claims again with a among
 -- the full_lanes, which chooses b2. When a1 or a2 has ended, a3 is claimed from the first bookmark.
 CREATE FUNCTION duetime.choose_tasks(node_id text, queue_name text, executors text[], max_tasks integer,
-    limits integer[], room jsonb, full_lanes text[], take_poison boolean, INOUT seen text, INOUT places duetime.place[],
-    key_prefix text DEFAULT '', opens_sealed boolean DEFAULT true, known_format integer DEFAULT 15, passed_over text[] DEFAULT '{}',
+    limits integer[], room jsonb, full_lanes text[], take_poison boolean, INOUT last_snapshot text, INOUT places duetime.place[],
+    key_prefix text DEFAULT '', opens_sealed boolean DEFAULT true, passed_over text[] DEFAULT '{}',
     OUT versions tid[], OUT at timestamptz, OUT next_due timestamptz, OUT more boolean, OUT passed boolean, OUT refused boolean, OUT parked text[])
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $$
@@ -81,8 +81,8 @@ DECLARE
     bookmark record;
     result   record;
     next     duetime.place; -- the task after the last lock, if the reading stopped there
-    called   timestamptz;
-    answer   record;
+    wakeup   timestamptz;
+    processed record;
     busy     boolean := false; -- more is left of the gates' work than one step does
     judged   record;
     closed   text[]; -- calendars
@@ -97,22 +97,22 @@ BEGIN
         passed := false;
         RETURN;
     END IF;
-    bookmark := duetime.catch_up(queue_name, seen, places);
-    seen := bookmark.seen;
-    SELECT c.at INTO called FROM duetime.first_call(queue_name, choose_tasks.at) AS c WHERE known_format > 15;
-    IF called <= at THEN
-        answer := duetime.answer_calls(queue_name, duetime.recent_calls(at), at);
-        busy := answer.answered >= duetime.gate_step();
-        bookmark.places := duetime.add_places(bookmark.places, answer.woken);
+    bookmark := duetime.catch_up(queue_name, last_snapshot, places);
+    last_snapshot := bookmark.last_snapshot;
+    SELECT c.at INTO wakeup FROM duetime.first_wakeup(queue_name, choose_tasks.at) AS c;
+    IF wakeup <= at THEN
+        processed := duetime.process_wakeups(queue_name, duetime.recent_wakeups(at), at);
+        busy := processed.wakeups >= duetime.gate_step();
+        bookmark.places := duetime.add_places(bookmark.places, processed.woken);
     END IF;
     places := bookmark.places;
 
     -- PostgreSQL works out a WITH query only as far as it is read, so the index is read once, to one task past the last lock.
     WITH due AS MATERIALIZED (
-        SELECT row_number() OVER (ROWS UNBOUNDED PRECEDING) AS n, place, version, written_by, node, lost, lane, share, large_size, format, calendar
+        SELECT row_number() OVER (ROWS UNBOUNDED PRECEDING) AS n, place, version, written_by, node, lost, lane, share, large_size, may_be_gated, calendar
         FROM duetime.tasks_at(queue_name, places, at)
         WHERE (kind = ANY (executors)) IS TRUE -- not by way of an index on kind
-          AND (key_prefix = '' OR starts_with(key, key_prefix)) AND (opens_sealed OR NOT left_sealed) AND (format IS NULL OR format <= known_format)
+          AND (key_prefix = '' OR starts_with(key, key_prefix)) AND (opens_sealed OR NOT left_sealed)
           AND (cardinality(full_lanes) = 0 OR NOT duetime.lanes(lane, share, large_size) && full_lanes)
           AND (calendar IS NULL OR serial IS NOT NULL OR calendar <> ALL (passed_over))
     ), locked AS MATERIALIZED (
@@ -125,7 +125,7 @@ BEGIN
           AND (node IS NULL OR node = node_id OR (place).due_at < at - interval '1 second')
         LIMIT allowed.tasks
     ), chosen AS MATERIALIZED (
-        SELECT n, version, format, calendar FROM locked WHERE n NOT IN (
+        SELECT n, version, may_be_gated, calendar FROM locked WHERE n NOT IN (
             SELECT n FROM (
                 SELECT n, sum(l.weight) OVER (PARTITION BY l.name COLLATE "C" ORDER BY n ROWS UNBOUNDED PRECEDING) - l.weight
                           < least(coalesce((room -> l.name)::integer, l.most), 8 << 20) AS fits
@@ -136,7 +136,7 @@ BEGIN
     ), stop AS MATERIALIZED (
         SELECT count(*) AS locks, CASE WHEN count(*) = allowed.tasks THEN max(n) + 1 END AS n FROM locked
     )
-    SELECT ARRAY(SELECT version FROM chosen) AS versions, stop.locks, EXISTS (SELECT FROM chosen WHERE format IS NOT NULL) AS may_be_gated,
+    SELECT ARRAY(SELECT version FROM chosen) AS versions, stop.locks, EXISTS (SELECT FROM chosen WHERE may_be_gated) AS may_be_gated,
            EXISTS (SELECT FROM chosen WHERE calendar IS NOT NULL) AS may_be_closed,
            (SELECT place FROM due WHERE stop.n IS NOT NULL AND n = stop.n LIMIT 1) AS next,
            ARRAY(SELECT ((place).priority, (place).due_at, (place).id, false)::duetime.place
@@ -146,13 +146,13 @@ BEGIN
     next := result.next;
     more := next IS NOT NULL OR result.locks > cardinality(versions) OR busy;
     IF cardinality(passed_over) > 0 THEN
-        PERFORM duetime.note_backlog(passed_over, at);
+        PERFORM duetime.record_backlog(passed_over, at);
     END IF;
     IF result.may_be_closed THEN
         closed := duetime.closed_calendars(versions, at);
         IF next IS NOT NULL AND NOT closed <@ passed_over AND cardinality(passed_over) < 8 THEN -- which bounds the depth
-            SELECT * INTO seen, places, versions, at, next_due, more, passed, refused, parked FROM duetime.choose_tasks(node_id, queue_name, executors,
-                max_tasks, limits, room, full_lanes, take_poison, seen, places, key_prefix, opens_sealed, known_format, passed_over || closed);
+            SELECT * INTO last_snapshot, places, versions, at, next_due, more, passed, refused, parked FROM duetime.choose_tasks(node_id, queue_name, executors,
+                max_tasks, limits, room, full_lanes, take_poison, last_snapshot, places, key_prefix, opens_sealed, passed_over || closed);
             more := more OR busy;
             RETURN;
         END IF;
@@ -189,11 +189,11 @@ BEGIN
     END IF;
     passed := NOT more AND cardinality(result.unchosen) > 0;
     IF NOT more THEN
-        IF called IS NOT NULL OR result.may_be_gated THEN
-            SELECT c.at INTO called FROM duetime.first_call(queue_name, choose_tasks.at) AS c;
-            passed := passed OR (called <= at) IS TRUE; -- Another claim may have its gate.
+        IF wakeup IS NOT NULL OR result.may_be_gated THEN
+            SELECT c.at INTO wakeup FROM duetime.first_wakeup(queue_name, choose_tasks.at) AS c;
+            passed := passed OR (wakeup <= at) IS TRUE; -- Another claim may have its gate.
         END IF;
-        next_due := least(duetime.first_due(queue_name, at, at + interval '3 seconds'), CASE WHEN called > at THEN called END);
+        next_due := least(duetime.first_due(queue_name, at, at + interval '3 seconds'), CASE WHEN wakeup > at THEN wakeup END);
     END IF;
     IF result.may_be_gated THEN
         at := coalesce(judged.passed_at, at); -- or an attempt could seem to start before the last of its serial has ended

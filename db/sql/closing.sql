@@ -14,27 +14,27 @@
 -- on, due_at moves by the closed time in between.
 
 -- When a task may start that a caller wants at an instant, or so many working days after it.
-CREATE FUNCTION duetime.start_time(place text, calendar_name text, at timestamptz, working_days integer) RETURNS timestamptz
+CREATE FUNCTION duetime.start_time(field_prefix text, calendar_name text, at timestamptz, working_days integer) RETURNS timestamptz
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     c     duetime.calendar := duetime.calendar_named(calendar_name);
     opens timestamptz := duetime.next_open(c, duetime.after_working_days(c, at, coalesce(working_days, 0)));
 BEGIN
     IF calendar_name IS NULL THEN
-        PERFORM duetime.refuse('invalid_value', place || 'working_days', 'needs calendar, whose open days it counts');
+        PERFORM duetime.refuse('invalid_value', field_prefix || 'working_days', 'needs calendar, whose open days it counts');
     ELSIF c.name IS NULL THEN
-        PERFORM duetime.refuse('unknown_calendar', place || 'calendar', format('no calendar is named %s', to_json(calendar_name)));
+        PERFORM duetime.refuse('unknown_calendar', field_prefix || 'calendar', format('no calendar is named %s', to_json(calendar_name)));
     ELSIF opens IS NULL THEN
-        PERFORM duetime.refuse('calendar_closed', place || 'calendar', format('%s %s in the ten years from %s', to_json(calendar_name),
+        PERFORM duetime.refuse('calendar_closed', field_prefix || 'calendar', format('%s %s in the ten years from %s', to_json(calendar_name),
             CASE WHEN working_days > 0 THEN format('has fewer than %s open days', working_days) ELSE 'is never open' END, duetime.instant(at)));
     END IF;
     RETURN opens;
 END $$;
 
 -- A spec that has a calendar, with the instant at which it may start as its run_at.
-CREATE FUNCTION duetime.on_calendar(spec jsonb, place text, at timestamptz) RETURNS jsonb
+CREATE FUNCTION duetime.on_calendar(spec jsonb, field_prefix text, at timestamptz) RETURNS jsonb
 LANGUAGE sql VOLATILE RETURN spec - 'working_days' || jsonb_build_object('run_at', duetime.instant(
-    duetime.start_time(place, spec -> 'metadata' ->> 'calendar', duetime.due_of(spec, at), (spec -> 'working_days')::integer)));
+    duetime.start_time(field_prefix, spec -> 'metadata' ->> 'calendar', duetime.due_of(spec, at), (spec -> 'working_days')::integer)));
 
 -- Where a calendar has no more open time, or is gone, the task keeps its time, and the claim says why it waits.
 CREATE FUNCTION duetime.keep_to_calendar() RETURNS trigger
@@ -66,7 +66,7 @@ BEGIN
 END $$;
 
 -- Leaves the duty the tasks of some closed calendars that are due by an instant.
-CREATE FUNCTION duetime.note_backlog(calendars text[], due_by timestamptz) RETURNS void
+CREATE FUNCTION duetime.record_backlog(calendars text[], due_by timestamptz) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     INSERT INTO duetime.calendar_backlog SELECT unnest(calendars), due_by;
@@ -110,7 +110,7 @@ BEGIN
         PERFORM duetime.defer_tasks(tasks.versions, tasks.calendar, at);
         deferred := deferred || tasks.versions;
         -- A backlog may be parked behind them, of which claims would see only a few at a time.
-        PERFORM duetime.note_backlog(ARRAY[tasks.calendar], at) WHERE tasks.in_line AND tasks.calendar = ANY (closed);
+        PERFORM duetime.record_backlog(ARRAY[tasks.calendar], at) WHERE tasks.in_line AND tasks.calendar = ANY (closed);
     END LOOP;
     RETURN deferred;
 END $$;
@@ -123,8 +123,8 @@ LANGUAGE sql STABLE BEGIN ATOMIC
       AND (serial IS NULL AND (state IN ('available', 'scheduled', 'retryable') OR gate IS NOT NULL)) IS TRUE;
 END;
 
--- The duty's share: defers up to max_tasks tasks of the backlogs noted from since on, and counts them.
--- A note is deleted once no task of it is left, so one that a caller has locked is come back to.
+-- The duty's share: defers up to max_tasks tasks of the backlogs recorded from since on, and counts them.
+-- A record is deleted once no task of it is left, so one that a caller has locked is come back to.
 CREATE FUNCTION duetime.defer_backlogs(max_tasks integer, since timestamptz) RETURNS integer
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
@@ -134,8 +134,8 @@ DECLARE
     done     integer := 0;
 BEGIN
     FOR backlog IN
-        SELECT calendar, max(due_by) AS due_by, array_agg(ctid) AS notes
-        FROM (SELECT ctid, * FROM duetime.calendar_backlog WHERE due_by >= since FOR UPDATE SKIP LOCKED) AS noted GROUP BY calendar
+        SELECT calendar, max(due_by) AS due_by, array_agg(ctid) AS records
+        FROM (SELECT ctid, * FROM duetime.calendar_backlog WHERE due_by >= since FOR UPDATE SKIP LOCKED) AS recorded GROUP BY calendar
     LOOP
         versions := ARRAY(
             SELECT b.version FROM duetime.in_backlog(backlog.calendar, backlog.due_by) AS b,
@@ -146,7 +146,7 @@ BEGIN
         done := done + cardinality(versions);
         EXIT WHEN done = max_tasks;
         DELETE FROM duetime.calendar_backlog
-        WHERE ctid = ANY (backlog.notes) AND NOT EXISTS (SELECT FROM duetime.in_backlog(backlog.calendar, backlog.due_by));
+        WHERE ctid = ANY (backlog.records) AND NOT EXISTS (SELECT FROM duetime.in_backlog(backlog.calendar, backlog.due_by));
     END LOOP;
     RETURN done;
 END $$;

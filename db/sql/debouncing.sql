@@ -30,7 +30,7 @@ BEGIN
     UPDATE duetime.river_job j SET
         kind = t.kind, queue = t.queue, priority = t.priority, args = t.args, task_group = t.task_group, lane = t.lane,
         metadata = duetime.modified(t.metadata, actor, at), envelope = t.envelope, size = t.size, node = t.node, max_attempts = t.max_attempts,
-        scheduled_at = t.scheduled_at, due_at = t.due_at, format = t.format, endpoint = t.endpoint, calendar = t.calendar,
+        scheduled_at = t.scheduled_at, due_at = t.due_at, endpoint = t.endpoint, calendar = t.calendar,
         state = CASE WHEN waiting THEN j.state ELSE 'scheduled' END, serial = NULL, gate = NULL, has_turn = NULL
     FROM duetime.new_task(spec, at) AS t WHERE j.id = holder.id
     RETURNING j.* INTO job;

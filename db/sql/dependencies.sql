@@ -5,7 +5,7 @@
 --      So an outcome costs the same with one child or a million, never waits for
 --      a child that a caller has locked, and needs no view of the children,
 --      which a transaction at repeatable read may lack.
---   2. spread_endings marks the parent's rows in duetime.dependency, some at a time.
+--   2. mark_dependencies marks the parent's rows in duetime.dependency, some at a time.
 --   3. release_settled acts on each child that has a marked row, under the
 --      child's lock, so that two parents that end together cannot miss each other.
 --
@@ -13,7 +13,7 @@
 -- node remembers, so that they need not step over all that they have deleted before.
 
 -- Binds keys to tasks, and locks them so that none ends unseen before its dependency is written.
-CREATE FUNCTION duetime.lock_parents(keys jsonb, place text) RETURNS bigint[]
+CREATE FUNCTION duetime.lock_parents(keys jsonb, field_prefix text) RETURNS bigint[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     parent record;
@@ -22,7 +22,7 @@ BEGIN
     FOR parent IN SELECT DISTINCT key, duetime.task_id(key) AS id FROM jsonb_array_elements_text(keys) AS key ORDER BY id LOOP
         PERFORM FROM duetime.river_job WHERE id = parent.id FOR NO KEY UPDATE;
         IF NOT FOUND THEN
-            PERFORM duetime.refuse('unknown_dependency', place || 'after', format('no task has the key %s', to_json(parent.key)));
+            PERFORM duetime.refuse('unknown_dependency', field_prefix || 'after', format('no task has the key %s', to_json(parent.key)));
         END IF;
         ids := ids || parent.id;
     END LOOP;
@@ -75,7 +75,7 @@ END $$;
 -- Marks up to max_rows dependencies with how their parents ended, and returns 0
 -- only if there was nothing to do. An end with more children than that goes to
 -- the back of the line, so that it delays no other parent's children for long.
-CREATE FUNCTION duetime.spread_endings(max_rows integer, since timestamptz) RETURNS integer
+CREATE FUNCTION duetime.mark_dependencies(max_rows integer, since timestamptz) RETURNS integer
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $$
 DECLARE
@@ -118,7 +118,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $$
 DECLARE
     at     timestamptz := duetime.clock();
-    done   integer := duetime.spread_endings(max_rows, since);
+    done   integer := duetime.mark_dependencies(max_rows, since);
     locked bigint[];
     child  record;
     cause  text;
@@ -129,7 +129,7 @@ BEGIN
         LIMIT max_rows);
     FOR child IN
         -- A child is locked once for each of its marked rows, but comes here only once.
-        SELECT id, state, format, coalesce(metadata ->> 'when', 'succeeded') AS wanted FROM duetime.river_job WHERE id = ANY (locked)
+        SELECT id, state, duetime.has_gates(metadata) AS has_gates, coalesce(metadata ->> 'when', 'succeeded') AS wanted FROM duetime.river_job WHERE id = ANY (locked)
     LOOP
         done := done + 1;
         WITH ended AS (
@@ -145,7 +145,7 @@ BEGIN
         ELSIF NOT EXISTS (SELECT FROM duetime.dependency WHERE child_id = child.id) THEN
             UPDATE duetime.river_job SET state = 'scheduled', scheduled_at = greatest(scheduled_at, at), due_at = greatest(due_at, at)
             WHERE id = child.id;
-            IF child.format IS NOT NULL THEN
+            IF child.has_gates THEN
                 PERFORM duetime.line_up_again(ARRAY[child.id]);
             END IF;
         END IF;

@@ -1,25 +1,22 @@
 -- Changing what a task carries, and where it runs. Only Go can open an envelope, so it edits, and these store.
 
--- Gives a locked task new content: {"args", "envelope", "endpoint", "format", "editor_format"}.
+-- Gives a locked task new content: {"args", "envelope", "endpoint"}.
 CREATE FUNCTION duetime.edit_task(old duetime.river_job, content jsonb, actor text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     at           timestamptz := duetime.clock();
     new_endpoint text := coalesce(content ->> 'endpoint', '');
-    new_format   smallint := greatest(old.format, (content -> 'format')::smallint);
     job          duetime.river_job;
 BEGIN
-    IF old.format > coalesce((content -> 'editor_format')::integer, 15) THEN
-        PERFORM duetime.refuse('upgrade_in_progress', 'key', 'this node is too old to edit the task, and would drop a part of it');
-    ELSIF new_endpoint NOT IN ('', old.endpoint) THEN
+    IF new_endpoint NOT IN ('', old.endpoint) THEN
         PERFORM duetime.check_endpoint('endpoint', new_endpoint, old.kind);
     END IF;
     UPDATE duetime.river_job
     SET args = content -> 'args', lane = content -> 'args' ->> 'lane', envelope = content ->> 'envelope',
-        size = duetime.content_size(content -> 'args', content ->> 'envelope'), format = new_format,
+        size = duetime.content_size(content -> 'args', content ->> 'envelope'),
         metadata = duetime.modified(metadata - 'endpoint', actor, at)
-                   || jsonb_strip_nulls(jsonb_build_object('endpoint', nullif(new_endpoint, ''), 'format', new_format))
+                   || jsonb_strip_nulls(jsonb_build_object('endpoint', nullif(new_endpoint, '')))
     WHERE id = old.id RETURNING * INTO job;
 
     IF new_endpoint <> old.endpoint THEN

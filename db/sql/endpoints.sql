@@ -22,7 +22,7 @@ LANGUAGE sql IMMUTABLE RETURN CASE WHEN old IS NOT DISTINCT FROM new THEN max_at
 CREATE FUNCTION duetime.endpoint_changed() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM duetime.call_gate('endpoint ' || OLD.name, 'webhook', 'webhook', duetime.clock());
+    PERFORM duetime.wake_gate('endpoint ' || OLD.name, 'webhook', 'webhook', duetime.clock());
     RETURN NULL;
 END $$;
 

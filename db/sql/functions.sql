@@ -1,7 +1,6 @@
 -- Functions: executors whose code is stored. Package internal/server/functions writes them.
 --
--- They are not rows of duetime.executor. A node of the release reads that table,
--- and would let a token with a prefix run any of them.
+-- They are not rows of duetime.executor, whose names stay for ever: a deleted function's name is free again.
 
 CREATE FUNCTION duetime.executors() RETURNS TABLE (name text)
 LANGUAGE sql STABLE BEGIN ATOMIC

@@ -16,23 +16,27 @@
 -- by the tasks as they are, and parks those that it refuses. So waking a task
 -- needlessly is harmless, and a crash can leave no count wrong.
 --
--- Whatever may open a gate leaves a call for it, in the same transaction
--- (waking.sql). The next claim of the queue answers it under the same lock, and
--- wakes as many tasks as there is room for. So no wake is lost: either the claim that
--- parks a task sees that the one before has ended, or the answer to that end sees the task parked.
+-- Whatever may open a gate stores a wakeup for it, in the same transaction
+-- (waking.sql). The next claim of the queue processes that under the same lock, and
+-- wakes as many tasks as there is room for. So no task is left parked: either the claim that
+-- parks it sees that the one before has ended, or the wakeup from that end sees it parked.
 --
 -- For example, let a, b and c be added to one serial, all due:
 --
 --   add     a is awake. b and c have a task before them, and are stored parked.
 --   claim   a is first in its serial, starts, and has the turn through its retries.
---   finish  a ends, and leaves a call.
---   claim   The call wakes b, which starts in the same statement.
+--   finish  a ends, and stores a wakeup.
+--   claim   The wakeup frees b, which starts in the same statement.
 --
 -- Callers take no gate's lock, and nobody waits for one.
 
 CREATE FUNCTION duetime.gates_of(metadata jsonb, endpoint text) RETURNS text[]
 LANGUAGE sql IMMUTABLE RETURN array_remove(
     ARRAY['serial ' || (metadata ->> 'serial'), 'limit ' || (metadata -> 'limit' ->> 'key'), 'endpoint ' || nullif(endpoint, '')], NULL);
+
+-- Whether a task has a serial, a limit or an endpoint, by its metadata.
+CREATE FUNCTION duetime.has_gates(metadata jsonb) RETURNS boolean
+LANGUAGE sql IMMUTABLE RETURN metadata ?| '{serial,limit,endpoint}';
 
 -- The name of a gate's serial, or null if it is of another sort.
 CREATE FUNCTION duetime.serial_of(gate text) RETURNS text
@@ -55,27 +59,27 @@ LANGUAGE sql STABLE BEGIN ATOMIC
     FROM duetime.river_job WHERE serial = name COLLATE "C" AND finalized_at IS NULL;
 END;
 
--- The figures of a limit or an endpoint: {"concurrency", "rate"}.
-CREATE FUNCTION duetime.figures_of(gate_name text) RETURNS jsonb
+-- The settings of a limit or an endpoint: {"concurrency", "rate"}.
+CREATE FUNCTION duetime.limit_settings(gate_name text) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $$
 BEGIN
     IF starts_with(gate_name, 'limit ') THEN
-        RETURN (SELECT figures FROM duetime.limit_figures WHERE gate = gate_name COLLATE "C" ORDER BY number DESC LIMIT 1);
+        RETURN (SELECT settings FROM duetime.limit_setting WHERE gate = gate_name COLLATE "C" ORDER BY number DESC LIMIT 1);
     END IF;
     RETURN (SELECT jsonb_build_object('concurrency', CASE WHEN paused THEN 0 ELSE concurrency END, 'rate', rate)
             FROM duetime.endpoint WHERE name = substr(gate_name, 10) COLLATE "C");
 END $$;
 
--- Makes a task's figures its limit's newest, and returns whether that changes earlier ones.
-CREATE FUNCTION duetime.note_figures(given jsonb, at timestamptz) RETURNS boolean
+-- Makes a task's settings its limit's newest, and returns whether that changes earlier ones.
+CREATE FUNCTION duetime.save_limit_settings(given jsonb, at timestamptz) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     gate_name text := 'limit ' || (given ->> 'key');
-    newest    jsonb := duetime.figures_of(gate_name);
+    newest    jsonb := duetime.limit_settings(gate_name);
 BEGIN
     IF newest IS DISTINCT FROM given - 'key' THEN
-        INSERT INTO duetime.limit_figures (gate, figures, noted_at) VALUES (gate_name, given - 'key', at);
+        INSERT INTO duetime.limit_setting (gate, settings, noted_at) VALUES (gate_name, given - 'key', at);
     END IF;
     RETURN newest <> given - 'key';
 END $$;
@@ -92,7 +96,7 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cach
 DECLARE
     catch_up constant interval := '50 milliseconds';
     g        duetime.gate_state;
-    figures  jsonb;
+    settings  jsonb;
 BEGIN
     g.name := gate_name;
     IF duetime.serial_of(gate_name) IS NOT NULL THEN
@@ -101,14 +105,14 @@ BEGIN
         RETURN g;
     END IF;
 
-    figures := duetime.figures_of(gate_name);
-    SELECT number, ARRAY(SELECT id FROM duetime.river_job WHERE id = ANY (holders) AND (state = 'running') IS TRUE), lines, started_at, called_for
-    INTO g.number, g.holders, g.lines, g.started_at, g.called_for FROM duetime.stored_gate(gate_name);
+    settings := duetime.limit_settings(gate_name);
+    SELECT number, ARRAY(SELECT id FROM duetime.river_job WHERE id = ANY (holders) AND (state = 'running') IS TRUE), lines, started_at, wakeup_at
+    INTO g.number, g.holders, g.lines, g.started_at, g.wakeup_at FROM duetime.stored_gate(gate_name);
     g.lines := coalesce(g.lines, '{}');
     g.holders := coalesce(g.holders, '{}');
-    g.room := greatest(coalesce((figures ->> 'concurrency')::integer, 2147483647) - cardinality(g.holders), 0);
+    g.room := greatest(coalesce((settings ->> 'concurrency')::integer, 2147483647) - cardinality(g.holders), 0);
 
-    g.spacing := duetime.microseconds(ceil(1e6 / (figures ->> 'rate')::float8));
+    g.spacing := duetime.microseconds(ceil(1e6 / (settings ->> 'rate')::float8));
     IF g.spacing IS NOT NULL THEN
         g.free_at := coalesce(g.started_at + g.spacing, at);
         -- A claim that is a little late is made up for. A longer gap is not, or a burst would follow it.
@@ -122,7 +126,7 @@ END $$;
 
 -- A task's metadata, with what a node needs to know of its gates and its endpoint.
 CREATE FUNCTION duetime.annotated(metadata jsonb, state duetime.river_job_state, gate text, due timestamptz, inherited jsonb) RETURNS jsonb
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF state = 'pending' AND gate IS NOT NULL THEN
         RETURN metadata || jsonb_build_object('parked', true, 'waiting_for', CASE WHEN due <= duetime.clock() THEN gate END);

@@ -37,9 +37,8 @@ BEGIN
             WHERE a.finished_at >= (SELECT died_at FROM duetime.node WHERE id = given ->> 'id')
               AND a.node = given ->> 'id' AND a.outcome = 'lost'));
 
-        -- A node of the release names no format.
         INSERT INTO duetime.node (id, version, format, executors, queues, running, heartbeat_at, expires_at)
-        VALUES (given ->> 'id', given ->> 'version', coalesce((given -> 'format')::integer, 15),
+        VALUES (given ->> 'id', given ->> 'version', (given -> 'format')::integer,
                 ARRAY(SELECT jsonb_array_elements_text(given -> 'executors')), given -> 'queues', 0, at, expires)
         ON CONFLICT (id) DO UPDATE SET format = excluded.format, heartbeat_at = at, expires_at = expires, died_at = NULL;
     END IF;
@@ -58,7 +57,35 @@ BEGIN
     INTO stopping, last_death, late_report, made_queues, functions;
 END $$;
 
--- The nulls of task_running. It is folded into its callers, and ordered so that no other index serves it.
+-- A node runs only on its own format, which is the number of its build's newest migration.
+CREATE FUNCTION duetime.check_format(node_format integer) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    stored bigint := (SELECT max(version_id) FROM duetime.migration);
+BEGIN
+    IF node_format <> stored THEN
+        RAISE object_not_in_prerequisite_state USING SCHEMA = 'duetime', CONSTRAINT = 'wrong_format', MESSAGE = format(
+            'this node has format %s and the database has format %s, so it may run nothing: replace it with %s',
+            node_format, stored, CASE WHEN node_format < stored THEN 'the newer version' ELSE 'a node that migrates the database' END);
+    END IF;
+END $$;
+
+CREATE FUNCTION duetime.check_lease() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM duetime.check_format(NEW.format);
+    RETURN NEW;
+END $$;
+
+-- It is a trigger so that it also refuses a heartbeat that had begun before a migration, and has waited for it.
+CREATE TRIGGER check_lease BEFORE INSERT OR UPDATE OF heartbeat_at ON duetime.node FOR EACH ROW
+    EXECUTE FUNCTION duetime.check_lease();
+
+-- A node of format 015 asks for its lease here, and is told why it gets none.
+CREATE FUNCTION duetime.renew_lease(given jsonb, OUT alive boolean, OUT running jsonb, OUT rescue boolean, OUT dependants boolean)
+LANGUAGE sql BEGIN ATOMIC SELECT false, NULL::jsonb, false, false FROM duetime.check_format(15); END;
+
+-- Running tasks that a node holds, from the index task_running. It is folded into its callers, and ordered so that no other index serves it.
 CREATE FUNCTION duetime.held_by_nodes() RETURNS TABLE (id bigint, attempted_at timestamptz, attempted_by text[], metadata jsonb)
 LANGUAGE sql STABLE BEGIN ATOMIC
     SELECT id, attempted_at, attempted_by, metadata FROM duetime.river_job WHERE state = 'running' AND report_by IS NULL ORDER BY report_by;
@@ -89,6 +116,7 @@ END $$;
 
 -- Ends the attempts of dead nodes, and all that failed to report in time, and counts them.
 -- A dead node may only be frozen, with locks held: its sessions are ended too.
+-- One that a migration has declared dead keeps its attempts until its lease runs out, and it has stopped them.
 -- It reads past the dead entry of every attempt that has ended. Being rare, it also tidies.
 CREATE FUNCTION duetime.rescue() RETURNS integer
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
@@ -98,7 +126,7 @@ DECLARE
 BEGIN
     UPDATE duetime.node SET died_at = at
     WHERE id = ANY (ARRAY(SELECT id FROM duetime.node WHERE died_at IS NULL AND expires_at < at FOR UPDATE SKIP LOCKED));
-    PERFORM duetime.end_sessions('duetime ' || id || ' ') FROM duetime.node WHERE died_at > at - interval '10 minutes';
+    PERFORM duetime.end_sessions('duetime ' || id || ' ') FROM duetime.node WHERE died_at > at - interval '10 minutes' AND expires_at < at;
     PERFORM duetime.tidy_after_workers(), duetime.restore_queues();
 
     RETURN duetime.finish_abandoned(duetime.late_reports('-infinity') || (
@@ -108,7 +136,7 @@ BEGIN
                   SELECT * FROM duetime.river_job
                   WHERE id = held.id AND duetime.owns(state, attempted_at, held.attempted_at) AND (report_by IS NULL) IS TRUE
                   FOR NO KEY UPDATE SKIP LOCKED) AS j
-              WHERE held.attempted_by[1] <> ALL (ARRAY(SELECT id FROM duetime.node WHERE died_at IS NULL))
+              WHERE held.attempted_by[1] <> ALL (ARRAY(SELECT id FROM duetime.node WHERE died_at IS NULL OR expires_at >= at))
               LIMIT 5000) AS abandoned));
 END $$;
 

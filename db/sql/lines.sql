@@ -4,7 +4,7 @@
 -- priority, so that tasks which nobody takes hold up no others. Each task that
 -- starts leaves a dead entry at the front of its line, which an old snapshot keeps.
 -- So the gate remembers a place in each line, and is read from there. Whoever parks
--- a task tells it where: a claim at once, and a caller through its call.
+-- a task tells it where: a claim at once, and a caller through its wakeup.
 --
 -- The gate's own row changes at every claim. It is therefore never updated, but
 -- replaced by one with the next number, which is found from the end of the index.
@@ -12,7 +12,7 @@
 -- The newest row of a gate. It is folded into its callers.
 CREATE FUNCTION duetime.stored_gate(gate_name text) RETURNS SETOF duetime.gate
 LANGUAGE sql STABLE BEGIN ATOMIC
-    SELECT name, number, holders, lines, started_at, called_for FROM duetime.gate WHERE name = gate_name COLLATE "C" ORDER BY number DESC LIMIT 1;
+    SELECT name, number, holders, lines, started_at, wakeup_at FROM duetime.gate WHERE name = gate_name COLLATE "C" ORDER BY number DESC LIMIT 1;
 END;
 
 -- The caller holds the gate's lock. Above read committed this fails if another has saved the gate
@@ -26,7 +26,7 @@ BEGIN
     ELSE
         DELETE FROM duetime.gate WHERE name = g.name COLLATE "C" AND number = g.number;
     END IF;
-    INSERT INTO duetime.gate VALUES (g.name, coalesce(g.number, 0) + 1, g.holders, g.lines, g.started_at, g.called_for);
+    INSERT INTO duetime.gate VALUES (g.name, coalesce(g.number, 0) + 1, g.holders, g.lines, g.started_at, g.wakeup_at);
 END $$;
 
 -- Keeps the first place of each line.
@@ -65,7 +65,7 @@ BEGIN
     FROM unnest(lines) AS l, duetime.first_in_line(gate_name, l::duetime.line, max_tasks) WITH ORDINALITY AS t (due, id, is_parked, n);
 END $$;
 
--- Forgets up to max_rows gates that have not been in use since an instant, and as many figures of
+-- Forgets up to max_rows gates that have not been in use since an instant, and as many settings of
 -- limits that have no gate. It counts the rows that it has looked at.
 CREATE FUNCTION duetime.forget_gates(before timestamptz, at timestamptz, max_rows integer) RETURNS integer
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
@@ -89,10 +89,10 @@ BEGIN
         RETURN max_rows; -- There are more.
     END IF;
 
-    old := ARRAY(SELECT ctid FROM duetime.limit_figures WHERE noted_at < before ORDER BY noted_at LIMIT max_rows FOR UPDATE SKIP LOCKED);
-    UPDATE duetime.limit_figures f SET noted_at = at
-    WHERE ctid = ANY (old) AND NOT EXISTS (SELECT FROM duetime.limit_figures WHERE gate = f.gate AND number > f.number OFFSET 0)
+    old := ARRAY(SELECT ctid FROM duetime.limit_setting WHERE noted_at < before ORDER BY noted_at LIMIT max_rows FOR UPDATE SKIP LOCKED);
+    UPDATE duetime.limit_setting f SET noted_at = at
+    WHERE ctid = ANY (old) AND NOT EXISTS (SELECT FROM duetime.limit_setting WHERE gate = f.gate AND number > f.number OFFSET 0)
       AND EXISTS (SELECT FROM duetime.gate WHERE name = f.gate AND number = 0 OFFSET 0);
-    DELETE FROM duetime.limit_figures WHERE ctid = ANY (old);
+    DELETE FROM duetime.limit_setting WHERE ctid = ANY (old);
     RETURN greatest(cardinality(names), cardinality(old));
 END $$;

@@ -11,7 +11,7 @@ END $$;
 --
 -- This is a guess, made without a lock. It spares the claims from parking a whole
 -- backlog at the instant when that falls due. A wrong guess is put right by the
--- claim, or by the call that is left here.
+-- claim, or by the wakeup that is stored here.
 CREATE FUNCTION duetime.line_up(task bigint, metadata jsonb, queue_name text, executor text, rank integer, own_due timestamptz, at timestamptz,
     OUT gate text, OUT parked boolean)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
@@ -51,9 +51,9 @@ BEGIN
 
         IF parked THEN
             gate := gate_name;
-            -- One call serves all that a transaction parks in a line.
+            -- One wakeup serves all that a transaction parks in a line.
             IF (before.parked AND before.written_by = pg_current_xact_id()) IS NOT TRUE THEN
-                PERFORM duetime.call_gate(gate, queue_name, executor, at, parked => line, announced => own_due < at + interval '3 seconds');
+                PERFORM duetime.wake_gate(gate, queue_name, executor, at, parked => line, announced => own_due < at + interval '3 seconds');
             END IF;
             RETURN;
         END IF;
@@ -70,7 +70,7 @@ DECLARE
 BEGIN
     FOR task IN
         SELECT id, metadata, queue, kind, priority, scheduled_at FROM duetime.river_job
-        WHERE id = ANY (ids) AND (format IS NOT NULL AND state IN ('available', 'scheduled', 'retryable')) IS TRUE ORDER BY scheduled_at, id
+        WHERE id = ANY (ids) AND (duetime.has_gates(metadata) AND state IN ('available', 'scheduled', 'retryable')) IS TRUE ORDER BY scheduled_at, id
     LOOP
         spot := duetime.line_up(task.id, task.metadata, task.queue, task.kind, task.priority, task.scheduled_at, duetime.clock());
         CONTINUE WHEN spot.gate IS NULL AND NOT task.metadata ? 'serial';
@@ -103,11 +103,11 @@ DECLARE
     i         integer;
     parked    tid[];
     parked_at text[];
-    recalled  text[] := '{}';
+    rewoken  text[] := '{}';
 BEGIN
     <<tasks>>
     FOR task IN
-        SELECT j.ctid, j.id, j.priority, j.scheduled_at, j.queue, j.kind, j.endpoint, j.lane, j.gate, j.metadata -> 'limit' AS figures,
+        SELECT j.ctid, j.id, j.priority, j.scheduled_at, j.queue, j.kind, j.endpoint, j.lane, j.gate, j.metadata -> 'limit' AS settings,
                CASE WHEN j.calendar = ANY (closed_calendars) THEN duetime.gates_of(j.metadata - 'limit', NULL) ELSE duetime.gates_of(j.metadata, e.name) END AS gates,
                duetime.expired(j.metadata, j.due_at, at) AS expired
         FROM duetime.river_job j LEFT JOIN LATERAL (SELECT name FROM duetime.endpoint WHERE name = j.endpoint AND limited OFFSET 0) AS e ON true
@@ -122,8 +122,8 @@ BEGIN
                     undecided := undecided || (task.priority, task.scheduled_at, task.id, false)::duetime.place;
                     CONTINUE tasks;
                 END IF;
-                IF starts_with(gate_name, 'limit ') AND duetime.figures_of(gate_name) IS NULL THEN
-                    PERFORM duetime.note_figures(task.figures, at); -- They were forgotten while the limit was idle.
+                IF starts_with(gate_name, 'limit ') AND duetime.limit_settings(gate_name) IS NULL THEN
+                    PERFORM duetime.save_limit_settings(task.settings, at); -- They were forgotten while the limit was idle.
                 END IF;
                 names := names || gate_name;
                 i := cardinality(names);
@@ -144,9 +144,9 @@ BEGIN
             states[i] := g;
             parked_lanes := coalesce(parked_lanes, '{}') || array_remove(ARRAY[task.lane], NULL);
             -- It leaves a later gate's line without having used the room that it was woken for.
-            IF task.gate <> ALL (task.gates[:array_position(task.gates, closed)] || recalled) THEN
-                recalled := recalled || task.gate;
-                PERFORM duetime.call_gate(task.gate, task.queue, task.kind, at);
+            IF task.gate <> ALL (task.gates[:array_position(task.gates, closed)] || rewoken) THEN
+                rewoken := rewoken || task.gate;
+                PERFORM duetime.wake_gate(task.gate, task.queue, task.kind, at);
             END IF;
             CONTINUE;
         END IF;
@@ -174,10 +174,10 @@ BEGIN
         CONTINUE WHEN duetime.serial_of(g.name) IS NOT NULL;
         i := array_position(names, g.name);
         -- No task's end tells of the room that a rate makes, or of more than one step has woken tasks for.
-        IF cardinality(g.lines) > 0 AND (g.free_at > at AND g.free_at IS DISTINCT FROM g.called_for
+        IF cardinality(g.lines) > 0 AND (g.free_at > at AND g.free_at IS DISTINCT FROM g.wakeup_at
            OR used[i] AND (g.free_at <= at OR g.room + cardinality(g.holders) > duetime.gate_step())) THEN
-            g.called_for := greatest(g.free_at, at);
-            PERFORM duetime.call_gate(g.name, task.queue, executors[i], g.called_for);
+            g.wakeup_at := greatest(g.free_at, at);
+            PERFORM duetime.wake_gate(g.name, task.queue, executors[i], g.wakeup_at);
         END IF;
         IF g.name = ANY (parked_at) THEN
             g.lines := duetime.tidy_lines(g.lines);
@@ -185,7 +185,7 @@ BEGIN
         PERFORM duetime.save_gate(g);
     END LOOP;
     IF cardinality(names) > 0 THEN
-        PERFORM duetime.doubt_gates(parked_at, at);
+        PERFORM duetime.recheck_gates(parked_at, at);
         passed_at := duetime.clock();
     END IF;
 END $$;

@@ -5,14 +5,13 @@
 -- No code of a caller's may run inside them. A caller can give a type of its own
 -- a cast, so an argument that takes any type is never cast, compared or turned into JSON.
 --
--- None is ever overloaded, which would make calls and grants ambiguous, or dropped.
--- To change a signature, keep the old one in released.sql: the migration then
--- renames it, and gives its successor the same owner and grants.
+-- None is ever overloaded, which would make calls and grants ambiguous, and no signature
+-- changes, since users' views are bound to it. A task's new fields go in options.
 
 -- payload may be text, json or jsonb; text and json arrive byte for byte. The
 -- numbers are bigints because drivers send them so, and narrower ones are widened.
--- A null run_at is taken for a mistake, so its default is an instant that nobody gives.
-CREATE FUNCTION duetime.schedule(key text DEFAULT gen_random_uuid()::text, run_at timestamptz DEFAULT '4713-01-01 00:00:00+00 BC',
+-- A null key or run_at is taken for a mistake, so their defaults are values that nobody gives.
+CREATE FUNCTION duetime.schedule(key text DEFAULT chr(1) || 'unset', run_at timestamptz DEFAULT '4713-01-01 00:00:00+00 BC',
     url text DEFAULT NULL, executor text DEFAULT NULL,
     payload anycompatible DEFAULT NULL::text, group_name text DEFAULT NULL, queue text DEFAULT NULL,
     priority bigint DEFAULT NULL, on_conflict text DEFAULT NULL, max_attempts bigint DEFAULT NULL,
@@ -21,66 +20,37 @@ CREATE FUNCTION duetime.schedule(key text DEFAULT gen_random_uuid()::text, run_a
     after text[] DEFAULT NULL, "when" text DEFAULT NULL, register boolean DEFAULT NULL,
     endpoint text DEFAULT NULL, path text DEFAULT NULL, success jsonb DEFAULT NULL,
     serial text DEFAULT NULL, "limit" jsonb DEFAULT NULL, max_wait interval DEFAULT NULL,
-    calendar text DEFAULT NULL, working_days bigint DEFAULT NULL,
+    calendar text DEFAULT NULL, working_days bigint DEFAULT NULL, options jsonb DEFAULT NULL,
     OUT id bigint, OUT created boolean, OUT state text, OUT due_at timestamptz)
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET extra_float_digits = 1 AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET extra_float_digits = 1 SET IntervalStyle = iso_8601 AS $$
 DECLARE
-    json_text text := duetime.json_text(payload);
-    metadata  jsonb := jsonb_build_object('created_by', 'sql:' || session_user);
-    callback  record;
-    added     record;
+    -- payload is JSON text here, and a null within success is a value to be matched.
+    request jsonb := jsonb_strip_nulls(jsonb_build_object(
+        'key', nullif(key, chr(1) || 'unset'), 'run_at', duetime.instant(nullif(run_at, '4713-01-01 00:00:00+00 BC')), 'url', url,
+        'executor', executor, 'payload', duetime.json_text(payload), 'group', group_name, 'queue', queue, 'priority', priority,
+        'on_conflict', on_conflict, 'delay', delay, 'method', method, 'headers', headers, 'body', body, 'async', async, 'retry', retry,
+        'timeout', timeout, 'expires_after', expires_after, 'after', after, 'when', "when", 'endpoint', endpoint, 'path', path,
+        'serial', serial, 'limit', "limit", 'max_wait', max_wait, 'calendar', calendar, 'working_days', working_days))
+        || CASE WHEN success <> 'null' THEN jsonb_build_object('success', success) ELSE '{}' END;
+    added   record;
 BEGIN
-    PERFORM duetime.check_name('key', key), duetime.check_json('payload', json_text, 256);
-    PERFORM duetime.check_name('group_name', group_name) WHERE group_name IS NOT NULL;
-    executor := coalesce(executor, 'webhook');
-    IF url IS NOT NULL AND endpoint IS NOT NULL OR executor <> 'webhook' AND endpoint IS NOT NULL THEN
-        PERFORM duetime.refuse('invalid_value', 'endpoint', 'cannot be given together with url or executor');
-    ELSIF (executor = 'webhook') <> (coalesce(url, endpoint) IS NOT NULL) THEN
-        PERFORM duetime.refuse('invalid_value', 'url', 'give either url or endpoint, for a callback, or executor');
-    ELSIF run_at IS NULL AND delay IS NULL AND working_days IS NULL THEN
+    IF options IS NOT NULL THEN
+        request := duetime.with_options(request, options);
+    END IF;
+    IF key IS NULL AND NOT request ? 'key' THEN
+        PERFORM duetime.check_name('key', key);
+    ELSIF run_at IS NULL AND NOT request ?| '{run_at,delay,working_days}' THEN
         PERFORM duetime.refuse('invalid_value', 'run_at', 'is null; leave it out for a task that is due at once');
-    ELSIF priority NOT BETWEEN 1 AND 4 THEN
-        PERFORM duetime.refuse('invalid_value', 'priority', 'must be 1 (first) to 4');
-    ELSIF on_conflict NOT IN ('keep', 'error', 'replace', 'once', 'debounce') THEN
-        PERFORM duetime.refuse('invalid_value', 'on_conflict', 'must be keep, error, replace, once or debounce');
-    ELSIF max_wait IS NOT NULL AND on_conflict IS DISTINCT FROM 'debounce' THEN
-        PERFORM duetime.refuse('invalid_value', 'max_wait', 'needs on_conflict debounce');
+    ELSIF group_name IS NOT NULL THEN
+        PERFORM duetime.check_name('group_name', group_name);
     END IF;
-    run_at := nullif(run_at, '4713-01-01 00:00:00+00 BC');
-    IF run_at IS NOT NULL AND delay IS NOT NULL THEN
-        PERFORM duetime.refuse('invalid_value', 'run_at', 'cannot be given together with delay');
-    ELSIF working_days IS NOT NULL AND (run_at IS NOT NULL OR delay IS NOT NULL) THEN
-        PERFORM duetime.refuse('invalid_value', 'working_days', 'cannot be given together with run_at or delay');
-    ELSIF working_days NOT BETWEEN 0 AND 1000 THEN
-        PERFORM duetime.refuse('invalid_value', 'working_days', 'must be 0 to 1000');
-    ELSIF working_days IS NOT NULL AND calendar IS NULL THEN
-        PERFORM duetime.refuse('invalid_value', 'working_days', 'needs calendar, whose open days it counts');
-    END IF;
-
-    callback := duetime.callback(url, endpoint, path, method, headers, json_text, body, async, success);
-    IF num_nonnulls(max_attempts, retry, timeout, expires_after, after, "when", max_wait) > 0 THEN
-        metadata := metadata || duetime.awaiting(after, "when") || jsonb_build_object('retry', duetime.retry_policy(retry, max_attempts),
-            'timeout_us', duetime.duration_us('timeout', timeout, 1), 'expires_after_us', duetime.duration_us('expires_after', expires_after, 1),
-            'max_wait_us', duetime.duration_us('max_wait', max_wait, 1));
-    END IF;
-    IF num_nonnulls(endpoint, callback.success, serial, "limit", metadata -> 'retry' ->> 'delays_us') > 0 THEN
-        PERFORM duetime.check_name('serial', serial) WHERE serial IS NOT NULL;
-        metadata := metadata || jsonb_build_object('format', 22, 'endpoint', endpoint, 'serial', serial, 'limit', duetime.checked_limit("limit"));
-    END IF;
-    IF calendar IS NOT NULL THEN
-        PERFORM duetime.check_name('calendar', calendar);
-        metadata := metadata || jsonb_build_object('format', 24, 'calendar', calendar);
-    END IF;
+    request := duetime.spec_of(request, max_attempts, 'sql:' || session_user);
     IF register THEN
-        PERFORM duetime.register_pulled(executor);
+        PERFORM duetime.register_pulled(request ->> 'executor');
     END IF;
-    added := duetime.add_task(jsonb_strip_nulls(jsonb_build_object(
-        'executor', executor, 'queue', coalesce(queue, executor), 'priority', priority, 'on_conflict', on_conflict, 'functions', true,
-        'run_at', duetime.instant(run_at), 'delay_us', duetime.duration_us('delay', delay, 0), 'working_days', working_days,
-        'args', jsonb_build_object('key', key, 'group', group_name, 'payload', callback.payload, 'lane', callback.lane),
-        'envelope', callback.envelope, 'metadata', metadata)));
+    added := duetime.add_task(request);
     IF added.verdict = 'key_held' THEN
-        RAISE unique_violation USING MESSAGE = format('another task holds the key %s', to_json(key));
+        RAISE unique_violation USING MESSAGE = format('another task holds the key %s', request -> 'args' -> 'key');
     END IF;
     id := (added.job).id;
     created := added.verdict = 'created';

@@ -44,7 +44,7 @@ END $$;
 CREATE FUNCTION duetime.restore_queues() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
-    PERFORM duetime.make_queue(name) FROM (
+    PERFORM duetime.make_queue(name), duetime.record_audit(NULL, 'created', 'queue:' || name) FROM (
         SELECT name FROM duetime.made_queue q
         WHERE deleted AND NOT EXISTS (SELECT FROM duetime.river_queue WHERE name = q.name) OFFSET 0) AS gone
     WHERE duetime.has_tasks(name);

@@ -34,7 +34,7 @@ BEGIN
     IF first IS NULL AND (EXISTS (SELECT FROM duetime.retention WHERE retain > finished OR retain_failed > failed)
                        OR EXISTS (SELECT FROM duetime.node WHERE died_at < now() - interval '1 hour')
                        OR least((SELECT min(a.at) FROM duetime.audit a), interval '24 hours' + least(
-                                (SELECT min(noted_at) FROM duetime.limit_figures), (SELECT min(started_at) FROM duetime.gate WHERE number = 0)))
+                                (SELECT min(noted_at) FROM duetime.limit_setting), (SELECT min(started_at) FROM duetime.gate WHERE number = 0)))
                           < at - duetime.record_period(retain, retain_failed)) THEN
         first := at;
     END IF;

@@ -1,6 +1,9 @@
 -- What River's own clients and River UI do to the job table, held to the rules of tasks.
 
--- Who is changing a task behind duetime's back. The console names the user of River UI.
+-- Names the caller to the triggers in this file, until the transaction ends. The console names the user of River UI.
+CREATE FUNCTION duetime.act_as(actor text) RETURNS boolean
+LANGUAGE sql VOLATILE RETURN set_config('duetime.actor', actor, true) IS NOT NULL;
+
 CREATE FUNCTION duetime.outside_actor() RETURNS text
 LANGUAGE sql STABLE RETURN coalesce(nullif(current_setting('duetime.actor', true), ''), 'sql:' || session_user);
 
@@ -107,3 +110,15 @@ END $$;
 CREATE TRIGGER river_delete BEFORE DELETE ON duetime.river_job FOR EACH ROW
     WHEN (OLD.finalized_at IS NULL)
     EXECUTE FUNCTION duetime.cancel_in_place_of_delete();
+
+-- River pauses a queue by writing its row, where no code of duetime's could record that. So this records every pause.
+CREATE FUNCTION duetime.audit_pause() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM duetime.record_audit(duetime.outside_actor(), CASE WHEN NEW.paused_at IS NULL THEN 'resumed' ELSE 'paused' END, 'queue:' || NEW.name);
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER audit_pause AFTER UPDATE OF paused_at ON duetime.river_queue FOR EACH ROW
+    WHEN ((OLD.paused_at IS NULL) <> (NEW.paused_at IS NULL))
+    EXECUTE FUNCTION duetime.audit_pause();

@@ -20,13 +20,13 @@ END $$;
 -- be given other tasks share none, since a bookmark forgets what its reader cannot take.
 -- The order is random, so that a backlog in one queue does not starve another.
 CREATE FUNCTION duetime.queues_to_read(taker duetime.taker)
-RETURNS TABLE (queue text, reader text, saved_at timestamptz, seen text, places duetime.place[])
+RETURNS TABLE (queue text, reader text, saved_at timestamptz, last_snapshot text, places duetime.place[])
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     FOR queue IN SELECT name FROM duetime.queues_of(taker.executor) AS name WHERE taker.queues IS NULL OR name = ANY (taker.queues) ORDER BY random() LOOP
         reader := concat_ws(' ', taker.executor, queue, taker.opens_sealed, taker.key_prefix);
-        SELECT b.saved_at, b.seen, b.places INTO saved_at, seen, places FROM duetime.newest_bookmark(reader) AS b;
+        SELECT b.saved_at, b.last_snapshot, b.places INTO saved_at, last_snapshot, places FROM duetime.newest_bookmark(reader) AS b;
         RETURN NEXT;
     END LOOP;
 END $$;
@@ -70,11 +70,11 @@ CREATE FUNCTION duetime.take_tasks(taker duetime.taker, max_tasks integer, lease
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     -- A snapshot does not list its own transaction as open. If that has an id already,
-    -- a bookmark with this sight would hide for ever the tasks that it goes on to write.
+    -- a bookmark with this snapshot would hide for ever the tasks that it goes on to write.
     may_save boolean := pg_current_xact_id_if_assigned() IS NULL;
-    sight    text := duetime.sight();
-    poison   bigint := duetime.note_worker(taker.executor, worker_name);
-    mark     record;
+    snapshot_token    text := duetime.snapshot_token();
+    poison   bigint := duetime.record_worker(taker.executor, worker_name);
+    source     record;
     chosen   record;
     versions tid[];
     job      duetime.river_job;
@@ -82,13 +82,13 @@ BEGIN
     IF poison IS NOT NULL THEN
         SELECT id INTO poison FROM duetime.river_job WHERE id = poison AND (state = 'running' AND attempted_by[1] = worker_name) IS TRUE;
     END IF;
-    FOR mark IN SELECT * FROM duetime.queues_to_read(taker) LOOP
+    FOR source IN SELECT * FROM duetime.queues_to_read(taker) LOOP
         -- More rounds fill the places of tasks that were screened out, parked or deferred.
         FOR round IN 1..100 LOOP
-            chosen := duetime.choose_tasks(NULL, mark.queue, ARRAY[taker.executor], max_tasks, array_fill(2147483647, ARRAY[4]), NULL, '{}',
-                                           poison IS NULL, mark.seen, mark.places, taker.key_prefix, taker.opens_sealed, 32767);
-            mark.seen := chosen.seen;
-            mark.places := chosen.places;
+            chosen := duetime.choose_tasks(NULL, source.queue, ARRAY[taker.executor], max_tasks, array_fill(2147483647, ARRAY[4]), NULL, '{}',
+                                           poison IS NULL, source.last_snapshot, source.places, taker.key_prefix, taker.opens_sealed);
+            source.last_snapshot := chosen.last_snapshot;
+            source.places := chosen.places;
             EXIT WHEN chosen.refused OR cardinality(chosen.versions) = 0 AND chosen.parked IS NULL;
             versions := duetime.screen_tasks(chosen.versions, taker.opens_sealed, worker_name, chosen.at);
             FOR job IN
@@ -101,7 +101,7 @@ BEGIN
                 SELECT * FROM started ORDER BY priority, scheduled_at, id
             LOOP
                 IF duetime.poison(job.lost) THEN
-                    poison := duetime.note_worker(taker.executor, worker_name, given_poison => job.id);
+                    poison := duetime.record_worker(taker.executor, worker_name, given_poison => job.id);
                 END IF;
                 RETURN NEXT job;
             END LOOP;
@@ -110,9 +110,9 @@ BEGIN
         END LOOP;
 
         -- Each take reads past the tasks that have started since the bookmark was saved, so a busy queue's is saved often.
-        IF may_save AND NOT chosen.refused AND (clock_timestamp() - mark.saved_at
+        IF may_save AND NOT chosen.refused AND (clock_timestamp() - source.saved_at
                 < CASE cardinality(chosen.versions) WHEN 0 THEN interval '10 seconds' ELSE interval '200 milliseconds' END) IS NOT TRUE THEN
-            INSERT INTO duetime.bookmark VALUES (mark.reader, clock_timestamp(), sight, mark.places);
+            INSERT INTO duetime.bookmark VALUES (source.reader, clock_timestamp(), snapshot_token, source.places);
         END IF;
         EXIT WHEN max_tasks = 0;
     END LOOP;
@@ -124,28 +124,28 @@ CREATE FUNCTION duetime.next_take(taker duetime.taker, OUT at timestamptz, OUT t
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $$
 DECLARE
-    mark     record;
+    source     record;
     settings record;
     overdue  record;
     upcoming timestamptz;
 BEGIN
     at := duetime.clock();
     take_at := at + interval '1 second';
-    FOR mark IN SELECT * FROM duetime.queues_to_read(taker) LOOP
-        SELECT paused_at, rate_free_at INTO settings FROM duetime.river_queue WHERE name BETWEEN mark.queue AND mark.queue ORDER BY name DESC LIMIT 1;
+    FOR source IN SELECT * FROM duetime.queues_to_read(taker) LOOP
+        SELECT paused_at, rate_free_at INTO settings FROM duetime.river_queue WHERE name BETWEEN source.queue AND source.queue ORDER BY name DESC LIMIT 1;
         CONTINUE WHEN NOT FOUND OR settings.paused_at IS NOT NULL;
 
-        mark.places := (duetime.catch_up(mark.queue, mark.seen, mark.places)).places;
+        source.places := (duetime.catch_up(source.queue, source.last_snapshot, source.places)).places;
         SELECT count(*) AS tasks, max(due_at) AS newest INTO overdue FROM (
-            SELECT (place).due_at FROM duetime.tasks_at(mark.queue, mark.places, at)
+            SELECT (place).due_at FROM duetime.tasks_at(source.queue, source.places, at)
             WHERE (kind = taker.executor AND starts_with(key, taker.key_prefix) AND (taker.opens_sealed OR NOT left_sealed)) IS TRUE LIMIT 1000) AS due;
         SELECT min(first.due_at) INTO upcoming FROM unnest(duetime.places_from(at + interval '1 microsecond')) AS ahead, LATERAL (
-            SELECT (place).due_at FROM duetime.tasks_at(mark.queue, ARRAY[ahead::duetime.place], take_at)
+            SELECT (place).due_at FROM duetime.tasks_at(source.queue, ARRAY[ahead::duetime.place], take_at)
             WHERE (kind = taker.executor AND starts_with(key, taker.key_prefix) AND (taker.opens_sealed OR NOT left_sealed)) IS TRUE LIMIT 1) AS first;
 
-        -- A call that is due already is one whose gate another claim has.
+        -- A wakeup that is due already is one whose gate another claim has.
         SELECT least(upcoming, min(CASE WHEN c.at > next_take.at THEN c.at ELSE next_take.at + interval '10 milliseconds' END)) INTO upcoming
-        FROM duetime.first_call(mark.queue, next_take.at) AS c;
+        FROM duetime.first_wakeup(source.queue, next_take.at) AS c;
 
         take_at := least(take_at, greatest(settings.rate_free_at, at, least(coalesce(upcoming, take_at), CASE
             WHEN overdue.tasks = 0 THEN NULL
@@ -170,6 +170,6 @@ END $$;
 CREATE FUNCTION duetime.wait_over_http(taker duetime.taker, worker_names text[], waits float8[], OUT at timestamptz, OUT take_at timestamptz)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM duetime.note_worker(taker.executor, name, make_interval(secs => wait + 10)) FROM unnest(worker_names, waits) AS waiting (name, wait);
+    PERFORM duetime.record_worker(taker.executor, name, make_interval(secs => wait + 10)) FROM unnest(worker_names, waits) AS waiting (name, wait);
     SELECT * INTO at, take_at FROM duetime.next_take(taker);
 END $$;

@@ -70,7 +70,7 @@ BEGIN
         ON CONFLICT (task_id, started_at) DO UPDATE SET report_by = excluded.report_by;
     END IF;
     IF job.taken_at = job.attempted_at THEN
-        PERFORM duetime.note_worker(job.kind, job.attempted_by[1]);
+        PERFORM duetime.record_worker(job.kind, job.attempted_by[1]);
     END IF;
     RETURN job;
 END $$;

@@ -30,7 +30,7 @@ END $$;
 
 -- Records that a worker is there, and will be heard from again within a period; a
 -- record that is under 3 s short of that will do. Returns the last poison task that it was given.
-CREATE FUNCTION duetime.note_worker(executor_name text, worker_name text, period interval DEFAULT '10 seconds', given_poison bigint DEFAULT NULL)
+CREATE FUNCTION duetime.record_worker(executor_name text, worker_name text, period interval DEFAULT '10 seconds', given_poison bigint DEFAULT NULL)
 RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $$

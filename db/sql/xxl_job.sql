@@ -14,6 +14,16 @@
 CREATE FUNCTION duetime.xxl_job_lock(job text) RETURNS void
 LANGUAGE sql VOLATILE RETURN pg_advisory_xact_lock(1685415285, hashtext(job));
 
+-- Whether an address may be given runs: it is listed, or has registered lately. An executor repeats that every 30 s.
+CREATE FUNCTION duetime.xxl_job_fresh(listed boolean, heard_at timestamptz) RETURNS boolean
+LANGUAGE sql VOLATILE RETURN listed OR heard_at > duetime.clock() - interval '90 seconds';
+
+-- Counts an app's usable addresses, for a schedule that has a shard for each. If any are listed, only those count.
+CREATE FUNCTION duetime.xxl_job_instances(app_name text) RETURNS bigint
+LANGUAGE sql VOLATILE RETURN coalesce((
+    SELECT count(*) FILTER (WHERE duetime.xxl_job_fresh(listed, heard_at) AND refusal IS NULL)
+    FROM duetime.xxl_job_address WHERE app = app_name COLLATE "C" GROUP BY listed ORDER BY listed DESC LIMIT 1), 0);
+
 -- Chooses an address by where a job's runs have gone, and records the choice.
 CREATE FUNCTION duetime.xxl_job_choose(job_name text, addresses text[], route text) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
@@ -78,7 +88,7 @@ BEGIN
             IF free.job_id IS NULL THEN
                 INSERT INTO duetime.xxl_job_slot (job, slot) VALUES (job_name, free.n) RETURNING job_id INTO free.job_id;
             END IF;
-            INSERT INTO duetime.xxl_job_run (task_id, started_at, app, job, part, job_id, address, look_at, doubted_since)
+            INSERT INTO duetime.xxl_job_run (task_id, started_at, app, job, part, job_id, address, look_at, suspected_since)
             VALUES (task, attempt_start, app_name, job_name, part_name, free.job_id, target, clock_timestamp() + hold, attempt_start)
             RETURNING * INTO run;
             verdict := 'started';
@@ -148,7 +158,7 @@ END $$;
 -- Lengths of time are in nanoseconds, since pgx cannot read every IntervalStyle.
 CREATE FUNCTION duetime.xxl_job_take(max_runs integer, hold interval)
 RETURNS TABLE (log_id bigint, job_id integer, app text, address text, held_until timestamptz, delivered boolean, next_line integer,
-               doubt text, doubted_for bigint, code integer, message text,
+               suspicion text, suspected_for bigint, code integer, message text,
                task_id bigint, started_at timestamptz, age bigint, key text, attempt integer, timeout bigint, unwanted boolean)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
@@ -162,12 +172,12 @@ BEGIN
     WITH taken AS (
         UPDATE duetime.xxl_job_run SET held = true, look_at = real_time + hold,
             -- While no node was looking, none was taking callbacks either. That time does not count against the run.
-            doubted_since = CASE WHEN look_at < real_time - hold THEN at ELSE doubted_since END
+            suspected_since = CASE WHEN look_at < real_time - hold THEN at ELSE suspected_since END
         WHERE ctid = ANY (ARRAY(
             SELECT ctid FROM duetime.xxl_job_run WHERE look_at <= real_time ORDER BY look_at LIMIT max_runs FOR UPDATE SKIP LOCKED))
         RETURNING *)
-    SELECT log_id, job_id, app, address COLLATE "default", look_at, delivered, next_line, doubt,
-           (extract(epoch FROM at - doubted_since) * 1e9)::bigint, code, message,
+    SELECT log_id, job_id, app, address COLLATE "default", look_at, delivered, next_line, suspicion,
+           (extract(epoch FROM at - suspected_since) * 1e9)::bigint, code, message,
            task_id, started_at, (extract(epoch FROM at - started_at) * 1e9)::bigint, coalesce(j.key, '') COLLATE "default", coalesce(j.attempt, 0)::integer,
            coalesce((j.metadata -> 'timeout_us')::bigint * 1000, 0), (j.metadata ? 'cancel_attempted_at') IS NOT FALSE
     FROM taken LEFT JOIN LATERAL (
@@ -175,7 +185,7 @@ BEGIN
 END $$;
 
 -- Lets go of a run, with what the holder has found, and returns whether that still held it.
--- found_out is {"delivered", "next_line", "doubt", "code"}, and its code is the one that the holder knew of.
+-- found_out is {"delivered", "next_line", "suspicion", "code"}, and its code is the one that the holder knew of.
 -- An outcome ends the run, unless a callback has come meanwhile: then the next look is at once.
 CREATE FUNCTION duetime.xxl_job_put_back(run_id bigint, held_until timestamptz, found_out jsonb, wait interval, outcome jsonb) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
@@ -185,7 +195,7 @@ DECLARE
     run        duetime.xxl_job_run;
 BEGIN
     UPDATE duetime.xxl_job_run SET held = false, delivered = (found_out -> 'delivered')::boolean, next_line = (found_out -> 'next_line')::integer,
-        doubt = found_out ->> 'doubt', doubted_since = CASE doubt WHEN found_out ->> 'doubt' THEN doubted_since ELSE duetime.clock() END,
+        suspicion = found_out ->> 'suspicion', suspected_since = CASE suspicion WHEN found_out ->> 'suspicion' THEN suspected_since ELSE duetime.clock() END,
         look_at = clock_timestamp() + CASE WHEN code IS DISTINCT FROM known_code THEN interval '0' ELSE wait END
     WHERE log_id = run_id AND (held AND look_at = held_until) IS TRUE RETURNING * INTO run;
     IF NOT FOUND THEN

@@ -20,6 +20,9 @@ func ResultAAD(id int64) string { return "result " + strconv.FormatInt(id, 10) }
 // EndpointAAD is the associated data of an endpoint's URL and credentials.
 func EndpointAAD(name string) string { return "endpoint " + name }
 
+// ScheduleAAD is the associated data of the tasks that a schedule makes.
+func ScheduleAAD(name string) string { return "schedule " + name }
+
 // SecretAAD is the associated data of a secret that functions use.
 func SecretAAD(name string) string { return "secret " + name }
 

@@ -49,6 +49,12 @@ func BadValue(err error) (*pgconn.PgError, bool) {
 	return pgErr, ok && pgErr.Code == invalidParameter && pgErr.SchemaName == "duetime"
 }
 
+// WrongFormat reports whether err is what duetime.check_format raises.
+func WrongFormat(err error) bool {
+	pgErr, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && pgErr.SchemaName == "duetime" && pgErr.ConstraintName == "wrong_format"
+}
+
 // LostRace reports whether the database rolled a transaction back only for
 // meeting another, as a deadlock's victim or for want of a serial order.
 func LostRace(err error) bool {

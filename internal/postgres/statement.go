@@ -40,9 +40,13 @@ func runAlone(ctx context.Context, conn *pgx.Conn, statement func(DB) error) (er
 	} else {
 		err = statement(conn)
 	}
-	// The repeats are at read committed, where only a deadlock can lose them.
+	return repeatIfLost(err, inTransaction)
+}
+
+// repeatIfLost makes a transaction again if it has lost a race. The repeats are at read committed, where only a deadlock can lose them.
+func repeatIfLost(err error, transaction func() error) error {
 	for repeats := 2; repeats > 0 && LostRace(err); repeats-- {
-		err = inTransaction()
+		err = transaction()
 	}
 	return err
 }

@@ -87,6 +87,30 @@ func Transact(ctx context.Context, db Beginner, f func(pgx.Tx) error, overrides 
 	return tx.Commit(ctx)
 }
 
+// Atomically runs f in db's transaction or, if db is in none, in one of its own, which it makes again if that loses a race.
+func Atomically(ctx context.Context, db DB, f func(tx DB) error) error {
+	var idle Beginner
+	switch db := db.(type) {
+	case interface { // database/sql
+		Atomically(context.Context, func(DB) error) error
+	}:
+		return db.Atomically(ctx, f)
+	case *pgxpool.Pool:
+		idle = db
+	case *pgxpool.Conn:
+		return Atomically(ctx, db.Conn(), f)
+	case *pgx.Conn:
+		if db.PgConn().TxStatus() == 'I' {
+			idle = db
+		}
+	}
+	if idle == nil {
+		return f(db)
+	}
+	transaction := func() error { return Transact(ctx, idle, func(tx pgx.Tx) error { return f(tx) }) }
+	return repeatIfLost(transaction(), transaction)
+}
+
 // Adopt gives duetime's settings to a transaction that has been begun, but has
 // not yet run a query. Its lock_timeout stays.
 func Adopt(ctx context.Context, tx pgx.Tx) error {

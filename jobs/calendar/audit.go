@@ -3,14 +3,11 @@ package calendar
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/postgres"
-	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/internal/auditlog"
 	"github.com/duetime/duetime/jobs/when"
 )
 
@@ -25,16 +22,7 @@ type outline struct {
 
 // record adds an entry to the audit trail. A calendar is nil before it is created, and after it is deleted.
 func record(ctx context.Context, tx pgx.Tx, action string, before, after *Spec) error {
-	name := cmp.Or(after, before).Name
-	both, err := json.Marshal([]*outline{outlineOf(before, after), outlineOf(after, before)})
-	if err == nil {
-		err = postgres.Exec(ctx, tx, `SELECT duetime.record_audit($1, $2, $3, nullif($4::text::jsonb -> 0, 'null'), nullif($4::text::jsonb -> 1, 'null'))`,
-			jobs.CallerFrom(ctx).Name, action, "calendar:"+name, string(both))
-	}
-	if err != nil {
-		return fmt.Errorf("record the change of calendar %q: %w", name, err)
-	}
-	return nil
+	return auditlog.Record(ctx, tx, action, "calendar:"+cmp.Or(after, before).Name, outlineOf(before, after), outlineOf(after, before))
 }
 
 // outlineOf leaves out the dates that the other has too, so that an edit shows those that it removed and added.

@@ -26,7 +26,7 @@ type Beginner interface {
 // it until then: more open time does not bring it forward, but [jobs.RunNow] does.
 func Put(ctx context.Context, db Beginner, spec Spec) (c Calendar, created bool, err error) {
 	r, err := spec.rule()
-	if err = cmp.Or(allowChange(ctx), jobs.CheckKey("name", spec.Name), err); err != nil {
+	if err = cmp.Or(jobs.CallerFrom(ctx).AllowAll("change calendars"), jobs.CheckKey("name", spec.Name), err); err != nil {
 		return Calendar{}, false, err
 	}
 	stored, err := json.Marshal(r)
@@ -93,7 +93,7 @@ func store(ctx context.Context, tx pgx.Tx, spec Spec, rule string) (created bool
 // Delete deletes a calendar, and returns it as it was. It gives [jobs.ErrConflict]
 // for one that has pending or running tasks, or that a schedule uses.
 func Delete(ctx context.Context, db Beginner, name string) (c Calendar, err error) {
-	if err := allowChange(ctx); err != nil {
+	if err := jobs.CallerFrom(ctx).AllowAll("change calendars"); err != nil {
 		return Calendar{}, err
 	}
 	err = postgres.Transact(ctx, db, func(tx pgx.Tx) (err error) {
@@ -112,12 +112,4 @@ func Delete(ctx context.Context, db Beginner, name string) (c Calendar, err erro
 		return record(ctx, tx, "deleted", &c.Spec, nil)
 	})
 	return c, err
-}
-
-// allowChange refuses a caller that is confined to a key prefix.
-func allowChange(ctx context.Context) error {
-	if prefix := jobs.CallerFrom(ctx).KeyPrefix; prefix != "" {
-		return &jobs.Error{Kind: jobs.ErrForbidden, Code: "outside_prefix", Detail: fmt.Sprintf("a caller confined to %q cannot change calendars", prefix)}
-	}
-	return nil
 }

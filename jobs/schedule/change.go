@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/duetime/duetime/internal/auditlog"
 	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 )
@@ -16,12 +17,14 @@ import (
 // An attempt that is running goes on, but is not retried. One that is another's child is refused.
 func Delete(ctx context.Context, db Beginner, name string) (info Info, err error) {
 	err = postgres.Transact(ctx, db, func(tx pgx.Tx) error {
-		r, err := one(ctx, tx, "delete", `DELETE FROM duetime.schedule WHERE name = $1 AND duetime.act_as($2) RETURNING `+columns,
-			name, jobs.CallerFrom(ctx).Name)
+		r, err := one(ctx, tx, "delete", `DELETE FROM duetime.schedule WHERE name = $1 RETURNING `+columns, name)
 		if err != nil {
 			return err
 		}
 		if err := checkNoParent(ctx, tx, name); err != nil {
+			return err
+		}
+		if err := auditlog.Record[outline, outline](ctx, tx, "deleted", subject(name), r.rule.outline(), nil); err != nil {
 			return err
 		}
 		// A statement of its own, which sees a firing that the first had to wait for. With the
@@ -41,13 +44,19 @@ func Delete(ctx context.Context, db Beginner, name string) (info Info, err error
 
 // Pause stops a schedule from firing. Tasks that it has made already go on.
 func Pause(ctx context.Context, db jobs.DB, name string) (Info, error) {
-	r, err := one(ctx, db, "pause", `
-		UPDATE duetime.schedule SET paused = true, revision = revision + 1, modified_at = duetime.clock(), modified_by = $2
-		WHERE name = $1 RETURNING `+columns, name, jobs.CallerFrom(ctx).Name)
-	if err != nil {
+	err := postgres.Atomically(ctx, db, func(tx postgres.DB) error {
+		_, err := one(ctx, tx, "pause", `
+			UPDATE duetime.schedule SET paused = true, revision = revision + 1, modified_at = duetime.clock(), modified_by = $2
+			WHERE name = $1 AND NOT paused RETURNING `+plannersColumns, name, jobs.CallerFrom(ctx).Name)
+		if err != nil {
+			return err
+		}
+		return auditlog.RecordAction(ctx, tx, "paused", subject(name))
+	})
+	if err != nil && !missed(err) { // One that was missed is paused already, or is unknown.
 		return Info{}, err
 	}
-	return r.info(ctx), nil
+	return Get(ctx, db, name)
 }
 
 // Resume undoes [Pause]. The schedule goes on in its old phase, and does not
@@ -75,16 +84,19 @@ func Resume(ctx context.Context, db jobs.DB, name string) (Info, error) {
 		if !r.nextAt.IsZero() {
 			p.skipUntil(now.Truncate(time.Millisecond), WasPaused)
 		}
-		_, err = one(ctx, db, "resume", `
-			UPDATE duetime.schedule SET paused = false, revision = revision + 1, next_at = $3,
-				look_at = CASE WHEN look_at IS NOT NULL THEN $4::timestamptz END, modified_at = $4, modified_by = $5
-			WHERE name = $1 AND revision = $2 RETURNING `+plannersColumns, name, r.revision, orNull(p.nextAt), now, jobs.CallerFrom(ctx).Name)
+		err = postgres.Atomically(ctx, db, func(tx postgres.DB) error {
+			_, err := one(ctx, tx, "resume", `
+				UPDATE duetime.schedule SET paused = false, revision = revision + 1, next_at = $3,
+					look_at = CASE WHEN look_at IS NOT NULL THEN $4::timestamptz END, modified_at = $4, modified_by = $5
+				WHERE name = $1 AND revision = $2 RETURNING `+plannersColumns, name, r.revision, orNull(p.nextAt), now, jobs.CallerFrom(ctx).Name)
+			if err != nil {
+				return err
+			}
+			return cmp.Or(auditlog.RecordAction(ctx, tx, "resumed", subject(name)), recordSkips(ctx, tx, p.skips), jobs.Nudge(ctx, tx, dutyName))
+		})
 		if missed(err) {
 			continue // Another caller came between.
 		} else if err != nil {
-			return Info{}, err
-		}
-		if err := cmp.Or(recordSkips(ctx, db, p.skips), jobs.Nudge(ctx, db, dutyName)); err != nil {
 			return Info{}, err
 		}
 		return Get(ctx, db, name)

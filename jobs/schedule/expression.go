@@ -14,8 +14,7 @@ func CronZone(expression string) string {
 	return zone
 }
 
-// moveZone moves a zone that Cron names into Timezone. That is how it is stored,
-// since nodes of earlier releases read the same rows, and know no prefix.
+// moveZone moves a zone that Cron names into Timezone. So a schedule is stored in one form, however it is written.
 func (s *Spec) moveZone() error {
 	name, expression := cron.CutZone(s.Cron)
 	if name == "" {

@@ -43,11 +43,11 @@ func planning(ctx context.Context, pool *pgxpool.Pool, plan func(pgx.Tx) error) 
 }
 
 // planner is the duty. Each firing leaves a dead entry at the start of the index on look_at.
-type planner struct{ mark sweep.Mark }
+type planner struct{ cursor sweep.Cursor }
 
 func (p *planner) step(ctx context.Context, pool *pgxpool.Pool) (time.Duration, error) {
 	var upcoming *time.Time
-	found, err := p.mark.Look(func(since time.Time) (found sweep.Finding, err error) {
+	found, err := p.cursor.Look(func(since time.Time) (found sweep.Finding, err error) {
 		found, upcoming, err = look(ctx, pool, since)
 		return found, err
 	})

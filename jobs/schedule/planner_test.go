@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/db"
 	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
@@ -154,8 +155,8 @@ func TestShardsAreSpreadOverTheNodesAndThenWaitsForAll(t *testing.T) {
 
 func TestTheShardsOfADeadNodeFailOver(t *testing.T) {
 	w := newWorld(t)
-	w.exec(`INSERT INTO duetime.node (id, version, executors, queues, running, heartbeat_at, expires_at)
-		VALUES ('silent', '', '{sweep}', '[{"name": "sweep", "concurrency": 1}]', 0, now(), now() + interval '1 hour')`)
+	w.exec(`INSERT INTO duetime.node (id, version, executors, queues, running, heartbeat_at, expires_at, format)
+		VALUES ('silent', '', '{sweep}', '[{"name": "sweep", "concurrency": 1}]', 0, now(), now() + interval '1 hour', $1)`, db.Format())
 	w.startNodes(1)
 	w.put(schedule.Spec{Every: hour, Shards: schedule.PerNode})
 	check.Eventually(w, "both shards have run", func() bool {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/internal/format"
+	"github.com/duetime/duetime/internal/auditlog"
 	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/calendar"
@@ -33,12 +33,16 @@ func Put(ctx context.Context, db jobs.DB, spec Spec) (info Info, created bool, e
 		if err != nil {
 			return Info{}, false, err
 		}
-		r, err := get(ctx, db, spec.Name)
-		if created = missed(err); created {
-			r, err = insert(ctx, db, spec, open, now)
-		} else if err == nil {
-			r, err = update(ctx, db, spec, open, r, now)
-		}
+		var r row
+		err = postgres.Atomically(ctx, db, func(tx postgres.DB) (err error) {
+			r, err = get(ctx, tx, spec.Name)
+			if created = missed(err); created {
+				r, err = insert(ctx, tx, spec, open, now)
+			} else if err == nil {
+				r, err = update(ctx, tx, spec, open, r, now)
+			}
+			return err
+		})
 		if missed(err) {
 			continue // Another caller came between.
 		} else if err != nil {
@@ -54,16 +58,6 @@ func (s Spec) check(ctx context.Context, db jobs.DB) error {
 	}
 	if err := cmp.Or(jobs.CallerFrom(ctx).Allow("name", s.Name), s.validate(), s.allowQueues(ctx)); err != nil {
 		return err
-	}
-	if field := s.template(jobs.CallerFrom(ctx)).newField(); field != "" {
-		if err := format.Gates.Require(ctx, db, field); err != nil {
-			return err
-		}
-	}
-	if field := s.rule().newField(); field != "" {
-		if err := format.Firings.Require(ctx, db, field); err != nil {
-			return err
-		}
 	}
 	if err := s.checkChildren(ctx, db); err != nil {
 		return err
@@ -148,12 +142,16 @@ func insert(ctx context.Context, db jobs.DB, spec Spec, open *calendar.Calendar,
 	if err != nil {
 		return row{}, err
 	}
-	return one(ctx, db, "create", `
+	made, err := one(ctx, db, "create", `
 		INSERT INTO duetime.schedule (name, rule, template, anchor, paused, next_at, look_at, created_at, created_by, endpoints, calendars)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, ARRAY(SELECT json_array_elements_text($10)), ARRAY(SELECT json_array_elements_text($11)))
 		ON CONFLICT DO NOTHING RETURNING `+columns,
-		spec.Name, encode(r), t.seal(ctx, spec.Name, r), anchor, spec.Paused, orNull(next), orNull(r.lookAt(next)),
+		spec.Name, encode(r), t.seal(ctx, spec.Name), anchor, spec.Paused, orNull(next), orNull(r.lookAt(next)),
 		now, jobs.CallerFrom(ctx).Name, t.endpoints(), spec.calendars())
+	if err != nil {
+		return row{}, err
+	}
+	return made, auditlog.Record[outline](ctx, db, "created", subject(spec.Name), nil, r.outline())
 }
 
 // update changes a schedule, if no caller has since old was read. It writes the
@@ -164,7 +162,8 @@ func update(ctx context.Context, db jobs.DB, spec Spec, open *calendar.Calendar,
 	}
 	r, t := spec.rule(), spec.template(jobs.CallerFrom(ctx))
 	oldTemplate, err := old.open(ctx)
-	changed := err != nil || t != oldTemplate || encode(r) != encode(old.rule)
+	taskChanged := err != nil || t != oldTemplate
+	changed := taskChanged || encode(r) != encode(old.rule)
 
 	anchor, rephased := old.anchor, r.cadence != old.rule.cadence
 	if rephased {
@@ -180,13 +179,21 @@ func update(ctx context.Context, db jobs.DB, spec Spec, open *calendar.Calendar,
 			return row{}, err
 		}
 	}
-	return one(ctx, db, "change", `
+	updated, err := one(ctx, db, "change", `
 		UPDATE duetime.schedule SET
 			rule = $3, template = $4, anchor = $5, revision = revision + 1, next_at = CASE WHEN NOT $11 THEN coalesce($6, next_at) END,
 			look_at = CASE WHEN $11 THEN NULL WHEN $6::timestamptz IS NOT NULL OR $7 AND look_at IS NOT NULL THEN $8 ELSE look_at END,
 			error = CASE WHEN NOT $7 THEN error END, endpoints = ARRAY(SELECT json_array_elements_text($10)), calendars = ARRAY(SELECT json_array_elements_text($12)),
 			modified_at = CASE WHEN $7 THEN $8 ELSE modified_at END, modified_by = CASE WHEN $7 THEN $9 ELSE modified_by END
 		WHERE name = $1 AND revision = $2 RETURNING `+columns,
-		spec.Name, old.revision, encode(r), t.seal(ctx, spec.Name, r), anchor, orNull(next), changed, now, jobs.CallerFrom(ctx).Name,
+		spec.Name, old.revision, encode(r), t.seal(ctx, spec.Name), anchor, orNull(next), changed, now, jobs.CallerFrom(ctx).Name,
 		t.endpoints(), r.Manual, spec.calendars())
+	if err != nil || !changed {
+		return updated, err
+	}
+	after := r.outline()
+	if taskChanged {
+		after.Task = "changed"
+	}
+	return updated, auditlog.Record(ctx, db, "edited", subject(spec.Name), old.rule.outline(), after)
 }

@@ -61,21 +61,6 @@ func (r rule) spec() Spec {
 	}
 }
 
-// newField names a field of the rule that the first release would misread, or returns "".
-func (r rule) newField() string {
-	switch {
-	case r.Manual:
-		return "manual"
-	case len(r.Children) > 0:
-		return "children"
-	case r.Calendar != "":
-		return "calendar"
-	case r.Shards == PerInstance:
-		return "shards"
-	}
-	return ""
-}
-
 // start returns the anchor of a cadence that is declared now.
 func (c cadence) start(now time.Time) time.Time {
 	return cmp.Or(c.StartAt, now.Truncate(time.Millisecond).Add(c.InitialDelay))

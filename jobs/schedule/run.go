@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/duetime/duetime/internal/auditlog"
 	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 )
@@ -41,10 +42,7 @@ func RunEdited(ctx context.Context, db Beginner, name string, edit func(jobs.Inf
 		if tasks, err = p.carryOutExtra(ctx, tx, t); err != nil {
 			return err
 		}
-		if err := postgres.Exec(ctx, tx, `SELECT duetime.record_audit($1, 'run', $2)`, jobs.CallerFrom(ctx).Name, "schedule:"+name); err != nil {
-			return fmt.Errorf("record the run of schedule %q: %w", name, err)
-		}
-		return nil
+		return auditlog.RecordAction(ctx, tx, "run", subject(name))
 	})
 	return tasks, err
 }

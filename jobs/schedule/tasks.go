@@ -3,12 +3,15 @@ package schedule
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/duetime/duetime/internal/server/xxljob/registry"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/when"
 )
@@ -36,7 +39,7 @@ func isFollowUp(key string) bool { return strings.HasSuffix(key, thenSuffix) }
 func (p *plan) build(ctx context.Context, db jobs.DB, t template, nodes []jobs.Node) error {
 	shards := p.rule.Shards
 	if shards == PerInstance {
-		living, err := registry.Instances(ctx, db, t.Task.spec().RawPayload)
+		living, err := countInstances(ctx, db, t.Task.spec().RawPayload)
 		if err != nil {
 			return err
 		}
@@ -63,6 +66,21 @@ func (p *plan) build(ctx context.Context, db jobs.DB, t template, nodes []jobs.N
 		p.runs = nil // Nothing waits for them, and they might pile up.
 	}
 	return nil
+}
+
+// xxlJob is the executor whose tasks may have a shard for each instance of an app.
+const xxlJob = "xxl-job"
+
+// countInstances counts the usable addresses of the app that a task's payload names. The database does so, since
+// any node may plan the firing. A payload that names none has none: the task's attempt then says what is wrong with it.
+func countInstances(ctx context.Context, db jobs.DB, payload json.RawMessage) (int, error) {
+	var named struct {
+		App string `json:"app"`
+	}
+	if json.Unmarshal(payload, &named) != nil || jobs.CheckKey("app", named.App) != nil {
+		return 0, nil
+	}
+	return postgres.One(ctx, db, pgx.RowTo[int], `SELECT duetime.xxl_job_instances($1)`, named.App)
 }
 
 // tasks returns the tasks of a firing, in an order in which they can be added.

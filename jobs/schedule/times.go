@@ -5,7 +5,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/duetime/duetime/internal/server/xxljob/registry"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/calendar"
 	"github.com/duetime/duetime/jobs/when"
@@ -57,7 +56,7 @@ func (s Spec) preview(open *calendar.Calendar, at time.Time, count int) (series,
 	if count < 1 || count > maxTimes {
 		return series{}, jobs.Invalid("count", "must be 1 to %d, and is %d", maxTimes, count)
 	}
-	s.Task, s.Then = jobs.Spec{Executor: registry.Executor}, nil // which suits any number of shards
+	s.Task, s.Then = jobs.Spec{Executor: xxlJob}, nil // which suits any number of shards
 	if err := s.moveZone(); err != nil {
 		return series{}, err
 	}

@@ -10,7 +10,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/duetime/duetime/internal/server/xxljob/registry"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -34,8 +33,8 @@ func (s Spec) validate() error {
 		return jobs.Invalid("initial_delay", "cannot be given together with start_at")
 	case s.Shards < PerInstance || s.Shards > MaxShards:
 		return jobs.Invalid("shards", "must be 1 to %d, and is %d", MaxShards, s.Shards)
-	case s.Shards == PerInstance && s.Task.Executor != registry.Executor:
-		return jobs.Invalid("shards", `"instances" counts the executors of an xxl-job app, so it needs the executor %s`, registry.Executor)
+	case s.Shards == PerInstance && s.Task.Executor != xxlJob:
+		return jobs.Invalid("shards", `"instances" counts the executors of an xxl-job app, so it needs the executor %s`, xxlJob)
 	}
 	err := cmp.Or(
 		checkCopies(s.Shards, s.Task.RawPayload), checkText("description", s.Description), checkAddresses(s.AlertEmail),

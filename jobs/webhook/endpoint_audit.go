@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"net/url"
 	"slices"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/duetime/duetime/internal/auditlog"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/when"
 )
@@ -40,17 +40,11 @@ type retryOutline struct {
 
 // record adds an entry to the audit trail. An endpoint is nil before it is created, and after it is deleted.
 func record(ctx context.Context, tx pgx.Tx, action string, before, after *Endpoint) error {
-	name := cmp.Or(after, before).Name
 	from, to := outlineOf(ctx, before), outlineOf(ctx, after)
 	if from != nil && to != nil && !bytes.Equal(credentialsOf(ctx, before), credentialsOf(ctx, after)) {
 		to.Credentials = "changed"
 	}
-	_, err := tx.Exec(ctx, `SELECT duetime.record_audit($1, $2, $3, nullif($4::jsonb, 'null'), nullif($5::jsonb, 'null'))`,
-		jobs.CallerFrom(ctx).Name, action, "endpoint:"+name, string(encode(from)), string(encode(to)))
-	if err != nil {
-		return fmt.Errorf("record the change of endpoint %q: %w", name, err)
-	}
-	return nil
+	return auditlog.Record(ctx, tx, action, "endpoint:"+cmp.Or(after, before).Name, from, to)
 }
 
 func outlineOf(ctx context.Context, e *Endpoint) *outline {

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/duetime/duetime/internal/attempt"
+	"github.com/duetime/duetime/internal/auditlog"
 	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 )
@@ -81,10 +82,12 @@ func setPaused(ctx context.Context, db Beginner, name string, paused bool, actio
 		if err := jobs.CheckKey("name", name); err != nil {
 			return err
 		}
-		_, err = tx.Exec(ctx, `
-			WITH changed AS (
-				UPDATE duetime.endpoint SET paused = $2, modified_at = duetime.clock(), modified_by = $3 WHERE name = $1 AND paused <> $2 RETURNING name)
-			SELECT duetime.record_audit($3, $4, 'endpoint:' || name) FROM changed`, name, paused, jobs.CallerFrom(ctx).Name, action)
+		changed, err := tx.Exec(ctx, `
+			UPDATE duetime.endpoint SET paused = $2, modified_at = duetime.clock(), modified_by = $3 WHERE name = $1 AND paused <> $2`,
+			name, paused, jobs.CallerFrom(ctx).Name)
+		if err == nil && changed.RowsAffected() > 0 {
+			err = auditlog.RecordAction(ctx, tx, action, "endpoint:"+name)
+		}
 		if err != nil {
 			return fmt.Errorf("change endpoint %q: %w", name, err)
 		}
@@ -119,8 +122,8 @@ func DeleteEndpoint(ctx context.Context, db Beginner, name string) (info Endpoin
 
 // change runs f in a transaction, unless the caller is confined to a key prefix.
 func change(ctx context.Context, db Beginner, f func(pgx.Tx) error) error {
-	if prefix := jobs.CallerFrom(ctx).KeyPrefix; prefix != "" {
-		return &jobs.Error{Kind: jobs.ErrForbidden, Code: "outside_prefix", Detail: fmt.Sprintf("a caller confined to %q cannot change endpoints", prefix)}
+	if err := jobs.CallerFrom(ctx).AllowAll("change endpoints"); err != nil {
+		return err
 	}
 	return postgres.Transact(ctx, db, f)
 }

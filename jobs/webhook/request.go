@@ -14,7 +14,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/duetime/duetime/internal/format"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -98,11 +97,7 @@ func (e envelope) content(endpoint string) (jobs.Content, error) {
 		return jobs.Content{}, err
 	}
 	e.Success = rule
-	content := jobs.Content{Envelope: encode(e), Lane: lane, Endpoint: endpoint}
-	if endpoint != "" || rule != nil {
-		content.Format = int(format.Gates)
-	}
-	return content, nil
+	return jobs.Content{Envelope: encode(e), Lane: lane, Endpoint: endpoint}, nil
 }
 
 // lane checks where the callback goes, and returns its lane: the host and any port, or the endpoint.
@@ -139,7 +134,7 @@ func (r Request) quotedBody() (json.RawMessage, error) {
 }
 
 // encode writes JSON without escaping markup, which would count sixfold against the limits.
-func encode[T envelope | target | Success | *outline | jobs.Options | string](value T) json.RawMessage {
+func encode[T envelope | target | Success | jobs.Options | string](value T) json.RawMessage {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)

@@ -1,8 +1,9 @@
 // Package migrate applies River's migrations and duetime's, in one order.
 //
-// Each migration is one transaction, which takes the migration lock, looks
-// again at what has been applied, and sets all that it relies on. Nothing
-// lasts from one transaction to the next, so a transaction pooler does no harm.
+// All that a database lacks is applied in one transaction, so that nobody sees a state between two
+// releases, and a failure changes nothing. Only a migration of River's needs a transaction of its own.
+// Each takes the migration lock, looks again at what has been applied, and sets all that it
+// relies on. Nothing lasts from one to the next, so a transaction pooler does no harm.
 package migrate
 
 import (
@@ -77,46 +78,63 @@ func hasCode(err error, code string) bool {
 	return ok && pgErr.Code == code
 }
 
-// While a migration waits for a table's lock, every other user of the table
-// waits behind it. So it gives way after a short while, and tries again.
+// Apply applies those of the migrations that the database lacks, once no node of an older version is alive.
+func Apply(ctx context.Context, pool *pgxpool.Pool, migrations []Migration) error {
+	return (&migrator{pool: pool, migrations: migrations}).run(ctx)
+}
+
+// ApplyNow is [Apply] that does not wait for older nodes. They lose their leases.
+func ApplyNow(ctx context.Context, pool *pgxpool.Pool, migrations []Migration) error {
+	return (&migrator{pool: pool, migrations: migrations, now: true}).run(ctx)
+}
+
+type migrator struct {
+	pool       *pgxpool.Pool
+	migrations []Migration
+	now        bool
+
+	river    *rivermigrate.Migrator[pgx.Tx]
+	lockWait time.Duration
+	guarded  int // the version whose public functions this migrator has seen guarded
+}
+
+// A progress is what a transaction has achieved, and so what comes next.
+type progress int
+
 const (
-	lockWait  = "500ms"
-	lockPause = time.Second
+	finished      progress = iota
+	advanced               // some migrations are applied
+	foundNodes             // older ones are alive
+	guardsInPlace          // transactions that began before them must end
 )
 
-// Apply applies those of the migrations that the database lacks.
-func Apply(ctx context.Context, pool *pgxpool.Pool, migrations []Migration) error {
-	river, err := rivermigrate.New(riverpgxv5.New(pool), &rivermigrate.Config{Schema: "duetime", Logger: slog.New(slog.DiscardHandler)})
-	if err != nil {
-		return err
-	}
-	for done, waits := false, 0; !done; {
-		err := postgres.Transact(ctx, pool, func(tx pgx.Tx) (err error) {
-			done, err = step(ctx, tx, river, migrations)
+func (m *migrator) run(ctx context.Context) (err error) {
+	m.lockWait = firstLockWait
+	m.river, err = rivermigrate.New(riverpgxv5.New(m.pool), &rivermigrate.Config{Schema: "duetime", Logger: slog.New(slog.DiscardHandler)})
+	for err == nil {
+		var made progress
+		err = postgres.Transact(ctx, m.pool, func(tx pgx.Tx) (err error) {
+			made, err = m.step(ctx, tx)
 			return err
 		}, "check_function_bodies = on", "plpgsql.extra_errors = none")
-		if err == nil {
-			continue
-		} else if !hasCode(err, lockNotAvailable) && !postgres.LostRace(err) {
+		switch {
+		case hasCode(err, lockNotAvailable) || postgres.LostRace(err):
+			err = m.giveWay(ctx, err)
+		case err != nil || made == finished:
 			return err
-		}
-		if waits++; waits%10 == 2 {
-			slog.WarnContext(ctx, "the migration waits for a transaction that holds one of duetime's tables; tasks go on meanwhile", "error", err)
-		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("%w while waiting: %w", ctx.Err(), err)
-		case <-time.After(lockPause):
+		case made == foundNodes:
+			err = awaitNodes(ctx, m.pool)
+		case made == guardsInPlace:
+			err = awaitTransactions(ctx, m.pool, anyTransaction)
 		}
 	}
-	return nil
+	return err
 }
 
 // prepare takes the lock, and makes the schema and its list of migrations.
 // IF NOT EXISTS would demand the right to create schemas of a role that was given this one.
 const prepare = `
 	SELECT pg_advisory_xact_lock(hashtext('duetime migrate'));
-	SET LOCAL lock_timeout = '` + lockWait + `';
 	DO $$ BEGIN
 		IF to_regnamespace('duetime') IS NULL THEN
 			CREATE SCHEMA duetime;
@@ -131,31 +149,72 @@ const prepare = `
 		END IF;
 	END $$`
 
-// step applies the next migration, River's or duetime's, or reports that none is left.
-func step(ctx context.Context, tx pgx.Tx, river *rivermigrate.Migrator[pgx.Tx], migrations []Migration) (done bool, err error) {
+// step does the next thing that brings the database up to date.
+func (m *migrator) step(ctx context.Context, tx pgx.Tx) (progress, error) {
 	if _, err := tx.Exec(ctx, prepare); err != nil {
-		return false, err
+		return 0, err
 	}
 	version, err := Version(ctx, tx)
-	if err != nil || version >= len(migrations) {
-		return err == nil, err
+	if err != nil || version >= len(m.migrations) {
+		return finished, err
 	}
-	next := migrations[version]
-	applied, err := river.ExistingVersionsTx(ctx, tx)
+	inUse, err := postgres.One(ctx, tx, pgx.RowTo[bool], `SELECT to_regclass('duetime.node') IS NOT NULL`)
 	if err != nil {
-		return false, err
+		return 0, err
+	} else if !inUse {
+		return advanced, m.apply(ctx, tx, m.migrations[version:])
 	}
 
-	return false, keepingRights(ctx, tx, func() error {
-		if !slices.ContainsFunc(applied, func(m rivermigrate.Migration) bool { return m.Version == next.River }) {
-			//nolint:staticcheck // It is deprecated because several migrations cannot share a transaction, and this is one.
-			_, err := river.MigrateTx(ctx, tx, rivermigrate.DirectionUp, &rivermigrate.MigrateOpts{MaxSteps: 1})
-			return err
+	if m.guarded == version {
+		if err := m.lockTables(ctx, tx); err != nil {
+			return 0, err
 		}
-		if _, err := tx.Exec(ctx, next.SQL); err != nil {
+	}
+	if nodes, err := postgres.All(ctx, tx, pgx.RowTo[string], livingNodes); err != nil || len(nodes) > 0 && !m.now {
+		return foundNodes, err
+	}
+	if m.guarded != version {
+		err := keepingRights(ctx, tx, func() error { return execEach(ctx, tx, "guard the public functions", addGuards) })
+		if err == nil {
+			m.guarded = version
+		}
+		return guardsInPlace, err
+	}
+	// A node that is dead can claim nothing, and its tasks run again when its lease runs out.
+	if _, err := tx.Exec(ctx, `UPDATE duetime.node SET died_at = clock_timestamp() WHERE died_at IS NULL`); err != nil {
+		return 0, err
+	}
+	return advanced, m.apply(ctx, tx, m.migrations[version:])
+}
+
+// apply applies River's next migration if the first of pending needs it, and otherwise all of pending that need no other.
+func (m *migrator) apply(ctx context.Context, tx pgx.Tx, pending []Migration) error {
+	applied, err := m.river.ExistingVersionsTx(ctx, tx)
+	if err != nil {
+		return err
+	}
+	pinned := pending[0].River
+	if !slices.ContainsFunc(applied, func(m rivermigrate.Migration) bool { return m.Version == pinned }) {
+		return keepingRights(ctx, tx, func() error {
+			//nolint:staticcheck // It is deprecated because several migrations cannot share a transaction, and this is one.
+			_, err := m.river.MigrateTx(ctx, tx, rivermigrate.DirectionUp, &rivermigrate.MigrateOpts{MaxSteps: 1})
+			return err
+		})
+	}
+	if err := execEach(ctx, tx, "take the guards off the public functions", removeGuards); err != nil {
+		return err
+	}
+	for _, next := range pending {
+		if next.River != pinned {
+			break
+		}
+		err := keepingRights(ctx, tx, func() error {
+			_, err := tx.Exec(ctx, fmt.Sprintf("%s\n; INSERT INTO duetime.migration (version_id, is_applied) VALUES (%d, true)", next.SQL, next.Version))
+			return err
+		})
+		if err != nil {
 			return fmt.Errorf("%s: %w", next.Name, err)
 		}
-		_, err := tx.Exec(ctx, `INSERT INTO duetime.migration (version_id, is_applied) VALUES ($1, true)`, next.Version)
-		return err
-	})
+	}
+	return nil
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
@@ -104,28 +103,6 @@ func TestMigrationOutlastsTheSessionsTimeouts(t *testing.T) {
 	check.OK(d, <-failures)
 	check.OK(d, <-failures)
 	d.want("1", `SELECT count(*) FROM duetime.migration WHERE version_id > $1`, len(d.migrations))
-}
-
-func TestMigrationThatWaitsForATableLetsOthersUseIt(t *testing.T) {
-	d := newDatabase(t)
-	check.OK(d, migrate.Apply(t.Context(), d.pool, d.migrations))
-	reader, err := d.pool.Begin(t.Context())
-	check.OK(d, err)
-	defer func() { _ = reader.Rollback(t.Context()) }()
-	_, err = reader.Exec(t.Context(), `SELECT FROM duetime.river_job`)
-	check.OK(d, err)
-
-	migrated := make(chan error, 1)
-	go func() { migrated <- migrate.Apply(t.Context(), d.pool, d.plus(`LOCK TABLE duetime.river_job`)) }()
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
-	for d.ask(`SELECT count(*) FROM pg_locks WHERE relation = 'duetime.river_job'::regclass AND NOT granted`) == "0" {
-		check.OK(d, ctx.Err())
-	}
-	_, err = d.pool.Exec(ctx, `SELECT duetime.schedule('k', now(), url => 'https://shop.example/')`)
-	check.OK(d, err)
-	check.OK(d, reader.Rollback(ctx))
-	check.OK(d, <-migrated)
 }
 
 func TestGrantsOnEverythingReachWhatAMigrationAdds(t *testing.T) {

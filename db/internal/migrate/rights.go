@@ -3,11 +3,8 @@ package migrate
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
-
-	"github.com/duetime/duetime/internal/postgres"
 )
 
 // objects lists what can be granted in the schema, with the word that GRANT has
@@ -44,7 +41,7 @@ const extensions = objects + `, added AS (SELECT * FROM objects WHERE oid <> ALL
 
 // keepingRights runs a migration, and then lets every role that could use the
 // whole schema use what the migration has added. A grant on all tables covers
-// only those that exist, so an upgrade would otherwise lock running nodes out.
+// only those that exist, so an upgrade would otherwise lock nodes and services out.
 func keepingRights(ctx context.Context, tx pgx.Tx, migrate func() error) error {
 	var grants, existing string
 	if err := tx.QueryRow(ctx, blanketGrants).Scan(&grants, &existing); err != nil {
@@ -53,12 +50,5 @@ func keepingRights(ctx context.Context, tx pgx.Tx, migrate func() error) error {
 	if err := migrate(); err != nil {
 		return err
 	}
-	statements, err := postgres.All(ctx, tx, pgx.RowTo[string], extensions, grants, existing)
-	if err == nil && len(statements) > 0 {
-		_, err = tx.Exec(ctx, strings.Join(statements, ";"))
-	}
-	if err != nil {
-		return fmt.Errorf("extend the schema's grants to what is new: %w", err)
-	}
-	return nil
+	return execEach(ctx, tx, "extend the schema's grants to what is new", extensions, grants, existing)
 }

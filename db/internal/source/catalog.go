@@ -5,6 +5,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/duetime/duetime/db/internal/migrate"
 	"github.com/duetime/duetime/internal/postgres"
 )
 
@@ -17,17 +18,18 @@ type entry struct {
 	Signature string
 	// Text is the whole definition, with a function's settings and grants.
 	Text string
-	// Public is true for a function that runs with its owner's rights.
+	// Public is true for a function that applications call.
 	Public bool
 }
 
 // catalog lists duetime's own functions and triggers. River's are named river_job_….
+// One that is named for a format, as schedule_015 is, stays for users' views, and is its migration's concern.
 func catalog(ctx context.Context, tx pgx.Tx) (map[object]entry, error) {
 	entries, err := postgres.All(ctx, tx, pgx.RowToStructByName[entry], `
 		SELECT 'FUNCTION' AS kind, proname::text AS name, oid::regprocedure::text AS target,
 		       pg_get_function_identity_arguments(oid) || ' returns ' || pg_get_function_result(oid) AS signature,
-		       pg_get_functiondef(oid) || coalesce(proacl, acldefault('f', proowner))::text AS text, prosecdef AS public
-		FROM pg_proc WHERE pronamespace = 'duetime'::regnamespace AND NOT starts_with(proname, 'river_job_')
+		       pg_get_functiondef(oid) || coalesce(proacl, acldefault('f', proowner))::text AS text, `+migrate.IsPublic+` AS public
+		FROM pg_proc WHERE pronamespace = 'duetime'::regnamespace AND NOT starts_with(proname, 'river_job_') AND proname !~ '_[0-9]{3}$'
 		UNION ALL
 		SELECT 'TRIGGER', tgname::text, format('%I ON %s', tgname, tgrelid::regclass), tgrelid::regclass::text,
 		       pg_get_triggerdef(t.oid) || tgenabled::text, false

@@ -54,7 +54,7 @@ func dropAll(ctx context.Context, tx pgx.Tx, entries map[object]entry) error {
 	return nil
 }
 
-// difference puts the statements in the order: drop triggers, rename functions,
+// difference puts the statements in the order: drop triggers and changed signatures,
 // create or replace everything, and drop the functions that nothing needs any more.
 func difference(have, want map[object]entry, definitions []definition) ([]string, error) {
 	var first, changes, last []string
@@ -64,15 +64,9 @@ func difference(have, want map[object]entry, definitions []definition) ([]string
 		if stays && successor.Signature == old.Signature {
 			continue
 		}
-		switch retired := retiredName(old, have, want); {
-		case retired != "":
-			first = append(first, fmt.Sprintf("ALTER FUNCTION %s RENAME TO %s;", old.Target, retired))
-			if stays {
-				last = append(last, fmt.Sprintf("SELECT duetime.copy_rights('duetime.%s', 'duetime.%s');", retired, o.Name))
-			}
+		switch {
 		case old.Public:
-			return nil, fmt.Errorf("duetime.%s is public, so users' functions may depend on it: keep its old signature under a name such as %[1]s_015, "+
-				"with the number of the last release", o.Name)
+			return nil, fmt.Errorf("duetime.%s is public, so applications and users' views depend on it: its signature cannot change", o.Name)
 		case stays || o.Kind == trigger:
 			first = append(first, "DROP "+o.Kind+" "+old.Target+";")
 		default:
@@ -85,14 +79,4 @@ func difference(have, want map[object]entry, definitions []definition) ([]string
 		}
 	}
 	return slices.Concat(first, changes, last), nil
-}
-
-// retiredName returns the new name, such as schedule_015, under which the files keep a function's old signature.
-func retiredName(old entry, have, want map[object]entry) string {
-	for o, e := range want {
-		if _, exists := have[o]; !exists && o.Kind == function && e.Signature == old.Signature && strings.TrimRight(o.Name, "0123456789") == old.Name+"_" {
-			return o.Name
-		}
-	}
-	return ""
 }

@@ -1,8 +1,7 @@
 // Package source compares the editable SQL in db/sql with a migrated database,
 // and writes the statements that take the one to the other.
 //
-// The files are never applied when a node starts: an old node would undo a new
-// one. They reach a database only through a migration.
+// The files reach a database only through a migration.
 package source
 
 import (

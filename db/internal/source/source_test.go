@@ -56,7 +56,7 @@ func TestEditsThatWouldBreakAPromiseAreRefused(t *testing.T) {
 	t.Parallel()
 	pool := jobstest.Database(t)
 	for _, c := range []struct{ old, edited, refusal string }{
-		{"duetime.cancel(key text)", "duetime.cancel(key text, why text DEFAULT NULL)", "keep its old signature under a name such as cancel_015"},
+		{"duetime.cancel(key text)", "duetime.cancel(key text, why text DEFAULT NULL)", "its signature cannot change"},
 		{"CREATE FUNCTION duetime.cancel_group(", "CREATE FUNCTION duetime.cancel(n integer,", "nothing may be overloaded"},
 		{"CREATE FUNCTION duetime.cancel_group(", "CREATE TABLE duetime.more (", "is not part of a function or a trigger"},
 	} {

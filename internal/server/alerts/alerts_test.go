@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/duetime/duetime/db"
 	"github.com/duetime/duetime/internal/server/alerts"
 	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
@@ -127,8 +128,8 @@ func TestAQueueIsToldOfOnceEachTimeThatItFallsBehindUnlessPaused(t *testing.T) {
 
 func TestADeadNodeIsToldOfOnceAndAStoppedOneNever(t *testing.T) {
 	c := newCluster(t)
-	check.Must(c.pool.Exec(t.Context(), `INSERT INTO duetime.node (id, version, executors, queues, running, heartbeat_at, expires_at)
-		VALUES ('lost-node', '', '{}', '[]', 0, now(), now())`))
+	check.Must(c.pool.Exec(t.Context(), `INSERT INTO duetime.node (id, version, executors, queues, running, heartbeat_at, expires_at, format)
+		VALUES ('lost-node', '', '{}', '[]', 0, now(), now(), $1)`, db.Format()))
 	c.pass(time.Hour)
 	c.pass(time.Hour)
 	c.pass(time.Hour)

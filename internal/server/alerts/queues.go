@@ -23,8 +23,7 @@ const spareQueue = "duetime-alerts"
 // divert moves to the spare queue each alert whose own queue is paused, or is
 // worked by no living node that has its executor.
 //
-// It is a step apart from raising, for two reasons: the last worker may die
-// after an alert is raised, and a node of the first release knows of no spare queue.
+// It is a step apart from raising, since the last worker may die after an alert is raised.
 func (w *Watcher) divert(ctx context.Context, pool *pgxpool.Pool) error {
 	err := postgres.Exec(ctx, pool, `
 		UPDATE duetime.river_job SET queue = $1 WHERE id = ANY (ARRAY(

@@ -88,7 +88,7 @@ var chatMessage = jobs.Define[chat.Message](spareQueue)
 
 func (w *Watcher) handleChat(runner *jobs.Runner) {
 	chatMessage.Handle(runner, func(ctx context.Context, t jobs.Task[chat.Message]) error {
-		if !strings.HasPrefix(t.Key, keyPrefix) { // A node of the first release would let any token schedule one.
+		if !strings.HasPrefix(t.Key, keyPrefix) { // Go and SQL callers can name any executor.
 			return jobs.Fatal(errors.New(spareQueue + " is only for duetime's own alerts"))
 		}
 		return w.room.Post(ctx, w.config.Transport, t.Payload)

@@ -2,11 +2,11 @@ package functions
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/duetime/duetime/internal/auditlog"
 	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/internal/server/functions/sandbox"
 	"github.com/duetime/duetime/jobs"
@@ -118,11 +118,7 @@ func addVersion(ctx context.Context, tx pgx.Tx, old Version, d Draft, program *s
 	if err != nil {
 		return Version{}, fmt.Errorf("save function %q: %w", next.Name, err)
 	}
-	action := "edited"
-	if old.Number == 0 {
-		action = "created"
-	}
-	if err := announce(ctx, tx, action, old, next); err != nil {
+	if err := announce(ctx, tx, auditlog.PutAction(old.Number == 0), old, next); err != nil {
 		return Version{}, err
 	}
 	return Get(ctx, tx, next.Name, 0)
@@ -143,8 +139,7 @@ func Delete(ctx context.Context, db postgres.Beginner, name string) (old Version
 			return fmt.Errorf("delete function %q: %w", name, err)
 		}
 		// Its queue stays if that has other tasks, or was asked for by name.
-		_, err = tx.Exec(ctx, `SELECT duetime.delete_queue($1) WHERE duetime.act_as($2) AND NOT EXISTS (SELECT FROM duetime.made_queue WHERE name = $1 AND NOT deleted)`,
-			name, jobs.CallerFrom(ctx).Name)
+		_, err = tx.Exec(ctx, `SELECT duetime.delete_queue($1) WHERE NOT EXISTS (SELECT FROM duetime.made_queue WHERE name = $1 AND NOT deleted)`, name)
 		if err != nil {
 			return fmt.Errorf("delete the queue of function %q: %w", name, err)
 		}
@@ -175,25 +170,24 @@ func useOf(ctx context.Context, tx pgx.Tx, name string) (string, error) {
 
 // announce records a change in the audit trail, and has the nodes hear of it at the commit.
 func announce(ctx context.Context, tx pgx.Tx, action string, from, to Version) error {
-	_, err := tx.Exec(ctx, `SELECT duetime.record_audit($1, $2, $3, $4, $5), duetime.notify($6, $7)`,
-		jobs.CallerFrom(ctx).Name, action, "function:"+to.Name, from.outline(), to.outline(), postgres.DutyChannel, postgres.Heartbeat)
-	if err != nil {
-		return fmt.Errorf("record the change of function %q: %w", to.Name, err)
+	if err := auditlog.Record(ctx, tx, action, "function:"+to.Name, from.outline(), to.outline()); err != nil {
+		return err
 	}
-	return nil
+	return jobs.Nudge(ctx, tx, postgres.Heartbeat)
 }
 
-// outline is the JSON of a version in the audit trail, or nil if there is none.
-func (v Version) outline() *string {
+// outline is a version as the audit trail shows it.
+type outline struct {
+	Version     int      `json:"version"`
+	Note        string   `json:"note"`
+	Timeout     string   `json:"timeout"`
+	Concurrency int      `json:"concurrency"`
+	Secrets     []string `json:"secrets"`
+}
+
+func (v Version) outline() *outline {
 	if v.Number == 0 {
 		return nil
 	}
-	text, _ := json.Marshal(struct { // These types cannot fail.
-		Version     int      `json:"version"`
-		Note        string   `json:"note"`
-		Timeout     string   `json:"timeout"`
-		Concurrency int      `json:"concurrency"`
-		Secrets     []string `json:"secrets"`
-	}{v.Number, v.Note, when.FormatDuration(v.Timeout), v.Concurrency, v.Secrets})
-	return new(string(text))
+	return &outline{v.Number, v.Note, when.FormatDuration(v.Timeout), v.Concurrency, v.Secrets}
 }

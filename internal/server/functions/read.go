@@ -36,7 +36,7 @@ func read(ctx context.Context, db jobs.DB, source, condition string, args ...any
 
 // List returns the current version of each function that the caller may run, in order of name, without its source.
 func List(ctx context.Context, db jobs.DB) ([]Version, error) {
-	return read(ctx, db, `''`, `v.version = f.version AND starts_with(name, $1) ORDER BY name`, auth.NamePrefix(jobs.CallerFrom(ctx).KeyPrefix))
+	return read(ctx, db, `''`, `v.version = f.version AND starts_with(name, $1) ORDER BY name`, auth.From(ctx).NamePrefix())
 }
 
 // Get returns a version of a function, or for 0 the current one.
@@ -74,7 +74,7 @@ func notFound(name string) error {
 
 // allow refuses a name that is malformed, or outside the caller's prefix.
 func allow(ctx context.Context, name string) error {
-	if prefix := auth.NamePrefix(jobs.CallerFrom(ctx).KeyPrefix); !strings.HasPrefix(name, prefix) {
+	if prefix := auth.From(ctx).NamePrefix(); !strings.HasPrefix(name, prefix) {
 		return &jobs.Error{Kind: jobs.ErrForbidden, Code: "outside_prefix", Field: "name", Detail: fmt.Sprintf("this caller is confined to the functions whose names start with %q", prefix)}
 	}
 	return jobs.CheckKey("name", name)

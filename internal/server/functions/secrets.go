@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/duetime/duetime/internal/attempt"
+	"github.com/duetime/duetime/internal/auditlog"
 	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 )
@@ -52,14 +53,20 @@ func PutSecret(ctx context.Context, db jobs.DB, name, value string) (secret Secr
 		return Secret{}, false, &jobs.Error{Kind: jobs.ErrTooLarge, Code: "too_large", Field: "value", Detail: "is over the limit of 16 KiB"}
 	}
 	text, _ := json.Marshal(value) // A string cannot fail.
-	secret, err = postgres.One(ctx, db, func(row pgx.CollectableRow) (s Secret, err error) {
-		err = row.Scan(&s.Name, &s.UsedBy, &s.ModifiedAt, &s.ModifiedBy, &created, nil)
+	scan := func(row pgx.CollectableRow) (s Secret, err error) {
+		err = row.Scan(&s.Name, &s.UsedBy, &s.ModifiedAt, &s.ModifiedBy, &created)
 		return s, err
-	}, `
-		INSERT INTO duetime.function_secret AS s VALUES ($1, $2, duetime.clock(), $3)
-		ON CONFLICT (name) DO UPDATE SET value = $2, modified_at = excluded.modified_at, modified_by = $3
-		RETURNING `+secretColumns+`, xmax = 0, duetime.record_audit($3, CASE WHEN xmax = 0 THEN 'created' ELSE 'edited' END, 'secret:' || s.name)`,
-		name, jobs.KeyringFrom(ctx).Seal(text, attempt.SecretAAD(name)), jobs.CallerFrom(ctx).Name)
+	}
+	err = postgres.Atomically(ctx, db, func(tx postgres.DB) (err error) {
+		secret, err = postgres.One(ctx, tx, scan, `
+			INSERT INTO duetime.function_secret AS s VALUES ($1, $2, duetime.clock(), $3)
+			ON CONFLICT (name) DO UPDATE SET value = $2, modified_at = excluded.modified_at, modified_by = $3
+			RETURNING `+secretColumns+`, xmax = 0`, name, jobs.KeyringFrom(ctx).Seal(text, attempt.SecretAAD(name)), jobs.CallerFrom(ctx).Name)
+		if err != nil {
+			return err
+		}
+		return auditlog.RecordAction(ctx, tx, auditlog.PutAction(created), "secret:"+name)
+	})
 	if err != nil {
 		return Secret{}, false, fmt.Errorf("set secret %s: %w", name, err)
 	}
@@ -71,11 +78,15 @@ func DeleteSecret(ctx context.Context, db jobs.DB, name string) (Secret, error) 
 	if err := checkSecretName("name", name); err != nil {
 		return Secret{}, err
 	}
-	secret, err := postgres.One(ctx, db, func(row pgx.CollectableRow) (s Secret, err error) {
-		err = row.Scan(&s.Name, &s.UsedBy, &s.ModifiedAt, &s.ModifiedBy, nil)
-		return s, err
-	}, `DELETE FROM duetime.function_secret s WHERE name = $1 RETURNING `+secretColumns+`, duetime.record_audit($2, 'deleted', 'secret:' || s.name)`,
-		name, jobs.CallerFrom(ctx).Name)
+	var secret Secret
+	err := postgres.Atomically(ctx, db, func(tx postgres.DB) (err error) {
+		secret, err = postgres.One(ctx, tx, pgx.RowToStructByPos[Secret],
+			`DELETE FROM duetime.function_secret s WHERE name = $1 RETURNING `+secretColumns, name)
+		if err != nil {
+			return err
+		}
+		return auditlog.RecordAction(ctx, tx, "deleted", "secret:"+name)
+	})
 	if errors.Is(err, pgx.ErrNoRows) {
 		return Secret{}, &jobs.Error{Kind: jobs.ErrNotFound, Code: "secret_not_found", Detail: "no secret is named " + name}
 	} else if err != nil {

@@ -141,7 +141,7 @@ func (p *Poller) lookAhead(ctx context.Context, l *line, t taker) error {
 	type schedule struct{ Now, TakeAt time.Time }
 	names, waits := l.workersToRecord()
 	next, err := postgres.One(ctx, p.Pool, pgx.RowToStructByPos[schedule],
-		`SELECT at, take_at FROM duetime.wait_over_http(`+takerSQL+`, $4::text[], $5::float8[])`, t.executor, t.keyPrefix, t.queues.Names(), names, waits)
+		`SELECT at, take_at FROM duetime.wait_over_http(`+takerSQL+`, $4::text[], $5::float8[])`, t.executor, t.keyPrefix, t.queues, names, waits)
 	if err == nil {
 		l.sleepUntil(next.TakeAt, next.Now)
 	}

@@ -70,19 +70,18 @@ type Task struct {
 type taker struct {
 	executor  string
 	keyPrefix string
-	queues    auth.Queues
+	queues    string // apart by commas, so that a taker can be a map's key; empty for all
+	// mayRegister means that the executor's name is under the caller's prefix.
+	mayRegister bool
 }
 
 // takerSQL makes a duetime.taker of a statement's first three arguments.
-const takerSQL = `($1::text, $2::text, $3::text[], true)::duetime.taker`
+const takerSQL = `($1::text, $2::text, string_to_array(nullif($3::text, ''), ','), true)::duetime.taker`
 
 func takerOf(ctx context.Context, executor string) taker {
-	return taker{executor, jobs.CallerFrom(ctx).KeyPrefix, auth.From(ctx)}
-}
-
-// mayRegister reports whether the executor's name is under the caller's prefix.
-func (t taker) mayRegister() bool {
-	return t.queues.Allows(t.executor) && strings.HasPrefix(t.executor, auth.NamePrefix(t.keyPrefix))
+	caller := auth.From(ctx)
+	mayRegister := caller.AllowsQueue(executor) && strings.HasPrefix(executor, caller.NamePrefix())
+	return taker{executor, caller.KeyPrefix, strings.Join(caller.Queues, ","), mayRegister}
 }
 
 // take starts the tasks that are due now.
@@ -92,7 +91,7 @@ func (t taker) take(ctx context.Context, db postgres.DB, r Request) ([]Task, err
 		return task, err
 	}
 	taken, err := postgres.All(ctx, db, scan, `SELECT * FROM duetime.take_over_http(`+takerSQL+`, $4, $5, duetime.microseconds($6::float8), $7)`,
-		t.executor, t.keyPrefix, t.queues.Names(), t.mayRegister(), r.Max, float64(r.Lease.Microseconds()), r.Worker)
+		t.executor, t.keyPrefix, t.queues, t.mayRegister, r.Max, float64(r.Lease.Microseconds()), r.Worker)
 	if err != nil {
 		return nil, explain(err, "take tasks of "+t.executor)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/duetime/duetime/internal/auditlog"
 	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 )
@@ -49,21 +50,24 @@ func PutScript(ctx context.Context, db postgres.DB, s Script) (stored Script, cr
 	if err := s.Validate(); err != nil {
 		return stored, false, err
 	}
-	// Executors compare the time in milliseconds, so each change moves it by at least one.
-	inserted, err := postgres.All(ctx, db, pgx.RowTo[bool], `
-		WITH put AS (
+	err = postgres.Atomically(ctx, db, func(tx postgres.DB) error {
+		// Executors compare the time in milliseconds, so each change moves it by at least one.
+		written, err := postgres.All(ctx, tx, pgx.RowTo[bool], `
 			INSERT INTO duetime.xxl_job_script AS s VALUES ($1, $2, $3, duetime.clock(), $4)
 			ON CONFLICT (name) DO UPDATE
 			SET type = $2, source = $3, modified_by = $4, modified_at = greatest(excluded.modified_at, s.modified_at + interval '1 millisecond')
-			WHERE (s.type, s.source) <> ($2, $3)
-			RETURNING xmax = 0 AS created)
-		SELECT created FROM put, duetime.record_audit($4, CASE WHEN created THEN 'created' ELSE 'edited' END, 'xxl-job-script:' || $1)`,
-		s.Name, s.Type, s.Source, jobs.CallerFrom(ctx).Name)
+			WHERE (s.type, s.source) <> ($2, $3) RETURNING xmax = 0`, s.Name, s.Type, s.Source, jobs.CallerFrom(ctx).Name)
+		if len(written) == 0 {
+			return err
+		}
+		created = written[0]
+		return auditlog.RecordAction(ctx, tx, auditlog.PutAction(created), "xxl-job-script:"+s.Name)
+	})
 	if err != nil {
 		return stored, false, fmt.Errorf("store the script %q: %w", s.Name, err)
 	}
 	stored, err = GetScript(ctx, db, s.Name)
-	return stored, len(inserted) > 0 && inserted[0], err
+	return stored, created, err
 }
 
 // GetScript returns a script.
@@ -72,10 +76,15 @@ func GetScript(ctx context.Context, db postgres.DB, name string) (Script, error)
 }
 
 // DeleteScript deletes a script, and returns it. A task that names it will fail.
-func DeleteScript(ctx context.Context, db postgres.DB, name string) (Script, error) {
-	return oneScript(ctx, db, "delete", name, `
-		WITH deleted AS (DELETE FROM duetime.xxl_job_script WHERE name = $1 RETURNING *)
-		SELECT `+scriptColumns+` FROM deleted, duetime.record_audit($2, 'deleted', 'xxl-job-script:' || name)`, jobs.CallerFrom(ctx).Name)
+func DeleteScript(ctx context.Context, db postgres.DB, name string) (script Script, err error) {
+	err = postgres.Atomically(ctx, db, func(tx postgres.DB) (err error) {
+		script, err = oneScript(ctx, tx, "delete", name, `DELETE FROM duetime.xxl_job_script WHERE name = $1 RETURNING `+scriptColumns)
+		if err != nil {
+			return err
+		}
+		return auditlog.RecordAction(ctx, tx, "deleted", "xxl-job-script:"+name)
+	})
+	return script, err
 }
 
 // Scripts returns every script by name, without its source.
@@ -88,12 +97,12 @@ func Scripts(ctx context.Context, db postgres.DB) ([]Script, error) {
 	return scripts, nil
 }
 
-// oneScript runs a statement whose first argument is the name.
-func oneScript(ctx context.Context, db postgres.DB, do, name, sql string, args ...any) (Script, error) {
+// oneScript runs a statement whose one argument is the name.
+func oneScript(ctx context.Context, db postgres.DB, do, name, sql string) (Script, error) {
 	if err := jobs.CheckKey("name", name); err != nil {
 		return Script{}, err
 	}
-	script, err := postgres.One(ctx, db, pgx.RowToStructByName[Script], sql, append([]any{name}, args...)...)
+	script, err := postgres.One(ctx, db, pgx.RowToStructByName[Script], sql, name)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return script, &jobs.Error{Kind: jobs.ErrNotFound, Code: "script_not_found", Detail: fmt.Sprintf("no script is named %q", name)}
 	} else if err != nil {

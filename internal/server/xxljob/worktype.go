@@ -1,7 +1,6 @@
 package xxljob
 
 import (
-	"github.com/duetime/duetime/internal/format"
 	"github.com/duetime/duetime/internal/server/worktype"
 	"github.com/duetime/duetime/internal/server/xxljob/registry"
 	"github.com/duetime/duetime/jobs"
@@ -21,13 +20,13 @@ func (r runs) Edit(task jobs.Info, change worktype.Work) (jobs.Content, error) {
 	return checked(r.Reserved.Edit(task, change))
 }
 
-// checked gives content a format that the first release cannot edit, since that would let any token do so.
+// checked refuses a payload that names no job, and gives the content its lane.
 func checked(content jobs.Content, err error) (jobs.Content, error) {
 	if err != nil {
 		return content, err
 	}
 	payload, err := ParsePayload(content.RawPayload)
-	content.Lane, content.Format = "", int(format.Gates)
+	content.Lane = ""
 	// A job's few ids bound the attempts that an executor which hangs can hold up. This route calls it before taking one.
 	if payload.Route == Failover {
 		content.Lane = registry.Executor + ":" + payload.App

@@ -12,11 +12,13 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 // goNames lists the exported declarations of every public package, and every command, flag and variable.
 func goNames(t *testing.T) (names []string) {
-	ok(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+	check.OK(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() && (entry.Name() == "internal" || entry.Name() == "bench" || entry.Name() == ".git") {
 			return cmp.Or(err, fs.SkipDir)
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +14,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/duetime/duetime/jobs/jobstest"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 var record = flag.Bool("record", false, "record what this build adds, for a release")
@@ -22,22 +25,15 @@ const (
 	namesFile = "testdata/names.txt"
 )
 
-func ok(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // Each promise is one line, so a break is a recorded line that this build no longer yields.
 func TestNothingThatWasReleasedHasChangedOrGone(t *testing.T) {
 	present := slices.Concat(goNames(t), openAPINames(t), sqlNames(t), migrationDigests(t))
 	text, err := os.ReadFile(namesFile)
-	ok(t, err)
+	check.OK(t, err)
 	promised := strings.Split(strings.TrimSpace(string(text)), "\n")
 	if *record {
-		all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(promised, present))))
-		ok(t, os.WriteFile(namesFile, []byte(strings.TrimSpace(strings.Join(all, "\n"))+"\n"), 0o644))
+		all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(promised, shownInManual(t, present)))))
+		check.OK(t, os.WriteFile(namesFile, []byte(strings.TrimSpace(strings.Join(all, "\n"))+"\n"), 0o644))
 		return
 	}
 	for _, name := range promised {
@@ -45,6 +41,27 @@ func TestNothingThatWasReleasedHasChangedOrGone(t *testing.T) {
 			t.Errorf("changed or gone: %s", name)
 		}
 	}
+}
+
+// goName finds the name in a line of goNames: that of a declaration, or of a type's field or method.
+var goName = regexp.MustCompile(`^go \S+: (?:(?:type|const|var) |\S+\.)?(\w+)`)
+
+// shownInManual leaves out the Go names that no page for users has, since only those that it shows are promised.
+func shownInManual(t *testing.T, lines []string) []string {
+	var manual []byte
+	for _, page := range append(check.Must(filepath.Glob(root+"/docs/*.md")), root+"/README.md") {
+		if name := filepath.Base(page); name != "architecture.md" && name != "development.md" {
+			text, err := os.ReadFile(page)
+			check.OK(t, err)
+			manual = append(manual, text...)
+		}
+	}
+	words := regexp.MustCompile(`\w+`).FindAllString(string(manual), -1)
+	return slices.DeleteFunc(lines, func(line string) bool {
+		name := goName.FindStringSubmatch(line)
+		isRules := strings.Contains(line, " Rules") // All else of that package is the server's own.
+		return name != nil && (!slices.Contains(words, name[1]) || strings.HasPrefix(line, "go app/request:") && !isRules)
+	})
 }
 
 // widened turns an SQL function's integer argument into a bigint, which takes every call that the integer took.
@@ -63,16 +80,16 @@ func sqlNames(t *testing.T) []string {
 		FROM pg_proc p, generate_subscripts(proargnames, 1) AS i
 		WHERE pronamespace = 'duetime'::regnamespace AND prosecdef`)
 	names, err := pgx.CollectRows(rows, pgx.RowTo[string])
-	ok(t, err)
+	check.OK(t, err)
 	return names
 }
 
 func migrationDigests(t *testing.T) (digests []string) {
 	files, err := filepath.Glob(root + "/db/migrations/*.sql")
-	ok(t, err)
+	check.OK(t, err)
 	for _, file := range files {
 		text, err := os.ReadFile(file)
-		ok(t, err)
+		check.OK(t, err)
 		digests = append(digests, fmt.Sprintf("migration %s %x", filepath.Base(file), sha256.Sum256(text)))
 	}
 	return digests

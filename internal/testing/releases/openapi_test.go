@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/duetime/duetime/jobs/jobstest"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 type schema struct {
@@ -44,7 +46,7 @@ type document struct {
 func openAPINames(t *testing.T) (names []string) {
 	s := start(t, jobstest.Database(t))
 	var doc document
-	ok(t, json.Unmarshal([]byte(s.call(adminToken, "GET /openapi.json", "", http.StatusOK)), &doc))
+	check.OK(t, json.Unmarshal([]byte(s.call(adminToken, "GET /openapi.json", "", http.StatusOK)), &doc))
 
 	for route, methods := range doc.Paths {
 		for method, op := range methods {

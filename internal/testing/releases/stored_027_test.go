@@ -8,6 +8,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/duetime/duetime/internal/testing/xxlexecutor"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 // store027 adds each kind of data that format 027 has and 015 has not. Nothing that calls out can start before the test gives it an address.
@@ -49,7 +51,7 @@ func store027(s server, pool *pgxpool.Pool) {
 	s.call(adminToken, "POST /v1/schedules/skipping/pause", "", http.StatusOK)
 
 	_, err := pool.Exec(s.t.Context(), `SELECT duetime.schedule('held', executor => 'pulled', payload => '7')`)
-	ok(s.t, err)
+	check.OK(s.t, err)
 	s.call(adminToken, "POST /v1/executors/pulled/take", `{"wait": "1m", "lease": "1h"}`, http.StatusOK, `"key":"held"`)
 }
 
@@ -98,7 +100,7 @@ func wantScriptSent(s server) {
 	executor := xxlexecutor.Start(xxlexecutor.Config{App: "shop", Token: xxlJobToken, Handlers: map[string]xxlexecutor.Handler{"GLUE_SHELL": source}})
 	defer executor.Close()
 	executor.PointAt(s.URL() + "/xxl-job-admin")
-	ok(s.t, executor.Register())
+	check.OK(s.t, executor.Register())
 	s.call(adminToken, "POST /v1/tasks/script/run", "", http.StatusOK)
 	s.await("/v1/tasks/script", "echo stored")
 }

@@ -27,6 +27,8 @@ import (
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 	"github.com/duetime/duetime/jobs/tasklog"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 const (
@@ -61,8 +63,8 @@ func start(t *testing.T, pool *pgxpool.Pool) server {
 			})
 		},
 	})
-	ok(t, err)
-	t.Cleanup(func() { ok(t, s.Stop()) })
+	check.OK(t, err)
+	t.Cleanup(func() { check.OK(t, s.Stop()) })
 	return server{s, t}
 }
 
@@ -70,13 +72,13 @@ func (s server) call(token, route, body string, status int, texts ...string) str
 	s.t.Helper()
 	method, path, _ := strings.Cut(route, " ")
 	request, err := http.NewRequest(method, s.URL()+path, strings.NewReader(body))
-	ok(s.t, err)
+	check.OK(s.t, err)
 	request.Header.Set("Authorization", "Bearer "+token)
 	reply, err := http.DefaultClient.Do(request)
-	ok(s.t, err)
+	check.OK(s.t, err)
 	defer reply.Body.Close()
 	text, err := io.ReadAll(reply.Body)
-	ok(s.t, err)
+	check.OK(s.t, err)
 	for _, wanted := range append(texts, "") {
 		if reply.StatusCode != status || !strings.Contains(string(text), wanted) {
 			s.t.Fatalf("%s answered %d, want %d with %q: %s", route, reply.StatusCode, status, texts, text)
@@ -87,30 +89,29 @@ func (s server) call(token, route, body string, status int, texts ...string) str
 
 func (s server) await(path, text string) {
 	s.t.Helper()
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
-		reply := s.call(adminToken, "GET "+path, "", http.StatusOK)
-		if strings.Contains(reply, text) {
-			return
-		} else if time.Now().After(deadline) {
-			s.t.Fatalf("%s never had %s: %s", path, text, reply)
-		}
+	var reply string
+	if !check.Poll(check.Timeout, func() bool {
+		reply = s.call(adminToken, "GET "+path, "", http.StatusOK)
+		return strings.Contains(reply, text)
+	}) {
+		s.t.Fatalf("%s never had %s: %s", path, text, reply)
 	}
 }
 
 // recordFormat stores a database as a server leaves it when it is killed, unless one of this version is stored.
 func recordFormat(t *testing.T) {
 	files, err := filepath.Glob(root + "/db/migrations/*.sql")
-	ok(t, err)
+	check.OK(t, err)
 	file := "testdata/format-" + filepath.Base(files[len(files)-1])[:3] + ".dump"
 	if _, err := os.Stat(file); err == nil {
 		return
 	}
 
 	postgres, err := local.StartTemp(t.Context())
-	ok(t, err)
-	t.Cleanup(func() { ok(t, postgres.Stop()) })
+	check.OK(t, err)
+	t.Cleanup(func() { check.OK(t, postgres.Stop()) })
 	pool, err := db.Open(t.Context(), postgres.URL())
-	ok(t, err)
+	check.OK(t, err)
 	defer pool.Close()
 	s := start(t, pool)
 
@@ -129,7 +130,7 @@ func recordFormat(t *testing.T) {
 	s.call(adminToken, "PUT /v1/products/tea", `{"stock": 5, "price_cents": 450}`, http.StatusOK)
 	s.call(adminToken, "POST /v1/orders", `{"id": "A1", "items": [{"sku": "tea", "quantity": 2}]}`, http.StatusCreated)
 	_, err = pool.Exec(t.Context(), `SELECT duetime.schedule('from-sql', now() + interval '1 hour', executor => 'act', payload => '"succeed"')`)
-	ok(t, err)
+	check.OK(t, err)
 	for _, state := range []string{"succeeded", "failed", "running"} {
 		s.await("/v1/tasks/"+state, `"state":"`+state+`"`)
 	}
@@ -137,10 +138,10 @@ func recordFormat(t *testing.T) {
 	store027(s, pool)
 
 	dump, err := exec.Command(filepath.Join(postgres.BinDir(), "pg_dump"), "--schema=duetime", "--inserts", "--no-owner", postgres.URL()).Output()
-	ok(t, err)
+	check.OK(t, err)
 	// Without pg_dump's comments, psql commands, and settings that other versions lack.
 	dump = regexp.MustCompile(`(?m)^(--|\\|SET (transaction_timeout|default_table)).*\n|^\n`).ReplaceAll(dump, nil)
-	ok(t, os.WriteFile(file, fmt.Appendf(nil, "-- %s\n%s", strings.TrimSpace(issued), dump), 0o644))
+	check.OK(t, os.WriteFile(file, fmt.Appendf(nil, "-- %s\n%s", strings.TrimSpace(issued), dump), 0o644))
 }
 
 type issuedToken struct {
@@ -150,7 +151,7 @@ type issuedToken struct {
 }
 
 func readIssued(t *testing.T, text string) (issued issuedToken) {
-	ok(t, json.Unmarshal([]byte(text), &issued))
+	check.OK(t, json.Unmarshal([]byte(text), &issued))
 	return issued
 }
 
@@ -164,6 +165,7 @@ func TestEveryReleasedFormatOpensWholeAndRuns(t *testing.T) {
 	}
 	for _, file := range files {
 		t.Run(filepath.Base(file), func(t *testing.T) {
+			t.Parallel()
 			pool, issued := restore(t, file)
 			s := start(t, pool)
 			s.call(adminToken, "GET /v1/tasks/succeeded/log", "", http.StatusOK, "acting")
@@ -173,7 +175,7 @@ func TestEveryReleasedFormatOpensWholeAndRuns(t *testing.T) {
 			s.call(issued.Token, "GET /v1/tasks/succeeded", "", http.StatusForbidden)
 
 			verifier, err := standardwebhooks.NewWebhook(issued.WebhookSecret)
-			ok(t, err)
+			check.OK(t, err)
 			receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 				body, _ := io.ReadAll(r.Body)
 				if err := verifier.Verify(body, r.Header); err != nil || string(body) != exactPayload || r.Header.Get("X-Secret") != "s3cret" {
@@ -206,15 +208,15 @@ func TestEveryReleasedFormatOpensWholeAndRuns(t *testing.T) {
 // restore loads a stored database, with its clock at the moment it was stored.
 func restore(t *testing.T, file string) (*pgxpool.Pool, issuedToken) {
 	dump, err := os.ReadFile(file)
-	ok(t, err)
+	check.OK(t, err)
 	header, _, _ := strings.Cut(string(dump), "\n")
 	pool, issued := jobstest.Database(t), readIssued(t, strings.TrimPrefix(header, "-- "))
 
 	conn, err := pgx.Connect(t.Context(), pool.Config().ConnString()) // The dump changes its session's settings.
-	ok(t, err)
+	check.OK(t, err)
 	defer conn.Close(t.Context())
 	_, err = conn.Exec(t.Context(), "DROP SCHEMA duetime CASCADE;\n"+string(dump))
-	ok(t, err)
+	check.OK(t, err)
 	setClock(t, pool, issued.CreatedAt.Add(time.Minute))
 	return pool, issued
 }
@@ -222,5 +224,5 @@ func restore(t *testing.T, file string) (*pgxpool.Pool, issuedToken) {
 func setClock(t *testing.T, pool *pgxpool.Pool, to time.Time) {
 	_, err := pool.Exec(t.Context(), fmt.Sprintf(`CREATE OR REPLACE FUNCTION duetime.clock() RETURNS timestamptz
 		LANGUAGE sql VOLATILE RETURN clock_timestamp() + interval '%f seconds'`, time.Until(to).Seconds()))
-	ok(t, err)
+	check.OK(t, err)
 }

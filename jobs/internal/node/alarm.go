@@ -17,15 +17,15 @@ import (
 // and a slow poll set it. It only says when to ask: the database's clock
 // decides what is due, so a wrong guess is never an early task.
 //
-// The poll reports each task once, so a ring must not go unanswered. A queue
-// owes a claim from when it is rung, and each poll rings it again until it makes one.
+// The poll reports each task once, so no wake may be lost. A queue's claim is
+// pending from when it is woken, and each poll wakes it again until it makes one.
 type alarm struct {
-	pool *pgxpool.Pool
-	poll time.Duration
-	hear func(queue string, due time.Time) // is told of every instant that is set
-	ring func(queue string)
-	look chan struct{}
-	last store.Look
+	pool  *pgxpool.Pool
+	poll  time.Duration
+	onDue func(queue string, due time.Time) // is told of every instant that is set
+	wake  func(queue string)
+	look  chan struct{}
+	last  store.Look
 
 	mu     sync.Mutex
 	timers map[string]*timer
@@ -36,13 +36,13 @@ type alarm struct {
 
 type timer struct {
 	*time.Timer
-	at   time.Time // zero when it is not set
-	owed bool
+	at           time.Time // zero when it is not set
+	claimPending bool
 }
 
-// newAlarm returns an alarm that calls ring, on a goroutine of its own, when it is time to claim from a queue.
-func newAlarm(pool *pgxpool.Pool, queues []string, poll time.Duration, hear func(string, time.Time), ring func(string)) *alarm {
-	a := &alarm{pool: pool, poll: poll, hear: hear, ring: ring, look: make(chan struct{}, 1), timers: make(map[string]*timer)}
+// newAlarm returns an alarm that calls wake, on a goroutine of its own, when it is time to claim from a queue.
+func newAlarm(pool *pgxpool.Pool, queues []string, poll time.Duration, onDue func(string, time.Time), wake func(string)) *alarm {
+	a := &alarm{pool: pool, poll: poll, onDue: onDue, wake: wake, look: make(chan struct{}, 1), timers: make(map[string]*timer)}
 	for _, queue := range queues {
 		a.add(queue)
 	}
@@ -54,9 +54,9 @@ func (a *alarm) add(queue string) {
 	t := &timer{}
 	t.Timer = time.AfterFunc(time.Hour, func() {
 		a.mu.Lock()
-		t.at, t.owed = time.Time{}, true
+		t.at, t.claimPending = time.Time{}, true
 		a.mu.Unlock()
-		a.ring(queue)
+		a.wake(queue)
 	})
 	t.Stop()
 	a.mu.Lock()
@@ -97,13 +97,13 @@ func (a *alarm) runOnce(ctx context.Context) {
 	defer cancel()
 	sent, queues := time.Now(), a.queues()
 	look, err := store.LookAhead(ctx, a.pool, queues, a.last)
-	if a.last = look; err != nil { // The next look is then a first, which rings every queue.
+	if a.last = look; err != nil { // The next look is then a first, which wakes every queue.
 		a.pool.Reset() // Its other connections have most likely failed too. The heartbeat reports outages.
 		return
 	}
 	a.synchronize(sent, look.At)
 	for i, queue := range queues {
-		if a.owes(queue) {
+		if a.isClaimPending(queue) {
 			a.set(queue, look.At)
 		} else if look.ClaimAt[i] != nil {
 			a.set(queue, *look.ClaimAt[i])
@@ -111,19 +111,19 @@ func (a *alarm) runOnce(ctx context.Context) {
 	}
 }
 
-func (a *alarm) owes(queue string) bool {
+func (a *alarm) isClaimPending(queue string) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	t, worked := a.timers[queue]
-	return worked && t.owed
+	return worked && t.claimPending
 }
 
-// setOwed is called with false before a claim is sent, and with true if that then looked at no task.
-func (a *alarm) setOwed(queue string, owed bool) {
+// setClaimPending is called with false before a claim is sent, and with true if that then looked at no task.
+func (a *alarm) setClaimPending(queue string, claimPending bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if t, worked := a.timers[queue]; worked {
-		t.owed = owed
+		t.claimPending = claimPending
 	}
 }
 
@@ -144,9 +144,9 @@ func (a *alarm) now() time.Time {
 	return a.database.Add(time.Since(a.local))
 }
 
-// set rings a queue at an instant of the database's clock, unless it is to ring sooner.
+// set wakes a queue at an instant of the database's clock, unless it is to be woken sooner.
 func (a *alarm) set(queue string, due time.Time) {
-	a.hear(queue, due)
+	a.onDue(queue, due)
 	a.mu.Lock()
 	wait := time.Duration(0)
 	if !a.local.IsZero() && due.After(a.database) {
@@ -156,8 +156,8 @@ func (a *alarm) set(queue string, due time.Time) {
 	a.setIn(queue, wait)
 }
 
-// setIn rings a queue after a wait, unless it is to ring sooner. Whatever it
-// was set for is found again by the claim that follows the ring.
+// setIn wakes a queue after a wait, unless it is to be woken sooner. Whatever it
+// was set for is found again by the claim that follows.
 func (a *alarm) setIn(queue string, wait time.Duration) {
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -27,6 +27,8 @@ type heartbeat struct {
 	onRenewal func(store.Renewal)
 	// onRecovery is called when a renewal follows one that failed.
 	onRecovery func()
+	// onRefusal is called, as the heartbeat ends, when the database has been migrated to another format.
+	onRefusal func(error)
 	// wake asks for a renewal at once, since its answer has changed.
 	wake chan struct{}
 }
@@ -36,7 +38,11 @@ func (h *heartbeat) run(ctx context.Context) {
 	defer scouts.Wait()
 	for wait.Sleep(ctx, h.lease.beatInterval(), h.wake) {
 		err := h.runOnce(ctx)
-		if db.Unavailable(err) {
+		if postgres.WrongFormat(err) {
+			h.logger.Error("the database refuses this node's lease, so it stops all its work", "error", err)
+			h.onRefusal(err)
+			return
+		} else if db.Unavailable(err) {
 			scouts.Go(func() { postgres.Scout(ctx, h.pool) })
 		}
 		switch {

@@ -22,7 +22,7 @@ var (
 	errOutage      = fmt.Errorf("%w: the database was away during its transaction", errInterrupted)
 )
 
-// attempt is one claimed task.
+// heldAttempt is one claimed task.
 type heldAttempt struct {
 	task       *store.Task
 	fence      store.Fence
@@ -59,7 +59,7 @@ type inFlight struct {
 
 	mu            sync.Mutex
 	held          map[store.Fence]*heldAttempt
-	poisonTaken   bool // the node's one place for a poison task is in use, or offered to a claim
+	poisonTaken   bool // the node's one slot for a poison task is in use, or offered to a claim
 	emptied       chan struct{}
 	generation    context.Context
 	endGeneration context.CancelCauseFunc

@@ -10,10 +10,10 @@ import (
 )
 
 // While other tasks keep falling due behind a lane's backlog, its turn is only
-// shortTurn tasks, so that they wait for little. After calmAfter with none, turns are whole again.
+// shortTurn tasks, so that they wait for little. After wholeTurnsAfter with none, turns are whole again.
 const (
-	shortTurn = 48
-	calmAfter = time.Second
+	shortTurn       = 48
+	wholeTurnsAfter = time.Second
 )
 
 // lanes keeps a queue's lanes to their limits on this node, and out of each
@@ -35,21 +35,21 @@ const (
 //	z     stepping over a, which ends the round;
 //	a a   in a new round, and so on.
 //
-// Stepping over a backlog means reading through it. The [marks] save the next claim from doing so again.
+// Stepping over a backlog means reading through it. The [laneBookmarks] save the next claim from doing so again.
 type lanes struct {
 	limits store.Limits
 
-	mu     sync.Mutex
-	room   map[string]int // what is left in each lane that is in use
-	filled []string       // by this round
-	first  []store.Load   // of the task whose backlog began the last round
-	waited time.Time      // when a claim last found tasks behind a filled lane
-	marks  marks
+	mu        sync.Mutex
+	room      map[string]int // what is left in each lane that is in use
+	filled    []string       // by this round
+	first     []store.Load   // of the task whose backlog began the last round
+	waited    time.Time      // when a claim last found tasks behind a filled lane
+	bookmarks laneBookmarks
 }
 
 func newLanes(limits store.Limits) *lanes { return &lanes{limits: limits, room: make(map[string]int)} }
 
-// refit sets the limits of a share. With forget it drops the marks, which may lie past the tasks of an executor that the node has gained.
+// refit sets the limits of a share. With forget it drops the bookmarks, which may lie past the tasks of an executor that the node has gained.
 func (l *lanes) refit(share, shareBytes int, forget bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -59,7 +59,7 @@ func (l *lanes) refit(share, shareBytes int, forget bool) {
 		}
 	}
 	if l.limits.Share, l.limits.ShareBytes, l.first = share, shareBytes, nil; forget {
-		l.marks = nil
+		l.bookmarks = nil
 	}
 }
 
@@ -73,11 +73,11 @@ func (l *lanes) prepare(c *store.Claim, now time.Time) {
 			full = append(full, lane)
 		}
 	}
-	if l.marks.nothingDue(slices.Concat(full, l.filled), now) {
+	if l.bookmarks.nothingDue(slices.Concat(full, l.filled), now) {
 		l.filled = nil
 	}
 	full = slices.Compact(slices.Sorted(slices.Values(append(full, l.filled...))))
-	c.Limits, c.Room, c.FullLanes, c.Bookmark = l.limits, maps.Clone(l.room), full, l.marks.begin(full, now)
+	c.Limits, c.Room, c.FullLanes, c.Bookmark = l.limits, maps.Clone(l.room), full, l.bookmarks.begin(full, now)
 
 	// Rows beyond a lane's room would be locked only to be left, so ask for no
 	// more than the lanes that are most likely next can take.
@@ -88,7 +88,7 @@ func (l *lanes) prepare(c *store.Claim, now time.Time) {
 			continue
 		}
 		room := min(roomFor(l.room, load), store.MaxClaimBytes)
-		if now.Sub(l.waited) < calmAfter {
+		if now.Sub(l.waited) < wholeTurnsAfter {
 			room = min(room, shortTurn*load.Weight)
 			c.Room[load.Lane] = room
 		}
@@ -101,7 +101,7 @@ func (l *lanes) prepare(c *store.Claim, now time.Time) {
 func (l *lanes) record(c store.Claim, claimed store.Claimed) (room bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.marks.end(claimed)
+	l.bookmarks.end(claimed)
 	before := len(l.filled)
 	if before > 0 && len(claimed.Tasks) > 0 {
 		l.waited = claimed.At
@@ -150,9 +150,9 @@ func (l *lanes) leave(t *store.Task) (opened bool) {
 	return opened
 }
 
-// hear is told of a task, of any lane, that is due at an instant.
-func (l *lanes) hear(due time.Time) {
+// onDue is told of a task, of any lane, that is due at an instant.
+func (l *lanes) onDue(due time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.marks.hear(due)
+	l.bookmarks.onDue(due)
 }

@@ -33,11 +33,11 @@ func (b *backlog) add(lane string, due time.Time) {
 	b.written = b.written.Add(time.Second)
 	b.tasks = append(b.tasks, &store.Task{Lane: lane, RunAt: due, CreatedAt: b.written})
 	slices.SortStableFunc(b.tasks, func(a, b *store.Task) int { return a.RunAt.Compare(b.RunAt) })
-	b.hear(due)
+	b.onDue(due)
 }
 
 func seenAt(bookmark store.Bookmark) time.Time {
-	seen, _ := time.Parse(time.RFC3339, bookmark.Seen)
+	seen, _ := time.Parse(time.RFC3339, bookmark.LastSnapshot)
 	return seen
 }
 
@@ -64,7 +64,7 @@ func (b *backlog) claim(meanwhile ...func()) (took string) {
 	if claimed.More = seen == c.Limit || seen > len(claimed.Tasks); !claimed.More {
 		next = noon
 	}
-	claimed.Bookmark = store.Bookmark{Seen: b.written.Format(time.RFC3339), Places: next.Format(time.RFC3339)}
+	claimed.Bookmark = store.Bookmark{LastSnapshot: b.written.Format(time.RFC3339), Places: next.Format(time.RFC3339)}
 	for _, happen := range meanwhile {
 		happen()
 	}
@@ -101,7 +101,7 @@ func TestClaimLooksPastABacklogOnlyForWhatMayBeDue(t *testing.T) {
 	b := newBacklog(strings.Repeat("a", 200))
 	b.claim()
 	b.claim()
-	b.hear(noon.Add(time.Second))
+	b.onDue(noon.Add(time.Second))
 	if took := b.claim() + b.claim(); took != "aaaa" {
 		t.Errorf("with nothing due behind the backlog, two claims took %q, want aaaa", took)
 	}

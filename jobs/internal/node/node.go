@@ -1,6 +1,6 @@
 // Package node runs tasks: it is one process's share of the cluster.
 //
-// A task's way through it: the [alarm] rings when the task falls due, and wakes
+// A task's way through it: when the task falls due, the [alarm] wakes
 // River's fetch. The [queue] claims the task, within its [lanes], and adds it to
 // the [inFlight] set. In one of River's slots, a [worker] runs its [Executor].
 // The [finisher], or the executor's own transaction, ends the attempt behind the fence.
@@ -15,6 +15,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -82,14 +83,18 @@ type Node struct {
 	// background ends when the node has stopped, not when it is asked to.
 	background     context.Context
 	stopBackground context.CancelFunc
-	stopDuties     context.CancelFunc
-	loops          sync.WaitGroup
+	// accepted ends, with the cause, if the database refuses the node for its format.
+	accepted   context.Context
+	refuse     context.CancelCauseFunc
+	stopDuties context.CancelFunc
+	loops      sync.WaitGroup
 }
 
 // Start registers the node and starts it claiming. Executors get the values of ctx, but not its end.
 func Start(ctx context.Context, config Config) (*Node, error) {
 	n := &Node{config: config, stopDuties: func() {}}
 	n.background, n.stopBackground = context.WithCancel(context.WithoutCancel(ctx))
+	n.accepted, n.refuse = context.WithCancelCause(context.WithoutCancel(ctx))
 	err := n.openPools(ctx)
 	if err == nil {
 		n.wire()
@@ -103,7 +108,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 }
 
 func (n *Node) start(ctx context.Context) error {
-	if err := db.CheckMigrated(ctx, n.control); err != nil {
+	if err := db.CheckFormat(ctx, n.control); err != nil {
 		return err
 	}
 	// An executor's own queue is known even if this node leaves it to others.
@@ -137,7 +142,7 @@ func (n *Node) start(ctx context.Context) error {
 
 // StartDuties has the node do its duties until it is stopped.
 func (n *Node) StartDuties() {
-	ctx, stop := context.WithCancel(n.background)
+	ctx, stop := context.WithCancel(n.accepted)
 	n.stopDuties = stop
 	for _, d := range n.duties {
 		n.loops.Go(func() { d.run(ctx) })
@@ -153,8 +158,11 @@ func (n *Node) Pools() map[string]*pgxpool.Stat {
 	return stats
 }
 
-// Err returns why the node cannot write outcomes, or nil if it can.
-func (n *Node) Err() error { return n.finisher.err() }
+// Err returns why the node cannot run tasks or write their outcomes, or nil if it can.
+func (n *Node) Err() error { return cmp.Or(context.Cause(n.accepted), n.finisher.err()) }
+
+// Refused is closed if the database refuses the node for its format.
+func (n *Node) Refused() <-chan struct{} { return n.accepted.Done() }
 
 // Stop ends the claiming, gives running tasks the grace period, hands back
 // those that outlast it, and leaves the cluster.

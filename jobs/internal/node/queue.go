@@ -42,10 +42,10 @@ type queue struct {
 	// onFailure is told of a claim that failed, and so may have started tasks that nobody holds.
 	onFailure func()
 
-	roster   *roster // of the last claim
-	patience patience
-	recheck  time.Duration
-	failing  bool // the last claim failed, and not for an outage
+	roster  *roster // of the last claim
+	timeout growingTimeout
+	recheck time.Duration
+	failing bool // the last claim failed, and not for an outage
 }
 
 // capacity returns how many slots the queue has under a roster, and how many tasks go to a slot.
@@ -85,7 +85,7 @@ func (q *queue) adopt() (concurrency, batch int) {
 // claim takes due tasks for so many free slots, and sets the alarm for the next.
 func (q *queue) claim(ctx context.Context, slots int) []store.Work {
 	if q.lease.lapsed() {
-		return nil // The next look-ahead rings again.
+		return nil // The next look-ahead wakes it again.
 	}
 	concurrency, batch := q.adopt()
 	if q.size() != concurrency { // Otherwise River's own count does.
@@ -101,14 +101,14 @@ func (q *queue) claim(ctx context.Context, slots int) []store.Work {
 	if !ok {
 		return nil
 	}
-	q.alarm.setOwed(q.base.Queue, false)
+	q.alarm.setClaimPending(q.base.Queue, false)
 	request := q.base
 	request.Limit, request.TakePoison = min(slots*batch, maxClaim), pending.takesPoison
 	q.lanes.prepare(&request, q.alarm.now())
 
 	var claimed store.Claimed
 	sent := time.Now()
-	err := q.patience.limit(ctx, func(ctx context.Context) (err error) {
+	err := q.timeout.limit(ctx, func(ctx context.Context) (err error) {
 		claimed, err = request.Run(ctx, q.pool)
 		return err
 	})
@@ -148,7 +148,7 @@ func (q *queue) setAlarm(claimed store.Claimed) {
 	}
 	switch {
 	case claimed.Refused:
-		q.alarm.setOwed(q.base.Queue, true)
+		q.alarm.setClaimPending(q.base.Queue, true)
 	case claimed.More:
 		q.alarm.setIn(q.base.Queue, 0)
 	case claimed.Passed:

@@ -21,8 +21,8 @@ type queueFollower struct {
 	wake chan struct{}
 }
 
-// hear takes the names of all the queues that have been made. It does not wait.
-func (f *queueFollower) hear(made []string) {
+// setMade takes the names of all the queues that have been made. It does not wait.
+func (f *queueFollower) setMade(made []string) {
 	f.made.Store(&made)
 	if added, gone := f.changes(); len(added)+len(gone) > 0 {
 		wait.Signal(f.wake)
@@ -49,7 +49,7 @@ func (f *queueFollower) runOnce(ctx context.Context) {
 	}
 }
 
-// changes compares what was last heard with the queues that are worked. One that the node was started with is never gone.
+// changes compares the queues that were last reported with the queues that are worked. One that the node was started with is never gone.
 func (f *queueFollower) changes() (added, gone []string) {
 	made := *f.made.Load()
 	for _, name := range made {

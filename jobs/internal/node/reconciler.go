@@ -25,7 +25,7 @@ type reconciler struct {
 	running  func(ctx context.Context, tasks []int64) ([]store.Fence, error)
 	handBack func(store.Outcome)
 
-	sweep pace
+	sweep fullScan
 	wake  chan struct{} // with room for one
 }
 

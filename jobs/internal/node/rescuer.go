@@ -21,20 +21,20 @@ type rescuer struct {
 	// onRescue is called when attempts were ended, since their tasks may be due again.
 	onRescue func()
 
-	sweep  pace
+	sweep  fullScan
 	wake   chan struct{}
 	latest atomic.Pointer[store.Renewal]
 }
 
 func newRescuer(db store.DB, logger *slog.Logger, outages *outages, period time.Duration, onRescue func()) *rescuer {
 	r := &rescuer{db: db, logger: logger, outages: outages, period: period, onRescue: onRescue, wake: make(chan struct{}, 1)}
-	r.sweep.patience.outages = outages
+	r.sweep.timeout.outages = outages
 	r.latest.Store(new(store.Renewal))
 	return r
 }
 
-// hear is given each of the heartbeat's answers.
-func (r *rescuer) hear(now store.Renewal) {
+// onRenewal is given each of the heartbeat's answers.
+func (r *rescuer) onRenewal(now store.Renewal) {
 	before := r.latest.Swap(&now)
 	newDeath := now.LastDeath != nil && (before.LastDeath == nil || !now.LastDeath.Equal(*before.LastDeath))
 	// An answer covers the reports of one period, so after a longer gap some may have been missed.

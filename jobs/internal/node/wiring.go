@@ -6,7 +6,6 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/duetime/duetime/db"
 	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/internal/wait"
 	"github.com/duetime/duetime/jobs/internal/store"
@@ -49,7 +48,7 @@ func (n *Node) openPools(ctx context.Context) error {
 // wire makes the parts, and connects them. It starts none, so all exist before any runs.
 func (n *Node) wire() {
 	config := n.config
-	n.description = store.Lease{ID: config.ID, Version: config.Version, Format: db.Format(), Period: store.ToMicros(config.Lease)}
+	n.description = store.Lease{ID: config.ID, Version: config.Version, Period: store.ToMicros(config.Lease)}
 	n.river = store.NewRiver()
 	n.queues = newQueueSet()
 	n.alarm = newAlarm(n.control, config.Queues, config.Poll, n.onDue, n.river.Wake)
@@ -72,7 +71,7 @@ func (n *Node) wireLease() {
 	n.orphans = newOrphanCloser(pool)
 	n.rescuer = newRescuer(pool, logger, n.outages, period, n.alarm.lookSoon)
 	n.reconciler = &reconciler{
-		inFlight: n.inFlight, logger: logger, interval: period, sweep: pace{patience: patience{outages: n.outages}}, wake: make(chan struct{}, 1),
+		inFlight: n.inFlight, logger: logger, interval: period, sweep: fullScan{timeout: growingTimeout{outages: n.outages}}, wake: make(chan struct{}, 1),
 		running: func(ctx context.Context, tasks []int64) ([]store.Fence, error) {
 			return store.RunningOn(ctx, n.control, n.config.ID, tasks)
 		},
@@ -92,6 +91,11 @@ func (n *Node) wireLease() {
 			n.alarm.lookSoon()
 			n.reconciler.sweep.hurry() // A failover may have undone outcomes.
 		},
+		onRefusal: func(err error) {
+			n.refuse(err)
+			n.inFlight.close()
+			n.inFlight.interrupt(errLeaseLost)
+		},
 		onRenewal: func(renewal store.Renewal) {
 			if !renewal.Alive {
 				n.inFlight.interrupt(errLeaseLost)
@@ -101,7 +105,7 @@ func (n *Node) wireLease() {
 				n.inFlight.stop(task)
 			}
 			wait.Signal(n.reconciler.wake)
-			n.rescuer.hear(renewal)
+			n.rescuer.onRenewal(renewal)
 			n.follow(renewal)
 		},
 	}
@@ -117,7 +121,7 @@ func (n *Node) wireWorkers() {
 			return n.newWorker(Executor{Name: f.Name, Concurrency: f.Concurrency, Timeout: f.Timeout.Duration(), Run: run})
 		}
 	}
-	n.workers.hear(nil)
+	n.workers.setFunctions(nil)
 }
 
 func (n *Node) newWorker(e Executor) *worker {

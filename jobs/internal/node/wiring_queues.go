@@ -19,16 +19,16 @@ func (n *Node) wireQueues() {
 
 func (n *Node) newQueue(name string) *queue {
 	return &queue{
-		base: store.Claim{Node: n.config.ID, Queue: name, Format: n.description.Format},
+		base: store.Claim{Node: n.config.ID, Queue: name},
 		pool: n.control, logger: n.config.Logger, lease: n.lease, inFlight: n.inFlight, alarm: n.alarm, workers: n.workers,
 		lanes: newLanes(store.Limits{Lane: n.config.LaneLimit, Bytes: n.config.Bytes}), share: n.config.Share,
-		patience: patience{outages: n.outages}, onFailure: n.reconciler.sweep.hurry,
+		timeout: growingTimeout{outages: n.outages}, onFailure: n.reconciler.sweep.hurry,
 	}
 }
 
 // follow takes from a heartbeat's answer the functions and the queues that there now are.
 func (n *Node) follow(renewal store.Renewal) {
-	if n.workers.hear(renewal.Functions) {
+	if n.workers.setFunctions(renewal.Functions) {
 		for _, name := range n.alarm.queues() {
 			n.alarm.setIn(name, 0) // Any may hold tasks that it has had to pass over.
 		}
@@ -38,7 +38,7 @@ func (n *Node) follow(renewal store.Renewal) {
 	for _, f := range n.workers.roster().functions {
 		made = append(made, f.Name)
 	}
-	n.follower.hear(made)
+	n.follower.setMade(made)
 }
 
 func (n *Node) startMadeQueue(name string) error {
@@ -69,6 +69,6 @@ func (n *Node) claim(queue string, slots int) []store.Work {
 
 func (n *Node) onDue(queue string, due time.Time) {
 	if q, ok := n.queues.get(queue); ok {
-		q.lanes.hear(due)
+		q.lanes.onDue(due)
 	}
 }

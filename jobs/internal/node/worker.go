@@ -70,19 +70,19 @@ func endsUnrun(a *heldAttempt) (store.Outcome, bool) {
 	if err := a.task.Unreadable; err != nil {
 		return store.Outcome{Fence: a.fence, Ending: attempt.Fatal, Error: store.ErrorText(err.Error())}, true
 	}
-	limit, late := a.task.Metadata.ExpiresAfter.Duration(), a.fence.StartedAt.Sub(a.task.DueAt)
-	if limit == 0 || late <= limit {
+	if !a.task.Expired {
 		return store.Outcome{}, false
 	}
+	limit, late := a.task.Metadata.ExpiresAfter.Duration(), a.fence.StartedAt.Sub(a.task.DueAt)
 	cause := fmt.Sprintf("expired: it would have started %s late, and expires after %s", late.Round(time.Millisecond), limit)
 	return store.Outcome{Fence: a.fence, Ending: attempt.Expired, Error: cause}, true
 }
 
 func (w *worker) runPlain(a *heldAttempt) ended {
-	note := attempt.State{Key: a.task.Key, Suspect: a.task.Poison, Outages: w.outages}
-	ctx, cancel := w.limit(attempt.WithState(a.ctx, &note), a)
+	state := attempt.State{Key: a.task.Key, Suspect: a.task.Poison, Outages: w.outages}
+	ctx, cancel := w.limit(attempt.WithState(a.ctx, &state), a)
 	defer cancel()
-	note.Retime = func(inner context.Context, timeout time.Duration) context.Context {
+	state.Retime = func(inner context.Context, timeout time.Duration) context.Context {
 		if a.task.Timeout() != 0 || timeout == w.Timeout {
 			return inner
 		}
@@ -96,8 +96,8 @@ func (w *worker) runPlain(a *heldAttempt) ended {
 	if outcome.Ending == attempt.Lost && w.outages.steadyFor() < time.Since(began) {
 		outcome.Ending = attempt.Interrupted // The outage is the likelier cause, so this does not make the task a suspect.
 	}
-	outcome.Status, outcome.Reply, outcome.Version = note.Status, note.Reply, note.Version
-	return ended{heldAttempt: a, outcome: outcome, receipt: store.Receipt{Written: note.Committed, NextDue: note.NextDue}}
+	outcome.Status, outcome.Reply, outcome.Version = state.Status, state.Reply, state.Version
+	return ended{heldAttempt: a, outcome: outcome, receipt: store.Receipt{Written: state.Committed, NextDue: state.NextDue}}
 }
 
 // conclude has the outcomes written, and lets go of their attempts.

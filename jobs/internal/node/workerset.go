@@ -28,8 +28,8 @@ type workerSet struct {
 
 func (s *workerSet) roster() *roster { return s.current.Load() }
 
-// hear takes all the functions that there are, and reports whether that has changed the roster. One goroutine calls it.
-func (s *workerSet) hear(functions []store.Function) (changed bool) {
+// setFunctions takes all the functions that there are, and reports whether that has changed the roster. One goroutine calls it.
+func (s *workerSet) setFunctions(functions []store.Function) (changed bool) {
 	if s.newWorker == nil {
 		functions = nil
 	}

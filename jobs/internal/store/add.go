@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"encoding/json"
 
 	"github.com/jackc/pgx/v5"
 
@@ -22,45 +21,33 @@ type Spec struct {
 	Node         string   `json:"node,omitempty"`
 	OnConflict   string   `json:"on_conflict,omitempty"`
 	Unregistered bool     `json:"unregistered,omitempty"`
-	// Functions says that the caller knows of functions, and so has held a token to those that it may run.
-	Functions bool `json:"functions,omitempty"`
 }
 
 // Add adds one task.
 func Add(ctx context.Context, db DB, spec Spec) (Result, error) {
-	if bearer, ok := db.(attempt.TicketTx); ok {
-		return postgres.One(ctx, db, scanResult, `SELECT r.verdict, `+taskColumns+` FROM duetime.function_add($1, $2)`+expandJob, encode(spec), bearer.Ticket)
+	if tx, ok := db.(attempt.TicketTx); ok {
+		return postgres.One(ctx, db, scanResult,
+			`SELECT r.verdict, `+taskColumns+` FROM duetime.function_add($1, $2) r, duetime.info(r.job) i`, encode(spec), tx.Ticket)
 	}
-	return postgres.One(ctx, db, scanResult, `SELECT r.verdict, `+taskColumns+` FROM duetime.add_task($1)`+expandJob, encode(spec))
+	return postgres.One(ctx, db, scanResult, `SELECT r.verdict, `+taskColumns+` FROM duetime.library_add($1)`+expandTask, encode(spec))
 }
 
 // AddMany adds all of the tasks or none, and returns their results in order.
-// Of a new task it reads only what the database chose: to send the rest back
-// would be a good part of the cost. A key's holder comes whole, as JSON, as does a task that may be parked.
+// It takes a new task's content from its spec: to send that back would be a good part of the cost.
 func AddMany(ctx context.Context, db DB, specs []Spec) ([]Result, error) {
 	results := make([]Result, len(specs))
 	scan := func(row pgx.CollectableRow) (_ struct{}, err error) {
 		var (
 			i       int
 			verdict string
-			holder  []byte
-			t       = &Task{State: "pending"}
 		)
-		if err := row.Scan(&i, &verdict, &holder, &t.ID, &t.Priority, &t.MaxAttempts, &t.Waiting, &t.CreatedAt, &t.RunAt); err != nil {
-			return struct{}{}, err
-		}
-		if s := &specs[i]; holder == nil {
-			t.Key, t.Group, t.Lane, t.Payload = s.Args.Key, s.Args.Group, s.Args.Lane, []byte(s.Args.Payload)
-			t.Envelope, t.Executor, t.Queue, t.Metadata, t.DueAt = s.Envelope, s.Executor, s.Queue, s.Metadata, t.RunAt
-		} else {
-			t, err = readTask(func(columns ...any) error { return json.Unmarshal(holder, &columns) })
+		t, err := readTask(row, &i, &verdict)
+		if err == nil && t.withoutContent {
+			t.Payload, t.Envelope, t.Metadata = []byte(specs[i].Args.Payload), specs[i].Envelope, specs[i].Metadata
 		}
 		results[i] = Result{Verdict(verdict), t}
 		return struct{}{}, err
 	}
-	_, err := postgres.All(ctx, db, scan, `
-		SELECT r.n - 1, r.verdict, CASE WHEN r.verdict <> 'created' OR j.format IS NOT NULL AND j.state = 'pending' THEN `+taskJSON+` END,
-		       j.id, j.priority, j.max_attempts, j.state = 'pending', j.created_at, j.scheduled_at
-		FROM duetime.add_tasks($1)`+expandJob, encode(specs))
+	_, err := postgres.All(ctx, db, scan, `SELECT r.n - 1, r.verdict, `+taskColumns+` FROM duetime.library_add_many($1)`+expandTask, encode(specs))
 	return results, err
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/duetime/duetime/internal/auditlog"
 	"github.com/duetime/duetime/internal/postgres"
 )
 
@@ -42,7 +43,7 @@ func (a Action) Count(ctx context.Context, db DB, f Filter) (int, error) {
 
 // Apply changes the tasks in one statement, so that it is never half done. It
 // locks those tasks only, and the nodes pass over locked tasks.
-func (a Action) Apply(ctx context.Context, db DB, f Filter, shift time.Duration, actor string) (int, error) {
+func (a Action) Apply(ctx context.Context, db DB, f Filter, shift time.Duration, actor string) (count int, err error) {
 	q, summary := newQuery(), Summary{}
 	if shift != 0 {
 		summary.Shift = shift.String()
@@ -51,9 +52,22 @@ func (a Action) Apply(ctx context.Context, db DB, f Filter, shift time.Duration,
 		WITH given AS MATERIALIZED (
 			SELECT ARRAY(SELECT id %s ORDER BY id + 0 FOR NO KEY UPDATE) AS ids,
 			       nullif(%s::text, '') AS actor, duetime.microseconds(%s) AS shift)
-		SELECT duetime.audit_bulk(actor, '%s', %s, %s, (%s)::integer) FROM given`,
-		a.from(f, q), q.param(actor), q.param(int64(ToMicros(shift))), a.name, q.param(encode(f)), q.param(encode(summary)), a.change)
-	return postgres.One(ctx, db, pgx.RowTo[int], sql, q.args...)
+		SELECT %s FROM given`, a.from(f, q), q.param(actor), q.param(int64(ToMicros(shift))), a.change)
+	err = postgres.Atomically(ctx, db, func(tx DB) (err error) {
+		if count, err = postgres.One(ctx, tx, pgx.RowTo[int], sql, q.args...); err != nil {
+			return err
+		}
+		return a.Record(ctx, tx, f, summary, count)
+	})
+	return count, err
+}
+
+// Record adds the change to the audit trail, if it has reached any task.
+func (a Action) Record(ctx context.Context, tx DB, f Filter, summary Summary, count int) error {
+	if summary.Count = count; count == 0 {
+		return nil
+	}
+	return auditlog.Record(ctx, tx, a.name, "bulk", &f, &summary)
 }
 
 // Lock locks the tasks that the action would change, until db's transaction ends, and returns their ids.
@@ -96,6 +110,7 @@ type Summary struct {
 	Queue    string `json:"queue,omitempty"`
 	Priority int    `json:"priority,omitempty"`
 	Edit     string `json:"edit,omitempty"`
+	Count    int    `json:"count"`
 }
 
 // EditTasks stores the edits of tasks that are locked, and gives them the summary's queue and priority, if it has any.
@@ -109,13 +124,11 @@ func CheckQueue(ctx context.Context, db DB, field, name string) error {
 	return postgres.Exec(ctx, db, `SELECT duetime.refuse_queue($1, $2) WHERE NOT EXISTS (SELECT FROM duetime.river_queue WHERE name = $2)`, field, name)
 }
 
-// AuditEdits records a bulk update.
-func AuditEdits(ctx context.Context, db DB, f Filter, all Summary, count int, actor string) error {
-	return postgres.Exec(ctx, db, `SELECT duetime.audit_bulk($1, $2, $3, $4, $5)`, actor, EditAll.name, encode(f), encode(all), count)
-}
-
 // RunTasks is [RunAll] for tasks that are locked.
-func RunTasks(ctx context.Context, db DB, ids []int64, f Filter, actor string) (int, error) {
-	return postgres.One(ctx, db, pgx.RowTo[int], `SELECT duetime.audit_bulk($1, $2, $3, '{}', duetime.run_tasks($4::bigint[], nullif($1, '')))`,
-		pgx.QueryExecModeExec, actor, RunAll.name, encode(f), ids)
+func RunTasks(ctx context.Context, tx DB, ids []int64, f Filter, actor string) (int, error) {
+	count, err := postgres.One(ctx, tx, pgx.RowTo[int], `SELECT duetime.run_tasks($1::bigint[], nullif($2, ''))`, pgx.QueryExecModeExec, ids, actor)
+	if err != nil {
+		return 0, err
+	}
+	return count, RunAll.Record(ctx, tx, f, Summary{}, count)
 }

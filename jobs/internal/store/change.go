@@ -27,12 +27,12 @@ type Result struct {
 	Task    *Task
 }
 
-// expandJob follows a function named r that returns a column named job.
-const expandJob = ` r, LATERAL (SELECT (r.job).*) j`
+// expandTask follows a function that returns a column named task.
+const expandTask = ` r, LATERAL (SELECT (r.task).*) i`
 
 func scanResult(row pgx.CollectableRow) (r Result, err error) {
 	var verdict string
-	r.Task, err = readTask(row.Scan, &verdict)
+	r.Task, err = readTask(row, &verdict)
 	r.Verdict = Verdict(verdict)
 	return r, err
 }
@@ -59,26 +59,21 @@ type Content struct {
 	Args       Args      `json:"args"`
 	Envelope   string    `json:"envelope,omitempty"`
 	Endpoint   string    `json:"endpoint,omitempty"`
-	Format     int       `json:"format,omitempty"`
-	// EditorFormat is the newest that this build knows. A task of a newer one is refused.
-	EditorFormat int `json:"editor_format"`
 }
-
-// addressed is the key of a [Ref], given as $1 and $2. It is null, and so finds no task, if the key has passed to another.
-const addressed = `duetime.key_if($1, nullif($2::bigint, 0))`
 
 // Update changes a pending task, or runs a pending or failed one.
 func Update(ctx context.Context, db DB, ref Ref, change Change, actor string) (Result, error) {
 	return postgres.One(ctx, db, scanResult,
-		`SELECT r.verdict, `+taskColumns+` FROM duetime.update_task(`+addressed+`, $3, nullif($4, ''))`+expandJob, ref.Key, ref.ID, encode(change), actor)
+		`SELECT r.verdict, `+taskColumns+` FROM duetime.library_update($1, $2, $3, $4)`+expandTask, ref.Key, ref.ID, encode(change), actor)
 }
 
 // Cancel cancels a pending task or asks a running one to stop, and returns it as it then is.
 func Cancel(ctx context.Context, db DB, ref Ref, actor string) (*Task, error) {
-	if bearer, ok := db.(attempt.TicketTx); ok {
-		return postgres.One(ctx, db, scanTask, `SELECT `+taskColumns+` FROM duetime.function_cancel($1, $2, $3) j`, ref.Key, actor, bearer.Ticket)
+	if tx, ok := db.(attempt.TicketTx); ok {
+		return postgres.One(ctx, db, scanTask,
+			`SELECT `+taskColumns+` FROM duetime.function_cancel($1, $2, $3) j, duetime.info(j) i`, ref.Key, actor, tx.Ticket)
 	}
-	return postgres.One(ctx, db, scanTask, `SELECT `+taskColumns+` FROM duetime.cancel_task(`+addressed+`, nullif($3, '')) j`, ref.Key, ref.ID, actor)
+	return postgres.One(ctx, db, scanTask, `SELECT `+taskColumns+` FROM duetime.library_cancel($1, $2, $3) i`, ref.Key, ref.ID, actor)
 }
 
 // Cancelled counts the tasks that were cancelled, and those that were asked to stop.
@@ -93,12 +88,11 @@ func CancelGroups(ctx context.Context, db DB, groups []string, spared []int64, p
 		err = row.Scan(&c.Cancelled, &c.Running)
 		return c, err
 	}
-	return postgres.One(ctx, db, scan, `SELECT cancelled, running FROM duetime.cancel_task_groups($1, coalesce($2::bigint[], '{}'), $3, nullif($4, ''))`,
-		groups, spared, prefix, actor)
+	return postgres.One(ctx, db, scan, `SELECT cancelled, running FROM duetime.library_cancel_groups($1, $2, $3, $4)`, groups, spared, prefix, actor)
 }
 
 // Report takes an outcome, or with none a sign of life, from a detached
 // attempt. It returns [pgx.ErrNoRows] if the attempt is over.
 func Report(ctx context.Context, db DB, outcome Outcome) (*Task, error) {
-	return postgres.One(ctx, db, scanTask, `SELECT `+taskColumns+` FROM duetime.report($1) j`, encode(outcome))
+	return postgres.One(ctx, db, scanTask, `SELECT `+taskColumns+` FROM duetime.report($1) j, duetime.info(j) i`, encode(outcome))
 }

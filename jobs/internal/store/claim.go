@@ -16,7 +16,6 @@ type Claim struct {
 	Queue      string
 	Executors  []string
 	Limit      int
-	Format     int // the newest that the node knows
 	Limits     Limits
 	Room       map[string]int
 	FullLanes  []string
@@ -26,7 +25,7 @@ type Claim struct {
 
 // Bookmark says where in a queue a claim has to look. Only the database reads
 // it, as db/sql/bookmarks.sql explains. With the zero value a claim looks everywhere.
-type Bookmark struct{ Seen, Places string }
+type Bookmark struct{ LastSnapshot, Places string }
 
 // Claimed is the tasks that a node now runs, and what is left of their queue.
 type Claimed struct {
@@ -41,28 +40,30 @@ type Claimed struct {
 }
 
 // claimSQL returns a row for each task, and one that has no task but the rest of the answer.
-var claimSQL = `
+const claimSQL = `
 	WITH c AS MATERIALIZED (
-		SELECT * FROM duetime.choose_tasks($1, $2, $3, $4, $5, $6, coalesce($7::text[], '{}'), $8, $9, nullif($10::text, '')::duetime.place[],
-			known_format => $11))
-	SELECT c.at, c.seen, coalesce(c.places::text, ''), c.next_due, c.more, c.passed, c.refused, c.parked, ` + taskColumns + `
-	FROM c FULL JOIN (SELECT started.* FROM c, duetime.start_tasks(c.versions, $1, c.at) AS started) AS j ON false`
+		SELECT * FROM duetime.choose_tasks($1, $2, $3, $4, $5, $6, coalesce($7::text[], '{}'), $8, $9, nullif($10::text, '')::duetime.place[]))
+	SELECT c.at, c.last_snapshot, coalesce(c.places::text, ''), c.next_due, c.more, c.passed, c.refused, c.parked, ` + taskColumns + `
+	FROM c FULL JOIN (SELECT i.* FROM c, duetime.start_tasks(c.versions, $1, c.at) AS j, duetime.info(j) AS i) AS i ON false`
 
 // Run makes the claim.
 func (c Claim) Run(ctx context.Context, db DB) (Claimed, error) {
 	var claimed Claimed
-	answer := []any{&claimed.At, &claimed.Bookmark.Seen, &claimed.Bookmark.Places, &claimed.NextDue, &claimed.More, &claimed.Passed, &claimed.Refused, &claimed.Parked}
+	answer := []any{
+		&claimed.At, &claimed.Bookmark.LastSnapshot, &claimed.Bookmark.Places,
+		&claimed.NextDue, &claimed.More, &claimed.Passed, &claimed.Refused, &claimed.Parked,
+	}
 	skipped := make([]any, len(answer))
 	scan := func(row pgx.CollectableRow) (*Task, error) {
 		values := row.RawValues()
 		if values[0] == nil {
-			return readTask(row.Scan, skipped...)
+			return readTask(row, skipped...)
 		}
 		return nil, row.Scan(append(answer, make([]any, len(values)-len(answer))...)...)
 	}
 	limits := []int{c.Limits.Lane, c.Limits.Share, c.Limits.Bytes, c.Limits.ShareBytes}
 	tasks, err := postgres.All(ctx, db, scan, claimSQL,
-		c.Node, c.Queue, c.Executors, c.Limit, limits, encode(c.Room), c.FullLanes, c.TakePoison, c.Bookmark.Seen, c.Bookmark.Places, c.Format)
+		c.Node, c.Queue, c.Executors, c.Limit, limits, encode(c.Room), c.FullLanes, c.TakePoison, c.Bookmark.LastSnapshot, c.Bookmark.Places)
 	if err != nil {
 		return Claimed{}, err
 	}

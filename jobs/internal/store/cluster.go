@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/duetime/duetime/internal/auditlog"
 	"github.com/duetime/duetime/internal/postgres"
 )
 
@@ -51,29 +52,48 @@ func Queues(ctx context.Context, db DB, name string, limit int) ([]Queue, error)
 		WHERE $1 IN ('', q.name) ORDER BY q.name`, pgx.QueryExecModeExec, name, limit)
 }
 
-// changeQueue updates a queue, and has the nodes look at it again. It returns
-// [pgx.ErrNoRows] for an unknown queue.
-func changeQueue[T any](ctx context.Context, db DB, name, actor, assignment string, value T) error {
+// wakeQueue has the nodes look at a queue that an UPDATE has changed.
+const wakeQueue = `duetime.notify('` + postgres.DueChannel + `', name || ' 0')::text`
+
+// SetPaused pauses or resumes a queue. The claim reads River's own flag, so a pause holds
+// from its commit, whether made here or in River UI. It returns [pgx.ErrNoRows] for an unknown queue.
+func SetPaused(ctx context.Context, db DB, name string, paused bool, actor string) error {
 	_, err := postgres.One(ctx, db, pgx.RowTo[*string], `
-		UPDATE duetime.river_queue SET `+assignment+`, updated_at = now() WHERE name = $1 AND duetime.act_as($3)
-		RETURNING duetime.notify('`+postgres.DueChannel+`', name || ' 0')::text`, name, value, actor)
+		UPDATE duetime.river_queue SET paused_at = CASE WHEN $2 THEN coalesce(paused_at, now()) END, updated_at = now()
+		WHERE name = $1 AND duetime.act_as($3) RETURNING `+wakeQueue, name, paused, actor)
 	return err
 }
 
-// SetPaused pauses or resumes a queue. The claim reads River's own flag, so a
-// pause holds from its commit, whether made here or in River UI.
-func SetPaused(ctx context.Context, db DB, name string, paused bool, actor string) error {
-	return changeQueue(ctx, db, name, actor, `paused_at = CASE WHEN $2 THEN coalesce(paused_at, now()) END`, paused)
-}
-
-// SetRate limits a queue's starts per second; 0 lifts the limit.
-func SetRate(ctx context.Context, db DB, name string, rate float64, actor string) error {
-	return changeQueue(ctx, db, name, actor, `rate = nullif($2::float8, 0), rate_free_at = NULL`, rate)
+// SetRate limits a queue's starts per second; 0 lifts the limit. It returns [pgx.ErrNoRows] for an unknown queue.
+func SetRate(ctx context.Context, db DB, name string, rate float64) error {
+	type outline struct {
+		Rate *float64 `json:"rate"`
+	}
+	return postgres.Atomically(ctx, db, func(tx DB) error {
+		var before, after outline
+		changed, err := postgres.One(ctx, tx, func(row pgx.CollectableRow) (changed bool, err error) {
+			err = row.Scan(&before.Rate, &after.Rate, &changed, new(*string))
+			return changed, err
+		}, `
+			UPDATE duetime.river_queue q SET rate = nullif($2::float8, 0), rate_free_at = NULL, updated_at = now()
+			FROM (SELECT rate FROM duetime.river_queue WHERE name = $1 FOR NO KEY UPDATE) AS was
+			WHERE name = $1 RETURNING was.rate, q.rate, was.rate IS DISTINCT FROM q.rate, `+wakeQueue, name, rate)
+		if err != nil || !changed {
+			return err
+		}
+		return auditlog.Record(ctx, tx, "edited", "queue:"+name, &before, &after)
+	})
 }
 
 // MakeQueue makes a queue, and reports whether it is new.
-func MakeQueue(ctx context.Context, db DB, name, actor string) (bool, error) {
-	return postgres.One(ctx, db, pgx.RowTo[bool], `SELECT duetime.make_queue($1) WHERE duetime.act_as($2)`, name, actor)
+func MakeQueue(ctx context.Context, db DB, name string) (created bool, err error) {
+	err = postgres.Atomically(ctx, db, func(tx DB) (err error) {
+		if created, err = postgres.One(ctx, tx, pgx.RowTo[bool], `SELECT duetime.make_queue($1)`, name); err != nil || !created {
+			return err
+		}
+		return auditlog.RecordAction(ctx, tx, "created", "queue:"+name)
+	})
+	return created, err
 }
 
 // Why a queue is not deleted.
@@ -85,8 +105,15 @@ const (
 )
 
 // DeleteQueue deletes a queue, or returns why not.
-func DeleteQueue(ctx context.Context, db DB, name, actor string) (refusal string, err error) {
-	return postgres.One(ctx, db, pgx.RowTo[string], `SELECT coalesce(duetime.delete_queue($1), '') WHERE duetime.act_as($2)`, name, actor)
+func DeleteQueue(ctx context.Context, db DB, name string) (refusal string, err error) {
+	err = postgres.Atomically(ctx, db, func(tx DB) (err error) {
+		refusal, err = postgres.One(ctx, tx, pgx.RowTo[string], `SELECT coalesce(duetime.delete_queue($1), '')`, name)
+		if err != nil || refusal != "" {
+			return err
+		}
+		return auditlog.RecordAction(ctx, tx, "deleted", "queue:"+name)
+	})
+	return refusal, err
 }
 
 // Node is a node as the database knows it.

@@ -44,18 +44,18 @@ func ReleaseDependants(ctx context.Context, db DB, since time.Time, limit int) (
 // ChildrenDuty is package schedule's duty of firing child schedules. duetime.settle_parent nudges it.
 const ChildrenDuty = "child schedules"
 
-// GatesDuty is the duty of answering the calls to gates that no claim has.
+// GatesDuty is the duty of processing the wakeups of gates that no claim has.
 const GatesDuty = "gates"
 
-// FirstCall finds the first call from since on that is due.
-func FirstCall(ctx context.Context, db DB, since time.Time) (sweep.Finding, error) {
+// FirstWakeup finds the first wakeup from since on that is due.
+func FirstWakeup(ctx context.Context, db DB, since time.Time) (sweep.Finding, error) {
 	return postgres.One(ctx, db, pgx.RowToStructByPos[sweep.Finding], `
-		SELECT now, (SELECT min(at) FROM duetime.gate_call WHERE at BETWEEN $1 AND now) FROM (SELECT duetime.clock() AS now) AS clock`, since)
+		SELECT now, (SELECT min(at) FROM duetime.gate_wakeup WHERE at BETWEEN $1 AND now) FROM (SELECT duetime.clock() AS now) AS clock`, since)
 }
 
-// AnswerCalls answers some calls from since on, and reports whether it did any. db must be at read committed.
-func AnswerCalls(ctx context.Context, db DB, since time.Time) (bool, error) {
-	return postgres.One(ctx, db, pgx.RowTo[bool], `SELECT duetime.answer_left_calls($1) > 0`, since)
+// ProcessWakeups processes some wakeups from since on, and reports whether it did any. db must be at read committed.
+func ProcessWakeups(ctx context.Context, db DB, since time.Time) (bool, error) {
+	return postgres.One(ctx, db, pgx.RowTo[bool], `SELECT duetime.process_left_wakeups($1) > 0`, since)
 }
 
 // CalendarsDuty is the duty of deferring the backlogs of closed calendars, which claims pass over.

@@ -18,7 +18,7 @@ func NextEvent(ctx context.Context, db DB, after time.Time) (*time.Time, error) 
 			SELECT scheduled_at FROM duetime.river_job WHERE state IN ('available', 'scheduled', 'retryable')
 			UNION ALL SELECT report_by FROM duetime.river_job WHERE state = 'running'
 			UNION ALL SELECT report_by FROM duetime.renewal
-			UNION ALL SELECT at FROM duetime.gate_call
+			UNION ALL SELECT at FROM duetime.gate_wakeup
 			-- A firing can be made at its very instant, which saves a step.
 			UNION ALL SELECT greatest(look_at, next_at) FROM duetime.schedule WHERE NOT paused AND look_at IS NOT NULL
 		) AS events (at) WHERE at > $1`, after)

@@ -45,7 +45,7 @@ func List(ctx context.Context, db DB, f Filter, past Position, descending bool, 
 func Survey(ctx context.Context, db DB, f Filter, limit int) (tasks []*Task, stopped *Position, err error) {
 	return listing{
 		db: db, filter: f, limit: limit, direction: "DESC", beyond: "<",
-		columns: `kind, coalesce(lane, ''), endpoint, coalesce(left(errors[cardinality(errors)] ->> 'error', 500), '')`,
+		columns: `i.executor, i.lane, j.endpoint, left(i.last_error, 500)`,
 		scan: func(row pgx.CollectableRow) (*Task, error) {
 			t := new(Task)
 			return t, row.Scan(&t.Executor, &t.Lane, &t.Metadata.Endpoint, &t.LastError)
@@ -197,6 +197,6 @@ func (l listing) after(q *query, p Position) string {
 // page returns the first tasks of a FROM list. It sorts their positions, which is quicker than sorting whole rows.
 func (l listing) page(ctx context.Context, q *query, from string) ([]*Task, error) {
 	return postgres.All(ctx, l.db, l.scan, fmt.Sprintf(
-		"SELECT %s FROM duetime.river_job j WHERE id = ANY (ARRAY(SELECT id FROM %s %s LIMIT %d)) %[3]s",
-		l.columns, from, l.order("scheduled_at", "id"), l.limit), q.args...)
+		"SELECT %s FROM duetime.river_job j, duetime.info(j) i WHERE j.id = ANY (ARRAY(SELECT id FROM %s %s LIMIT %d)) %s",
+		l.columns, from, l.order("scheduled_at", "id"), l.limit, l.order("j.scheduled_at", "j.id")), q.args...)
 }

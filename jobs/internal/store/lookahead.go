@@ -11,15 +11,15 @@ import (
 
 // Look is the result of looking ahead. The zero value stands for a node that has not looked yet.
 type Look struct {
-	Sight   string
-	At      time.Time    // by the database's clock
-	ClaimAt []*time.Time // for each queue; nil if there is no need to claim in the next 3 s
+	SnapshotToken string
+	At            time.Time    // by the database's clock
+	ClaimAt       []*time.Time // for each queue; nil if there is no need to claim in the next 3 s
 }
 
 // LookAhead returns when to claim from each queue, for what has changed or will fall due since the last look.
 func LookAhead(ctx context.Context, db DB, queues []string, last Look) (Look, error) {
 	return postgres.One(ctx, db, pgx.RowToStructByPos[Look], `
-		SELECT sight, at, claim_at FROM duetime.look_ahead($1, $2, $3)`, queues, last.Sight, last.At)
+		SELECT snapshot_token, at, claim_at FROM duetime.look_ahead($1, $2, $3)`, queues, last.SnapshotToken, last.At)
 }
 
 // FirstDue returns when the first task falls due that a node with these queues

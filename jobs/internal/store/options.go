@@ -2,12 +2,6 @@ package store
 
 import "encoding/json"
 
-// FormatOfGates is the first format that knows endpoints, success rules, retry ladders, serials, limits and debouncing.
-const FormatOfGates = 22
-
-// FormatOfCalendars is the first format that knows calendars.
-const FormatOfCalendars = 24
-
 // Options are the settings that a caller chooses for a task, in their stored
 // format. This is their one description: a job's [Metadata] embeds it, and a
 // schedule's template holds it whole.
@@ -21,17 +15,6 @@ type Options struct {
 	Serial       string `json:"serial,omitempty"`
 	Limit        Limit  `json:"limit,omitzero"`
 	Calendar     string `json:"calendar,omitempty"`
-}
-
-// Format returns the first format that knows the options, or 0 if all do.
-func (o Options) Format() int {
-	switch {
-	case o.Calendar != "":
-		return FormatOfCalendars
-	case o.Retry.Delays != "" || o.Serial != "" || o.Limit != (Limit{}):
-		return FormatOfGates
-	}
-	return 0
 }
 
 // Limit is the stored format of a limit by key.

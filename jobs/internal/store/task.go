@@ -25,6 +25,7 @@ type Task struct {
 	Waiting     bool   // for other tasks, or parked at a gate
 	Stopping    bool   // cancelled while running
 	Poison      bool   // it may be what kills the nodes that run it
+	Expired     bool   // its latest attempt started too late to be run
 	LargeSize   int    // of its content in bytes, if that is large, and otherwise 0
 	Priority    int
 	Attempts    int
@@ -38,6 +39,8 @@ type Task struct {
 	Metadata    Metadata
 	// Unreadable is why Metadata is incomplete. It is set only for a row that has been edited by hand.
 	Unreadable error
+
+	withoutContent bool // as duetime.library_add_many returns a new task
 }
 
 // Args is the stored format of a job's args.
@@ -62,7 +65,6 @@ type Metadata struct {
 	ModifiedBy string    `json:"modified_by,omitempty"`
 	ModifiedAt time.Time `json:"modified_at,omitzero"`
 
-	Format   int    `json:"format,omitempty"` // that a node must know to run the task
 	Endpoint string `json:"endpoint,omitempty"`
 	MaxWait  Micros `json:"max_wait_us,omitempty"`
 	Follows  int64  `json:"follows,omitempty"` // the task that was running with its key when it was debounced
@@ -86,11 +88,7 @@ type Ref struct {
 
 // Get returns a task.
 func Get(ctx context.Context, db DB, ref Ref) (*Task, error) {
-	if ref.ID != 0 {
-		return postgres.One(ctx, db, scanTask, `SELECT `+taskColumns+` FROM duetime.river_job j WHERE id = $1 AND (key = $2) IS TRUE`,
-			pgx.QueryExecModeExec, ref.ID, ref.Key)
-	}
-	return postgres.One(ctx, db, scanTask, `SELECT `+taskColumns+` FROM duetime.task($1) j`, ref.Key)
+	return postgres.One(ctx, db, scanTask, `SELECT `+taskColumns+` FROM duetime.library_get($1, $2) i`, ref.Key, ref.ID)
 }
 
 // Event is an entry of a task's history of changes. From and To are JSON, or empty.

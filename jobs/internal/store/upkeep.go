@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/duetime/duetime/db"
 	"github.com/duetime/duetime/internal/postgres"
 )
 
@@ -13,7 +14,6 @@ import (
 type Lease struct {
 	ID        string      `json:"id"`
 	Version   string      `json:"version"`
-	Format    int         `json:"format"` // the number of the newest migration in its build
 	Executors []string    `json:"executors"`
 	Queues    []NodeQueue `json:"queues"`
 	Running   int         `json:"running"`
@@ -46,10 +46,14 @@ type Function struct {
 	Timeout     Micros `json:"timeout_us"`
 }
 
-// Renew takes or renews the lease.
-func (l Lease) Renew(ctx context.Context, db DB) (Renewal, error) {
-	return postgres.One(ctx, db, pgx.RowToStructByPos[Renewal], `
-		SELECT alive, stopping, last_death, late_report, clock, made_queues, functions FROM duetime.heartbeat($1)`, encode(l))
+// Renew takes or renews the lease, as a node of this build's format.
+func (l Lease) Renew(ctx context.Context, pool DB) (Renewal, error) {
+	given := struct {
+		Lease
+		Format int `json:"format"`
+	}{l, db.Format()}
+	return postgres.One(ctx, pool, pgx.RowToStructByPos[Renewal], `
+		SELECT alive, stopping, last_death, late_report, clock, made_queues, functions FROM duetime.heartbeat($1)`, encode(given))
 }
 
 // RunningOn returns the attempts that the database has running on a node: those of some tasks, or with nil all.

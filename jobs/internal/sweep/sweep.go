@@ -27,35 +27,35 @@ type Finding struct {
 	First *time.Time // the place of the first work, or nil if there is none
 }
 
-// Mark is where a duty's next look starts. The zero value starts with a sweep. It is for one goroutine.
-type Mark struct {
+// Cursor is where a duty's next look starts. The zero value starts with a sweep. It is for one goroutine.
+type Cursor struct {
 	since     time.Time
 	nextSweep time.Time
 	lastCost  time.Duration
 }
 
 // Look calls look with the place to start at, which for a sweep is the zero time, and returns its finding.
-func (m *Mark) Look(look func(since time.Time) (Finding, error)) (Finding, error) {
-	began, since := time.Now(), m.since
-	sweeping := !began.Before(m.nextSweep)
+func (c *Cursor) Look(look func(since time.Time) (Finding, error)) (Finding, error) {
+	began, since := time.Now(), c.since
+	sweeping := !began.Before(c.nextSweep)
 	if sweeping {
 		since = time.Time{}
 	}
 	found, err := look(since)
 	if err != nil {
 		// An outage makes commits late and sweeps slow, so it must not put the next sweep off for long.
-		if soon := time.Now().Add(failureRest); sweeping || soon.Before(m.nextSweep) {
-			m.nextSweep, m.lastCost = soon, 0
+		if soon := time.Now().Add(failureRest); sweeping || soon.Before(c.nextSweep) {
+			c.nextSweep, c.lastCost = soon, 0
 		}
 		return Finding{}, err
 	}
 	if sweeping {
 		// The dead slow every sweep. A stall slows only one, and must not put the next one off.
 		cost := time.Since(began)
-		m.nextSweep, m.lastCost = time.Now().Add(restFactor*min(cost, m.lastCost)), cost
+		c.nextSweep, c.lastCost = time.Now().Add(restFactor*min(cost, c.lastCost)), cost
 	}
-	if m.since = found.Now.Add(-margin); found.First != nil && found.First.Before(m.since) {
-		m.since = *found.First
+	if c.since = found.Now.Add(-margin); found.First != nil && found.First.Before(c.since) {
+		c.since = *found.First
 	}
 	return found, nil
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // look takes one look, of which a sweep costs so much, and returns where it started.
-func look(m *sweep.Mark, cost time.Duration, first *time.Time, err error) (start time.Time) {
+func look(m *sweep.Cursor, cost time.Duration, first *time.Time, err error) (start time.Time) {
 	_, _ = m.Look(func(since time.Time) (sweep.Finding, error) {
 		if start = since; since.IsZero() {
 			time.Sleep(cost)
@@ -22,7 +22,7 @@ func look(m *sweep.Mark, cost time.Duration, first *time.Time, err error) (start
 
 // sweeps counts those among a thousand looks, one a second.
 func sweeps(cost func(look int) time.Duration) (count int) {
-	var m sweep.Mark
+	var m sweep.Cursor
 	for i := range 1000 {
 		if look(&m, cost(i), nil, nil).IsZero() {
 			count++
@@ -51,7 +51,7 @@ func TestSweepsAreRareOnlyWhileTheyAreSlow(t *testing.T) {
 
 func TestLookStartsAtTheWorkThatWasLeftOrALittleBeforeTheLastLook(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var m sweep.Mark
+		var m sweep.Cursor
 		old := time.Now().Add(-time.Hour)
 		look(&m, time.Second, &old, nil)
 		look(&m, time.Second, &old, nil)
@@ -66,7 +66,7 @@ func TestLookStartsAtTheWorkThatWasLeftOrALittleBeforeTheLastLook(t *testing.T) 
 
 func TestWorkGoesOnBetweenSweepsThatFail(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var m sweep.Mark
+		var m sweep.Cursor
 		look(&m, 0, nil, nil)
 		look(&m, time.Second, nil, errors.New("timeout"))
 		if look(&m, 0, nil, nil).IsZero() {

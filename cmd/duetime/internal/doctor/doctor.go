@@ -108,7 +108,7 @@ func (p target) database(ctx context.Context) (string, error) {
 }
 
 func (p target) migrations(ctx context.Context) (string, error) {
-	return "up to date", db.CheckMigrated(ctx, p.pool)
+	return "up to date", db.CheckFormat(ctx, p.pool)
 }
 
 func (p target) clock(ctx context.Context) (string, error) {

@@ -12,7 +12,7 @@ import (
 	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/internal/attempt"
-	"github.com/duetime/duetime/internal/auth"
+	"github.com/duetime/duetime/internal/server/functions"
 	"github.com/duetime/duetime/internal/server/strictjson"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/when"
@@ -21,7 +21,7 @@ import (
 // asCreator returns a context in which calls bear the function's name, and have the limits of the token that made its task.
 func (a *execution) asCreator(ctx context.Context) (context.Context, error) {
 	var creator tokens.Token
-	id, err := auth.TokenOf(a.task.Envelope)
+	id, err := functions.TokenOf(a.task)
 	if err == nil && id != 0 {
 		creator, err = a.engine.config.Tokens.ByID(ctx, id)
 	}

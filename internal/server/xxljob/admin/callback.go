@@ -65,7 +65,7 @@ func (r *run) reported(keys *jobs.Keyring) *outcome {
 		return &outcome{Kind: attempt.Succeeded}
 	case code == protocol.Success:
 		return &outcome{Kind: attempt.Succeeded, Result: keys.Seal(text, attempt.ResultAAD(r.TaskID))}
-	case code == protocol.TimedOut || r.Doubt == killed && !r.Unwanted:
+	case code == protocol.TimedOut || r.Suspicion == killed && !r.Unwanted:
 		return r.ends(attempt.Failed, fmt.Sprintf("timeout after %s: %s", r.Timeout, message))
 	case strings.HasPrefix(message, shutdownMessage):
 		return r.ends(attempt.Interrupted, "the executor was stopped: "+message)

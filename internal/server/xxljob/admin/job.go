@@ -8,8 +8,6 @@ import (
 	"math"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/internal/server/xxljob"
 	"github.com/duetime/duetime/internal/server/xxljob/protocol"
@@ -40,9 +38,6 @@ func jobOf(ctx context.Context, db postgres.DB, task jobs.Info) (*job, error) {
 	} else if payload.Route == xxljob.Broadcast && task.Shard.Count == 0 {
 		return nil, jobs.Fatal(errors.New(`a broadcast is one task for each executor: give its schedule "shards": "instances"`))
 	}
-	if err := checkAuthor(ctx, db, task); err != nil {
-		return nil, err
-	}
 
 	work := fmt.Sprintf("%q %q", payload.Handler, payload.Script)
 	j := &job{Payload: payload, task: task, name: fmt.Sprintf("%q %s", payload.App, work), slots: 1, part: fmt.Sprint(work, task.Shard.Index)}
@@ -71,21 +66,4 @@ func jobOf(ctx context.Context, db postgres.DB, task jobs.Info) (*job, error) {
 func isFiring(task jobs.Info) bool {
 	at := strings.LastIndex(task.Key, "@")
 	return at > 0 && task.Group == schedule.Runs(task.Key[:at]).Group
-}
-
-// checkAuthor refuses a task that a token with a key prefix may have written through a node of
-// the first release, which does not reserve this executor. What [xxljob.Kind] has let through has a
-// format, and that release cannot edit it. For the rest, such a token reaches only keys under its prefix.
-func checkAuthor(ctx context.Context, db postgres.DB, task jobs.Info) error {
-	if task.Format != 0 {
-		return nil
-	}
-	tokens, err := postgres.All(ctx, db, pgx.RowTo[string], `
-		SELECT name FROM duetime.token WHERE key_prefix <> '' AND starts_with($1, key_prefix) AND (name = $2 OR $3) LIMIT 1`,
-		task.Key, task.CreatedBy, !task.ModifiedAt.IsZero() || isFiring(task))
-	if err != nil || len(tokens) == 0 {
-		return unready(err)
-	}
-	return jobs.Fatal(fmt.Errorf("token %q, which may not use xxl-job, could have written this task through a node of an older version: "+
-		"give its payload again over HTTP, or use a key outside that token's prefix", tokens[0]))
 }

@@ -16,15 +16,15 @@ import (
 	"github.com/duetime/duetime/jobs/tasklog"
 )
 
-// A doubt is why a run may be over though no callback has come. A run has no
-// heartbeat, so it is given up only when one doubt has lasted long enough.
-type doubt string
+// A suspicion is why a run may be over though no callback has come. A run has no
+// heartbeat, so it is given up only when one suspicion has lasted long enough.
+type suspicion string
 
 const (
-	none   doubt = ""
-	killed doubt = "killed" // A handler that ignores the interrupt does not call back.
-	idle   doubt = "idle"   // The executor has finished the run, has forgotten it, or never had it.
-	silent doubt = "silent" // The executor does not answer.
+	none   suspicion = ""
+	killed suspicion = "killed" // A handler that ignores the interrupt does not call back.
+	idle   suspicion = "idle"   // The executor has finished the run, has forgotten it, or never had it.
+	silent suspicion = "silent" // The executor does not answer.
 )
 
 const (
@@ -49,7 +49,7 @@ func (w *watcher) look(ctx context.Context, r *run) error {
 		end = w.probe(calls, r)
 	}
 	var lines []tasklog.Line
-	if r.Code != nil || r.Doubt != silent {
+	if r.Code != nil || r.Suspicion != silent {
 		lines = w.readLog(calls, r)
 	}
 	return w.store(ctx, r, lines, end)
@@ -57,8 +57,8 @@ func (w *watcher) look(ctx context.Context, r *run) error {
 
 // probe asks about a run that has no callback, and kills it if it must stop. It returns an outcome if the run is to be given up.
 func (w *watcher) probe(ctx context.Context, r *run) *outcome {
-	if r.Doubt == killed {
-		if r.DoubtedFor < callbackGrace {
+	if r.Suspicion == killed {
+		if r.SuspectedFor < callbackGrace {
 			return nil
 		} else if r.Unwanted {
 			return r.ends(attempt.Failed, "killed, and its handler has not said that it stopped")
@@ -69,31 +69,31 @@ func (w *watcher) probe(ctx context.Context, r *run) *outcome {
 	busy, err := w.client.Busy(ctx, r.Address, r.JobID)
 	if overdue := r.Timeout > 0 && r.Age > r.Timeout+timeoutGrace; busy && (r.Unwanted || overdue) {
 		if err = w.client.Kill(ctx, r.Address, r.JobID); err == nil {
-			r.doubt(killed)
+			r.suspect(killed)
 			return nil
 		}
 	}
 	switch {
 	case errors.Is(err, context.Canceled): // This node is stopping.
 	case err != nil:
-		if w.gone(ctx, r, r.doubt(silent)) {
+		if w.gone(ctx, r, r.suspect(silent)) {
 			return r.ends(attempt.Lost, "the executor is gone: "+err.Error())
 		}
 	case busy:
-		r.doubt(none)
+		r.suspect(none)
 		r.Delivered = true
 	default:
-		return r.forgotten(r.doubt(idle))
+		return r.forgotten(r.suspect(idle))
 	}
 	return nil
 }
 
-// doubt records a doubt, and returns how long it has lasted.
-func (r *run) doubt(d doubt) time.Duration {
-	if r.Doubt != d {
-		r.Doubt, r.DoubtedFor = d, 0
+// suspect records a suspicion, and returns how long it has lasted.
+func (r *run) suspect(d suspicion) time.Duration {
+	if r.Suspicion != d {
+		r.Suspicion, r.SuspectedFor = d, 0
 	}
-	return r.DoubtedFor
+	return r.SuspectedFor
 }
 
 // forgotten returns the outcome of a run whose executor has been idle for a time, or nil if its callback may yet come.
@@ -117,7 +117,7 @@ func (w *watcher) gone(ctx context.Context, r *run, silentFor time.Duration) boo
 	}
 	app, err := registry.Get(ctx, w.pool, r.App)
 	if app.Listed {
-		return silentFor >= registry.Lifetime
+		return silentFor >= 3*registerEvery // as long as a registration holds
 	}
 	return err == nil && !slices.Contains(app.Live, r.Address)
 }

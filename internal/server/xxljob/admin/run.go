@@ -24,8 +24,8 @@ type run struct {
 	Address   string
 	HeldUntil time.Time
 	findings
-	DoubtedFor time.Duration
-	Message    string // of its callback, as it is stored
+	SuspectedFor time.Duration
+	Message      string // of its callback, as it is stored
 
 	TaskID    int64
 	StartedAt time.Time
@@ -38,9 +38,9 @@ type run struct {
 
 // findings are what one look hands on to the next.
 type findings struct {
-	Delivered bool  `json:"delivered"`
-	NextLine  int   `json:"next_line"`
-	Doubt     doubt `json:"doubt"`
+	Delivered bool      `json:"delivered"`
+	NextLine  int       `json:"next_line"`
+	Suspicion suspicion `json:"suspicion"`
 	// Code is that of the run's callback, if one had come when the run was taken.
 	Code *int `json:"code"`
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/duetime/duetime/internal/auditlog"
 	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
 )
@@ -41,12 +42,16 @@ func SetListed(ctx context.Context, db postgres.Beginner, name string, given []s
 		if err := postgres.Exec(ctx, tx, `SELECT duetime.xxl_job_lock('app:' || $1)`, name); err != nil {
 			return err
 		}
-		err := postgres.Exec(ctx, tx, `
-			WITH old AS (SELECT ARRAY(SELECT address FROM duetime.xxl_job_address WHERE app = $1 AND listed ORDER BY address) AS addresses),
-			removed AS (DELETE FROM duetime.xxl_job_address WHERE app = $1 AND listed AND address <> ALL ($2::text[])),
+		type outline struct {
+			Addresses []string `json:"addresses"`
+		}
+		old, err := postgres.One(ctx, tx, pgx.RowToStructByPos[outline], `
+			WITH removed AS (DELETE FROM duetime.xxl_job_address WHERE app = $1 AND listed AND address <> ALL ($2::text[])),
 			added AS (INSERT INTO duetime.xxl_job_address SELECT $1, true, unnest($2::text[]), duetime.clock() ON CONFLICT DO NOTHING)
-			SELECT duetime.record_audit($3, 'edited', 'xxl-job-app:' || $1, to_jsonb(old), jsonb_build_object('addresses', $2::text[]))
-			FROM old WHERE addresses <> $2::text[]`, name, addresses, jobs.CallerFrom(ctx).Name)
+			SELECT ARRAY(SELECT address FROM duetime.xxl_job_address WHERE app = $1 AND listed ORDER BY address)`, name, addresses)
+		if err == nil && !slices.Equal(old.Addresses, addresses) {
+			err = auditlog.Record(ctx, tx, "edited", "xxl-job-app:"+name, &old, &outline{addresses})
+		}
 		if err != nil {
 			return fmt.Errorf("list the addresses of the xxl-job app %q: %w", name, err)
 		}

@@ -1,12 +1,9 @@
-// Package registry knows where the executors of each xxl-job app are. It is
-// apart from package xxljob so that the planner of schedules can ask it.
+// Package registry knows where the executors of each xxl-job app are.
 package registry
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -15,9 +12,6 @@ import (
 
 // Executor names the executor of duetime's that hands tasks to xxl-job's executors.
 const Executor = "xxl-job"
-
-// Lifetime is how long a registration holds. An executor repeats it every 30 s.
-const Lifetime = 90 * time.Second
 
 // An App is a group of executors that have the same handlers.
 type App struct {
@@ -43,12 +37,12 @@ const selectApps = `
 	       coalesce(array_agg(address ORDER BY address) FILTER (WHERE fresh AND refusal IS NULL), '{}'),
 	       coalesce(jsonb_agg(jsonb_build_object('address', address, 'cause', refusal) ORDER BY address) FILTER (WHERE fresh AND refusal IS NOT NULL), '[]'),
 	       count(*) FILTER (WHERE NOT fresh)
-	FROM duetime.xxl_job_address, LATERAL (SELECT listed OR heard_at > duetime.clock() - $1::interval AS fresh) AS f
+	FROM duetime.xxl_job_address, LATERAL (SELECT duetime.xxl_job_fresh(listed, heard_at) AS fresh) AS f
 	%s GROUP BY app, listed ORDER BY app, listed DESC`
 
 // Apps returns the apps that have listed addresses, or whose executors have registered lately.
 func Apps(ctx context.Context, db postgres.DB) ([]App, error) {
-	apps, err := postgres.All(ctx, db, pgx.RowToStructByPos[App], fmt.Sprintf(selectApps, ""), Lifetime)
+	apps, err := postgres.All(ctx, db, pgx.RowToStructByPos[App], fmt.Sprintf(selectApps, ""))
 	if err != nil {
 		return nil, fmt.Errorf("list the xxl-job apps: %w", err)
 	}
@@ -57,24 +51,11 @@ func Apps(ctx context.Context, db postgres.DB) ([]App, error) {
 
 // Get returns an app. One that nobody has heard of has no addresses.
 func Get(ctx context.Context, db postgres.DB, name string) (App, error) {
-	apps, err := postgres.All(ctx, db, pgx.RowToStructByPos[App], fmt.Sprintf(selectApps, "WHERE app = $2"), Lifetime, name)
+	apps, err := postgres.All(ctx, db, pgx.RowToStructByPos[App], fmt.Sprintf(selectApps, "WHERE app = $1"), name)
 	if err != nil {
 		return App{}, fmt.Errorf("read the addresses of the xxl-job app %q: %w", name, err)
 	} else if len(apps) == 0 {
 		return App{Name: name, Live: []string{}, Refused: []Refusal{}}, nil
 	}
 	return apps[0], nil
-}
-
-// Instances returns the number of live addresses of the app that a task's payload names.
-// A payload that names none has none: the task's attempt then says what is wrong with it.
-func Instances(ctx context.Context, db postgres.DB, payload json.RawMessage) (int, error) {
-	var named struct {
-		App string `json:"app"`
-	}
-	if json.Unmarshal(payload, &named) != nil || CheckApp(named.App) != nil {
-		return 0, nil
-	}
-	app, err := Get(ctx, db, named.App)
-	return len(app.Live), err
 }

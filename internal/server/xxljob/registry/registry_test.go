@@ -8,7 +8,7 @@ import (
 	"github.com/duetime/duetime/jobs/jobstest"
 )
 
-func TestInstancesCountsTheLiveAddressesOfThePayloadsApp(t *testing.T) {
+func TestAnAppsInstancesAreItsLiveAddresses(t *testing.T) {
 	t.Parallel()
 	pool := jobstest.Database(t)
 	_, err := pool.Exec(t.Context(), `
@@ -21,9 +21,10 @@ func TestInstancesCountsTheLiveAddressesOfThePayloadsApp(t *testing.T) {
 			('stock', false, 'http://registered/', now(), NULL)`)
 	check.OK(t, err)
 
-	for payload, want := range map[string]int{`{"app": "orders"}`: 2, `{"app": "stock"}`: 1, `{"app": "other"}`: 0, `[]`: 0, ``: 0} {
-		if got, err := registry.Instances(t.Context(), pool, []byte(payload)); got != want || err != nil {
-			t.Errorf("%s: got %d and %v, want %d", payload, got, err, want)
-		}
+	for app, want := range map[string]int{"orders": 2, "stock": 1, "other": 0} {
+		var counted int
+		check.OK(t, pool.QueryRow(t.Context(), `SELECT duetime.xxl_job_instances($1)`, app).Scan(&counted))
+		check.Equal(t, "the instances of "+app, counted, want)
+		check.Equal(t, "the live addresses of "+app, len(check.Must(registry.Get(t.Context(), pool, app)).Live), want)
 	}
 }

@@ -13,7 +13,7 @@ import (
 
 func TestStatementThatTheLimitEndsIsGivenLongerUntilItSucceeds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := patience{outages: newOutages(time.Second)}
+		p := growingTimeout{outages: newOutages(time.Second)}
 		var took []time.Duration
 		for _, needs := range []time.Duration{10 * time.Second, 10 * time.Second, 10 * time.Second, time.Millisecond, time.Hour} {
 			began := time.Now()
@@ -31,7 +31,7 @@ func TestStatementThatTheLimitEndsIsGivenLongerUntilItSucceeds(t *testing.T) {
 
 func TestCostlySweepIsRareUnlessItIsHurriedOrHasFailed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var p pace
+		var p fullScan
 		// sweeps counts those that are made in a minute of heartbeats.
 		sweeps := func(cost time.Duration, err error) (count int) {
 			for range 60 {

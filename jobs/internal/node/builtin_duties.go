@@ -12,8 +12,8 @@ import (
 	"github.com/duetime/duetime/jobs/internal/sweep"
 )
 
-// A chore is a duty that every node has. With nothing to do, a step of it is one statement.
-type chore struct {
+// A builtinDuty is a duty that every node has. With nothing to do, a step of it is one statement.
+type builtinDuty struct {
 	// look finds the first work from since on.
 	look func(ctx context.Context, db store.DB, since time.Time) (sweep.Finding, error)
 	// work does a share of the work from first on, and reports whether to look again at once.
@@ -21,11 +21,11 @@ type chore struct {
 	// interval is the wait otherwise.
 	interval time.Duration
 
-	mark sweep.Mark
+	cursor sweep.Cursor
 }
 
-func (c *chore) step(ctx context.Context, pool *pgxpool.Pool) (time.Duration, error) {
-	found, err := c.mark.Look(func(since time.Time) (sweep.Finding, error) { return c.look(ctx, pool, since) })
+func (c *builtinDuty) step(ctx context.Context, pool *pgxpool.Pool) (time.Duration, error) {
+	found, err := c.cursor.Look(func(since time.Time) (sweep.Finding, error) { return c.look(ctx, pool, since) })
 	if err != nil || found.First == nil {
 		return c.interval, err
 	}
@@ -45,7 +45,7 @@ func (c *chore) step(ctx context.Context, pool *pgxpool.Pool) (time.Duration, er
 func Retention(retain, retainFailed time.Duration) Duty {
 	const limit = 1000
 	retention := store.Retention{Finished: store.ToMicros(retain), Failed: store.ToMicros(retainFailed)}
-	c := &chore{look: retention.FirstExpired, interval: 10 * time.Second}
+	c := &builtinDuty{look: retention.FirstExpired, interval: 10 * time.Second}
 	if retain > 0 {
 		c.interval = min(max(retain/10, 100*time.Millisecond), c.interval)
 	}
@@ -60,7 +60,7 @@ func Retention(retain, retainFailed time.Duration) Duty {
 // A notification wakes it, and it looks once a second in case one was lost.
 func Dependants() Duty {
 	const limit = 200
-	c := &chore{look: store.FirstSettled, interval: time.Second}
+	c := &builtinDuty{look: store.FirstSettled, interval: time.Second}
 	c.work = func(ctx context.Context, tx pgx.Tx, first time.Time) (bool, error) {
 		// Any work may have made more, since cancelling a child settles its own children.
 		return store.ReleaseDependants(ctx, tx, first, limit)
@@ -69,11 +69,11 @@ func Dependants() Duty {
 }
 
 // Gates is the duty of waking parked tasks where no claim has: in a queue that is paused,
-// full or not worked, and after a transaction that took too long to commit its call.
+// full or not worked, and after a transaction that took too long to commit its wakeup.
 func Gates() Duty {
-	c := &chore{look: store.FirstCall, interval: time.Second}
+	c := &builtinDuty{look: store.FirstWakeup, interval: time.Second}
 	c.work = func(ctx context.Context, tx pgx.Tx, first time.Time) (bool, error) {
-		return store.AnswerCalls(ctx, tx, first)
+		return store.ProcessWakeups(ctx, tx, first)
 	}
 	return Duty{store.GatesDuty, c.step}
 }
@@ -81,7 +81,7 @@ func Gates() Duty {
 // Calendars is the duty of moving the backlog of a calendar that has closed to its next opening.
 func Calendars() Duty {
 	const limit = 1000
-	c := &chore{look: store.FirstBacklog, interval: time.Second}
+	c := &builtinDuty{look: store.FirstBacklog, interval: time.Second}
 	c.work = func(ctx context.Context, tx pgx.Tx, first time.Time) (bool, error) {
 		return store.DeferBacklogs(ctx, tx, first, limit)
 	}

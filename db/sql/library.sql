@@ -1,0 +1,63 @@
+-- The public functions of the Go library: all that a service calls to add, change, cancel and read a task.
+-- Such a service is not upgraded with the nodes. So no signature here changes, the JSON that they take
+-- only gains members, and task_info only gains attributes. They run with their caller's rights.
+
+-- A task as Go reads it. Without content, it leaves out what its writer has just sent.
+-- The planner folds this into its callers, so a claim pays nothing for it.
+CREATE FUNCTION duetime.info(j duetime.river_job, content boolean DEFAULT true) RETURNS SETOF duetime.task_info
+LANGUAGE sql STABLE BEGIN ATOMIC
+    SELECT j.id, coalesce(j.key, '') COLLATE "default", coalesce(j.task_group, '') COLLATE "default", coalesce(j.lane, ''),
+           coalesce(CASE WHEN content THEN j.args ->> 'payload' END, ''), coalesce(CASE WHEN content THEN j.envelope END, ''),
+           coalesce(CASE WHEN j.state = 'completed' THEN j.result END, ''), j.kind, j.queue, duetime.task_state(j.state),
+           j.state = 'pending', j.state = 'running' AND j.metadata ? 'cancel_attempted_at', duetime.poison(j.lost),
+           duetime.expired(j.metadata, j.due_at, j.attempted_at), duetime.large_size(j.size, j.args), j.priority, j.attempt, j.max_attempts,
+           coalesce(j.errors[cardinality(j.errors)] ->> 'error', ''),
+           j.scheduled_at, coalesce(j.due_at, j.scheduled_at), j.created_at, j.attempted_at, j.finalized_at,
+           CASE WHEN NOT content THEN '' WHEN j.gate IS NULL AND j.inherited IS NULL THEN j.metadata::text
+                ELSE duetime.annotated(j.metadata, j.state, j.gate, j.scheduled_at, j.inherited)::text END;
+END;
+
+CREATE FUNCTION duetime.library_add(spec jsonb) RETURNS TABLE (verdict text, task duetime.task_info)
+LANGUAGE plpgsql ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY SELECT r.verdict, i FROM duetime.add_task(spec) AS r, duetime.info(r.job) AS i;
+END $$;
+
+-- n numbers the specs from 1. A task that was made as its spec asks comes without content.
+CREATE FUNCTION duetime.library_add_many(specs jsonb) RETURNS TABLE (n integer, verdict text, task duetime.task_info)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    RETURN QUERY SELECT r.n, r.verdict, i
+    FROM duetime.add_tasks(specs) AS r, duetime.info(r.job, r.verdict <> 'created' OR (r.job).state = 'pending') AS i;
+END $$;
+
+-- The task with a key and an id, or with an id of 0 the one that the key addresses.
+CREATE FUNCTION duetime.library_get(task_key text, task_id bigint) RETURNS SETOF duetime.task_info
+LANGUAGE plpgsql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN QUERY SELECT i.* FROM duetime.river_job j, duetime.info(j) AS i
+    WHERE j.id = (SELECT coalesce(nullif(task_id, 0), duetime.task_id(task_key))) AND (j.key = task_key) IS TRUE;
+END $$;
+
+-- This and the next return no row if task_id is not 0, and the key addresses another task.
+CREATE FUNCTION duetime.library_update(task_key text, task_id bigint, change jsonb, actor text)
+RETURNS TABLE (verdict text, task duetime.task_info)
+LANGUAGE plpgsql ROWS 1 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    RETURN QUERY SELECT r.verdict, i
+    FROM duetime.update_task(duetime.key_if(task_key, nullif(task_id, 0)), change, nullif(actor, '')) AS r, duetime.info(r.job) AS i;
+END $$;
+
+CREATE FUNCTION duetime.library_cancel(task_key text, task_id bigint, actor text) RETURNS SETOF duetime.task_info
+LANGUAGE plpgsql ROWS 1 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    RETURN QUERY SELECT i.* FROM duetime.cancel_task(duetime.key_if(task_key, nullif(task_id, 0)), nullif(actor, '')) AS j, duetime.info(j) AS i;
+END $$;
+
+CREATE FUNCTION duetime.library_cancel_groups(names text[], spared bigint[], key_prefix text, actor text,
+    OUT cancelled integer, OUT running integer)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    SELECT * INTO cancelled, running FROM duetime.cancel_task_groups(names, coalesce(spared, '{}'), key_prefix, nullif(actor, ''));
+END $$;
