@@ -81,7 +81,7 @@ func printPlan(plan apply.Plan, dryRun bool) {
 		if counts[step.Action]++; step.Action == apply.Unchanged && step.Note == "" {
 			continue
 		}
-		line := fmt.Sprintf("%s %s %s: %s", step.Action, strings.TrimSuffix(step.Resource, "s"), step.Name, step.Note)
+		line := fmt.Sprintf("%s %s %s: %s", step.Action, resource.Named(step.Resource).Name, step.Name, step.Note)
 		fmt.Println(printable(strings.TrimSuffix(line, ": ")))
 		for _, d := range step.Differences {
 			printDifference(d)

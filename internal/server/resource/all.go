@@ -21,11 +21,11 @@ func All() []Resource {
 	return []Resource{secrets(), scripts(), Calendars(), Endpoints(), Queues(), storedFunctions(), Schedules()}
 }
 
-// Named describes the resource of a name, or returns the zero Info if there is none.
+// Named describes the resource of a name or a plural, or returns the zero Info if there is none.
 func Named(name string) Info {
 	for _, resource := range All() {
-		if resource.info().Name == name {
-			return resource.info()
+		if info := resource.info(); info.Name == name || info.Plural == name {
+			return info
 		}
 	}
 	return Info{}
