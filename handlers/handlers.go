@@ -1,5 +1,6 @@
 // Package handlers is duetime's HTTP API. Each route decodes, calls one
 // function, and encodes; the OpenAPI document is made from the same types.
+// The routes of queues, calendars and the like are in internal/server/resource.
 package handlers
 
 import (

@@ -1,7 +1,7 @@
 // Package resource describes the named things that an operator declares, such as queues and calendars.
 //
-// Each has a file with one [Descriptor], and a line in [All]. Its routes, its commands, its
-// console pages, apply and dump are all made from that descriptor, so they cannot disagree.
+// Each has a file with one [Descriptor], and a line in [All]. Its routes, its usual commands,
+// apply and dump are made from that descriptor, so they cannot disagree. A console page can be made from it too.
 package resource
 
 import (

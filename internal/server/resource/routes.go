@@ -14,17 +14,18 @@ func (d Descriptor[S, B, V]) AddRoutes(r rest.Router, s Store) {
 	h, list := handler[S, B, V]{d, s}, "/v1/"+d.Plural
 	item := list + "/{name}"
 
+	get := func(ctx context.Context, db DB, name string) (S, error) { return d.Get(ctx, db, name) }
 	d.PutRoute.Statuses = []int{http.StatusCreated, http.StatusOK}
 	addRoute(r, h.put, d.PutRoute, "PUT "+item, d.Write)
-	addRoute(r, h.get, d.GetRoute, "GET "+item, d.Read)
-	addRoute(r, h.change(d.Delete), d.DeleteRoute, "DELETE "+item, d.Write)
+	addRoute(r, h.onItem(get), d.GetRoute, "GET "+item, d.Read)
+	addRoute(r, h.onItem(d.Delete), d.DeleteRoute, "DELETE "+item, d.Write)
 	if d.Page != nil {
 		addRoute(r, h.page, d.ListRoute, "GET "+list, d.Read)
 	} else {
 		addRoute(r, h.list, d.ListRoute, "GET "+list, d.Read)
 	}
 	for _, action := range d.Actions {
-		addRoute(r, h.change(action.Do), action.Route, "POST "+item+"/"+action.Name, d.Write)
+		addRoute(r, h.onItem(action.Do), action.Route, "POST "+item+"/"+action.Name, d.Write)
 	}
 	if d.OtherRoutes != nil {
 		d.OtherRoutes(r, s)
@@ -52,15 +53,8 @@ func (h handler[S, B, V]) put(ctx context.Context, in *rest.Named[B]) (*rest.Rep
 	return h.reply(ctx, created, item)
 }
 
-func (h handler[S, B, V]) get(ctx context.Context, in *rest.PathName) (*rest.Reply[V], error) {
-	item, err := h.Get(ctx, h.DB, in.Name)
-	if err != nil {
-		return nil, err
-	}
-	return h.reply(ctx, false, item)
-}
-
-func (h handler[S, B, V]) change(
+// onItem returns the handler that calls do with the name in the path.
+func (h handler[S, B, V]) onItem(
 	do func(context.Context, DB, string) (S, error),
 ) func(context.Context, *rest.PathName) (*rest.Reply[V], error) {
 	return func(ctx context.Context, in *rest.PathName) (*rest.Reply[V], error) {

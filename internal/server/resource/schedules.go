@@ -129,13 +129,14 @@ type recurrence struct {
 const ShownTimes = 5
 
 func recurrenceOf(s schedule.Info) recurrence {
+	body := request.ScheduleOf(s.Spec)
 	shown := recurrence{
 		Name: s.Name, Description: s.Description, Manual: s.Manual, Children: s.Children, AlertEmail: s.AlertEmail,
 		Cron: s.Cron, Dialect: s.Dialect, Timezone: s.Timezone,
-		Every: request.DurationOf(s.Every), AfterEach: request.DurationOf(s.AfterEach),
-		StartAt: rest.InstantOrNull(s.StartAt), InitialDelay: request.DurationOf(s.InitialDelay), EndAt: rest.InstantOrNull(s.EndAt),
+		Every: body.Every, AfterEach: body.AfterEach,
+		StartAt: rest.InstantOrNull(s.StartAt), InitialDelay: body.InitialDelay, EndAt: rest.InstantOrNull(s.EndAt),
 		Calendar: s.Calendar, WhenClosed: s.WhenClosed,
-		Misfire: s.Misfire, Overlap: s.Overlap, Shards: request.ShardsOf(s.Shards), Sealed: s.Sealed, Group: schedule.Runs(s.Name).Group,
+		Misfire: s.Misfire, Overlap: s.Overlap, Shards: body.Shards, Then: body.Then, Sealed: s.Sealed, Group: schedule.Runs(s.Name).Group,
 		Paused: s.Paused, Running: s.Running, Ended: s.Ended, Error: rest.OrNull(s.Error),
 		Health: s.Health, LastError: rest.OrNull(s.LastError), Skipped: s.Skipped,
 		NextAt: rest.InstantOrNull(s.NextAt), NextTimes: rest.ListOf(s.Upcoming(ShownTimes), rest.InstantOf).Items,
@@ -144,10 +145,7 @@ func recurrenceOf(s schedule.Info) recurrence {
 		ModifiedAt: rest.InstantOrNull(s.ModifiedAt), ModifiedBy: rest.OrNull(s.ModifiedBy),
 	}
 	if !s.Sealed {
-		shown.Task = new(request.TemplateOf(s.Task))
-	}
-	if s.Then != nil {
-		shown.Then = &request.FollowUp{Template: request.TemplateOf(*s.Then), When: s.Then.When}
+		shown.Task = body.Task
 	}
 	return shown
 }
