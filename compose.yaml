@@ -3,7 +3,8 @@
 #   docker compose up --build --scale worker=3
 #
 # The API is at http://127.0.0.1:8080. Set DUETIME_TOKEN to choose the admin
-# token; otherwise the logs of the first start show a generated one.
+# token; otherwise the logs of the first start show a generated one. The same
+# command upgrades: it replaces every node, and the new ones then migrate.
 name: duetime
 
 x-duetime: &duetime
@@ -22,7 +23,7 @@ x-duetime: &duetime
     interval: 5s
     timeout: 5s
     retries: 3
-    start_period: 30s
+    start_period: 2m # in an upgrade, it waits for the old nodes to finish their tasks
   restart: unless-stopped
   stop_grace_period: 40s # running tasks finish first
 

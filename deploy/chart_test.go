@@ -21,8 +21,11 @@ import (
 // An object has the fields that the tests read, of any kind that the chart makes.
 type object struct {
 	Kind     string
-	Metadata struct{ Name string }
-	Spec     struct {
+	Metadata struct {
+		Name        string
+		Annotations map[string]string
+	}
+	Spec struct {
 		Selector struct {
 			Labels      map[string]string `yaml:",inline"`
 			MatchLabels map[string]string `yaml:"matchLabels"`
@@ -142,7 +145,9 @@ func TestEachObjectSelectsThePodsThatItIsFor(t *testing.T) {
 		})
 		check.Equal(t, "what "+name+" selects", strings.Join(roles, " "), want)
 	}
-	check.Equal(t, "the objects without options", len(render(t, "disruptionBudget: {enabled: false}")), 3)
+	check.Equal(t, "the objects without options", len(render(t, "disruptionBudget: {enabled: false}")), 4)
+	_, migrates := render(t, "env: {DUETIME_NO_MIGRATE: true}")["Job/duetime-migrate"]
+	check.Equal(t, "whether it migrates when it is told not to", migrates, false)
 }
 
 func TestTheRulesAreTheManualsAndGetTheJobThatTheyExpect(t *testing.T) {

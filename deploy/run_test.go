@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
@@ -27,14 +29,20 @@ type node struct {
 	process *exec.Cmd
 }
 
-// startNode changes only the address, to a free port on loopback.
-func startNode(t *testing.T, program string, c container, secret map[string]string) node {
+// environment returns the variables that a container of the image has.
+func environment(t *testing.T, c container, secret map[string]string) []string {
 	dockerfile, err := os.ReadFile("../Dockerfile")
 	check.OK(t, err)
 	env := regexp.MustCompile(`\bDUETIME_\w+=\S+`).FindAllString(string(dockerfile), -1)
 	for _, v := range c.Env {
 		env = append(env, v.Name+"="+v.Value+secret[v.From.Secret.Key])
 	}
+	return env
+}
+
+// startNode changes only the address, to a free port on loopback.
+func startNode(t *testing.T, program string, c container, secret map[string]string) node {
+	env := environment(t, c, secret)
 	args := slices.Clone(c.Args)
 	listen := slices.Index(args, fmt.Sprintf("--listen=:%d", c.Ports[0].Number))
 	if listen < 0 {
@@ -87,7 +95,7 @@ func (n node) status(path, token string) int {
 	return status
 }
 
-func TestTheRenderedPodsMigrateAnswerTheirProbesRunATaskAndDrain(t *testing.T) {
+func TestTheRenderedPodsUpgradeAnswerTheirProbesRunATaskAndDrain(t *testing.T) {
 	objects := render(t, monitored+`
 env: {DUETIME_WEBHOOK_ALLOW: 127.0.0.0/8, DUETIME_WEBHOOK_HOST_LIMIT: 1000000, DUETIME_NO_ORDERS: true}
 worker: {queues: [webhook, reports]}`)
@@ -96,13 +104,27 @@ worker: {queues: [webhook, reports]}`)
 		t.Fatalf("%v\n%s", err, output)
 	}
 	pool := jobstest.Database(t)
-	_, err := pool.Exec(t.Context(), `DROP SCHEMA duetime CASCADE`)
-	check.OK(t, err)
+	secret := map[string]string{"DATABASE_URL": pool.Config().ConnString(), "DUETIME_TOKEN": token}
+	// A stored database of the last release, whose node outlives the test, as an old pod outlives the start of a rolling update.
+	stored := check.Must(os.ReadFile("../internal/testing/releases/testdata/format-027.dump"))
+	conn := check.Must(pgx.Connect(t.Context(), secret["DATABASE_URL"]))
+	check.Must(conn.Exec(t.Context(), "DROP SCHEMA duetime CASCADE;\n"+string(stored)+`;
+		UPDATE duetime.node SET died_at = NULL, expires_at = now() + interval '1 hour';
+		TRUNCATE duetime.river_job, duetime.schedule CASCADE`))
+	check.OK(t, conn.Close(t.Context()))
+
+	job := objects["Job/duetime-migrate"]
+	check.Equal(t, "when the Job runs", job.Metadata.Annotations["helm.sh/hook"], "pre-upgrade")
+	migrate := exec.CommandContext(t.Context(), program, job.Spec.Template.Spec.Containers[0].Args...)
+	migrate.Env = environment(t, job.Spec.Template.Spec.Containers[0], secret)
+	if output, err := migrate.CombinedOutput(); err != nil {
+		t.Fatalf("the Job has failed: %v\n%s", err, output)
+	}
 
 	nodes, scrape := map[string]node{}, objects["PodMonitor/duetime"].Spec.Endpoints[0]
 	for _, role := range []string{"worker", "api"} {
 		c := objects["Deployment/duetime-"+role].Spec.Template.Spec.Containers[0]
-		n := startNode(t, program, c, map[string]string{"DATABASE_URL": pool.Config().ConnString(), "DUETIME_TOKEN": token})
+		n := startNode(t, program, c, secret)
 		for _, p := range []probe{c.Liveness, c.Readiness} {
 			check.Equal(t, "the port of "+p.Get.Path, p.Get.Port, c.Ports[0].Name)
 			check.Equal(t, role+"'s "+p.Get.Path, n.status(p.Get.Path, ""), http.StatusOK)

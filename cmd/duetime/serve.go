@@ -14,6 +14,12 @@ func (c serveCommand) Run(ctx context.Context) error { return app.Run(ctx, c.Con
 
 type migrateCommand struct {
 	app.Database `embed:""`
+	Now          bool `help:"Do not wait for nodes of an older version: they lose their leases, and their tasks run again on new nodes."`
 }
 
-func (c migrateCommand) Run(ctx context.Context) error { return app.Migrate(ctx, c.Database) }
+func (c migrateCommand) Run(ctx context.Context) error {
+	if c.Now {
+		return app.MigrateNow(ctx, c.Database)
+	}
+	return app.Migrate(ctx, c.Database)
+}

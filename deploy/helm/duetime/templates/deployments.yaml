@@ -11,7 +11,6 @@ metadata:
     app.kubernetes.io/component: {{ $role }}
 spec:
   replicas: {{ int $own.replicas }}
-  # A new node is ready only once it has migrated, so the old ones serve until then.
   strategy:
     type: RollingUpdate
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
@@ -30,21 +29,10 @@ spec:
     spec:
       # After its grace period a node hands back its tasks, and gives requests 5 s.
       terminationGracePeriodSeconds: {{ add $drain $.Values.graceSeconds 15 }}
-      automountServiceAccountToken: false
-      # A Service named duetime would add variables that start with DUETIME_.
-      enableServiceLinks: false
-      {{- with $.Values.serviceAccountName }}
-      serviceAccountName: {{ . | quote }}
-      {{- end }}
-      {{- with $.Values.imagePullSecrets }}
-      imagePullSecrets: {{- toYaml . | nindent 8 }}
-      {{- end }}
-      securityContext: {{- toYaml $.Values.podSecurityContext | nindent 8 }}
+      {{- include "duetime.pod" (list $ $own) | nindent 6 }}
       containers:
         - name: duetime
-          {{- $repository := required "set image.repository to the image that you have built from the Dockerfile" $.Values.image.repository }}
-          image: {{ printf "%s:%s" $repository (required "set image.tag" $.Values.image.tag) | quote }}
-          imagePullPolicy: {{ $.Values.image.pullPolicy }}
+          {{- include "duetime.container" (list $ $own) | nindent 10 }}
           args:
             - serve
             - --role={{ $role }}
@@ -53,9 +41,6 @@ spec:
             {{- with $own.queues }}
             - {{ printf "--queues=%s" (join "," .) | quote }}
             {{- end }}
-          envFrom:
-            - secretRef: {name: {{ $.Values.existingSecret | quote }}}
-          env: {{- include "duetime.env" (list $ $own) | trim | nindent 12 }}
           ports:
             - {name: http, containerPort: 8080}
           # It answers from the start, while it waits for the database and migrates, so no startup probe is needed.
@@ -75,16 +60,6 @@ spec:
             preStop:
               sleep: {seconds: {{ $drain }}}
           {{- end }}
-          securityContext: {{- toYaml $.Values.securityContext | nindent 12 }}
-          {{- with $own.resources }}
-          resources: {{- toYaml . | nindent 12 }}
-          {{- end }}
-          {{- with $.Values.extraVolumeMounts }}
-          volumeMounts: {{- toYaml . | nindent 12 }}
-          {{- end }}
-      {{- with $.Values.extraVolumes }}
-      volumes: {{- toYaml . | nindent 8 }}
-      {{- end }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -93,9 +68,4 @@ spec:
             matchLabels:
               {{- include "duetime.selector" $ | nindent 14 }}
               app.kubernetes.io/component: {{ $role }}
-      {{- range $field := list "nodeSelector" "tolerations" "affinity" }}
-      {{- with get $own $field }}
-      {{ $field }}: {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- end }}
 {{- end }}
