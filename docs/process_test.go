@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/duetime/duetime/internal/testing/check"
+	"github.com/duetime/duetime/internal/testing/jvm"
 )
 
 // bin is the folder into which duetime is built, once.
@@ -19,6 +20,7 @@ var bin string
 func TestMain(m *testing.M) {
 	bin = check.Must(os.MkdirTemp("", "duetime-docs-"))
 	defer os.RemoveAll(bin)
+	_ = os.Setenv("JAVA_TOOL_OPTIONS", jvm.QuickStart) // The name is valid.
 	check.RunParallel(m, 4)
 }
 

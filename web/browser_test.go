@@ -32,6 +32,9 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(out, "web: no Chromium or Chrome on PATH, so the console's browser tests are skipped")
 	}
 	check.RunParallel(m, 4)
+	if shared.quit != nil {
+		shared.quit()
+	}
 }
 
 // expectedFailure is what a browser logs for a refusal, or during an outage.
@@ -43,23 +46,48 @@ type browser struct {
 	ctx context.Context
 }
 
-// browse opens a browser in Shanghai, and signs in.
-func (c console) browse(more ...chromedp.ExecAllocatorOption) browser {
+// launch starts Chromium in Shanghai's time zone.
+func launch(path string, more ...chromedp.ExecAllocatorOption) (ctx context.Context, quit func(), err error) {
+	ctx, quit = chromedp.NewExecAllocator(context.Background(), slices.Concat(chromedp.DefaultExecAllocatorOptions[:], more,
+		[]chromedp.ExecAllocatorOption{
+			chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WindowSize(1280, 900), chromedp.WSURLReadTimeout(check.Timeout),
+			chromedp.Env("TZ=Asia/Shanghai"), chromedp.Flag("accept-lang", "en"), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
+			chromedp.Flag("disable-quic", true), chromedp.Flag("disable-background-networking", true),
+			chromedp.Flag("disable-component-update", true),
+		})...)
+	ctx, _ = chromedp.NewContext(ctx) // It ends with its allocator.
+	return ctx, quit, chromedp.Do(ctx)
+}
+
+// shared is the Chromium of every test that needs no options of its own. The first of them starts it.
+var shared struct {
+	sync.Once
+	ctx  context.Context
+	quit func()
+	err  error
+}
+
+// browse opens a window with cookies and storage of its own, and signs in.
+func (c console) browse(options ...chromedp.ExecAllocatorOption) browser {
 	t, path := c.t, check.Program(c.t, browsers...)
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WindowSize(1280, 900),
-		chromedp.Env("TZ=Asia/Shanghai"), chromedp.Flag("accept-lang", "en"), chromedp.WSURLReadTimeout(check.Timeout),
-		chromedp.Flag("no-sandbox", os.Geteuid() == 0),
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true))
-	options = append(options, more...)
-	ctx, giveUp := context.WithTimeout(context.Background(), 2*check.Timeout)
-	ctx, quit := chromedp.NewExecAllocator(ctx, options...)
-	ctx, closeTab := chromedp.NewContext(ctx, chromedp.WithListener(func(event any) {
-		if sent, ok := event.(*network.EventRequestWillBeSent); ok && strings.HasPrefix(sent.Request.URL, "http") && !strings.HasPrefix(sent.Request.URL, c.origin+prefix) {
+	shared.Do(func() { shared.ctx, shared.quit, shared.err = launch(path) })
+	ctx, err := shared.ctx, shared.err
+	if len(options) > 0 {
+		var quit func()
+		ctx, quit, err = launch(path, options...)
+		t.Cleanup(quit)
+	}
+	check.OK(t, err)
+
+	ctx, giveUp := context.WithTimeout(ctx, 2*check.Timeout)
+	ctx, closeTab := chromedp.NewContext(ctx, chromedp.WithNewBrowserContext(), chromedp.WithListener(func(event any) {
+		sent, ok := event.(*network.EventRequestWillBeSent)
+		if ok && strings.HasPrefix(sent.Request.URL, "http") && !strings.HasPrefix(sent.Request.URL, c.origin+prefix) {
 			t.Errorf("a page asked for %s", sent.Request.URL)
 		}
 	}))
 	var watching sync.WaitGroup
-	t.Cleanup(func() { closeTab(); quit(); giveUp(); watching.Wait() })
+	t.Cleanup(func() { closeTab(); giveUp(); watching.Wait() })
 	messages := chromedp.Console(ctx)
 	watching.Go(func() {
 		for message, err := range messages {

@@ -18,7 +18,8 @@ func (b *bench) kept() {
 	small, full := b.keeping(10_000), b.keeping(b.n(10_000_000))
 	defer small.stop()
 	defer full.stop()
-	row("10,000,000 finished over the last 7 days take, with their history", "%s", b.size(full.database, "duetime.river_job", "duetime.attempt"))
+	row("10,000,000 finished over the last 7 days take, with their history", "%s",
+		b.size(full.database, "duetime.river_job", "duetime.attempt"))
 
 	midweek := url.QueryEscape(time.Now().Add(-3 * day).Format(time.RFC3339))
 	lists := func(filters ...string) (paths []string) {

@@ -51,7 +51,8 @@ func (b *bench) tenant() {
 			confined.schedule(dead.url+"/hang", 0, load.perHost, ahead(0))
 		}
 		late := b.bystanders(s.with(load.queue, inQueue), wait)
-		running := value[int](b, s.Pool, `SELECT count(*) FROM duetime.river_job WHERE state = 'running' AND queue = $1 AND key LIKE 'a:%'`, load.queue)
+		running := value[int](b, s.Pool, `SELECT count(*) FROM duetime.river_job WHERE state = 'running' AND queue = $1 AND key LIKE 'a:%'`,
+			load.queue)
 		row(load.work, "%s; quiet, p99 %s. The token runs %d", late, show(quiet.p99()), running)
 	}
 }

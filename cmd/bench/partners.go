@@ -55,7 +55,8 @@ func (b *bench) gatedBursts() {
 		{"… over 2,000 serials", 18 * time.Second, func(s *duetime) system {
 			return shaped{s, func(url string, id int) string { return fmt.Sprintf(`"url": %q, "serial": "s%d"`, url, id%b.n(2000)) }}
 		}},
-		{"… through an endpoint with a concurrency of 200", 18 * time.Second, func(s *duetime) system { return throughEndpoint(s, `, "concurrency": 200`) }},
+		{"… through an endpoint with a concurrency of 200", 18 * time.Second,
+			func(s *duetime) system { return throughEndpoint(s, `, "concurrency": 200`) }},
 	}
 	rates := make([][]float64, len(ways))
 	for range 5 {
@@ -139,7 +140,8 @@ func (b *bench) gatesBehindSnapshot() {
 		s.send("POST /v1/queues/webhook/resume", "")
 		arrivals := slices.Sorted(slices.Values(b.lateness(r, slices.Repeat([]time.Time{time.Now()}, count))))
 		tenth := count / 10
-		row(gate.work, "the first tenth at %.0f/s, and the last at %.0f/s", samples(arrivals[:tenth]).peerRate(), samples(arrivals[count-tenth:]).peerRate())
+		row(gate.work, "the first tenth at %.0f/s, and the last at %.0f/s", samples(arrivals[:tenth]).peerRate(),
+			samples(arrivals[count-tenth:]).peerRate())
 		release()
 		r.close()
 		s.stop()

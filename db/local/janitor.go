@@ -14,8 +14,8 @@ type janitor struct {
 	dir  string
 	hold *os.File
 
-	// sweep lets go of the pipe, and waits until the folder is removed.
-	sweep func() error
+	// remove closes our end of the pipe, and waits until the folder is removed.
+	remove func() error
 }
 
 func newJanitor() (*janitor, error) {
@@ -35,11 +35,11 @@ func newJanitor() (*janitor, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, errors.Join(err, hold.Close(), os.Remove(dir))
 	}
-	sweep := sync.OnceValue(func() error {
+	remove := sync.OnceValue(func() error {
 		if err := errors.Join(hold.Close(), cmd.Wait()); err != nil {
 			return fmt.Errorf("remove %s: %w", dir, err)
 		}
 		return nil
 	})
-	return &janitor{dir: dir, hold: hold, sweep: sweep}, nil
+	return &janitor{dir: dir, hold: hold, remove: remove}, nil
 }

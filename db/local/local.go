@@ -36,7 +36,7 @@ type Config struct {
 	// change where the server listens.
 	Settings []string
 
-	// Logger hears of slow steps, such as a download, and of a crash.
+	// Logger is told of slow steps, such as a download, and of a crash.
 	// Default: silence.
 	Logger *slog.Logger
 }
@@ -90,7 +90,7 @@ func StartTemp(ctx context.Context, settings ...string) (*Server, error) {
 	cfg := Config{Dir: j.dir, Settings: append([]string{"fsync=off", "full_page_writes=off"}, settings...)}
 	s, err := start(ctx, cfg, systemSources(), j)
 	if err != nil {
-		return nil, errors.Join(err, j.sweep())
+		return nil, errors.Join(err, j.remove())
 	}
 	return s, nil
 }
@@ -207,7 +207,7 @@ func (s *Server) Done() <-chan struct{} { return s.process.done }
 func (s *Server) Stop() error {
 	err := s.process.stop()
 	if j := s.cluster.janitor; j != nil {
-		err = errors.Join(err, j.sweep())
+		err = errors.Join(err, j.remove())
 	}
 	return err
 }

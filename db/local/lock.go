@@ -16,9 +16,9 @@ import (
 // The folder lock is held by the process that called Start. The claim on a
 // directory is held by every PostgreSQL process that works in it.
 const (
-	lockPatience  = 3 * time.Second // for a holder that has just been killed
-	claimPatience = 2 * time.Minute // for an orphaned server's last checkpoint
-	pollInterval  = 10 * time.Millisecond
+	lockTimeout  = 3 * time.Second // for a holder that has just been killed
+	claimTimeout = 2 * time.Minute // for an orphaned server's last checkpoint
+	pollInterval = 10 * time.Millisecond
 )
 
 var errLocked = errors.New("locked")
@@ -36,7 +36,7 @@ func lockFolder(ctx context.Context, dir string) (*os.File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; set DUETIME_DATA_DIR to a folder that you can write to", err)
 	}
-	switch err = flock(ctx, f, lockPatience); {
+	switch err = flock(ctx, f, lockTimeout); {
 	case errors.Is(err, errLocked):
 		holder, _ := os.ReadFile(f.Name()) // the advice stands without it
 		err = fmt.Errorf("the folder is in use by another duetime, process %s: stop that one, set DUETIME_DATA_DIR to another folder, or give both a DATABASE_URL", bytes.TrimSpace(holder))
@@ -66,7 +66,7 @@ func (c *cluster) claim(ctx context.Context, path string) (*os.File, error) {
 			// account wrote this pid, so the account sends the signal.
 			_ = c.account.command(ctx, "/bin/sh", "-c", `kill -INT "$1"`, "sh", strconv.Itoa(orphan.pid)).Run()
 		}
-		err = flock(ctx, dir, claimPatience)
+		err = flock(ctx, dir, claimTimeout)
 	}
 	if errors.Is(err, errLocked) {
 		err = fmt.Errorf("processes of an earlier PostgreSQL still use %s: end them, and start again", path)
@@ -78,9 +78,9 @@ func (c *cluster) claim(ctx context.Context, path string) (*os.File, error) {
 	return dir, nil
 }
 
-// flock takes f's exclusive lock, or returns errLocked once patience runs out.
-func flock(ctx context.Context, f *os.File, patience time.Duration) error {
-	deadline := time.Now().Add(patience)
+// flock takes f's exclusive lock, or returns errLocked after timeout.
+func flock(ctx context.Context, f *os.File, timeout time.Duration) error {
+	deadline := time.Now().Add(timeout)
 	for {
 		err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 		if !errors.Is(err, syscall.EWOULDBLOCK) {

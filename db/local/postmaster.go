@@ -36,8 +36,8 @@ exit $status
 
 // A postmaster is PostgreSQL's main process, under its supervisor.
 type postmaster struct {
-	lifeline io.Closer
-	expected atomic.Bool // whether an exit would be no news to the caller
+	stdin    io.Closer   // the supervisor's; closing it stops the server
+	expected atomic.Bool // whether an exit is expected by the caller
 	done     chan struct{}
 	err      error // set before done is closed
 }
@@ -49,7 +49,7 @@ func (c *cluster) launch(ctx context.Context, data *os.File, port int, settings 
 	if err != nil {
 		return nil, err
 	}
-	// A crash leaves the pid file behind, and PostgreSQL believes it if the pid has
+	// A crash leaves the pid file behind, and PostgreSQL refuses to start if the pid has
 	// been reused. One that names our port, now free, is of a dead server.
 	if readPIDFile(c.dataDir()).port == port {
 		if err := os.Remove(filepath.Join(c.dataDir(), pidFileName)); err != nil {
@@ -72,7 +72,7 @@ func (c *cluster) launch(ctx context.Context, data *os.File, port int, settings 
 	cmd := c.command(context.WithoutCancel(ctx), data, "/bin/sh", args...)
 	cmd.Stdout, cmd.Stderr = log, log
 	p := &postmaster{done: make(chan struct{})}
-	if p.lifeline, err = cmd.StdinPipe(); err != nil {
+	if p.stdin, err = cmd.StdinPipe(); err != nil {
 		return nil, err
 	}
 	if err := cmd.Start(); err != nil {
@@ -120,7 +120,7 @@ func (p *postmaster) awaitReady(ctx context.Context, dataDir string, port int) e
 
 func (p *postmaster) stop() error {
 	p.expected.Store(true)
-	_ = p.lifeline.Close() // closed already if the server has exited
+	_ = p.stdin.Close() // closed already if the server has exited
 	<-p.done
 	return p.err
 }

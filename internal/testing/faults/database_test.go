@@ -56,7 +56,9 @@ func TestNodesSurviveADatabaseOutage(t *testing.T) {
 			}
 			c.callback(n, "in-flight", `"payload": "hold", "timeout": "1h"`)
 			c.callback(n, "outlasts", `"payload": "hang", "timeout": "1h"`)
-			check.Eventually(c, "both are in mid-callback", func() bool { return len(c.callsOf("in-flight"))+len(c.callsOf("outlasts")) == 2 })
+			check.Eventually(c, "both are in mid-callback", func() bool {
+				return len(c.callsOf("in-flight"))+len(c.callsOf("outlasts")) == 2
+			})
 			c.callback(n, "falls-due", `"delay": "4s"`)
 			c.request(n, "POST /v1/tasks", `{"key": "counted", "executor": "count", "delay": "4s"}`)
 

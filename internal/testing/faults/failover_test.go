@@ -47,7 +47,8 @@ func failOver(t *testing.T, silently bool) {
 	// These fall due at a steady pace through the failover, whether or not the API answers.
 	first := time.Now().Add(2 * time.Second)
 	for i := range probes {
-		c.callback(n.slots[0].node.Load(), fmt.Sprint("probe", i), fmt.Sprintf(`"run_at": %d`, first.Add(time.Duration(i)*probeEvery).UnixMilli()))
+		c.callback(n.slots[0].node.Load(), fmt.Sprint("probe", i),
+			fmt.Sprintf(`"run_at": %d`, first.Add(time.Duration(i)*probeEvery).UnixMilli()))
 	}
 	work := n.newWorkload(tasks)
 	var clients sync.WaitGroup

@@ -27,6 +27,7 @@ func TestMain(m *testing.M) {
 	case "":
 		sharedDir = check.Must(os.MkdirTemp("", "duetime-faults-"))
 		defer os.RemoveAll(sharedDir)
+		_ = os.Setenv("JAVA_TOOL_OPTIONS", jvm.QuickStart) // The name is valid.
 		check.RunParallel(m, wholeMachine)
 		return
 	case "worker":

@@ -19,6 +19,9 @@ func Jar(name string) string {
 	return filepath.Join(cmp.Or(os.Getenv("DUETIME_TEST_JARS"), "/usr/share/java"), name+".jar")
 }
 
+// QuickStart is the JVM's options for a short run, as a value of JAVA_TOOL_OPTIONS. They leave out the optimising compiler.
+const QuickStart = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+
 // libraries are the driver, and the connection pool with its logger.
 func libraries() []string {
 	return []string{Jar("postgresql"), Jar("HikariCP"), Jar("slf4j-api"), Jar("slf4j-nop")}
