@@ -65,7 +65,7 @@ func (b *batchRequest) decodeTasks(decoder *json.Decoder) error {
 	b.Tasks = []request.Task{}
 	for i := 0; decoder.More(); i++ {
 		if i == jobs.MaxBatch {
-			return &jobs.Error{Kind: jobs.ErrTooLarge, Code: "too_large", Field: "tasks", Detail: fmt.Sprintf("are more than the limit of %d", jobs.MaxBatch)}
+			return jobs.Refusal(jobs.ErrTooLarge, "too_large", "tasks", "are more than the limit of %d", jobs.MaxBatch)
 		}
 		if i == fewTasks {
 			b.Tasks = slices.Grow(b.Tasks, jobs.MaxBatch-i) // A task is large, and growing by steps would copy each several times.

@@ -30,8 +30,8 @@ func Add(ctx context.Context, db DB, spec Spec) (Scheduled, error) {
 		return Scheduled{}, explainKey(err, "schedule", stored.Args.Key)
 	}
 	if result.Verdict == store.KeyHeld {
-		detail := fmt.Sprintf("task %d, which is %s, holds the key %q", result.Task.ID, result.Task.State, result.Task.Key)
-		return Scheduled{}, &Error{Kind: ErrConflict, Code: codeKeyHeld, Field: "key", Detail: detail}
+		return Scheduled{}, Refusal(ErrConflict, codeKeyHeld, "key",
+			"task %d, which is %s, holds the key %q", result.Task.ID, State(result.Task.State), result.Task.Key)
 	}
 	return scheduled(ctx, result), nil
 }
@@ -40,8 +40,7 @@ func Add(ctx context.Context, db DB, spec Spec) (Scheduled, error) {
 // and returns them in order. A refusal by the database ends db's transaction.
 func AddMany(ctx context.Context, db DB, specs []Spec) ([]Scheduled, error) {
 	if len(specs) > MaxBatch {
-		detail := fmt.Sprintf("%d tasks is over the limit of %d", len(specs), MaxBatch)
-		return nil, &Error{Kind: ErrTooLarge, Code: "too_large", Field: "tasks", Detail: detail}
+		return nil, Refusal(ErrTooLarge, "too_large", "tasks", "%d tasks is over the limit of %d", len(specs), MaxBatch)
 	}
 	if len(specs) == 0 {
 		return nil, nil

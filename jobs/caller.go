@@ -3,7 +3,6 @@ package jobs
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"strings"
 
 	"github.com/duetime/duetime/internal/auth"
@@ -37,8 +36,8 @@ func (c Caller) Allow(field, key string) error {
 	if strings.HasPrefix(key, c.KeyPrefix) {
 		return CheckKey(field, key)
 	}
-	return cmp.Or[error](CheckKey(field, key), &Error{Kind: ErrForbidden, Code: "outside_prefix", Field: field,
-		Detail: fmt.Sprintf("%q does not start with %q, to which this caller is confined", key, c.KeyPrefix)})
+	return cmp.Or[error](CheckKey(field, key), Refusal(ErrForbidden, "outside_prefix", field,
+		"%q does not start with %q, to which this caller is confined", key, c.KeyPrefix))
 }
 
 // AllowNames refuses a task whose serial, limit, endpoint or calendar is outside the caller's prefix.
@@ -53,5 +52,5 @@ func (c Caller) AllowAll(do string) error {
 	if c.KeyPrefix == "" {
 		return nil
 	}
-	return &Error{Kind: ErrForbidden, Code: "outside_prefix", Detail: fmt.Sprintf("a caller confined to %q cannot %s", c.KeyPrefix, do)}
+	return Refusal(ErrForbidden, "outside_prefix", "", "a caller confined to %q cannot %s", c.KeyPrefix, do)
 }

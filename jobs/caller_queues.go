@@ -21,7 +21,7 @@ func AllowQueue(ctx context.Context, field, queue string) error {
 }
 
 func outsideQueues(queues []string, field, cause string) error {
-	return &Error{Kind: ErrForbidden, Code: "outside_queues", Field: field, Detail: fmt.Sprintf("%s: this token's queues are %s", cause, strings.Join(queues, ", "))}
+	return Refusal(ErrForbidden, "outside_queues", field, "%s: this token's queues are %s", cause, strings.Join(queues, ", "))
 }
 
 // allowQueueOf is [AllowQueue] for the queue of a stored task. Only a bound caller pays for reading it.

@@ -117,7 +117,7 @@ func (r Ref) edited(ctx context.Context, from DB, edit func(Info) (Content, erro
 func openToEdit(ctx context.Context, task *store.Task) (Info, error) {
 	info, err := describe(ctx, task)
 	if err != nil {
-		return Info{}, &Error{Kind: ErrConflict, Code: "task_sealed", Detail: fmt.Sprintf("cannot change task %q: it is %v", task.Key, err)}
+		return Info{}, Refusal(ErrConflict, "task_sealed", "", "cannot change task %q: it is %v", task.Key, err)
 	}
 	return info, nil
 }
@@ -131,8 +131,7 @@ func (r Ref) explain(ctx context.Context, db DB, err error, do string) error {
 	if err != nil {
 		return err
 	}
-	detail := fmt.Sprintf("cannot %s task %d: the key %q addresses task %d", do, r.ID, r.Key, holder.ID)
-	return &Error{Kind: ErrConflict, Code: "key_reused", Field: "id", Detail: detail}
+	return Refusal(ErrConflict, "key_reused", "id", "cannot %s task %d: the key %q addresses task %d", do, r.ID, r.Key, holder.ID)
 }
 
 // RunNow makes a pending task due now, or runs a failed one again. If that

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -86,7 +85,7 @@ func changeQueue(ctx context.Context, db DB, name string, change func() error) (
 }
 
 func unknownQueue(name string) error {
-	return &Error{Kind: ErrNotFound, Code: "queue_not_found", Detail: fmt.Sprintf("the queue %q has not been made, and no node has registered it", name)}
+	return Refusal(ErrNotFound, "queue_not_found", "", "the queue %q has not been made, and no node has registered it", name)
 }
 
 // MakeQueue makes a queue that all executors share, and reports whether it is new. Within a
@@ -107,7 +106,7 @@ func DeleteQueue(ctx context.Context, db DB, name string) error {
 	}
 	refusal, err := store.DeleteQueue(ctx, db, name)
 	conflict := func(code, cause string) error {
-		return &Error{Kind: ErrConflict, Code: code, Detail: fmt.Sprintf("cannot delete the queue %q: %s", name, cause)}
+		return Refusal(ErrConflict, code, "", "cannot delete the queue %q: %s", name, errors.New(cause))
 	}
 	switch refusal {
 	case store.QueueUnknown:

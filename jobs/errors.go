@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/duetime/duetime/db"
+	"github.com/duetime/duetime/internal/message"
 	"github.com/duetime/duetime/internal/postgres"
 )
 
@@ -27,6 +28,9 @@ type Error struct {
 	Code   string // stable, for programs: "key_held", "task_running", …
 	Field  string // the field at fault, by its name in the HTTP API; may be empty
 	Detail string // the cause, for people
+
+	format string
+	args   []any
 }
 
 func (e *Error) Error() string {
@@ -38,9 +42,22 @@ func (e *Error) Error() string {
 
 func (e *Error) Unwrap() error { return e.Kind }
 
+// Message returns the format and the arguments that Detail was made from, for a translation.
+func (e *Error) Message() (format string, args []any) {
+	if e.format == "" {
+		return "%s", []any{e.Detail}
+	}
+	return e.format, e.args
+}
+
+// Refusal returns an [*Error] whose Detail is made from a format.
+func Refusal(kind error, code, field, format string, args ...any) error {
+	return &Error{Kind: kind, Code: code, Field: field, Detail: fmt.Sprintf(format, args...), format: format, args: args}
+}
+
 // Invalid returns the refusal of a bad value.
 func Invalid(field, format string, args ...any) error {
-	return &Error{Kind: ErrInvalid, Code: "invalid_value", Field: field, Detail: fmt.Sprintf(format, args...)}
+	return Refusal(ErrInvalid, "invalid_value", field, format, args...)
 }
 
 // Within returns err, and makes a refusal's field a part of parent: "url" within "tasks[2]" is "tasks[2].url".
@@ -53,20 +70,20 @@ func Within(parent string, err error) error {
 
 // wrongState refuses to do something to a task that is not pending.
 func wrongState(t Info, do string) error {
-	code, detail := "task_finished", fmt.Sprintf("it has ended as %s", t.State)
+	code, detail := "task_finished", message.Errorf("it has ended as %s", t.State)
 	switch {
 	case t.State == Running:
-		code, detail = "task_running", "it is running"
+		code, detail = "task_running", errors.New("it is running")
 	case t.Waiting:
-		code, detail = "task_waiting", "it waits for other tasks"
+		code, detail = "task_waiting", errors.New("it waits for other tasks")
 	}
-	return &Error{Kind: ErrConflict, Code: code, Detail: fmt.Sprintf("cannot %s task %q: %s", do, t.Key, detail)}
+	return Refusal(ErrConflict, code, "", "cannot %s task %q: %s", do, t.Key, detail)
 }
 
 // explainKey is explain for a statement that returns no row for an unknown key.
 func explainKey(err error, do, key string) error {
 	if errors.Is(err, pgx.ErrNoRows) {
-		return &Error{Kind: ErrNotFound, Code: "task_not_found", Detail: fmt.Sprintf("no task has the key %q", key)}
+		return Refusal(ErrNotFound, "task_not_found", "", "no task has the key %q", key)
 	}
 	return explain(err, fmt.Sprintf("%s task %q", do, key))
 }
@@ -87,7 +104,7 @@ func explain(err error, doing string) error {
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
 		switch {
 		case pgErr.ConstraintName == "river_job_unique_idx":
-			return &Error{Kind: ErrConflict, Code: codeKeyHeld, Detail: doing + ": a newer task has just taken the key"}
+			return Refusal(ErrConflict, codeKeyHeld, "", "%s: a newer task has just taken the key", doing)
 		case pgErr.Code == undefinedSchema:
 			err = db.ErrNotMigrated
 		}

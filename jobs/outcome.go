@@ -101,7 +101,7 @@ func (r Report) Send(ctx context.Context, db DB) (Info, error) {
 	}
 	task, err := store.Report(ctx, db, outcome)
 	if errors.Is(err, pgx.ErrNoRows) {
-		return Info{}, &Error{Kind: ErrConflict, Code: "attempt_over", Detail: fmt.Sprintf("this attempt of task %d has already ended", r.ID)}
+		return Info{}, Refusal(ErrConflict, "attempt_over", "", "this attempt of task %d has already ended", r.ID)
 	}
 	if err != nil {
 		return Info{}, explain(err, fmt.Sprintf("report on task %d", r.ID))

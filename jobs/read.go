@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -31,7 +30,7 @@ func (r Ref) Get(ctx context.Context, db DB) (Info, error) {
 	}
 	task, err := store.Get(ctx, db, store.Ref(r))
 	if r.ID != 0 && errors.Is(err, pgx.ErrNoRows) {
-		return Info{}, &Error{Kind: ErrNotFound, Code: "task_not_found", Detail: fmt.Sprintf("no task has the key %q and the id %d", r.Key, r.ID)}
+		return Info{}, Refusal(ErrNotFound, "task_not_found", "", "no task has the key %q and the id %d", r.Key, r.ID)
 	} else if err != nil {
 		return Info{}, explainKey(err, "get", r.Key)
 	}

@@ -3,7 +3,6 @@ package jobs
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -152,7 +151,7 @@ func checkJSON(field string, text []byte, limit int) error {
 	case len(text) == 0:
 		return nil
 	case len(text) > limit:
-		return &Error{Kind: ErrTooLarge, Code: "too_large", Field: field, Detail: fmt.Sprintf("%d bytes is over the limit of %d KiB", len(text), limit>>10)}
+		return Refusal(ErrTooLarge, "too_large", field, "%d bytes is over the limit of %d KiB", len(text), limit>>10)
 	case depth(text) > maxDepth:
 		return Invalid(field, "is nested more than %d deep", maxDepth)
 	case !utf8.Valid(text):

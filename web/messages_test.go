@@ -8,11 +8,13 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/internal/testing/check"
-	"github.com/duetime/duetime/web/internal/phrase"
+	"github.com/duetime/duetime/jobs"
 )
 
 func TestEveryMessageExistsInBothLanguages(t *testing.T) {
@@ -50,26 +52,41 @@ func TestEveryMessageExistsInBothLanguages(t *testing.T) {
 // A refusal that is reworded would otherwise go back to English in silence.
 func TestEveryTranslatedRefusalIsStillMade(t *testing.T) {
 	var code strings.Builder
-	for _, folder := range []string{".", "../app", "../jobs", "../internal/server/functions"} {
-		err := filepath.WalkDir(folder, func(path string, _ fs.DirEntry, err error) error {
-			if err == nil && strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go") {
-				var source []byte
-				source, err = os.ReadFile(path)
-				code.WriteString(strings.ReplaceAll(string(source), `\"`, `"`))
+	for _, folder := range []string{".", "../app", "../handlers", "../jobs", "../internal/server", "../db/sql"} {
+		check.OK(t, filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
+			if err == nil && regexp.MustCompile(`\.(go|sql)$`).MatchString(entry.Name()) && !strings.HasSuffix(path, "_test.go") {
+				code.Write(check.Must(os.ReadFile(path)))
 			}
 			return err
-		})
-		check.OK(t, err)
+		}))
 	}
-	refusals, err := translations("zh-refusals.json")
-	check.OK(t, err)
-	for format, translation := range refusals {
-		literals := phrase.Literals(format)
-		if slices.ContainsFunc(literals, func(text string) bool { return !strings.Contains(code.String(), text) }) {
+	verb := regexp.MustCompile(`%(?:\[\d\])?(?:\.\d+)?(?:\[\d\])?([a-z%])`)
+	for format, translation := range check.Must(translations("zh-refusals.json")) {
+		literals := []string{strconv.Quote(format), "`" + format + "`", "'" + format + "'"}
+		if !slices.ContainsFunc(literals, func(literal string) bool { return strings.Contains(code.String(), literal) }) {
 			t.Errorf("no code says %q", format)
 		}
-		if beyond := regexp.MustCompile(fmt.Sprintf(`\$[0%d-9]`, len(literals))).FindString(translation); beyond != "" {
-			t.Errorf("%q has no argument %s", format, beyond)
+		var args []any
+		for _, match := range verb.FindAllStringSubmatch(format, -1) {
+			args = append(args, map[string][]any{"d": {1}, "g": {1.5}, "q": {"a"}, "s": {"a"}, "v": {"a"}, "w": {"a"}}[match[1]]...)
 		}
+		if text := fmt.Sprintf(translation, args...); strings.Contains(text, "%!") {
+			t.Errorf("the translation of %q does not fit its arguments: %s", format, text)
+		}
+	}
+}
+
+func TestARefusalIsTranslatedByItsMessageAndLeavesUsersTextAlone(t *testing.T) {
+	var s site
+	check.OK(t, s.load())
+	v := viewer{language: chinese, messages: s.chinese, refusals: s.chineseRefusals}
+	_, noUnit := request.Duration("30").Parse("")
+	for want, refusal := range map[string]error{
+		`"30" 缺少单位：秒请写 30s，也可用 ms、m、h 或 d`:                      noUnit,
+		`任务键 "failed" 已被任务 1234 占用，它的状态是` + v.word(jobs.Failed): jobs.Invalid("", "task %d, which is %s, holds the key %q", 1234, jobs.Failed, "failed"),
+		`failed 重复出现`: jobs.Invalid("", "%.80s is given twice", "failed"),
+		`没有这个名称的日历`:   &jobs.Error{Code: "unknown_calendar", Detail: `no calendar is named "c"`},
+	} {
+		check.Equal(t, refusal.Error(), v.explain(refusal, noLabels), want)
 	}
 }

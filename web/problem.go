@@ -4,13 +4,18 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
 
+	"github.com/duetime/duetime/app/orders"
 	"github.com/duetime/duetime/app/request"
+	"github.com/duetime/duetime/app/tokens"
+	"github.com/duetime/duetime/internal/message"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -70,6 +75,33 @@ var apiName = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\b[a-z]+(?:[._][a-z]+)+\b`)
 
 func noLabels(string) string { return "" }
 
+// translateRefusal goes by a refusal's message. One that the database has worded has no arguments, and goes by its code.
+func (v *viewer) translateRefusal(refusal *jobs.Error) string {
+	if text := v.translate(refusal); text != refusal.Detail {
+		return text
+	}
+	return cmp.Or(v.refusals[refusal.Detail], v.refusals[refusal.Code], refusal.Detail)
+}
+
+// translate formats an error anew in the viewer's language, with the errors, states and scopes among its arguments.
+func (v *viewer) translate(err error) string {
+	carrier, has := err.(message.Carrier) //nolint:errorlint // The message of an error that it wraps is only a part of its text.
+	if !has {
+		return cmp.Or(v.refusals[err.Error()], err.Error())
+	}
+	format, given := carrier.Message()
+	args := slices.Clone(given)
+	for i, arg := range args {
+		switch arg := arg.(type) {
+		case error:
+			args[i] = v.translate(arg)
+		case jobs.State, orders.State, tokens.Scope:
+			args[i] = v.word(arg)
+		}
+	}
+	return fmt.Sprintf(cmp.Or(v.refusals[format], strings.ReplaceAll(format, "%w", "%v")), args...)
+}
+
 // explain words a problem for the viewer. labelOf returns the label that a field has on the page, or "".
 func (v *viewer) explain(problem error, labelOf func(field string) string) string {
 	if stale, is := errors.AsType[staleError](problem); is {
@@ -83,7 +115,7 @@ func (v *viewer) explain(problem error, labelOf func(field string) string) strin
 	if !is {
 		return problem.Error()
 	}
-	text := apiName.ReplaceAllStringFunc(v.refusals.Translate(refusal.Detail, func(word string) string { return v.word(word) }), func(name string) string {
+	text := apiName.ReplaceAllStringFunc(v.translateRefusal(refusal), func(name string) string {
 		if label := labelOf(name); label != "" {
 			return "“" + label + "”"
 		}

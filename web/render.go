@@ -2,7 +2,6 @@ package web
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/sha256"
 	"embed"
 	"encoding/hex"
@@ -21,7 +20,6 @@ import (
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/jobs/when"
 	"github.com/duetime/duetime/web/internal/form"
-	"github.com/duetime/duetime/web/internal/phrase"
 )
 
 //go:embed templates static zh.json zh-refusals.json
@@ -53,10 +51,11 @@ func (s *site) load() error {
 		digest.Write(content)
 	}
 	s.version = hex.EncodeToString(digest.Sum(nil)[:4])
-	refusals, refusalsErr := translations("zh-refusals.json")
-	s.chineseRefusals = phrase.NewBook(refusals)
+	if s.chineseRefusals, err = translations("zh-refusals.json"); err != nil {
+		return err
+	}
 	s.chinese, err = translations("zh.json")
-	return cmp.Or(refusalsErr, err)
+	return err
 }
 
 // translations reads a file of them, by their English.

@@ -112,7 +112,8 @@ func (s *site) preview(v *visit, d draft, form url.Values) preview {
 		p.Firings, err = schedule.Preview(v.Context(), s.Pool, spec, v.now, firingsShown)
 	}
 	if refusal, is := errors.AsType[*jobs.Error](s.shownIfAny(v, err)); is {
-		p.Problem = v.explain(&jobs.Error{Kind: refusal.Kind, Detail: refusal.Detail}, noLabels)
+		refusal.Field = "" // The preview stands beside no field.
+		p.Problem = v.explain(refusal, noLabels)
 	}
 	p.AtOnce = len(p.Firings) > 0 && !p.Firings[0].After(v.now)
 	return p

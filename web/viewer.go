@@ -10,7 +10,6 @@ import (
 	"golang.org/x/text/language"
 
 	"github.com/duetime/duetime/jobs/when"
-	"github.com/duetime/duetime/web/internal/phrase"
 )
 
 const (
@@ -22,7 +21,7 @@ const (
 type viewer struct {
 	language string
 	messages map[string]string // by their English; nil for English
-	refusals phrase.Book       // empty for English
+	refusals map[string]string // by their formats; nil for English
 	theme    string            // light or dark; empty follows the system
 	zone     *time.Location
 	now      time.Time // by the database's clock

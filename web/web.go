@@ -19,7 +19,6 @@ import (
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/internal/server/functions/engine"
 	"github.com/duetime/duetime/jobs"
-	"github.com/duetime/duetime/web/internal/phrase"
 )
 
 // Config is what the console shows. Pool and Tokens are required.
@@ -49,7 +48,7 @@ type site struct {
 	mux             *http.ServeMux
 	templates       map[string]*template.Template
 	chinese         map[string]string
-	chineseRefusals phrase.Book
+	chineseRefusals map[string]string
 	resourceLinks   []func(*visit) menuLink
 	version         string // of the static files
 }

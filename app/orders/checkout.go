@@ -98,8 +98,8 @@ func price(ctx context.Context, tx pgx.Tx, items []Item) (now time.Time, err err
 	}
 	for i, cents := range prices {
 		if cents == nil {
-			detail := fmt.Sprintf("no product has the sku %q", skus[i])
-			return now, &jobs.Error{Kind: jobs.ErrInvalid, Code: "unknown_product", Field: fmt.Sprintf("items[%d].sku", i), Detail: detail}
+			return now, jobs.Refusal(jobs.ErrInvalid, "unknown_product", fmt.Sprintf("items[%d].sku", i),
+				"no product has the sku %q", skus[i])
 		}
 		items[i].PriceCents = *cents
 	}

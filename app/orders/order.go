@@ -13,7 +13,6 @@ package orders
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -111,15 +110,12 @@ func checkID(field, id string) error {
 }
 
 func unknownOrder(id string) error {
-	return &jobs.Error{Kind: jobs.ErrNotFound, Code: "order_not_found", Detail: fmt.Sprintf("no order has the id %q", id)}
+	return jobs.Refusal(jobs.ErrNotFound, "order_not_found", "", "no order has the id %q", id)
 }
 
 // allow refuses a caller that is confined to a key prefix: orders belong to the whole shop.
 func allow(ctx context.Context) error {
-	if prefix := jobs.CallerFrom(ctx).KeyPrefix; prefix != "" {
-		return &jobs.Error{Kind: jobs.ErrForbidden, Code: "outside_prefix", Detail: fmt.Sprintf("a caller confined to %q cannot reach orders", prefix)}
-	}
-	return nil
+	return jobs.CallerFrom(ctx).AllowAll("reach orders")
 }
 
 // transact runs f in a transaction that the database ends if this process

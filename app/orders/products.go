@@ -60,7 +60,7 @@ func (s Shop) Product(ctx context.Context, sku string) (Product, error) {
 	}
 	product, err := postgres.One(ctx, s.Pool, pgx.RowToStructByPos[Product], `SELECT sku, stock, price_cents FROM duetime.product WHERE sku = $1`, sku)
 	if errors.Is(err, pgx.ErrNoRows) {
-		return Product{}, &jobs.Error{Kind: jobs.ErrNotFound, Code: "product_not_found", Detail: fmt.Sprintf("no product has the sku %q", sku)}
+		return Product{}, jobs.Refusal(jobs.ErrNotFound, "product_not_found", "", "no product has the sku %q", sku)
 	} else if err != nil {
 		return Product{}, fmt.Errorf("read product %q: %w", sku, err)
 	}
@@ -114,8 +114,7 @@ func moveStock(ctx context.Context, tx pgx.Tx, way int64, orders ...*Order) erro
 	}
 	if len(changes) > 0 && way == reserve {
 		sku := slices.Min(slices.Collect(maps.Keys(changes)))
-		detail := fmt.Sprintf("fewer than %d of %q are in stock", -changes[sku], sku)
-		return &jobs.Error{Kind: jobs.ErrConflict, Code: "out_of_stock", Field: "items", Detail: detail}
+		return jobs.Refusal(jobs.ErrConflict, "out_of_stock", "items", "fewer than %d of %q are in stock", -changes[sku], sku)
 	}
 	return nil
 }

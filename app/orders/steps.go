@@ -105,7 +105,7 @@ func (s Shop) change(ctx context.Context, id string, f func(tx pgx.Tx, o *Order,
 }
 
 func wrongState(do string, o *Order) error {
-	return &jobs.Error{Kind: jobs.ErrConflict, Code: "order_" + string(o.State), Detail: fmt.Sprintf("cannot %s order %q: it is %s", do, o.ID, o.State)}
+	return jobs.Refusal(jobs.ErrConflict, "order_"+string(o.State), "", "cannot %s order %q: it is %s", do, o.ID, o.State)
 }
 
 // apply takes locked orders through the step. Callers and executors both end up here.

@@ -58,8 +58,8 @@ func (s *Store) Issue(ctx context.Context, spec Spec) (Issued, error) {
 		spec.Name, hash(issued.Text), string(spec.Scope), spec.KeyPrefix, issued.SigningSecret, jobs.CallerFrom(ctx).Name,
 		slices.Compact(slices.Sorted(slices.Values(spec.Queues))), spec.ExpiresIn.Seconds()*1e6)
 	if errors.Is(err, pgx.ErrNoRows) {
-		detail := fmt.Sprintf("a token is already named %q: revoke it, or choose another name", spec.Name)
-		return Issued{}, &jobs.Error{Kind: jobs.ErrConflict, Code: "name_taken", Field: "name", Detail: detail}
+		return Issued{}, jobs.Refusal(jobs.ErrConflict, "name_taken", "name",
+			"a token is already named %q: revoke it, or choose another name", spec.Name)
 	}
 	return issued, wrap("create token "+spec.Name, err)
 }

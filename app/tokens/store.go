@@ -92,7 +92,7 @@ func (s *Store) Revoke(ctx context.Context, name string) (Token, error) {
 	token, err := s.change(ctx, "revoked",
 		`UPDATE duetime.token SET revoked_at = duetime.clock() WHERE name = $1 AND revoked_at IS NULL RETURNING `+columns, name)
 	if errors.Is(err, pgx.ErrNoRows) {
-		return Token{}, &jobs.Error{Kind: jobs.ErrNotFound, Code: "token_not_found", Detail: fmt.Sprintf("no token is named %q", name)}
+		return Token{}, jobs.Refusal(jobs.ErrNotFound, "token_not_found", "", "no token is named %q", name)
 	}
 	return token, wrap("revoke token "+name, err)
 }

@@ -4,7 +4,6 @@ package tokens
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -55,11 +54,11 @@ type Need struct {
 func (t Token) Allow(need Need) error {
 	switch {
 	case need.Scope.rank() < 0 || t.Scope.rank() < need.Scope.rank():
-		detail := fmt.Sprintf("this needs the scope %s, and token %q has %s", need.Scope, t.Name, t.Scope)
-		return &jobs.Error{Kind: jobs.ErrForbidden, Code: "insufficient_scope", Detail: detail}
+		return jobs.Refusal(jobs.ErrForbidden, "insufficient_scope", "",
+			"this needs the scope %s, and token %q has %s", need.Scope, t.Name, t.Scope)
 	case need.ClusterWide && t.KeyPrefix != "":
-		detail := fmt.Sprintf("this concerns the whole cluster, and token %q is confined to %q", t.Name, t.KeyPrefix)
-		return &jobs.Error{Kind: jobs.ErrForbidden, Code: "outside_prefix", Detail: detail}
+		return jobs.Refusal(jobs.ErrForbidden, "outside_prefix", "",
+			"this concerns the whole cluster, and token %q is confined to %q", t.Name, t.KeyPrefix)
 	}
 	return nil
 }

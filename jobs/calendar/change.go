@@ -107,7 +107,7 @@ func Delete(ctx context.Context, db Beginner, name string) (c Calendar, err erro
 		if err != nil {
 			return fmt.Errorf("delete calendar %q: %w", name, err)
 		} else if use != "" {
-			return &jobs.Error{Kind: jobs.ErrConflict, Code: "calendar_in_use", Detail: fmt.Sprintf("cannot delete calendar %q: %s still use it", name, use)}
+			return jobs.Refusal(jobs.ErrConflict, "calendar_in_use", "", "cannot delete calendar %q: %s still use it", name, use)
 		}
 		return record(ctx, tx, "deleted", &c.Spec, nil)
 	})

@@ -3,11 +3,11 @@ package calendar
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"regexp"
 	"strings"
 	"time"
 
+	"github.com/duetime/duetime/internal/message"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/when"
 )
@@ -23,7 +23,7 @@ var (
 	through  = regexp.MustCompile(`\.\.|[~～–—至]| - | to `)
 	yearless = regexp.MustCompile(`^\d\d?[-/.]\d\d?$`)
 
-	errTooManyDates = fmt.Errorf("is over the limit of %d dates in a calendar", MaxDates)
+	errTooManyDates = message.Errorf("is over the limit of %d dates in a calendar", MaxDates)
 )
 
 // parseDates returns whether each date is open.
@@ -34,7 +34,7 @@ func parseDates(closed, open []string) (map[string]bool, error) {
 		for _, text := range texts {
 			days, err := parseDays(strings.TrimSpace(text), MaxDates-named)
 			if errors.Is(err, errTooManyDates) {
-				return &jobs.Error{Kind: jobs.ErrTooLarge, Code: "too_large", Field: field, Detail: err.Error()}
+				return jobs.Refusal(jobs.ErrTooLarge, "too_large", field, "%v", err)
 			} else if err != nil {
 				return jobs.Invalid(field, "%v", err)
 			}
@@ -57,14 +57,14 @@ func parseDays(text string, limit int) (days []string, err error) {
 	case limit == 0:
 		return nil, errTooManyDates
 	case yearless.MatchString(text):
-		return nil, fmt.Errorf("%q has no year: write a date like 2027-12-25, or *-12-25 for that day of every year", text)
+		return nil, message.Errorf("%q has no year: write a date like 2027-12-25, or *-12-25 for that day of every year", text)
 	case strings.HasPrefix(text, "*"):
 		for read, stored := range map[string]string{"*-1-2": yearly, "*-*-2": monthly} {
 			if day, err := time.Parse(read, text); err == nil {
 				return []string{day.Format(stored)}, nil
 			}
 		}
-		return nil, fmt.Errorf("%.80q is not a day of every year, such as *-12-25, or of every month, such as *-*-01", text)
+		return nil, message.Errorf("%.80q is not a day of every year, such as *-12-25, or of every month, such as *-*-01", text)
 	}
 	ends := through.Split(text, 2)
 	first, firstErr := parseDate(ends[0])
@@ -72,7 +72,7 @@ func parseDays(text string, limit int) (days []string, err error) {
 	if err := cmp.Or(firstErr, lastErr); err != nil {
 		return nil, err
 	} else if last.Before(first) {
-		return nil, fmt.Errorf("%q ends before it starts", text)
+		return nil, message.Errorf("%q ends before it starts", text)
 	}
 	for day := first; !day.After(last); day = day.AddDate(0, 0, 1) {
 		if days = append(days, day.Format(time.DateOnly)); len(days) > limit {
@@ -85,7 +85,7 @@ func parseDays(text string, limit int) (days []string, err error) {
 func parseDate(text string) (time.Time, error) {
 	day, err := when.ParseDate(text)
 	if err == nil && day.Year() < 1970 {
-		err = fmt.Errorf("the year of %q is taken for a mistake", text)
+		err = message.Errorf("the year of %q is taken for a mistake", text)
 	}
 	return day, err
 }

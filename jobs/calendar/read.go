@@ -36,7 +36,7 @@ func get(ctx context.Context, db jobs.DB, name, locking string) (Calendar, error
 		return Calendar{}, err
 	}
 	if len(found) == 0 {
-		return Calendar{}, &jobs.Error{Kind: jobs.ErrNotFound, Code: "calendar_not_found", Detail: fmt.Sprintf("no calendar is named %q", name)}
+		return Calendar{}, jobs.Refusal(jobs.ErrNotFound, "calendar_not_found", "", "no calendar is named %q", name)
 	}
 	return found[0], nil
 }

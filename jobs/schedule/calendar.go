@@ -3,7 +3,6 @@ package schedule
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/duetime/duetime/jobs"
@@ -38,7 +37,7 @@ func needCalendar(ctx context.Context, db jobs.DB, name string) (*calendar.Calen
 }
 
 func unknownCalendar(name string) error {
-	return &jobs.Error{Kind: jobs.ErrInvalid, Code: "unknown_calendar", Field: "calendar", Detail: fmt.Sprintf("no calendar is named %q", name)}
+	return jobs.Refusal(jobs.ErrInvalid, "unknown_calendar", "calendar", "no calendar is named %q", name)
 }
 
 // addCalendars gives the rows their calendars, reading each once.

@@ -36,8 +36,8 @@ func (s Spec) checkChildren(ctx context.Context, db jobs.DB) error {
 		}
 		child, err := Get(ctx, db, name)
 		if missed(err) {
-			return &jobs.Error{Kind: jobs.ErrInvalid, Code: "unknown_schedule", Field: "children",
-				Detail: fmt.Sprintf("no schedule has the name %q: declare the children first", name)}
+			return jobs.Refusal(jobs.ErrInvalid, "unknown_schedule", "children",
+				"no schedule has the name %q: declare the children first", name)
 		} else if err != nil {
 			return err
 		} else if err := child.allowQueues(ctx); err != nil {
@@ -69,7 +69,7 @@ func checkNoParent(ctx context.Context, db jobs.DB, name string) error {
 	if jobs.CallerFrom(ctx).Allow("name", parents[0]) == nil {
 		parent = fmt.Sprintf("schedule %q", parents[0])
 	}
-	return &jobs.Error{Kind: jobs.ErrConflict, Code: "schedule_in_use", Detail: fmt.Sprintf("%q is a child of %s: change or delete that first", name, parent)}
+	return jobs.Refusal(jobs.ErrConflict, "schedule_in_use", "", "%q is a child of %s: change or delete that first", name, parent)
 }
 
 // awaitFiring has the schedule's children wait for the tasks of one firing, but not for its follow-up.

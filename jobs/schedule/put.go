@@ -81,7 +81,7 @@ func checkNames(ctx context.Context, db jobs.DB, task jobs.Spec) error {
 		if err != nil {
 			return fmt.Errorf("look up endpoint %q: %w", task.Endpoint, err)
 		} else if !known {
-			return &jobs.Error{Kind: jobs.ErrInvalid, Code: "unknown_endpoint", Field: "endpoint", Detail: fmt.Sprintf("no endpoint is named %q", task.Endpoint)}
+			return jobs.Refusal(jobs.ErrInvalid, "unknown_endpoint", "endpoint", "no endpoint is named %q", task.Endpoint)
 		}
 	}
 	return checkRegistered(ctx, db, task)
@@ -100,11 +100,11 @@ func checkRegistered(ctx context.Context, db jobs.DB, task jobs.Spec) error {
 	if task.Unregistered {
 		return nil
 	}
-	refusals, err := postgres.All(ctx, db, func(row pgx.CollectableRow) (*jobs.Error, error) {
+	refusals, err := postgres.All(ctx, db, func(row pgx.CollectableRow) (refusal, err error) {
 		var field, name, known string
-		err := row.Scan(&field, &name, &known)
-		return &jobs.Error{Kind: jobs.ErrInvalid, Code: "unknown_" + field, Field: field,
-			Detail: fmt.Sprintf("no node has registered %q; the known %ss are %s", name, field, known)}, err
+		err = row.Scan(&field, &name, &known)
+		return jobs.Refusal(jobs.ErrInvalid, "unknown_"+field, field,
+			"no node has registered %q; the known %ss are %s", name, field, known), err
 	}, `
 		SELECT 'executor', $1::text, string_agg(name, ', ' ORDER BY name) FROM duetime.executors() HAVING bool_and(name <> $1)
 		UNION ALL

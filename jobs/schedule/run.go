@@ -2,7 +2,6 @@ package schedule
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/jackc/pgx/v5"
 
@@ -68,7 +67,7 @@ func planExtra(ctx context.Context, tx pgx.Tx, name string) (plan, error) {
 func (p *plan) openToRun(ctx context.Context) (template, error) {
 	t, err := p.open(ctx)
 	if err != nil {
-		return t, &jobs.Error{Kind: jobs.ErrConflict, Code: "schedule_sealed", Detail: fmt.Sprintf("cannot run schedule %q: %v", p.name, err)}
+		return t, jobs.Refusal(jobs.ErrConflict, "schedule_sealed", "", "cannot run schedule %q: %v", p.name, err)
 	}
 	return t, nil
 }

@@ -38,7 +38,7 @@ func (r rule) series(anchor time.Time, open *calendar.Calendar) (series, error) 
 	}
 	s.expression, err = cron.Parse(r.Cron, cron.Dialect(r.Dialect), zone)
 	if errors.Is(err, cron.ErrNeedsDialect) {
-		return s, &jobs.Error{Kind: jobs.ErrInvalid, Code: "needs_dialect", Field: "cron", Detail: err.Error()}
+		return s, jobs.Refusal(jobs.ErrInvalid, "needs_dialect", "cron", "%v", err)
 	} else if err != nil {
 		return s, jobs.Invalid("cron", "%v", err)
 	}

@@ -89,7 +89,7 @@ func one(ctx context.Context, db jobs.DB, do, sql, name string, args ...any) (ro
 		return row{}, fmt.Errorf("%s schedule %q: %w", do, name, err)
 	}
 	if len(rows) == 0 {
-		return row{}, &jobs.Error{Kind: jobs.ErrNotFound, Code: "schedule_not_found", Detail: fmt.Sprintf("no schedule has the name %q", name)}
+		return row{}, jobs.Refusal(jobs.ErrNotFound, "schedule_not_found", "", "no schedule has the name %q", name)
 	}
 	err = addCalendars(ctx, db, rows)
 	return rows[0], err

@@ -3,7 +3,6 @@ package schedule
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"net/mail"
 	"slices"
 	"strings"
@@ -53,8 +52,8 @@ func (s Spec) validate() error {
 
 func checkCopies(shards int, payload json.RawMessage) error {
 	if shards*len(payload) > maxFiring {
-		return &jobs.Error{Kind: jobs.ErrTooLarge, Code: "too_large", Field: "shards",
-			Detail: fmt.Sprintf("%d copies of the payload are over the limit of %d MiB", shards, maxFiring>>20)}
+		return jobs.Refusal(jobs.ErrTooLarge, "too_large", "shards",
+			"%d copies of the payload are over the limit of %d MiB", shards, maxFiring>>20)
 	}
 	return nil
 }

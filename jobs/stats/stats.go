@@ -92,8 +92,8 @@ type Report struct {
 
 // Read returns figures of the whole cluster, so a caller with a key prefix is refused.
 func Read(ctx context.Context, pool *pgxpool.Pool, query Query) (Report, error) {
-	if prefix := jobs.CallerFrom(ctx).KeyPrefix; prefix != "" {
-		return Report{}, &jobs.Error{Kind: jobs.ErrForbidden, Code: "outside_prefix", Detail: fmt.Sprintf("a caller confined to %q cannot see statistics", prefix)}
+	if err := jobs.CallerFrom(ctx).AllowAll("see statistics"); err != nil {
+		return Report{}, err
 	}
 	now, err := jobs.Now(ctx, pool)
 	if err != nil {

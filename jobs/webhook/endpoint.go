@@ -104,7 +104,7 @@ func (o OAuth2) checked() (*OAuth2, error) {
 	case o.ClientSecret == hidden:
 		return nil, jobs.Invalid("client_secret", "is %s, which stands for a hidden value: give the real one", hidden)
 	case len(o.ClientID)+len(o.ClientSecret)+len(strings.Join(o.Scopes, " ")) > maxText:
-		return nil, &jobs.Error{Kind: jobs.ErrTooLarge, Code: "too_large", Detail: "is over the limit of 8 KiB"}
+		return nil, jobs.Refusal(jobs.ErrTooLarge, "too_large", "", "is over the limit of 8 KiB")
 	}
 	return &o, nil
 }

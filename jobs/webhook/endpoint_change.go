@@ -112,7 +112,7 @@ func DeleteEndpoint(ctx context.Context, db Beginner, name string) (info Endpoin
 		if err != nil {
 			return fmt.Errorf("delete endpoint %q: %w", name, err)
 		} else if use != "" {
-			return &jobs.Error{Kind: jobs.ErrConflict, Code: "endpoint_in_use", Detail: fmt.Sprintf("cannot delete endpoint %q: %s still use it", name, use)}
+			return jobs.Refusal(jobs.ErrConflict, "endpoint_in_use", "", "cannot delete endpoint %q: %s still use it", name, use)
 		}
 		return record(ctx, tx, "deleted", &info.Endpoint, nil)
 	})

@@ -71,7 +71,7 @@ func readEndpoint(ctx context.Context, db jobs.DB, name, locking string) (Endpoi
 		return EndpointInfo{}, fmt.Errorf("read endpoint %q: %w", name, err)
 	}
 	if len(found) == 0 {
-		return EndpointInfo{}, &jobs.Error{Kind: jobs.ErrNotFound, Code: "endpoint_not_found", Detail: fmt.Sprintf("no endpoint is named %q", name)}
+		return EndpointInfo{}, jobs.Refusal(jobs.ErrNotFound, "endpoint_not_found", "", "no endpoint is named %q", name)
 	}
 	return found[0], nil
 }

@@ -16,7 +16,7 @@ func checkHeaders(headers map[string]string) error {
 		lower := strings.ToLower(name)
 		switch size += len(name) + len(value); {
 		case size > maxHeaders:
-			return &jobs.Error{Kind: jobs.ErrTooLarge, Code: "too_large", Field: "headers", Detail: "are over the limit of 32 KiB"}
+			return jobs.Refusal(jobs.ErrTooLarge, "too_large", "headers", "are over the limit of 32 KiB")
 		case !httpguts.ValidHeaderFieldName(name):
 			// Not quoted: it may be a whole header line, with its secret.
 			return jobs.Invalid("headers", "a name is empty, or has a space, a colon or another character that HTTP forbids")

@@ -23,7 +23,8 @@ func (r Reports) Open(text string) (jobs.Report, error) {
 	var id, startedAt int64
 	_, err := fmt.Sscanf(text, "%d-%d-", &id, &startedAt)
 	if err != nil || len(r.Key) == 0 || !hmac.Equal([]byte(text), []byte(attempt.SignTicket(r.Key, id, startedAt))) {
-		return jobs.Report{}, &jobs.Error{Kind: jobs.ErrForbidden, Code: "bad_ticket", Detail: "this is not the ticket of a task that was taken, or the URL of a Duetime-Report header"}
+		return jobs.Report{}, jobs.Refusal(jobs.ErrForbidden, "bad_ticket", "",
+			"this is not the ticket of a task that was taken, or the URL of a Duetime-Report header")
 	}
 	return jobs.Report{ID: id, StartedAt: time.UnixMicro(startedAt).UTC()}, nil
 }

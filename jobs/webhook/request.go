@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -127,8 +126,8 @@ func (r Request) quotedBody() (json.RawMessage, error) {
 	case !utf8.ValidString(*r.Body):
 		return nil, jobs.Invalid("body", "is not UTF-8")
 	case len(quoted) > jobs.MaxPayload:
-		detail := fmt.Sprintf("%d bytes as a JSON string is over the limit of %d KiB", len(quoted), jobs.MaxPayload>>10)
-		return nil, &jobs.Error{Kind: jobs.ErrTooLarge, Code: "too_large", Field: "body", Detail: detail}
+		return nil, jobs.Refusal(jobs.ErrTooLarge, "too_large", "body",
+			"%d bytes as a JSON string is over the limit of %d KiB", len(quoted), jobs.MaxPayload>>10)
 	}
 	return quoted, nil
 }

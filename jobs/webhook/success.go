@@ -48,7 +48,7 @@ func (s *Success) checked() (*Success, error) {
 	}
 	switch text := encode(rule); {
 	case len(text) > maxRule:
-		return nil, &jobs.Error{Kind: jobs.ErrTooLarge, Code: "too_large", Field: "success", Detail: "is over the limit of 8 KiB"}
+		return nil, jobs.Refusal(jobs.ErrTooLarge, "too_large", "success", "is over the limit of 8 KiB")
 	case unstorable.Match(text):
 		return nil, jobs.Invalid("success", "has a NUL or an escaped surrogate: write such a character as itself")
 	}

@@ -1,10 +1,11 @@
 package when
 
 import (
-	"fmt"
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/duetime/duetime/internal/message"
 )
 
 // otherDate has the two forms of a date that no instant is written in: 20270105, and 2027年1月5日.
@@ -19,13 +20,13 @@ func ParseDate(text string) (time.Time, error) {
 	s := otherDate.ReplaceAllString(strings.ToUpper(strings.TrimSpace(text)), "$1$4-$2$5-$3$6")
 	switch {
 	case !yearFirst.MatchString(s) && !yearLast.MatchString(s):
-		return time.Time{}, fmt.Errorf("%q is not a date: write it like 2027-01-05", text)
+		return time.Time{}, message.Errorf("%q is not a date: write it like 2027-01-05", text)
 	case strings.Contains(s, ":"):
-		return time.Time{}, fmt.Errorf("%q has a time of day: give only the date", text)
+		return time.Time{}, message.Errorf("%q has a time of day: give only the date", text)
 	}
 	day, err := parseInstant(s, time.UTC)
 	if err != nil {
-		return time.Time{}, fmt.Errorf("%q %w", text, err)
+		return time.Time{}, message.Errorf("%q %w", text, err)
 	}
 	return day, nil
 }

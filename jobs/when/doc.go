@@ -9,14 +9,14 @@
 // Nothing here reads the clock or the host's time zone.
 package when
 
-import "fmt"
+import "github.com/duetime/duetime/internal/message"
 
 // maxText is longer than any real value. It keeps parsing quick and errors short.
 const maxText = 100
 
 func checkLength(text string) error {
 	if len(text) > maxText {
-		return fmt.Errorf("%.20q… is too long: the limit is %d bytes", text, maxText)
+		return message.Errorf("%.20q… is too long: the limit is %d bytes", text, maxText)
 	}
 	return nil
 }

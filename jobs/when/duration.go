@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/duetime/duetime/internal/message"
 )
 
 const (
@@ -35,7 +37,7 @@ var (
 func ParseDuration(text string) (time.Duration, error) {
 	d, err := ParseShift(text)
 	if d < 0 {
-		return 0, fmt.Errorf("%q is negative: give a duration of zero or more", text)
+		return 0, message.Errorf("%q is negative: give a duration of zero or more", text)
 	}
 	return d, err
 }
@@ -52,7 +54,7 @@ func ParseShift(text string) (time.Duration, error) {
 	}
 	d, err := parseUnsigned(strings.Join(strings.Fields(s), " "))
 	if err != nil {
-		return 0, fmt.Errorf("%q %w", text, err)
+		return 0, message.Errorf("%q %w", text, err)
 	}
 	if negative {
 		return -d, nil
@@ -93,7 +95,7 @@ type term struct {
 
 func parseUnsigned(s string) (time.Duration, error) {
 	if bareNumber.MatchString(s) {
-		return 0, fmt.Errorf("has no unit: write %[1]ss for seconds, or use ms, m, h or d", s)
+		return 0, message.Errorf("has no unit: write %[1]ss for seconds, or use ms, m, h or d", s)
 	}
 	split := plainTerms
 	if strings.HasPrefix(s, "P") || strings.HasPrefix(s, "p") {
@@ -133,7 +135,7 @@ func plainTerms(s string) ([]term, error) {
 		// Months would come first and not be followed by seconds, so the M of
 		// 1H30M and of 1M30S can only be minutes.
 		if m[2] == "M" && len(terms) == 0 && !startsWithSeconds(s) {
-			return nil, fmt.Errorf("could be minutes or months: write %sm for minutes, or count days", m[1])
+			return nil, message.Errorf("could be minutes or months: write %sm for minutes, or count days", m[1])
 		}
 		unit, err := unitNamed(m[2])
 		if err != nil {
@@ -174,7 +176,7 @@ func unitNamed(name string) (time.Duration, error) {
 	case "mo", "mon", "mos", "month", "months", "y", "yr", "yrs", "year", "years":
 		return 0, errCalendar
 	}
-	return 0, fmt.Errorf("has the unknown unit %q: use ms, s, m, h, d or w", name)
+	return 0, message.Errorf("has the unknown unit %q: use ms, s, m, h, d or w", name)
 }
 
 func isoTerms(s string) ([]term, error) {

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/duetime/duetime/internal/message"
 )
 
 // ErrNoZone is wrapped by the error for a local time that was given without a
@@ -47,7 +49,7 @@ func ParseInstant(text string, zone *time.Location) (time.Time, error) {
 	}
 	t, err := parseInstant(strings.ToUpper(strings.Join(strings.Fields(text), " ")), zone)
 	if err != nil {
-		return time.Time{}, fmt.Errorf("%q %w", text, err)
+		return time.Time{}, message.Errorf("%q %w", text, err)
 	}
 	if t.Year() < 1 || t.Year() > 9999 {
 		return time.Time{}, fmt.Errorf("%q is outside the years 1 to 9999", text)
@@ -71,7 +73,7 @@ func ParseCompact(text string, zone *time.Location) (time.Time, error) {
 	}
 	t, err := inZone(wall, zone)
 	if err != nil {
-		return time.Time{}, fmt.Errorf("%q %w", text, err)
+		return time.Time{}, message.Errorf("%q %w", text, err)
 	}
 	return t, nil
 }

@@ -2,9 +2,10 @@ package when
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
 	"time"
+
+	"github.com/duetime/duetime/internal/message"
 )
 
 // ParseWeekdays reads a day of the week in English, such as mon or Monday, or a range of them, such as mon-fri or sun-thu.
@@ -34,7 +35,7 @@ func parseWeekday(text string) (time.Weekday, error) {
 			return day, nil
 		}
 	}
-	return 0, fmt.Errorf("%.20q is not a day of the week: write mon, tue, wed, thu, fri, sat or sun, or a range such as mon-fri", text)
+	return 0, message.Errorf("%.20q is not a day of the week: write mon, tue, wed, thu, fri, sat or sun, or a range such as mon-fri", text)
 }
 
 // FormatWeekdays writes each day as mon, tue and so on. The list is never nil.

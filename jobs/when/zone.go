@@ -1,10 +1,11 @@
 package when
 
 import (
-	"fmt"
 	"strings"
 	"time"
 	_ "time/tzdata" // zones must work in an image that has no zone files
+
+	"github.com/duetime/duetime/internal/message"
 )
 
 // Zone returns the IANA time zone of that name, such as Asia/Shanghai or UTC.
@@ -19,11 +20,11 @@ func Zone(name string) (*time.Location, error) {
 	case "utc":
 		return time.UTC, nil
 	case "local", "localtime":
-		return nil, fmt.Errorf("%q depends on the host: give an IANA name, such as Asia/Shanghai or UTC", name)
+		return nil, message.Errorf("%q depends on the host: give an IANA name, such as Asia/Shanghai or UTC", name)
 	}
 	zone, err := time.LoadLocation(trimmed)
 	if err != nil || trimmed == "" {
-		return nil, fmt.Errorf("%q is not a known time zone: give an IANA name with its capitals, such as Asia/Shanghai or UTC", name)
+		return nil, message.Errorf("%q is not a known time zone: give an IANA name with its capitals, such as Asia/Shanghai or UTC", name)
 	}
 	return zone, nil
 }
@@ -44,13 +45,13 @@ func inZone(wall time.Time, zone *time.Location) (time.Time, error) {
 			continue
 		}
 		if exists && !t.Equal(found) {
-			return time.Time{}, fmt.Errorf("happens twice in %s, where a clock change repeats it: write %s or %s",
+			return time.Time{}, message.Errorf("happens twice in %s, where a clock change repeats it: write %s or %s",
 				zone, found.Format(time.RFC3339Nano), t.Format(time.RFC3339Nano))
 		}
 		found, exists = t, true
 	}
 	if !exists {
-		return time.Time{}, fmt.Errorf("does not exist in %s, where a clock change skips it: choose another time", zone)
+		return time.Time{}, message.Errorf("does not exist in %s, where a clock change skips it: choose another time", zone)
 	}
 	return found.UTC(), nil
 }

@@ -27,7 +27,8 @@ const (
 // Test raises a test alert, and returns its tasks. Each has one attempt.
 func (w *Watcher) Test(ctx context.Context, db jobs.DB) ([]jobs.Scheduled, error) {
 	if !w.toOperators() {
-		return nil, &jobs.Error{Kind: jobs.ErrConflict, Code: "no_alerts", Detail: "this server sends no alerts: set DUETIME_ALERT_URL or DUETIME_ALERT_EMAIL"}
+		return nil, jobs.Refusal(jobs.ErrConflict, "no_alerts", "",
+			"this server sends no alerts: set DUETIME_ALERT_URL or DUETIME_ALERT_EMAIL")
 	}
 	now, err := jobs.Now(ctx, db)
 	if err != nil {

@@ -30,9 +30,8 @@ func (callbacks) Allow(_ context.Context, field, name string) error {
 // Edit refuses every change. A new Host header could take the URL to another
 // receiver, and a new payload would use the URL without knowing it.
 func (callbacks) Edit(jobs.Info, worktype.Work) (jobs.Content, error) {
-	return jobs.Content{}, &jobs.Error{
-		Kind: jobs.ErrForbidden, Code: "alert_task", Detail: "an alert can be moved, run or cancelled, but not edited: its URL is a secret",
-	}
+	return jobs.Content{}, jobs.Refusal(jobs.ErrForbidden, "alert_task", "",
+		"an alert can be moved, run or cancelled, but not edited: its URL is a secret")
 }
 
 func (callbacks) Show(content jobs.Content) worktype.Work {

@@ -3,7 +3,6 @@ package apply
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"reflect"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -94,8 +93,8 @@ func (s TypedSection[S, B]) dump(ctx context.Context, db jobs.DB) error {
 	*s.Bodies = make(Bodies[B], len(stored))
 	for name, item := range stored {
 		if s.isSealed(item) {
-			detail := fmt.Sprintf("%s.%s is encrypted with a key that this node lacks: add that to DUETIME_ENCRYPTION_KEY", s.Name, name)
-			return &jobs.Error{Kind: jobs.ErrConflict, Code: "sealed", Detail: detail}
+			return jobs.Refusal(jobs.ErrConflict, "sealed", "",
+				"%s.%s is encrypted with a key that this node lacks: add that to DUETIME_ENCRYPTION_KEY", s.Name, name)
 		} else if !s.isBuiltIn(item) {
 			(*s.Bodies)[name] = Body[B]{strictjson.Encode(s.BodyOf(item))}
 		}

@@ -33,7 +33,8 @@ func Put(ctx context.Context, db postgres.Beginner, name string, draft Draft, ba
 		case err != nil:
 			return err
 		case base != AnyVersion && base != old.Number:
-			return &jobs.Error{Kind: jobs.ErrConflict, Code: "function_changed", Detail: fmt.Sprintf("function %q has been changed meanwhile, and is at version %d", name, old.Number)}
+			return jobs.Refusal(jobs.ErrConflict, "function_changed", "",
+				"function %q has been changed meanwhile, and is at version %d", name, old.Number)
 		case !draft.differs(old.Draft):
 			saved = old
 			return nil
@@ -101,7 +102,7 @@ func lock(ctx context.Context, tx pgx.Tx, name string, create bool) (Version, er
 	case found[0].Number > 0:
 		return Get(ctx, tx, name, 0)
 	case found[0].Taken:
-		return Version{}, &jobs.Error{Kind: jobs.ErrConflict, Code: "name_taken", Field: "name", Detail: fmt.Sprintf("nodes or workers have an executor named %q", name)}
+		return Version{}, jobs.Refusal(jobs.ErrConflict, "name_taken", "name", "nodes or workers have an executor named %q", name)
 	}
 	return Version{Name: name}, nil
 }
@@ -133,7 +134,7 @@ func Delete(ctx context.Context, db postgres.Beginner, name string) (old Version
 		if use, err := useOf(ctx, tx, name); err != nil {
 			return fmt.Errorf("look for what uses function %q: %w", name, err)
 		} else if use != "" {
-			return &jobs.Error{Kind: jobs.ErrConflict, Code: "function_in_use", Detail: fmt.Sprintf("cannot delete function %q: %s", name, use)}
+			return jobs.Refusal(jobs.ErrConflict, "function_in_use", "", "cannot delete function %q: %s", name, use)
 		}
 		if _, err := tx.Exec(ctx, `DELETE FROM duetime.function WHERE name = $1`, name); err != nil {
 			return fmt.Errorf("delete function %q: %w", name, err)

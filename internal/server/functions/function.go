@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -65,7 +64,7 @@ func (d Draft) Compile(ctx context.Context) (Draft, *sandbox.Program, error) {
 	defer cancel()
 	program, err := sandbox.Compile(limited, d.Source)
 	if mistake, ok := errors.AsType[*sandbox.SyntaxError](err); ok && ctx.Err() == nil {
-		err = &jobs.Error{Kind: errors.Join(jobs.ErrInvalid, mistake), Code: "syntax_error", Field: "source", Detail: mistake.Error()}
+		err = jobs.Refusal(errors.Join(jobs.ErrInvalid, mistake), "syntax_error", "source", "%v", mistake)
 	}
 	return d, program, cmp.Or(ctx.Err(), err)
 }
@@ -75,7 +74,7 @@ func (d Draft) check() error {
 	case strings.TrimSpace(d.Source) == "":
 		return jobs.Invalid("source", "is missing")
 	case len(d.Source) > MaxSource:
-		return &jobs.Error{Kind: jobs.ErrTooLarge, Code: "too_large", Field: "source", Detail: fmt.Sprintf("%d bytes is over the limit of 4 MiB", len(d.Source))}
+		return jobs.Refusal(jobs.ErrTooLarge, "too_large", "source", "%d bytes is over the limit of 4 MiB", len(d.Source))
 	case !storable(d.Source):
 		return jobs.Invalid("source", "is not UTF-8 text")
 	case len(d.Note) > maxNote || !storable(d.Note):

@@ -53,7 +53,7 @@ func Get(ctx context.Context, db jobs.DB, name string, number int) (Version, err
 	case number == 0:
 		return Version{}, notFound(name)
 	}
-	return Version{}, &jobs.Error{Kind: jobs.ErrNotFound, Code: "version_not_found", Detail: fmt.Sprintf("function %q has no version %d", name, number)}
+	return Version{}, jobs.Refusal(jobs.ErrNotFound, "version_not_found", "", "function %q has no version %d", name, number)
 }
 
 // Versions returns a page of a function's versions, newest first, from below a number or else from the current one.
@@ -69,13 +69,14 @@ func Versions(ctx context.Context, db jobs.DB, name string, below int) ([]Versio
 }
 
 func notFound(name string) error {
-	return &jobs.Error{Kind: jobs.ErrNotFound, Code: "function_not_found", Detail: fmt.Sprintf("no function is named %q", name)}
+	return jobs.Refusal(jobs.ErrNotFound, "function_not_found", "", "no function is named %q", name)
 }
 
 // allow refuses a name that is malformed, or outside the caller's prefix.
 func allow(ctx context.Context, name string) error {
 	if prefix := auth.From(ctx).NamePrefix(); !strings.HasPrefix(name, prefix) {
-		return &jobs.Error{Kind: jobs.ErrForbidden, Code: "outside_prefix", Field: "name", Detail: fmt.Sprintf("this caller is confined to the functions whose names start with %q", prefix)}
+		return jobs.Refusal(jobs.ErrForbidden, "outside_prefix", "name",
+			"this caller is confined to the functions whose names start with %q", prefix)
 	}
 	return jobs.CheckKey("name", name)
 }

@@ -50,7 +50,7 @@ func PutSecret(ctx context.Context, db jobs.DB, name, value string) (secret Secr
 	case strings.TrimSpace(value) == "" || !storable(value):
 		return Secret{}, false, jobs.Invalid("value", "is missing, or is not UTF-8 text")
 	case len(value) > maxSecret:
-		return Secret{}, false, &jobs.Error{Kind: jobs.ErrTooLarge, Code: "too_large", Field: "value", Detail: "is over the limit of 16 KiB"}
+		return Secret{}, false, jobs.Refusal(jobs.ErrTooLarge, "too_large", "value", "is over the limit of 16 KiB")
 	}
 	text, _ := json.Marshal(value) // A string cannot fail.
 	scan := func(row pgx.CollectableRow) (s Secret, err error) {
@@ -88,7 +88,7 @@ func DeleteSecret(ctx context.Context, db jobs.DB, name string) (Secret, error) 
 		return auditlog.RecordAction(ctx, tx, "deleted", "secret:"+name)
 	})
 	if errors.Is(err, pgx.ErrNoRows) {
-		return Secret{}, &jobs.Error{Kind: jobs.ErrNotFound, Code: "secret_not_found", Detail: "no secret is named " + name}
+		return Secret{}, jobs.Refusal(jobs.ErrNotFound, "secret_not_found", "", "no secret is named %s", name)
 	} else if err != nil {
 		return Secret{}, fmt.Errorf("delete secret %s: %w", name, err)
 	}

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -113,8 +112,7 @@ func readBody(r *http.Request, limit int64) ([]byte, error) {
 	}
 	switch {
 	case max(r.ContentLength, int64(len(text))) > limit:
-		detail := fmt.Sprintf("the body is over the limit of %d MiB", limit>>20)
-		return nil, &jobs.Error{Kind: jobs.ErrTooLarge, Code: "too_large", Detail: detail}
+		return nil, jobs.Refusal(jobs.ErrTooLarge, "too_large", "", "the body is over the limit of %d MiB", limit>>20)
 	case !utf8.Valid(text):
 		return nil, strictjson.Malformed("the body is not UTF-8")
 	}

@@ -61,7 +61,7 @@ func Encode[T any](value T) json.RawMessage {
 
 // UnknownField refuses a field.
 func UnknownField(name string) error {
-	return &jobs.Error{Kind: jobs.ErrInvalid, Code: "unknown_field", Field: fmt.Sprintf("%.80s", name), Detail: "is not a field of this request"}
+	return jobs.Refusal(jobs.ErrInvalid, "unknown_field", fmt.Sprintf("%.80s", name), "is not a field of this request")
 }
 
 func jsonType(t reflect.Type) string {

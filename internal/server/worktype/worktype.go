@@ -7,7 +7,6 @@ package worktype
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"slices"
 
 	"github.com/duetime/duetime/jobs"
@@ -113,6 +112,5 @@ func (Reserved) Allow(ctx context.Context, field, name string) error {
 	if prefix == "" {
 		return nil
 	}
-	detail := fmt.Sprintf("%s is not open to a token that is confined to %q", name, prefix)
-	return &jobs.Error{Kind: jobs.ErrForbidden, Code: "outside_prefix", Field: field, Detail: detail}
+	return jobs.Refusal(jobs.ErrForbidden, "outside_prefix", field, "%s is not open to a token that is confined to %q", name, prefix)
 }

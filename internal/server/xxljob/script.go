@@ -32,8 +32,7 @@ type Script struct {
 func (s Script) Validate() error {
 	switch {
 	case len(s.Source) > MaxSource:
-		return &jobs.Error{Kind: jobs.ErrTooLarge, Code: "too_large", Field: "source",
-			Detail: fmt.Sprintf("%d bytes is over the limit of %d KiB", len(s.Source), MaxSource>>10)}
+		return jobs.Refusal(jobs.ErrTooLarge, "too_large", "source", "%d bytes is over the limit of %d KiB", len(s.Source), MaxSource>>10)
 	case strings.TrimSpace(s.Source) == "":
 		return jobs.Invalid("source", "is empty")
 	case !utf8.ValidString(s.Source) || strings.Contains(s.Source, "\x00"):
@@ -104,7 +103,7 @@ func oneScript(ctx context.Context, db postgres.DB, do, name, sql string) (Scrip
 	}
 	script, err := postgres.One(ctx, db, pgx.RowToStructByName[Script], sql, name)
 	if errors.Is(err, pgx.ErrNoRows) {
-		return script, &jobs.Error{Kind: jobs.ErrNotFound, Code: "script_not_found", Detail: fmt.Sprintf("no script is named %q", name)}
+		return script, jobs.Refusal(jobs.ErrNotFound, "script_not_found", "", "no script is named %q", name)
 	} else if err != nil {
 		return script, fmt.Errorf("%s the script %q: %w", do, name, err)
 	}

@@ -44,7 +44,7 @@ type TestEnd struct {
 // NewTest checks a draft and a payload. A nil engine refuses them.
 func (e *Engine) NewTest(ctx context.Context, name string, draft functions.Draft, payload json.RawMessage) (*Test, error) {
 	if e == nil {
-		return nil, &jobs.Error{Kind: jobs.ErrConflict, Code: "no_engine", Detail: "this server runs no functions: test them on a node of duetime serve"}
+		return nil, jobs.Refusal(jobs.ErrConflict, "no_engine", "", "this server runs no functions: test them on a node of duetime serve")
 	}
 	draft, program, err := draft.Compile(ctx)
 	if err != nil {

@@ -14,6 +14,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/duetime/duetime/internal/message"
 )
 
 // A Dialect says whose rules an expression follows. The zero value leaves that
@@ -52,21 +54,21 @@ type Expression struct {
 // and [Expression.Next] finds nothing for it.
 func Parse(expr string, dialect Dialect, zone *time.Location) (*Expression, error) {
 	if len(expr) > maxLength {
-		return nil, fmt.Errorf("%.20q… is too long: the limit is %d bytes", expr, maxLength)
+		return nil, message.Errorf("%.20q… is too long: the limit is %d bytes", expr, maxLength)
 	}
 	if !slices.Contains([]Dialect{"", Unix, Spring, Quartz}, dialect) {
 		return nil, fmt.Errorf("%.20q is not a dialect: use unix, spring or quartz", dialect)
 	}
 	fields, dialect, err := split(strings.ToUpper(expr), dialect)
 	if err != nil {
-		return nil, fmt.Errorf("%q %w", expr, err)
+		return nil, message.Errorf("%q %w", expr, err)
 	}
 	e, err := parseFields(fields, dialect)
 	if err != nil {
-		return nil, fmt.Errorf("%q: %w", expr, err)
+		return nil, message.Errorf("%q: %w", expr, err)
 	}
 	if _, ok := e.nextWall(time.Date(firstYear, 1, 1, 0, 0, 0, 0, time.UTC)); !ok {
-		return nil, fmt.Errorf("%q never fires: no date has that day and month", expr)
+		return nil, message.Errorf("%q never fires: no date has that day and month", expr)
 	}
 	e.zone = cmp.Or(zone, time.UTC)
 	return e, nil
@@ -93,7 +95,7 @@ func split(expr string, dialect Dialect) ([]string, Dialect, error) {
 	case n == 7 && (dialect == "" || dialect == Quartz):
 		return fields, Quartz, nil
 	}
-	return nil, "", fmt.Errorf("has %d fields: unix takes 5, spring 6, and quartz 6 or 7", len(fields))
+	return nil, "", message.Errorf("has %d fields: unix takes 5, spring 6, and quartz 6 or 7", len(fields))
 }
 
 func shorthand(name string) (string, bool) {
@@ -122,7 +124,7 @@ func springOrQuartz(weekdays string) (Dialect, error) {
 	case springErr != nil:
 		return Quartz, nil
 	case spring != quartz:
-		return "", fmt.Errorf("%w, spring or quartz, or else weekday names such as MON: weekday 1 is Monday to Spring and Sunday to Quartz", ErrNeedsDialect)
+		return "", message.Errorf("%w, spring or quartz, or else weekday names such as MON: weekday 1 is Monday to Spring and Sunday to Quartz", ErrNeedsDialect)
 	}
 	return Spring, nil
 }
@@ -146,7 +148,7 @@ func parseFields(fields []string, dialect Dialect) (*Expression, error) {
 		return nil, errors.New("quartz takes a day of month or a day of week, not both: put ? in one")
 	}
 	if stepped := namedStep.FindString(month + " " + weekday); dialect == Quartz && stepped != "" {
-		return nil, fmt.Errorf("quartz ignores a step after a name, as in %s: remove it, or write numbers", stepped)
+		return nil, message.Errorf("quartz ignores a step after a name, as in %s: remove it, or write numbers", stepped)
 	}
 	// As in crontab, a day field that starts with a star counts as unset here,
 	// even with a step.

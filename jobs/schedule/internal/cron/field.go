@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/duetime/duetime/internal/message"
 )
 
 const firstYear, lastYear = 1970, 2199
@@ -92,7 +94,7 @@ func (f field) value(text string) (int, error) {
 	}
 	n, err := strconv.ParseUint(text, 10, 16)
 	if err != nil || int(n) < lowest || int(n) > highest {
-		return 0, fmt.Errorf("%s %q is not %sa number from %d to %d", f.name, text, orName, lowest, highest)
+		return 0, message.Errorf("%s %q is not %sa number from %d to %d", f.name, text, orName, lowest, highest)
 	}
 	return int(n), nil
 }
@@ -119,7 +121,7 @@ func parseYears(text string) ([]int, error) {
 	for item := range strings.SplitSeq(text, ",") {
 		from, to, step, err := f.span(item)
 		if err != nil || to < from {
-			return nil, cmp.Or(err, fmt.Errorf("years %q run backwards", item))
+			return nil, cmp.Or(err, message.Errorf("years %q run backwards", item))
 		}
 		for year := from; year <= to; year += step {
 			years = append(years, year)

@@ -1,9 +1,10 @@
 package cron
 
 import (
-	"fmt"
 	"regexp"
 	"strings"
+
+	"github.com/duetime/duetime/internal/message"
 )
 
 var (
@@ -35,13 +36,13 @@ func RefuseAWS(expr string) error {
 	case len(expr) > maxLength:
 		return nil // Parse refuses it.
 	case call != nil && strings.EqualFold(call[1], "rate"):
-		return fmt.Errorf("%q is a fixed rate in AWS's form: give every, such as 5m, in place of cron", expr)
+		return message.Errorf("%q is a fixed rate in AWS's form: give every, such as 5m, in place of cron", expr)
 	case call != nil:
 		fields = strings.Fields(call[2])
 	}
 	if len(fields) != 6 || call == nil && (fields[2] != "?" && fields[4] != "?" || !awsYears.MatchString(fields[5])) {
 		return nil
 	}
-	return fmt.Errorf("%q is in AWS's form, which starts with the minute: put the second first, as in %q, which is the quartz dialect",
+	return message.Errorf("%q is in AWS's form, which starts with the minute: put the second first, as in %q, which is the quartz dialect",
 		expr, "0 "+strings.Join(fields, " "))
 }
