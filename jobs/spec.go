@@ -2,10 +2,13 @@ package jobs
 
 import (
 	"cmp"
+	"encoding/json"
 	"time"
 
 	"github.com/duetime/duetime/jobs/internal/store"
 )
+
+// This file has a task's fields: as a caller gives them, and as they are read back.
 
 // Spec is a task to be scheduled. Only Executor is required. Most programs
 // let [Executor.Schedule] make it from options.
@@ -83,6 +86,72 @@ func (s Spec) checkOptions() error {
 	)
 }
 
+// Info is a task as it was when it was read. Times are by the database's clock.
+type Info struct {
+	ID       int64
+	Key      string
+	Executor string
+	Queue    string
+	Group    string
+	Priority int
+	Content
+	// Result is the JSON that the attempt which succeeded has left. It is empty if there is none.
+	Result json.RawMessage
+	// Sealed means that the content or the result is encrypted with a key that the context's [Keyring] lacks, so both are empty here.
+	Sealed bool
+
+	State State
+	// Waiting means that the task is pending for more than its time, and WaitingFor says for what:
+	// "after", for the tasks in After; "task 7", for the one that it replaced by [Debounce];
+	// or, once it is due, its turn in "serial NAME", "limit KEY" or "endpoint NAME".
+	Waiting    bool
+	WaitingFor string
+	// Stopping means that the task is running and has been asked to stop.
+	Stopping bool
+	// RunAt is when the next attempt is due, or the last one was.
+	RunAt time.Time
+	// Attempts counts those begun, the running one included.
+	Attempts int
+	// MaxAttempts grows by one for each attempt lost to a crash or a shutdown.
+	MaxAttempts int
+	// LastError is why the last failed attempt failed, or why the task was cancelled.
+	LastError string
+
+	// Retry, Timeout and ExpiresAfter are as they were given: zero stands for the default.
+	Retry        Retry
+	Timeout      time.Duration
+	ExpiresAfter time.Duration
+	Serial       string
+	Limit        Limit
+	Calendar     string
+	After        []string
+	When         When
+	Shard        Shard
+	// TraceParent and TraceState are the W3C trace context of the call that scheduled the task.
+	TraceParent string
+	TraceState  string
+
+	CreatedAt  time.Time
+	CreatedBy  string
+	ModifiedAt time.Time // zero if no caller has changed it
+	ModifiedBy string
+	StartedAt  time.Time // of the latest attempt; in an executor, the database's "now"
+	FinishedAt time.Time
+}
+
+// Options returns the options that the task was given.
+func (i Info) Options() Options {
+	return Spec{
+		Retry: i.Retry, Timeout: i.Timeout, ExpiresAfter: i.ExpiresAfter, Serial: i.Serial, Limit: i.Limit, Calendar: i.Calendar,
+	}.Options()
+}
+
+func (i *Info) setOptions(stored store.Options) {
+	var s Spec
+	Options{stored}.apply(&s)
+	i.Retry, i.Timeout, i.ExpiresAfter, i.Serial, i.Limit, i.Calendar = s.Retry, s.Timeout, s.ExpiresAfter, s.Serial, s.Limit, s.Calendar
+}
+
 // Limit bounds the tasks that share a key, in the whole cluster. It needs either figure, or both.
 // Where tasks of one key differ in them, those of the newest hold for all.
 type Limit struct {
@@ -101,44 +170,6 @@ func (l Limit) validate() error {
 		return Invalid("limit", "needs concurrency, rate or both")
 	}
 	return cmp.Or(CheckKey("limit.key", l.Key), checkRange("limit.concurrency", l.Concurrency, maxConcurrency), checkRate("limit.rate", l.Rate))
-}
-
-// Due is when a task is to run. The zero value is now.
-type Due struct {
-	at    time.Time
-	delay time.Duration
-	days  int
-	kind  dueKind
-}
-
-type dueKind int
-
-const (
-	dueNow dueKind = iota
-	dueAt
-	dueAfter
-	dueWorkingDays
-)
-
-// At is due at an instant; a past one is due at once.
-func At(t time.Time) Due { return Due{at: t, kind: dueAt} }
-
-// After is due a while after the call, by the database's clock.
-func After(d time.Duration) Due { return Due{delay: d, kind: dueAfter} }
-
-// WorkingDays is due at the present time of day on the nth open day after today,
-// by the task's [Spec.Calendar]. If that is outside its hours, it is due at the next opening.
-func WorkingDays(n int) Due { return Due{days: n, kind: dueWorkingDays} }
-
-func (d Due) stored() store.Due {
-	switch d.kind {
-	case dueWorkingDays:
-		return store.Due{WorkingDays: new(d.days)}
-	case dueAt:
-		// Rounded up to the database's resolution, so that it is never early.
-		return store.Due{RunAt: d.at.Add(time.Microsecond - 1).Truncate(time.Microsecond).UTC()}
-	}
-	return store.Due{Delay: new(store.ToMicros(d.delay))}
 }
 
 // Conflict is what happens when another task holds the key. A task holds its

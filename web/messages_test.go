@@ -26,6 +26,9 @@ func TestEveryMessageExistsInBothLanguages(t *testing.T) {
 		failing skipping stuck next skipped manual child unfinished created moved edited run resumed deleted revoked
 		Task Mon Tue Wed Thu Fri Sat Sun`)
 	used = append(used, "Changed by", "skipped: overlap", "skipped: misfire", "skipped: calendar", "skipped: paused", "skipped: parent")
+	for _, o := range (work{}).Options() {
+		used = append(used, o.Label, o.Hint)
+	}
 	code, _ := filepath.Glob("*.go")
 	templates, _ := filepath.Glob("templates/*")
 	message := regexp.MustCompile(`(?:\bv\.t\(|[{(]t |template "badge" )"([^"]+)"`)

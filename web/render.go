@@ -90,6 +90,7 @@ func (s *site) funcs(v *visit, page view) template.FuncMap {
 		"list":     func(items ...string) []string { return items },
 		"url":      func(path string, query ...string) string { return s.prefix + link(path, query...) },
 		"static":   s.static,
+		"options":  work{}.Options,
 		// here is this page's URL with one value changed, back at the start of its list.
 		"here": func(name, value string) string {
 			query := v.URL.Query()

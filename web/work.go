@@ -18,9 +18,9 @@ func bindTemplate(t *request.Template) bindings {
 		bindText("executor", &t.Executor), bindText("queue", &t.Queue), bindCount("priority", &t.Priority), bindJSON("payload", &t.Payload),
 		bindText("method", &t.Method), bindText("url", &t.URL), bindText("endpoint", &t.Endpoint), bindText("path", &t.Path),
 		bindHeaders(&t.Headers), bindBody("body", &t.Body), bindFlag("async", &t.Async),
-		bindText("timeout", &t.Timeout), bindText("expires_after", &t.ExpiresAfter), bindText("calendar", &t.Calendar), bindText("serial", &t.Serial),
+		bindText("timeout", &t.Timeout), bindText("calendar", &t.Calendar),
 		bindText("limit_key", &t.Limit.Key), bindCount("limit_concurrency", &t.Limit.Concurrency), bindRate("limit_rate", &t.Limit.Rate),
-	}, bindSuccess(&t.Success), bindRetry(&t.Retry))
+	}, bindSuccess(&t.Success), bindRetry(&t.Retry), bindOptions(t))
 }
 
 func bindSuccess(s *request.Success) bindings {
@@ -29,7 +29,8 @@ func bindSuccess(s *request.Success) bindings {
 
 func bindRetry(r *request.Retry) bindings {
 	return bindings{
-		bindCount("max_attempts", &r.MaxAttempts), bindText("retry_backoff", &r.Backoff), bindText("retry_delay", &r.Delay), bindText("retry_max_delay", &r.MaxDelay),
+		bindCount("max_attempts", &r.MaxAttempts), bindText("retry_backoff", &r.Backoff),
+		bindText("retry_delay", &r.Delay), bindText("retry_max_delay", &r.MaxDelay),
 		bind("retry_delays", &r.Delays, string(r.Delays), func(typed string) (request.Durations, error) {
 			return request.Durations(strings.Join(names(typed), ",")), nil
 		}),
@@ -73,11 +74,15 @@ func (w work) Rule() string {
 	return strings.TrimPrefix(string(text), "{}")
 }
 
+// Options returns the fields that have a label.
+func (w work) Options() []option { return optionsOf(&w.Template) }
+
 // Settings returns the options that are set, by their fields in a form.
 func (w work) Settings() url.Values {
 	settings := bindTemplate(&w.Template).values()
 	maps.DeleteFunc(settings, func(name string, values []string) bool {
-		return values[0] == "" || strings.HasPrefix(name, "success_") || slices.Contains([]string{"executor", "payload", "method", "url", "endpoint", "path", "headers", "body"}, name)
+		return values[0] == "" || strings.HasPrefix(name, "success_") ||
+			slices.Contains([]string{"executor", "payload", "method", "url", "endpoint", "path", "headers", "body"}, name)
 	})
 	return settings
 }

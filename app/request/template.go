@@ -16,6 +16,7 @@ import (
 //
 // It is also how the API shows a task, a set of flags on the command line, and
 // a set of columns in an import file, so a field that is added here appears in all of them.
+// With a label, a field of text, of *int or of *float64 appears in the console too.
 type Template struct {
 	Executor string `json:"executor,omitempty" doc:"A registered executor, in place of url." placeholder:"NAME" help:"A registered executor, in place of --url."`
 	URL      string `json:"url,omitempty" doc:"The http or https URL to call. Its password is never shown back." name:"url" placeholder:"URL" help:"The URL to call."`
@@ -36,9 +37,9 @@ type Template struct {
 	Priority     *int     `json:"priority,omitempty" minimum:"1" maximum:"4" doc:"1 (first, and the default) to 4." placeholder:"1" help:"1 (first) to 4."`
 	Retry        Retry    `json:"retry,omitzero" embed:""`
 	Timeout      Duration `json:"timeout,omitempty" doc:"One attempt's limit." placeholder:"DURATION" help:"One attempt's limit."`
-	ExpiresAfter Duration `json:"expires_after,omitempty" doc:"How late is too late to start." placeholder:"DURATION" help:"How late is too late to start."`
+	ExpiresAfter Duration `json:"expires_after,omitempty" doc:"How late is too late to start." label:"Expires after" placeholder:"DURATION" help:"How late is too late to start."`
 
-	Serial string `json:"serial,omitempty" doc:"Tasks with one value run one at a time, the earliest first." placeholder:"NAME" help:"Run one at a time, in order, with the others of this name."`
+	Serial string `json:"serial,omitempty" doc:"Tasks with one value run one at a time, the earliest first." label:"Serial" placeholder:"NAME" help:"Run one at a time, in order, with the others of this name."`
 	Limit  Limit  `json:"limit,omitzero" doc:"Bounds the tasks that share a key, in the whole cluster." embed:"" prefix:"limit-"`
 
 	Calendar string `json:"calendar,omitempty" doc:"Every attempt starts in this calendar's open time." placeholder:"NAME" help:"Start only in this calendar's open time."`
