@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/duetime/duetime/internal/server/functions"
+	"github.com/duetime/duetime/internal/server/functions/typings"
 	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/internal/testing/jvm"
 )
@@ -117,7 +117,7 @@ func TestTheFunctionsOfTheTutorialAndTheManualAreWellTyped(t *testing.T) {
 	t.Parallel()
 	check.Program(t, "npx")
 	dir := t.TempDir()
-	check.OK(t, os.WriteFile(filepath.Join(dir, "duetime.d.ts"), []byte(functions.Types), 0o600))
+	check.OK(t, os.WriteFile(filepath.Join(dir, "duetime.d.ts"), []byte(typings.Declarations()), 0o600))
 	example := regexp.MustCompile(`(?s)<<'EOF'(.*?)EOF`).FindStringSubmatch(pages(t)["functions.md"])[1]
 	check.OK(t, os.WriteFile(filepath.Join(dir, "from-the-manual.ts"), []byte(example), 0o600))
 	run(t, dir, nil, "npx", "--yes", "--prefer-offline", "--package", "typescript@5.8.3", "tsc", "--strict", "--noEmit",

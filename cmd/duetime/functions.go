@@ -13,7 +13,7 @@ import (
 	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/cmd/duetime/internal/bundle"
 	"github.com/duetime/duetime/cmd/duetime/internal/client"
-	"github.com/duetime/duetime/internal/server/functions"
+	"github.com/duetime/duetime/internal/server/functions/typings"
 )
 
 type functionCommands struct {
@@ -71,7 +71,7 @@ type (
 )
 
 func (functionTypes) Run() error {
-	_, err := fmt.Print(functions.Types)
+	_, err := fmt.Print(typings.Declarations())
 	return err
 }
 

@@ -28,34 +28,7 @@ declare namespace duetime {
 
   /** The fields of POST /v1/tasks. */
   interface NewTask {
-    key?: string;
-    executor?: string;
-    url?: string;
-    endpoint?: string;
-    path?: string;
-    method?: "POST" | "PUT" | "PATCH" | "DELETE" | "GET";
-    headers?: Record<string, string>;
-    payload?: unknown;
-    body?: string;
-    async?: boolean;
-    success?: { status?: number[]; body?: string; json?: object };
-    run_at?: string | number | Date;
-    delay?: Duration;
-    working_days?: number;
-    timezone?: string;
-    group?: string;
-    queue?: string;
-    priority?: 1 | 2 | 3 | 4;
-    retry?: { max_attempts?: number; backoff?: "exponential" | "fixed"; delay?: Duration; max_delay?: Duration; delays?: Duration[] };
-    timeout?: Duration;
-    expires_after?: Duration;
-    serial?: string;
-    limit?: { key: string; concurrency?: number; rate?: number };
-    calendar?: string;
-    on_conflict?: "keep" | "error" | "replace" | "once" | "debounce";
-    max_wait?: Duration;
-    after?: string[];
-    when?: "succeeded" | "failed" | "finished";
+    // typings.go writes them here.
   }
 
   /** The task that holds the key. It is not created if another held that already. */
