@@ -60,7 +60,8 @@ func (c Database) open(ctx context.Context, logger *slog.Logger) (d database, er
 	return d, nil
 }
 
-func (c Database) dataDir() (string, error) {
+// Dir returns the data folder: DataDir, or else the user's.
+func (c Database) Dir() (string, error) {
 	if c.DataDir != "" {
 		return c.DataDir, nil
 	}

@@ -107,7 +107,7 @@ func (s *Server) settleAdminToken(ctx context.Context) (err error) {
 	if s.generated, err = s.tokens.UseAdmin(ctx, s.config.Token); err != nil || s.generated == "" {
 		return err
 	}
-	dir, err := s.config.dataDir()
+	dir, err := s.config.Dir()
 	if err == nil {
 		err = tokens.Save(dir, s.generated)
 	}
@@ -154,7 +154,7 @@ func (s *Server) URL() string { return s.front.url }
 // if this start made it or the data folder has it.
 func (s *Server) Token() string {
 	var saved string
-	if dir, err := s.config.dataDir(); err == nil {
+	if dir, err := s.config.Dir(); err == nil {
 		saved, _ = tokens.Saved(dir)
 	}
 	return cmp.Or(s.config.Token, s.generated, saved)

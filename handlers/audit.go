@@ -4,16 +4,10 @@ import (
 	"context"
 	"encoding/json"
 
-	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/internal/server/audit"
 	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/jobs"
 )
-
-func (a *api) auditRoutes() {
-	rest.Route(a.router, a.listAudit, rest.Operation{Route: "GET /v1/audit", ID: "listAudit", Scope: tokens.Admin, ClusterWide: true,
-		Summary: "List who changed anything but a single task"})
-}
 
 // event is an entry of a task's history, or of the audit trail.
 type event struct {

@@ -5,20 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/duetime/duetime/app/request"
-	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/internal/server/strictjson"
 	"github.com/duetime/duetime/jobs"
 )
-
-func (a *api) batchRoutes() {
-	rest.Route(a.router, a.createTasks, rest.Operation{Route: "POST /v1/batch", ID: "createTasks", Scope: tokens.Write,
-		Timeout: 20 * time.Second, MaxBody: 16 << 20, Summary: "Schedule up to 1,000 tasks, all or none"})
-}
 
 type batchRequest struct {
 	Tasks  []request.Task `json:"tasks" maxItems:"1000" nullable:"false"`

@@ -3,21 +3,12 @@ package handlers
 import (
 	"context"
 	"encoding/json"
-	"time"
 
 	"github.com/duetime/duetime/app/request"
-	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/internal/server/strictjson"
 	"github.com/duetime/duetime/jobs"
 )
-
-func (a *api) bulkRoutes() {
-	rest.Route(a.router, a.cancelGroup, rest.Operation{Route: "DELETE /v1/groups/{group}", ID: "cancelGroup", Scope: tokens.Write,
-		Timeout: 20 * time.Second, Summary: "Cancel a group's tasks"})
-	rest.Route(a.router, a.changeTasks, rest.Operation{Route: "POST /v1/bulk", ID: "changeTasks", Scope: tokens.Write,
-		Timeout: 2 * time.Minute, Summary: "Cancel, run, shift or update the tasks of a filter"})
-}
 
 type groupName struct {
 	Group string `path:"group"`

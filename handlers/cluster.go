@@ -4,18 +4,10 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/internal/server/workers"
 	"github.com/duetime/duetime/jobs"
 )
-
-func (a *api) clusterRoutes() {
-	rest.Route(a.router, a.listNodes, rest.Operation{Route: "GET /v1/nodes", ID: "listNodes", Scope: tokens.Read, ClusterWide: true,
-		Summary: "List the nodes and the workers"})
-	rest.Route(a.router, a.listExecutors, rest.Operation{Route: "GET /v1/executors", ID: "listExecutors", Scope: tokens.Read,
-		Summary: "List the registered executors"})
-}
 
 type node struct {
 	ID          string       `json:"id"`
@@ -53,4 +45,9 @@ type executor struct {
 func (a *api) listExecutors(ctx context.Context, _ *struct{}) (*rest.Reply[rest.List[executor]], error) {
 	names, err := jobs.Executors(ctx, a.Pool)
 	return rest.OK(rest.ListOf(names, func(name string) executor { return executor{name} })), err
+}
+
+func (a *api) testAlert(ctx context.Context, _ *struct{}) (*rest.Reply[rest.List[task]], error) {
+	tasks, err := a.TestAlert(ctx, a.Pool)
+	return rest.OK(rest.ListOf(tasks, scheduledOf)), err
 }

@@ -4,20 +4,10 @@ import (
 	"context"
 
 	"github.com/duetime/duetime/app/request"
-	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/schedule"
 )
-
-func (a *api) firingRoutes() {
-	rest.Route(a.router, a.runSchedule, rest.Operation{Route: "POST /v1/schedules/{name}/run", ID: "runSchedule", Scope: tokens.Write,
-		Summary: "Fire a schedule once more, now"})
-	rest.Route(a.router, a.listFirings, rest.Operation{Route: "GET /v1/schedules/{name}/firings", ID: "listFirings", Scope: tokens.Read,
-		Summary: "List a schedule's firings, the skipped ones too"})
-	rest.Route(a.router, a.previewCron, rest.Operation{Route: "GET /v1/cron", ID: "previewCron", Scope: tokens.Read,
-		Summary: "List the next times of a cron expression"})
-}
 
 func (a *api) runSchedule(ctx context.Context, in *rest.Named[request.Firing]) (*rest.Reply[rest.List[task]], error) {
 	tasks, err := in.JSON.Run(ctx, a.Pool, a.Rules, in.Name)

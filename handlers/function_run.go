@@ -9,22 +9,13 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humagin"
 
 	"github.com/duetime/duetime/app/request"
-	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/internal/server/functions"
-	"github.com/duetime/duetime/internal/server/functions/engine"
-	"github.com/duetime/duetime/internal/server/resource"
 	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/jobs/tasklog"
 )
 
-func (a *api) functionRoutes() {
-	const path = "/v1/functions/{name}/test"
-	rest.Route(a.router, a.testFunction, rest.Operation{Route: "POST " + path, ID: "testFunction", Scope: tokens.Admin, ClusterWide: true,
-		Summary: "Run a function here, with real requests, and roll back its writes",
-		Timeout: resource.CompileTimeout + engine.MaxTestTime, MaxBody: resource.MaxFunctionBody, OptionalBody: true})
-	a.router.OpenAPI().Paths[path].Post.Responses["200"] = eventsResponse(
-		"log {at, level, text}, progress {percent, message}, and last end {outcome, result, error, wait, duration_ms}.")
-}
+// testEvents describes the stream of a test run.
+const testEvents = "log {at, level, text}, progress {percent, message}, and last end {outcome, result, error, wait, duration_ms}."
 
 type testRequest struct {
 	Payload json.RawMessage  `json:"payload,omitempty"`

@@ -1,6 +1,6 @@
 // Package handlers is duetime's HTTP API. Each route decodes, calls one
 // function, and encodes; the OpenAPI document is made from the same types.
-// The routes of queues, calendars and the like are in internal/server/resource.
+// routes.go lists the routes, apart from those of queues, calendars and the like, which are in internal/server/resource.
 package handlers
 
 import (
@@ -24,7 +24,6 @@ import (
 	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/internal/server/functions/engine"
-	"github.com/duetime/duetime/internal/server/resource"
 	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/internal/server/workers"
 	"github.com/duetime/duetime/jobs"
@@ -61,34 +60,10 @@ type Config struct {
 // api is the receiver of every route.
 type api struct {
 	Config
-	router    rest.Router
 	admission *admissionLimiter
 	streams   *streamLimiter
 	logs      *tasklog.Poller
 	tasks     *workers.Poller
-}
-
-func (a *api) routes() {
-	for _, r := range resource.All() {
-		r.AddRoutes(a.router, resource.Store{DB: a.Pool, Rules: a.Rules})
-	}
-	a.taskRoutes()
-	a.batchRoutes()
-	a.bulkRoutes()
-	a.functionRoutes()
-	a.auditRoutes()
-	a.workerRoutes()
-	a.reportRoutes()
-	a.notifyRoutes()
-	a.clusterRoutes()
-	a.xxlJobRoutes()
-	a.tokenRoutes()
-	a.firingRoutes()
-	a.applyRoutes()
-	a.logRoutes()
-	a.statsRoutes()
-	a.orderRoutes()
-	a.alertRoutes()
 }
 
 // New returns the API: /v1/…, /notify/…, /openapi.json and its reference page, /docs.
@@ -119,10 +94,10 @@ func (a *api) handler() http.Handler {
 		newProblem(http.StatusMethodNotAllowed, "method_not_allowed", "this route takes "+c.Writer.Header().Get("Allow")).write(c.Writer)
 	})
 
-	a.router = rest.Router{API: humagin.New(engine, humaConfig()), Admit: a.admit, Call: a.call}
-	a.routes()
-	a.serveDocument(engine)
-	a.serveReference(engine)
+	router := rest.Router{API: humagin.New(engine, humaConfig()), Admit: a.admit, Call: a.call}
+	a.addRoutes(router)
+	serveDocument(engine, router.OpenAPI())
+	a.serveReference(engine, router.OpenAPI())
 	return engine
 }
 
@@ -175,8 +150,8 @@ func schemaName(t reflect.Type, hint string) string {
 	return cmp.Or(releasedNames[name], name)
 }
 
-func (a *api) serveDocument(engine *gin.Engine) {
-	document, err := a.router.OpenAPI().MarshalJSON()
+func serveDocument(engine *gin.Engine, spec *huma.OpenAPI) {
+	document, err := spec.MarshalJSON()
 	if err != nil {
 		panic(fmt.Errorf("write the OpenAPI document: %w", err)) // It is made of this package's types alone.
 	}

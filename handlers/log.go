@@ -10,7 +10,6 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humagin"
 
-	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/internal/server/functions/engine"
 	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/jobs"
@@ -24,15 +23,10 @@ const (
 	eventStream = "text/event-stream"
 )
 
-func (a *api) logRoutes() {
-	const path = "/v1/tasks/{key}/log"
-	rest.Route(a.router, a.followLog, rest.Operation{Route: "GET " + path, ID: "followLog", Scope: tokens.Read, Timeout: streamTimeout,
-		Stream: true, Summary: "Follow a task's log and progress"})
-	a.router.OpenAPI().Paths[path].Get.Responses["200"] = eventsResponse(
-		"log {at, level, text, attempt}, dropped {lines}, progress {percent, message}, " +
-			"and, when the task has ended, end {state}. If the stream stops before end, ask again with Last-Event-ID. " +
-			fmt.Sprintf("A node serves %d streams at once, and refuses more with 503 %s.", maxStreams, codeTooManyStreams))
-}
+// logEvents describes the stream of a task's log.
+var logEvents = "log {at, level, text, attempt}, dropped {lines}, progress {percent, message}, " +
+	"and, when the task has ended, end {state}. If the stream stops before end, ask again with Last-Event-ID. " +
+	fmt.Sprintf("A node serves %d streams at once, and refuses more with 503 %s.", maxStreams, codeTooManyStreams)
 
 // eventsResponse describes a stream in the OpenAPI document.
 func eventsResponse(events string) *huma.Response {

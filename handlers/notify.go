@@ -5,26 +5,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"net/http"
 
 	"github.com/duetime/duetime/app/request"
-	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/when"
 )
-
-// The notify API is a view of tasks in the words of the common Java delayed-notification design.
-func (a *api) notifyRoutes() {
-	rest.Route(a.router, a.createNotification, rest.Operation{Route: "POST /notify/tasks", ID: "createNotification", Scope: tokens.Write,
-		Statuses: []int{http.StatusCreated, http.StatusOK}, Summary: "Schedule a notification"})
-	rest.Route(a.router, a.getNotification, rest.Operation{Route: "GET /notify/tasks/{transNo}", ID: "getNotification", Scope: tokens.Read,
-		Summary: "Read a notification"})
-	rest.Route(a.router, a.moveNotification, rest.Operation{Route: "PUT /notify/tasks/{transNo}", ID: "moveNotification",
-		Scope: tokens.Write, Summary: "Move a notification"})
-	rest.Route(a.router, a.deleteNotification, rest.Operation{Route: "DELETE /notify/tasks/{transNo}", ID: "deleteNotification",
-		Scope: tokens.Write, Statuses: []int{http.StatusOK, http.StatusAccepted}, Summary: "Cancel a notification"})
-}
 
 type notification struct {
 	TransNo      string        `json:"transNo"`

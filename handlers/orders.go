@@ -3,38 +3,13 @@ package handlers
 import (
 	"cmp"
 	"context"
-	"net/http"
 
 	"github.com/duetime/duetime/app/orders"
 	"github.com/duetime/duetime/app/request"
-	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/webhook"
 )
-
-func (a *api) orderRoutes() {
-	if a.Shop == nil {
-		return
-	}
-	reads := func(route, id, summary string) rest.Operation {
-		return rest.Operation{Route: route, ID: id, Summary: summary, Scope: tokens.Read, ClusterWide: true}
-	}
-	writes := func(route, id, summary string, statuses ...int) rest.Operation {
-		return rest.Operation{Route: route, ID: id, Summary: summary, Scope: tokens.Write, ClusterWide: true, Statuses: statuses}
-	}
-	rest.Route(a.router, a.putProduct, writes("PUT /v1/products/{sku}", "putProduct", "Set a product's stock and price"))
-	rest.Route(a.router, a.getProduct, reads("GET /v1/products/{sku}", "getProduct", "Read a product"))
-	rest.Route(a.router, a.placeOrder, writes("POST /v1/orders", "placeOrder", "Place an order", http.StatusCreated, http.StatusOK))
-	rest.Route(a.router, a.listOrders, reads("GET /v1/orders", "listOrders", "List orders, newest first"))
-	rest.Route(a.router, byID(a.Shop.Get), reads("GET /v1/orders/{id}", "getOrder", "Read an order"))
-	rest.Route(a.router, byID(a.Shop.Pay), writes("POST /v1/orders/{id}/pay", "payOrder", "Mark an order paid"))
-	rest.Route(a.router, byID(a.Shop.Ship), writes("POST /v1/orders/{id}/ship", "shipOrder", "Mark an order shipped"))
-	rest.Route(a.router, a.deliverOrder, writes("POST /v1/orders/{id}/deliver", "deliverOrder", "Mark an order delivered"))
-	rest.Route(a.router, a.extendOrder, writes("POST /v1/orders/{id}/extend", "extendOrder", "Move an order's deadline"))
-	rest.Route(a.router, byID(a.Shop.Confirm), writes("POST /v1/orders/{id}/confirm", "confirmOrder", "Complete an order"))
-	rest.Route(a.router, byID(a.Shop.Cancel), writes("POST /v1/orders/{id}/cancel", "cancelOrder", "Cancel an order"))
-}
 
 type product struct {
 	SKU        string `json:"sku"`

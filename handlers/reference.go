@@ -34,7 +34,7 @@ type section struct {
 }
 
 // serveReference shows a guide to a first callback, and then the OpenAPI document, as one page that loads nothing else.
-func (a *api) serveReference(engine *gin.Engine) {
+func (a *api) serveReference(engine *gin.Engine, spec *huma.OpenAPI) {
 	var page bytes.Buffer
 	err := template.Must(template.New("").Funcs(template.FuncMap{
 		"base":  path.Base,
@@ -45,7 +45,7 @@ func (a *api) serveReference(engine *gin.Engine) {
 		URL      string
 		Sections []section
 		Schemas  map[string]*huma.Schema
-	}{a.publicURL(), sectionsOf(a.router.OpenAPI()), a.router.OpenAPI().Components.Schemas.Map()})
+	}{a.publicURL(), sectionsOf(spec), spec.Components.Schemas.Map()})
 	if err != nil {
 		panic(fmt.Errorf("write the API reference: %w", err)) // It is made of this package's types alone.
 	}
@@ -82,11 +82,9 @@ func sectionsOf(document *huma.OpenAPI) []section {
 	leading := []string{"tasks", "batch", "bulk", "groups", "endpoints", "reports", "schedules", "cron", "orders", "products"}
 	rank := func(tag string) uint { return uint(slices.Index(leading, tag)) } //nolint:gosec // The others wrap round to the end.
 	var sections []section
-	for tag, operations := range byTag {
-		sections = append(sections, section{tag, operations})
+	for _, tag := range slices.Sorted(maps.Keys(byTag)) {
+		sections = append(sections, section{tag, byTag[tag]})
 	}
-	slices.SortFunc(sections, func(a, b section) int {
-		return cmp.Or(cmp.Compare(rank(a.Tag), rank(b.Tag)), cmp.Compare(a.Tag, b.Tag))
-	})
+	slices.SortStableFunc(sections, func(a, b section) int { return cmp.Compare(rank(a.Tag), rank(b.Tag)) })
 	return sections
 }

@@ -16,11 +16,6 @@ import (
 // ReportPath is where a worker, or the receiver of an async callback, reports, with its ticket appended.
 const ReportPath = "/v1/reports/"
 
-func (a *api) reportRoutes() {
-	rest.Route(a.router, a.report, rest.Operation{Route: "POST " + ReportPath + "{ticket}", ID: "report", Public: true,
-		Summary: "Report on a task that was taken, or on an async callback at the URL in its Duetime-Report header"})
-}
-
 type reportRequest struct {
 	State      jobs.State       `json:"state,omitempty" enum:"succeeded,failed" doc:"Ends the attempt. Without it, the report starts the timeout or the lease anew."`
 	Result     *json.RawMessage `json:"result,omitempty" doc:"With succeeded: up to 64 KiB for the task to keep."`
@@ -53,8 +48,9 @@ func (a *api) report(ctx context.Context, in *ticketedReport) (*rest.Reply[repor
 	var info jobs.Info
 	// A sign of life first: only a running attempt may log, and a follower must see its lines before its end.
 	if !report.Done || len(in.JSON.Log) > 0 || in.JSON.Progress != nil {
+		lines := rest.ListOf(in.JSON.Log, func(text string) tasklog.Line { return tasklog.Line{Text: text} }).Items
 		if info, err = alive.Send(ctx, a.Pool); err == nil {
-			err = tasklog.Append(ctx, a.Pool, info, in.JSON.lines(), in.JSON.progress())
+			err = tasklog.Append(ctx, a.Pool, info, lines, in.JSON.progress())
 		}
 	}
 	if err == nil && report.Done {
@@ -107,10 +103,6 @@ func (r reportRequest) validate() error {
 		return r.progress().Validate()
 	}
 	return nil
-}
-
-func (r reportRequest) lines() []tasklog.Line {
-	return rest.ListOf(r.Log, func(text string) tasklog.Line { return tasklog.Line{Text: text} }).Items
 }
 
 func (r reportRequest) progress() *tasklog.Progress {

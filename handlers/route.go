@@ -90,7 +90,7 @@ func (a *api) admit(op rest.Operation) func(huma.Context, func(huma.Context)) {
 			defer closed()
 		}
 		if !op.Public {
-			token, err := a.authorize(state.Request, op.Need())
+			token, err := a.authorize(state.Request, op.Need)
 			if err != nil {
 				a.problemOf(ctx, op.Route, err).write(state.Writer)
 				return

@@ -5,15 +5,9 @@ import (
 	"context"
 
 	"github.com/duetime/duetime/app/request"
-	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/jobs/stats"
 )
-
-func (a *api) statsRoutes() {
-	rest.Route(a.router, a.getStats, rest.Operation{Route: "GET /v1/stats", ID: "getStats", Scope: tokens.Read, ClusterWide: true,
-		Summary: "Count attempts and their lateness, by executor and hour"})
-}
 
 type statsQuery struct {
 	By       stats.Period    `query:"by" enum:"hour,minute" doc:"hour by default. Minutes are kept for a day."`

@@ -5,29 +5,9 @@ import (
 	"net/http"
 
 	"github.com/duetime/duetime/app/request"
-	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/jobs"
 )
-
-func (a *api) taskRoutes() {
-	rest.Route(a.router, a.createTask, rest.Operation{Route: "POST /v1/tasks", ID: "createTask", Scope: tokens.Write,
-		Statuses: []int{http.StatusCreated, http.StatusOK}, Summary: "Schedule a task"})
-	rest.Route(a.router, a.listTasks, rest.Operation{Route: "GET /v1/tasks", ID: "listTasks", Scope: tokens.Read,
-		Summary: "List tasks in order of run_at"})
-	rest.Route(a.router, a.getTask, rest.Operation{Route: "GET /v1/tasks/{key}", ID: "getTask", Scope: tokens.Read,
-		Summary: "Read a key's newest task"})
-	rest.Route(a.router, a.changeTask, rest.Operation{Route: "PATCH /v1/tasks/{key}", ID: "changeTask", Scope: tokens.Write,
-		Summary: "Move or edit a pending task"})
-	rest.Route(a.router, a.cancelTask, rest.Operation{Route: "DELETE /v1/tasks/{key}", ID: "cancelTask", Scope: tokens.Write,
-		Statuses: []int{http.StatusOK, http.StatusAccepted}, Summary: "Cancel a task, or ask a running one to stop"})
-	rest.Route(a.router, a.runTask, rest.Operation{Route: "POST /v1/tasks/{key}/run", ID: "runTask", Scope: tokens.Write,
-		OptionalBody: true, Summary: "Run a pending task now, or mend a failed one and run it again"})
-	rest.Route(a.router, a.listAttempts, rest.Operation{Route: "GET /v1/tasks/{key}/attempts", ID: "listAttempts", Scope: tokens.Read,
-		Summary: "List a task's attempts"})
-	rest.Route(a.router, a.getHistory, rest.Operation{Route: "GET /v1/tasks/{key}/history", ID: "getHistory", Scope: tokens.Read,
-		Summary: "List who made and changed a task"})
-}
 
 type taskRef struct {
 	Key string `path:"key"`

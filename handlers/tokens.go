@@ -2,23 +2,11 @@ package handlers
 
 import (
 	"context"
-	"net/http"
 
 	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/internal/server/rest"
 )
-
-func (a *api) tokenRoutes() {
-	rest.Route(a.router, a.listTokens, rest.Operation{Route: "GET /v1/tokens", ID: "listTokens", Scope: tokens.Admin, ClusterWide: true,
-		Summary: "List the tokens"})
-	rest.Route(a.router, a.createToken, rest.Operation{Route: "POST /v1/tokens", ID: "createToken", Scope: tokens.Admin, ClusterWide: true,
-		Statuses: []int{http.StatusCreated}, Summary: "Create a token"})
-	rest.Route(a.router, a.revokeToken, rest.Operation{Route: "DELETE /v1/tokens/{name}", ID: "revokeToken", Scope: tokens.Admin,
-		ClusterWide: true, Summary: "Revoke a token"})
-	rest.Route(a.router, a.getWebhookSecret, rest.Operation{Route: "GET /v1/webhook-secret", ID: "getWebhookSecret", Scope: tokens.Admin,
-		ClusterWide: true, Summary: "Read the secret that signs callbacks"})
-}
 
 type token struct {
 	Name      string        `json:"name"`

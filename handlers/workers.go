@@ -16,11 +16,6 @@ import (
 	"github.com/duetime/duetime/internal/server/workers"
 )
 
-func (a *api) workerRoutes() {
-	rest.Route(a.router, a.take, rest.Operation{Route: "POST /v1/executors/{name}/take", ID: "takeTasks", Scope: tokens.Write,
-		Stream: true, Waits: true, Summary: "Take an executor's due tasks, as a worker"})
-}
-
 func (a *api) newTaskPoller() *workers.Poller {
 	config := workers.Config{Pool: a.Pool, Admit: a.admitStatements, Stopping: a.Stopping, Logger: a.Logger}
 	if !a.NoListen {
@@ -69,7 +64,7 @@ func (a *api) take(ctx context.Context, in *rest.Named[takeRequest]) (*rest.Repl
 		Executor: in.Name, Worker: cmp.Or(in.JSON.Worker, defaultWorker(tokens.From(ctx), state.Request)),
 		Max: *cmp.Or(in.JSON.Max, new(1)), Lease: cmp.Or(lease, workers.DefaultLease), Wait: wait,
 		Reauthorize: func() error {
-			_, err := a.authorize(state.Request, tokens.Need{Scope: tokens.Write})
+			_, err := a.authorize(state.Request, write)
 			return err
 		},
 	})

@@ -3,20 +3,10 @@ package handlers
 import (
 	"context"
 
-	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/internal/server/xxljob/registry"
 	"github.com/duetime/duetime/jobs"
 )
-
-func (a *api) xxlJobRoutes() {
-	rest.Route(a.router, a.listApps, rest.Operation{Route: "GET /v1/xxl-job/apps", ID: "listXxlJobApps", Scope: tokens.Read,
-		ClusterWide: true, Summary: "List xxl-job's apps and their live addresses"})
-	rest.Route(a.router, a.putApp, rest.Operation{Route: "PUT /v1/xxl-job/apps/{name}", ID: "putXxlJobApp", Scope: tokens.Admin,
-		ClusterWide: true, Summary: "Give an app listed addresses, in place of those that register"})
-	rest.Route(a.router, a.deleteApp, rest.Operation{Route: "DELETE /v1/xxl-job/apps/{name}", ID: "deleteXxlJobApp", Scope: tokens.Admin,
-		ClusterWide: true, Summary: "Delete an app's listed addresses"})
-}
 
 type xxlJobApp struct {
 	Name      string             `json:"name"`

@@ -12,22 +12,22 @@ import (
 	"github.com/duetime/duetime/jobs/webhook"
 )
 
-// Filter selects tasks. An absent field selects all.
+// Filter selects tasks. An absent field selects all. It is also a set of flags on the command line.
 type Filter struct {
-	State     jobs.State `json:"state,omitempty" query:"state" enum:"pending,running,succeeded,failed,cancelled"`
-	Executor  string     `json:"executor,omitempty" query:"executor"`
-	Queue     string     `json:"queue,omitempty" query:"queue"`
-	Group     string     `json:"group,omitempty" query:"group"`
-	KeyPrefix string     `json:"key_prefix,omitempty" query:"key_prefix"`
-	DueAfter  Instant    `json:"due_after,omitempty" query:"due_after" doc:"Inclusive."`
-	DueBefore Instant    `json:"due_before,omitempty" query:"due_before" doc:"Exclusive."`
-	Timezone  string     `json:"timezone,omitempty" query:"timezone" doc:"The IANA zone of a time that names none."`
+	State     jobs.State `json:"state,omitempty" query:"state" enum:"pending,running,succeeded,failed,cancelled" kong:"-"`
+	Executor  string     `json:"executor,omitempty" query:"executor" placeholder:"NAME" help:"Only this executor's."`
+	Queue     string     `json:"queue,omitempty" query:"queue" placeholder:"NAME" help:"Only this queue's."`
+	Group     string     `json:"group,omitempty" query:"group" placeholder:"NAME" help:"Only this group's."`
+	KeyPrefix string     `json:"key_prefix,omitempty" query:"key_prefix" placeholder:"TEXT" help:"Only keys that start with this."`
+	DueAfter  Instant    `json:"due_after,omitempty" query:"due_after" doc:"Inclusive." placeholder:"TIME" help:"Due at or after this."`
+	DueBefore Instant    `json:"due_before,omitempty" query:"due_before" doc:"Exclusive." placeholder:"TIME" help:"Due before this."`
+	Timezone  string     `json:"timezone,omitempty" query:"timezone" doc:"The IANA zone of a time that names none." kong:"-"`
 
-	Host     string `json:"host,omitempty" query:"host" doc:"That of a callback's url. Without a port it matches every port."`
-	Endpoint string `json:"endpoint,omitempty" query:"endpoint"`
-	Calendar string `json:"calendar,omitempty" query:"calendar"`
-	Error    string `json:"error,omitempty" query:"error" doc:"Text in last_error, in either case."`
-	Retrying Flag   `json:"retrying,omitempty" query:"retrying" doc:"true for the pending tasks that wait to try again; false for all others."`
+	Host     string `json:"host,omitempty" query:"host" doc:"That of a callback's url. Without a port it matches every port." placeholder:"HOST" help:"Only callbacks to this host, with any port."`
+	Endpoint string `json:"endpoint,omitempty" query:"endpoint" placeholder:"NAME" help:"Only this endpoint's."`
+	Calendar string `json:"calendar,omitempty" query:"calendar" placeholder:"NAME" help:"Only this calendar's."`
+	Error    string `json:"error,omitempty" query:"error" doc:"Text in last_error, in either case." placeholder:"TEXT" help:"Only those whose last error has this."`
+	Retrying Flag   `json:"retrying,omitempty" query:"retrying" doc:"true for the pending tasks that wait to try again; false for all others." kong:"-"`
 }
 
 // Parse reads the filter's times.

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"reflect"
 
-	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/jobs/webhook"
 )
 
@@ -62,9 +62,8 @@ func (e Endpoint) Parse(name string) (webhook.Endpoint, error) {
 
 // EndpointOf is the inverse of [Endpoint.Parse].
 func EndpointOf(e webhook.Endpoint) Endpoint {
-	figures := limitOf(jobs.Limit{Concurrency: e.Concurrency, Rate: e.Rate})
 	return Endpoint{
 		URL: e.URL, Headers: e.Headers, OAuth2: OAuth2(*cmp.Or(e.OAuth2, new(webhook.OAuth2))), Success: Success(*cmp.Or(e.Success, new(webhook.Success))),
-		Retry: retryOf(e.Retry), Timeout: DurationOf(e.Timeout), Concurrency: figures.Concurrency, Rate: figures.Rate,
+		Retry: retryOf(e.Retry), Timeout: DurationOf(e.Timeout), Concurrency: rest.OrNull(e.Concurrency), Rate: rest.OrNull(e.Rate),
 	}
 }

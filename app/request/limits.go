@@ -3,6 +3,7 @@ package request
 import (
 	"cmp"
 
+	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -20,11 +21,7 @@ func (l Limit) parse() (jobs.Limit, error) {
 }
 
 func limitOf(l jobs.Limit) Limit {
-	shown := Limit{Key: l.Key, Concurrency: countOf(l.Concurrency)}
-	if l.Rate != 0 {
-		shown.Rate = &l.Rate
-	}
-	return shown
+	return Limit{Key: l.Key, Concurrency: rest.OrNull(l.Concurrency), Rate: rest.OrNull(l.Rate)}
 }
 
 // rate refuses a given zero, which package jobs would take for no limit.

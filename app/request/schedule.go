@@ -73,25 +73,21 @@ func (s Schedule) Around(ctx context.Context, rules Rules, stored schedule.Spec)
 
 // Spec returns the schedule as the context's token may declare it.
 func (s Schedule) Spec(ctx context.Context, rules Rules, name string) (schedule.Spec, error) {
-	return s.spec(ctx, rules, name, func(t Template, _ jobs.Spec) (jobs.Spec, error) { return t.Spec(ctx, rules) }, schedule.Spec{})
+	return s.Amend(ctx, rules, name, schedule.Spec{})
 }
 
 // Amend is [Schedule.Spec] for a schedule that may be stored already. Its tasks keep what [Template.Amend] keeps.
 func (s Schedule) Amend(ctx context.Context, rules Rules, name string, stored schedule.Spec) (schedule.Spec, error) {
-	return s.spec(ctx, rules, name, func(t Template, old jobs.Spec) (jobs.Spec, error) { return t.Amend(ctx, rules, old) }, stored)
-}
-
-func (s Schedule) spec(ctx context.Context, rules Rules, name string, read func(Template, jobs.Spec) (jobs.Spec, error), stored schedule.Spec) (schedule.Spec, error) {
 	spec, err := s.Around(ctx, rules, schedule.Spec{Name: name})
 	if err != nil {
 		return spec, err
 	} else if s.Task == nil {
 		return spec, jobs.Invalid("task", "is missing: give what each firing is to do, with url or executor")
 	}
-	if spec.Task, err = read(*s.Task, stored.Task); err != nil || s.Then == nil {
+	if spec.Task, err = s.Task.Amend(ctx, rules, stored.Task); err != nil || s.Then == nil {
 		return spec, jobs.Within("task", err)
 	}
-	then, err := read(s.Then.Template, *cmp.Or(stored.Then, new(jobs.Spec)))
+	then, err := s.Then.Amend(ctx, rules, *cmp.Or(stored.Then, new(jobs.Spec)))
 	then.When, spec.Then = s.Then.When, &then
 	return spec, jobs.Within("then", err)
 }

@@ -9,17 +9,17 @@ import (
 )
 
 // The scripts ask the program itself, and so never go out of date. Where it offers nothing, they offer files.
-const (
-	bashCompletion = `_duetime() { COMPREPLY=($(duetime complete "${COMP_WORDS[@]:0:COMP_CWORD+1}")); }
-complete -o default -F _duetime duetime`
+var completionScripts = map[string]string{
+	"bash": `_duetime() { COMPREPLY=($(duetime complete "${COMP_WORDS[@]:0:COMP_CWORD+1}")); }
+complete -o default -F _duetime duetime`,
 
-	zshCompletion = `(( $+functions[compdef] )) || { autoload -Uz compinit && compinit; }
+	"zsh": `(( $+functions[compdef] )) || { autoload -Uz compinit && compinit; }
 _duetime() { compadd -- $(duetime complete "${(@)words[1,CURRENT]}") || _files; }
-compdef _duetime duetime`
+compdef _duetime duetime`,
 
-	fishCompletion = `function __duetime; set -l begun (commandline -ct); duetime complete (commandline -opc) "$begun"; end
-complete -c duetime -n 'count (__duetime) >/dev/null' -f -a '(__duetime)'`
-)
+	"fish": `function __duetime; set -l begun (commandline -ct); duetime complete (commandline -opc) "$begun"; end
+complete -c duetime -n 'count (__duetime) >/dev/null' -f -a '(__duetime)'`,
+}
 
 type completionCommand struct {
 	Shell string `arg:"" enum:"bash,zsh,fish" help:"bash, zsh or fish."`
@@ -30,14 +30,7 @@ func (completionCommand) Help() string {
 }
 
 func (c completionCommand) Run() error {
-	script := bashCompletion
-	switch c.Shell {
-	case "zsh":
-		script = zshCompletion
-	case "fish":
-		script = fishCompletion
-	}
-	_, err := fmt.Println(script)
+	_, err := fmt.Println(completionScripts[c.Shell])
 	return err
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/duetime/duetime/app"
 	"github.com/duetime/duetime/cmd/duetime/internal/doctor"
 	"github.com/duetime/duetime/db/local"
 )
@@ -21,7 +22,7 @@ type doctorCommand struct {
 func (c doctorCommand) Run(ctx context.Context) error {
 	url := strings.TrimSpace(c.DatabaseURL)
 	if url == "" {
-		dir, err := dataDir(c.DataDir)
+		dir, err := app.Database{DataDir: c.DataDir}.Dir()
 		if err != nil {
 			return err
 		}

@@ -11,28 +11,17 @@ import (
 	"github.com/duetime/duetime/jobs"
 )
 
+// filterFlags are a [request.Filter], with the fields that are written otherwise on a command line.
 type filterFlags struct {
-	State     string `placeholder:"STATE" help:"pending, running, succeeded, failed or cancelled."`
-	Executor  string `placeholder:"NAME" help:"Only this executor's."`
-	Queue     string `placeholder:"NAME" help:"Only this queue's."`
-	Group     string `placeholder:"NAME" help:"Only this group's."`
-	KeyPrefix string `placeholder:"TEXT" help:"Only keys that start with this."`
-	DueAfter  string `placeholder:"TIME" help:"Due at or after this."`
-	DueBefore string `placeholder:"TIME" help:"Due before this."`
-	Host      string `placeholder:"HOST" help:"Only callbacks to this host, with any port."`
-	Endpoint  string `placeholder:"NAME" help:"Only this endpoint's."`
-	Calendar  string `placeholder:"NAME" help:"Only this calendar's."`
-	Error     string `placeholder:"TEXT" help:"Only those whose last error has this."`
-	Retrying  bool   `help:"Only those that wait to try again."`
-	Timezone  string `env:"DUETIME_TIMEZONE" placeholder:"ZONE" help:"IANA zone of a time that names none."`
+	State jobs.State `placeholder:"STATE" help:"pending, running, succeeded, failed or cancelled."`
+	request.Filter
+	Retrying bool   `help:"Only those that wait to try again."`
+	Timezone string `env:"DUETIME_TIMEZONE" placeholder:"ZONE" help:"IANA zone of a time that names none."`
 }
 
 func (f filterFlags) filter() request.Filter {
-	filter := request.Filter{
-		State: jobs.State(f.State), Executor: f.Executor, Queue: f.Queue, Group: f.Group, KeyPrefix: f.KeyPrefix,
-		DueAfter: request.Instant(f.DueAfter), DueBefore: request.Instant(f.DueBefore), Timezone: f.Timezone,
-		Host: f.Host, Endpoint: f.Endpoint, Calendar: f.Calendar, Error: f.Error,
-	}
+	filter := f.Filter
+	filter.State, filter.Timezone = f.State, f.Timezone
 	if f.Retrying {
 		filter.Retrying = "true"
 	}

@@ -47,10 +47,12 @@ func (c taskImport) Run(ctx context.Context, r *remote) (err error) {
 		}
 		defer remove()
 	}
-	if err := checkEncoding(file, options.Encoding); err != nil {
+	size, err := checkEncoding(file, options.Encoding)
+	if err != nil {
 		return fmt.Errorf("nothing was imported: %w", err)
 	}
-	in := importer{server: r.Client, options: options, timezone: c.Timezone, progress: newProgress(file), tally: tally{DryRun: c.DryRun}}
+	in := importer{server: r.Client, options: options, timezone: c.Timezone, progress: newProgress(file, size)}
+	in.DryRun = c.DryRun
 	err = in.read(ctx, in.progress)
 	in.progress.clear()
 	if printErr := in.print(r.json); err != nil || printErr != nil {
@@ -79,13 +81,17 @@ func spool(r io.Reader) (file *os.File, remove func(), err error) {
 	return file, closeAndRemove, err
 }
 
-// checkEncoding checks the rest of the file, and leaves its offset as it was.
-func checkEncoding(file *os.File, encoding taskfile.Encoding) error {
+// checkEncoding checks the rest of the file and returns its size. It leaves the offset as it was.
+func checkEncoding(file *os.File, encoding taskfile.Encoding) (size int64, err error) {
 	offset, err := file.Seek(0, io.SeekCurrent)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	return encoding.Check(io.NewSectionReader(file, offset, math.MaxInt64-offset))
+	rest := io.NewSectionReader(file, offset, math.MaxInt64-offset)
+	if err := encoding.Check(rest); err != nil {
+		return 0, err
+	}
+	return rest.Seek(0, io.SeekCurrent)
 }
 
 // A tally is what became of a file's rows.

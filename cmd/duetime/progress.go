@@ -11,16 +11,12 @@ import (
 // A progress reads a file, and draws how much of it has been read if standard error is a terminal.
 type progress struct {
 	file       *os.File
-	read, size int64 // size is 0 for a pipe
+	read, size int64
 	visible    bool
 }
 
-func newProgress(file *os.File) *progress {
-	p := &progress{file: file, visible: isatty.IsTerminal(os.Stderr.Fd())}
-	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
-		p.size = info.Size()
-	}
-	return p
+func newProgress(file *os.File, size int64) *progress {
+	return &progress{file: file, size: size, visible: isatty.IsTerminal(os.Stderr.Fd())}
 }
 
 // Read takes little at a time, or a large buffer would put the bar far ahead of the work.
@@ -32,12 +28,8 @@ func (p *progress) Read(buffer []byte) (int, error) {
 
 func (p *progress) show(rows int) {
 	const width = 30
-	switch {
-	case !p.visible:
-	case p.size == 0:
-		fmt.Fprintf(os.Stderr, "\r%d rows", rows)
-	default:
-		done := min(float64(p.read)/float64(p.size), 1)
+	if p.visible {
+		done := min(float64(p.read)/float64(max(p.size, 1)), 1)
 		fmt.Fprintf(os.Stderr, "\r[%-*s] %3.0f%%  %d rows", width, strings.Repeat("=", int(done*width)), done*100, rows)
 	}
 }

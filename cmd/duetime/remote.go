@@ -15,7 +15,6 @@ import (
 	"github.com/duetime/duetime/app"
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/cmd/duetime/internal/client"
-	"github.com/duetime/duetime/db/local"
 	"github.com/duetime/duetime/internal/server/resource"
 )
 
@@ -69,7 +68,7 @@ func (f remoteFlags) savedToken(host string) (string, error) {
 	if host != "localhost" && !net.ParseIP(host).IsLoopback() {
 		return "", usagef("set DUETIME_TOKEN: the saved token goes only to a loopback address, and %s is not one", host)
 	}
-	dir, err := dataDir(f.DataDir)
+	dir, err := app.Database{DataDir: f.DataDir}.Dir()
 	if err != nil {
 		return "", err
 	}
@@ -78,13 +77,6 @@ func (f remoteFlags) savedToken(host string) (string, error) {
 		return "", usagef("set DUETIME_TOKEN, or start duetime serve, which saves one: %w", err)
 	}
 	return token, nil
-}
-
-func dataDir(given string) (string, error) {
-	if given != "" {
-		return given, nil
-	}
-	return local.DefaultDir()
 }
 
 // read makes a call and decodes its reply.

@@ -86,12 +86,8 @@ type scheduleRun struct {
 }
 
 func (c scheduleRun) Run(ctx context.Context, r *remote) error {
-	reply, err := r.Call(ctx, http.MethodPost, r.item(c.Name)+"/run", withField([]byte("{}"), "payload", c.Payload))
-	if err != nil {
-		return err
-	}
 	var fired struct{ Items []json.RawMessage }
-	if err := json.Unmarshal(reply, &fired); err != nil {
+	if err := r.read(ctx, http.MethodPost, r.item(c.Name)+"/run", withField([]byte("{}"), "payload", c.Payload), &fired); err != nil {
 		return err
 	}
 	return printTable(r.json, fired.Items, "key", "state", "run_at")

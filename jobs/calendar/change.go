@@ -16,9 +16,7 @@ import (
 )
 
 // Beginner is a *pgxpool.Pool, a *pgx.Conn or a pgx.Tx.
-type Beginner interface {
-	Begin(ctx context.Context) (pgx.Tx, error)
-}
+type Beginner = postgres.Beginner
 
 // Put creates a calendar or replaces all of it. One that is never open from now on is refused.
 //

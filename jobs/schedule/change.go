@@ -104,6 +104,4 @@ func Resume(ctx context.Context, db jobs.DB, name string) (Info, error) {
 }
 
 // Beginner is a *pgxpool.Pool, a *pgx.Conn or a pgx.Tx.
-type Beginner interface {
-	Begin(ctx context.Context) (pgx.Tx, error)
-}
+type Beginner = postgres.Beginner

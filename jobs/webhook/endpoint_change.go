@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 
@@ -14,9 +15,7 @@ import (
 )
 
 // Beginner is a *pgxpool.Pool, a *pgx.Conn or a pgx.Tx.
-type Beginner interface {
-	Begin(ctx context.Context) (pgx.Tx, error)
-}
+type Beginner = postgres.Beginner
 
 // PutEndpoint creates an endpoint or replaces all of it. One that was paused stays so.
 // It is in force for every attempt that starts after the commit.
@@ -68,24 +67,24 @@ func replace(ctx context.Context, tx pgx.Tx, e Endpoint, values []any) error {
 }
 
 // PauseEndpoint stops an endpoint's callbacks from starting. They use no attempt meanwhile, and those in flight finish.
-func PauseEndpoint(ctx context.Context, db Beginner, name string) (EndpointInfo, error) {
+func PauseEndpoint(ctx context.Context, db jobs.DB, name string) (EndpointInfo, error) {
 	return setPaused(ctx, db, name, true, "paused")
 }
 
 // ResumeEndpoint undoes [PauseEndpoint].
-func ResumeEndpoint(ctx context.Context, db Beginner, name string) (EndpointInfo, error) {
+func ResumeEndpoint(ctx context.Context, db jobs.DB, name string) (EndpointInfo, error) {
 	return setPaused(ctx, db, name, false, "resumed")
 }
 
-func setPaused(ctx context.Context, db Beginner, name string, paused bool, action string) (info EndpointInfo, err error) {
-	err = change(ctx, db, func(tx pgx.Tx) (err error) {
-		if err := jobs.CheckKey("name", name); err != nil {
-			return err
-		}
-		changed, err := tx.Exec(ctx, `
-			UPDATE duetime.endpoint SET paused = $2, modified_at = duetime.clock(), modified_by = $3 WHERE name = $1 AND paused <> $2`,
-			name, paused, jobs.CallerFrom(ctx).Name)
-		if err == nil && changed.RowsAffected() > 0 {
+func setPaused(ctx context.Context, db jobs.DB, name string, paused bool, action string) (info EndpointInfo, err error) {
+	if err := cmp.Or(allowChange(ctx), jobs.CheckKey("name", name)); err != nil {
+		return info, err
+	}
+	err = postgres.Atomically(ctx, db, func(tx postgres.DB) error {
+		changed, err := postgres.All(ctx, tx, pgx.RowTo[bool], `
+			UPDATE duetime.endpoint SET paused = $2, modified_at = duetime.clock(), modified_by = $3
+			WHERE name = $1 AND paused <> $2 RETURNING true`, name, paused, jobs.CallerFrom(ctx).Name)
+		if len(changed) > 0 {
 			err = auditlog.RecordAction(ctx, tx, action, "endpoint:"+name)
 		}
 		if err != nil {
@@ -122,8 +121,10 @@ func DeleteEndpoint(ctx context.Context, db Beginner, name string) (info Endpoin
 
 // change runs f in a transaction, unless the caller is confined to a key prefix.
 func change(ctx context.Context, db Beginner, f func(pgx.Tx) error) error {
-	if err := jobs.CallerFrom(ctx).AllowAll("change endpoints"); err != nil {
+	if err := allowChange(ctx); err != nil {
 		return err
 	}
 	return postgres.Transact(ctx, db, f)
 }
+
+func allowChange(ctx context.Context) error { return jobs.CallerFrom(ctx).AllowAll("change endpoints") }

@@ -74,12 +74,12 @@ func PutSecret(ctx context.Context, db jobs.DB, name, value string) (secret Secr
 }
 
 // DeleteSecret deletes a secret. The attempts of a function that still names it fail, and say so.
-func DeleteSecret(ctx context.Context, db jobs.DB, name string) (Secret, error) {
+func DeleteSecret(ctx context.Context, db postgres.Beginner, name string) (Secret, error) {
 	if err := checkSecretName("name", name); err != nil {
 		return Secret{}, err
 	}
 	var secret Secret
-	err := postgres.Atomically(ctx, db, func(tx postgres.DB) (err error) {
+	err := postgres.Transact(ctx, db, func(tx pgx.Tx) (err error) {
 		secret, err = postgres.One(ctx, tx, pgx.RowToStructByPos[Secret],
 			`DELETE FROM duetime.function_secret s WHERE name = $1 RETURNING `+secretColumns, name)
 		if err != nil {

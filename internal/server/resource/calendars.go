@@ -18,9 +18,7 @@ func Calendars() Descriptor[calendar.Calendar, request.Calendar, StoredCalendar]
 			Columns: []string{"name", "timezone", "hours", "is_open", "opens_at", "closes_at"},
 		},
 		Get: calendar.Get, Page: calendar.List, Put: putCalendar, ViewAt: calendarOf,
-		Delete: func(ctx context.Context, db DB, name string) (calendar.Calendar, error) {
-			return calendar.Delete(ctx, db, name)
-		},
+		Delete: calendar.Delete,
 
 		GetRoute:    rest.Operation{ID: "getCalendar", Summary: "Read a calendar"},
 		ListRoute:   rest.Operation{ID: "listCalendars", Summary: "List calendars in order of name"},

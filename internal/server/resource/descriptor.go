@@ -60,7 +60,7 @@ type Descriptor[S, B, V any] struct {
 
 	Get    func(ctx context.Context, db jobs.DB, name string) (S, error)
 	Put    func(ctx context.Context, s Store, name string, body B) (stored S, created bool, err error)
-	Delete func(ctx context.Context, db DB, name string) (S, error)
+	Delete func(ctx context.Context, db postgres.Beginner, name string) (S, error)
 	// Either Page or List lists the items, in order of name.
 	Page func(context.Context, jobs.DB, jobs.Page) (items []S, next string, err error)
 	List func(context.Context, jobs.DB) ([]S, error)
@@ -93,7 +93,7 @@ type Descriptor[S, B, V any] struct {
 type Action[S any] struct {
 	Name  string
 	Route rest.Operation
-	Do    func(ctx context.Context, db DB, name string) (S, error)
+	Do    func(ctx context.Context, db jobs.DB, name string) (S, error)
 }
 
 // Save stores a body that came from BodyOf and was then edited. For a new item, old is zero.

@@ -22,20 +22,11 @@ func Endpoints() Descriptor[webhook.EndpointInfo, request.Endpoint, Endpoint] {
 			Columns: []string{"name", "url", "paused", "concurrency", "rate", "success_rate", "last_error"},
 		},
 		Get: webhook.GetEndpoint, Page: webhook.Endpoints, Put: putEndpoint, Amend: amendEndpoint, View: endpointOf,
-		Delete: func(ctx context.Context, db DB, name string) (webhook.EndpointInfo, error) {
-			return webhook.DeleteEndpoint(ctx, db, name)
+		Delete: webhook.DeleteEndpoint,
+		Actions: []Action[webhook.EndpointInfo]{
+			{"pause", rest.Operation{ID: "pauseEndpoint", Summary: "Stop an endpoint's callbacks from starting"}, webhook.PauseEndpoint},
+			{"resume", rest.Operation{ID: "resumeEndpoint", Summary: "Let them start again"}, webhook.ResumeEndpoint},
 		},
-		Actions: []Action[webhook.EndpointInfo]{{
-			Name: "pause", Route: rest.Operation{ID: "pauseEndpoint", Summary: "Stop an endpoint's callbacks from starting"},
-			Do: func(ctx context.Context, db DB, name string) (webhook.EndpointInfo, error) {
-				return webhook.PauseEndpoint(ctx, db, name)
-			},
-		}, {
-			Name: "resume", Route: rest.Operation{ID: "resumeEndpoint", Summary: "Let them start again"},
-			Do: func(ctx context.Context, db DB, name string) (webhook.EndpointInfo, error) {
-				return webhook.ResumeEndpoint(ctx, db, name)
-			},
-		}},
 
 		GetRoute:    rest.Operation{ID: "getEndpoint", Summary: "Read an endpoint"},
 		ListRoute:   rest.Operation{ID: "listEndpoints", Summary: "List endpoints in order of name"},

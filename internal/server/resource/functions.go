@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app/request"
-	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/internal/server/apply"
 	"github.com/duetime/duetime/internal/server/functions"
 	"github.com/duetime/duetime/internal/server/rest"
@@ -29,9 +28,7 @@ func storedFunctions() Descriptor[functions.Version, request.Function, function]
 			Columns: []string{"name", "version", "created_at", "created_by", "note", "missing_secrets"},
 		},
 		List: functions.List, Put: putFunction, View: functionOf,
-		Delete: func(ctx context.Context, db DB, name string) (functions.Version, error) {
-			return functions.Delete(ctx, db, name)
-		},
+		Delete: functions.Delete,
 
 		ListRoute: rest.Operation{ID: "listFunctions", Summary: "List functions in order of name, without their sources"},
 		PutRoute: rest.Operation{ID: "putFunction", Summary: "Create a function, or give it a new version",
@@ -102,12 +99,12 @@ func functionOf(v functions.Version) function {
 }
 
 func versionRoutes(r rest.Router, s Store) {
-	rest.Route(r, s.getFunction, rest.Operation{Route: "GET /v1/functions/{name}", ID: "getFunction", Scope: tokens.Read,
+	rest.Route(r, s.getFunction, rest.Operation{Route: "GET /v1/functions/{name}", ID: "getFunction", Need: reader,
 		Summary: "Read a function"})
-	rest.Route(r, s.listVersions, rest.Operation{Route: "GET /v1/functions/{name}/versions", ID: "listVersions", Scope: tokens.Read,
+	rest.Route(r, s.listVersions, rest.Operation{Route: "GET /v1/functions/{name}/versions", ID: "listVersions", Need: reader,
 		Summary: "List a function's versions, newest first"})
 	rest.Route(r, s.rollBackFunction, rest.Operation{Route: "POST /v1/functions/{name}/rollback", ID: "rollBackFunction",
-		Scope: tokens.Admin, ClusterWide: true, Summary: "Make a copy of an earlier version the current one"})
+		Need: admin, Summary: "Make a copy of an earlier version the current one"})
 }
 
 type versionQuery struct {

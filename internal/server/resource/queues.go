@@ -27,17 +27,18 @@ func Queues() Descriptor[storedQueue, request.QueueSettings, queue] {
 			Columns: []string{"name", "pending", "overdue", "running", "concurrency", "workers", "rate", "paused", "oldest_overdue"},
 		},
 		List: listQueues, Put: putQueue, View: queueOf,
-		Delete: func(ctx context.Context, db DB, name string) (storedQueue, error) {
-			return storedQueue{Queue: jobs.Queue{Name: name}}, jobs.DeleteQueue(ctx, db, name)
+		Delete: func(ctx context.Context, db postgres.Beginner, name string) (storedQueue, error) {
+			err := postgres.Transact(ctx, db, func(tx pgx.Tx) error { return jobs.DeleteQueue(ctx, tx, name) })
+			return storedQueue{Queue: jobs.Queue{Name: name}}, err
 		},
 		Actions: []Action[storedQueue]{{
 			Name: "pause", Route: counting("pauseQueue", "Pause a queue"),
-			Do: func(ctx context.Context, db DB, name string) (storedQueue, error) {
+			Do: func(ctx context.Context, db jobs.DB, name string) (storedQueue, error) {
 				return stored(jobs.PauseQueue(ctx, db, name))
 			},
 		}, {
 			Name: "resume", Route: counting("resumeQueue", "Resume a queue"),
-			Do: func(ctx context.Context, db DB, name string) (storedQueue, error) {
+			Do: func(ctx context.Context, db jobs.DB, name string) (storedQueue, error) {
 				return stored(jobs.ResumeQueue(ctx, db, name))
 			},
 		}},
@@ -47,7 +48,7 @@ func Queues() Descriptor[storedQueue, request.QueueSettings, queue] {
 		DeleteRoute: counting("deleteQueue", "Delete an empty queue"),
 		OtherRoutes: func(r rest.Router, s Store) {
 			rest.Route(r, s.changeQueue, rest.Operation{Route: "PATCH /v1/queues/{name}", ID: "changeQueue", Summary: "Set a queue's rate",
-				Scope: tokens.Admin, ClusterWide: true, Timeout: rest.CountTimeout})
+				Need: admin, Timeout: rest.CountTimeout})
 		},
 
 		Section:      func(d *Document) *apply.Bodies[request.QueueSettings] { return &d.Queues },

@@ -14,11 +14,11 @@ func (d Descriptor[S, B, V]) AddRoutes(r rest.Router, s Store) {
 	h, list := handler[S, B, V]{d, s}, "/v1/"+d.Plural
 	item := list + "/{name}"
 
-	get := func(ctx context.Context, db DB, name string) (S, error) { return d.Get(ctx, db, name) }
+	remove := func(ctx context.Context, _ jobs.DB, name string) (S, error) { return d.Delete(ctx, s.DB, name) }
 	d.PutRoute.Statuses = []int{http.StatusCreated, http.StatusOK}
 	addRoute(r, h.put, d.PutRoute, "PUT "+item, d.Write)
-	addRoute(r, h.onItem(get), d.GetRoute, "GET "+item, d.Read)
-	addRoute(r, h.onItem(d.Delete), d.DeleteRoute, "DELETE "+item, d.Write)
+	addRoute(r, h.onItem(d.Get), d.GetRoute, "GET "+item, d.Read)
+	addRoute(r, h.onItem(remove), d.DeleteRoute, "DELETE "+item, d.Write)
 	if d.Page != nil {
 		addRoute(r, h.page, d.ListRoute, "GET "+list, d.Read)
 	} else {
@@ -34,7 +34,7 @@ func (d Descriptor[S, B, V]) AddRoutes(r rest.Router, s Store) {
 
 func addRoute[I, O any](r rest.Router, handler func(context.Context, *I) (*O, error), op rest.Operation, route string, need tokens.Need) {
 	if op.ID != "" {
-		op.Route, op.Scope, op.ClusterWide = route, need.Scope, need.ClusterWide
+		op.Route, op.Need = route, need
 		rest.Route(r, handler, op)
 	}
 }
@@ -55,7 +55,7 @@ func (h handler[S, B, V]) put(ctx context.Context, in *rest.Named[B]) (*rest.Rep
 
 // onItem returns the handler that calls do with the name in the path.
 func (h handler[S, B, V]) onItem(
-	do func(context.Context, DB, string) (S, error),
+	do func(context.Context, jobs.DB, string) (S, error),
 ) func(context.Context, *rest.PathName) (*rest.Reply[V], error) {
 	return func(ctx context.Context, in *rest.PathName) (*rest.Reply[V], error) {
 		item, err := do(ctx, h.DB, in.Name)

@@ -22,26 +22,17 @@ func Schedules() Descriptor[schedule.Info, request.Schedule, recurrence] {
 		Page: func(ctx context.Context, db jobs.DB, page jobs.Page) ([]schedule.Info, string, error) {
 			return schedule.List(ctx, db, "", page)
 		},
-		Delete: func(ctx context.Context, db DB, name string) (schedule.Info, error) {
-			return schedule.Delete(ctx, db, name)
+		Delete: schedule.Delete,
+		Actions: []Action[schedule.Info]{
+			{"pause", rest.Operation{ID: "pauseSchedule", Summary: "Stop a schedule from firing"}, schedule.Pause},
+			{"resume", rest.Operation{ID: "resumeSchedule", Summary: "Let a paused schedule go on"}, schedule.Resume},
 		},
-		Actions: []Action[schedule.Info]{{
-			Name: "pause", Route: rest.Operation{ID: "pauseSchedule", Summary: "Stop a schedule from firing"},
-			Do: func(ctx context.Context, db DB, name string) (schedule.Info, error) {
-				return schedule.Pause(ctx, db, name)
-			},
-		}, {
-			Name: "resume", Route: rest.Operation{ID: "resumeSchedule", Summary: "Let a paused schedule go on"},
-			Do: func(ctx context.Context, db DB, name string) (schedule.Info, error) {
-				return schedule.Resume(ctx, db, name)
-			},
-		}},
 
 		GetRoute:    rest.Operation{ID: "getSchedule", Summary: "Read a schedule"},
 		PutRoute:    rest.Operation{ID: "putSchedule", Summary: "Declare a schedule; the same again changes nothing"},
 		DeleteRoute: rest.Operation{ID: "deleteSchedule", Summary: "Delete a schedule, and cancel its pending tasks"},
 		OtherRoutes: func(r rest.Router, s Store) {
-			rest.Route(r, s.listSchedules, rest.Operation{Route: "GET /v1/schedules", ID: "listSchedules", Scope: tokens.Read,
+			rest.Route(r, s.listSchedules, rest.Operation{Route: "GET /v1/schedules", ID: "listSchedules", Need: reader,
 				Summary: "List schedules in order of name"})
 		},
 
@@ -56,11 +47,7 @@ func Schedules() Descriptor[schedule.Info, request.Schedule, recurrence] {
 }
 
 func putSchedule(ctx context.Context, s Store, name string, body request.Schedule) (schedule.Info, bool, error) {
-	spec, err := body.Spec(ctx, s.Rules, name)
-	if err != nil {
-		return schedule.Info{}, false, err
-	}
-	return schedule.Put(ctx, s.DB, spec)
+	return amendSchedule(ctx, s, name, body, schedule.Info{})
 }
 
 func amendSchedule(ctx context.Context, s Store, name string, body request.Schedule, old schedule.Info) (schedule.Info, bool, error) {

@@ -73,7 +73,8 @@ func changedSecrets(task string, before, after jobs.Spec) (fields []string) {
 	if oldErr != nil || nowErr != nil {
 		return nil
 	}
-	if from, to := passwordOf(old.URL), passwordOf(now.URL); from != nil && to != nil && *from != *to {
+	from, had := passwordOf(old.URL)
+	if to, has := passwordOf(now.URL); had && has && from != to {
 		fields = append(fields, task+".url")
 	}
 	for _, name := range slices.Sorted(maps.Keys(now.Headers)) {
@@ -84,12 +85,9 @@ func changedSecrets(task string, before, after jobs.Spec) (fields []string) {
 	return fields
 }
 
-// passwordOf returns nil for a URL that has none.
-func passwordOf(address string) *string {
+func passwordOf(address string) (password string, has bool) {
 	if u, err := url.Parse(address); err == nil {
-		if password, has := u.User.Password(); has {
-			return &password
-		}
+		return u.User.Password()
 	}
-	return nil
+	return "", false
 }

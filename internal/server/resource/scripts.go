@@ -5,7 +5,6 @@ import (
 
 	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/internal/server/xxljob"
-	"github.com/duetime/duetime/jobs"
 )
 
 // scripts are the code of xxl-job's GLUE jobs.
@@ -13,17 +12,11 @@ func scripts() Descriptor[xxljob.Script, xxlJobScriptRequest, xxlJobScript] {
 	const maxBody = 7 * xxljob.MaxSource // Escaped in JSON, a byte of source may take six.
 	return Descriptor[xxljob.Script, xxlJobScriptRequest, xxlJobScript]{
 		Info: Info{Name: "xxl-job-script", Plural: "xxl-job/scripts", Read: admin, Write: admin},
-		View: scriptOf,
-		Get: func(ctx context.Context, db jobs.DB, name string) (xxljob.Script, error) {
-			return xxljob.GetScript(ctx, db, name)
-		},
-		List: func(ctx context.Context, db jobs.DB) ([]xxljob.Script, error) { return xxljob.Scripts(ctx, db) },
+		Get:  xxljob.GetScript, List: xxljob.Scripts, View: scriptOf,
 		Put: func(ctx context.Context, s Store, name string, body xxlJobScriptRequest) (xxljob.Script, bool, error) {
 			return xxljob.PutScript(ctx, s.DB, xxljob.Script{Name: name, Type: body.Type, Source: body.Source})
 		},
-		Delete: func(ctx context.Context, db DB, name string) (xxljob.Script, error) {
-			return xxljob.DeleteScript(ctx, db, name)
-		},
+		Delete: xxljob.DeleteScript,
 
 		GetRoute:    rest.Operation{ID: "getXxlJobScript", Summary: "Get a script"},
 		ListRoute:   rest.Operation{ID: "listXxlJobScripts", Summary: "List the scripts, without their sources"},

@@ -18,9 +18,7 @@ func secrets() Descriptor[functions.Secret, secretRequest, secret] {
 		Put: func(ctx context.Context, s Store, name string, body secretRequest) (functions.Secret, bool, error) {
 			return functions.PutSecret(ctx, s.DB, name, body.Value)
 		},
-		Delete: func(ctx context.Context, db DB, name string) (functions.Secret, error) {
-			return functions.DeleteSecret(ctx, db, name)
-		},
+		Delete: functions.DeleteSecret,
 
 		ListRoute:   rest.Operation{ID: "listSecrets", Summary: "List the secrets' names"},
 		PutRoute:    rest.Operation{ID: "putSecret", Summary: "Set a secret for functions"},

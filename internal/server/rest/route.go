@@ -24,21 +24,15 @@ type Operation struct {
 	ID      string // the method's name in a generated client
 	Summary string
 
-	Scope       tokens.Scope
-	ClusterWide bool // refuses a token with a key prefix
-	Public      bool // takes no token
-	Stream      bool // counts towards the node's limit of open streams
-	Waits       bool // its handler sets its own deadlines, and takes its turn at the database for each statement
+	Need   tokens.Need
+	Public bool // takes no token
+	Stream bool // counts towards the node's limit of open streams
+	Waits  bool // its handler sets its own deadlines, and takes its turn at the database for each statement
 
 	Statuses     []int         // of success, the usual one first; 200 by default
 	Timeout      time.Duration // for the handler and any stream that it returns; 3s by default
 	MaxBody      int64         // in bytes; 1 MiB by default
 	OptionalBody bool
-}
-
-// Need is what the route asks of a token.
-func (op Operation) Need() tokens.Need {
-	return tokens.Need{Scope: op.Scope, ClusterWide: op.ClusterWide}
 }
 
 // A Router is an API, with the steps that its server takes around every handler.
@@ -91,9 +85,9 @@ func (op Operation) describe() huma.Operation {
 		described.DefaultStatus = op.Statuses[0]
 	}
 	if !op.Public {
-		described.Security = []map[string][]string{{"token": {string(op.Scope)}}}
+		described.Security = []map[string][]string{{"token": {string(op.Need.Scope)}}}
 	}
-	if op.ClusterWide {
+	if op.Need.ClusterWide {
 		described.Description = "Not open to a token with a key prefix."
 	}
 	return described

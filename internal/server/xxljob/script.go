@@ -70,13 +70,13 @@ func PutScript(ctx context.Context, db postgres.DB, s Script) (stored Script, cr
 }
 
 // GetScript returns a script.
-func GetScript(ctx context.Context, db postgres.DB, name string) (Script, error) {
+func GetScript(ctx context.Context, db jobs.DB, name string) (Script, error) {
 	return oneScript(ctx, db, "read", name, `SELECT `+scriptColumns+` FROM duetime.xxl_job_script WHERE name = $1`)
 }
 
 // DeleteScript deletes a script, and returns it. A task that names it will fail.
-func DeleteScript(ctx context.Context, db postgres.DB, name string) (script Script, err error) {
-	err = postgres.Atomically(ctx, db, func(tx postgres.DB) (err error) {
+func DeleteScript(ctx context.Context, db postgres.Beginner, name string) (script Script, err error) {
+	err = postgres.Transact(ctx, db, func(tx pgx.Tx) (err error) {
 		script, err = oneScript(ctx, tx, "delete", name, `DELETE FROM duetime.xxl_job_script WHERE name = $1 RETURNING `+scriptColumns)
 		if err != nil {
 			return err
@@ -87,7 +87,7 @@ func DeleteScript(ctx context.Context, db postgres.DB, name string) (script Scri
 }
 
 // Scripts returns every script by name, without its source.
-func Scripts(ctx context.Context, db postgres.DB) ([]Script, error) {
+func Scripts(ctx context.Context, db jobs.DB) ([]Script, error) {
 	scripts, err := postgres.All(ctx, db, pgx.RowToStructByNameLax[Script], `
 		SELECT name, type, modified_at, modified_by FROM duetime.xxl_job_script ORDER BY name`)
 	if err != nil {

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/duetime/duetime/internal/wait"
 )
 
 // Follow passes on a stream's server-sent events up to the one named end,
@@ -23,10 +25,8 @@ func (c *Client) Follow(ctx context.Context, path string, each func(event string
 		if ended || err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, time.Second, nil) {
 			return context.Cause(ctx)
-		case <-time.After(time.Second):
 		}
 	}
 }

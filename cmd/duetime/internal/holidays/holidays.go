@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	ics "github.com/arran4/golang-ical"
 
@@ -106,8 +107,8 @@ func (r *reader) survey(e event) error {
 }
 
 func (r *reader) add(e event) error {
-	if err := e.checkTitle(); err != nil {
-		return err
+	if !utf8.ValidString(e.title()) { // In another encoding, a label would be missed.
+		return errors.New("its title is not UTF-8: save the file so")
 	}
 	if cause := e.whyNoHoliday(r.labelsRest); cause != "" {
 		r.note("left out, as "+cause, e)

@@ -1,10 +1,8 @@
 package holidays
 
 import (
-	"errors"
 	"regexp"
 	"strings"
-	"unicode/utf8"
 
 	ics "github.com/arran4/golang-ical"
 )
@@ -21,14 +19,6 @@ var (
 	// eitherWay are words that feeds use for both sorts of day.
 	eitherWay = regexp.MustCompile(`班|[调調]休`)
 )
-
-// checkTitle refuses one in another encoding, in which a label would be missed.
-func (e event) checkTitle() error {
-	if !utf8.ValidString(e.title()) {
-		return errors.New("its title is not UTF-8: save the file so")
-	}
-	return nil
-}
 
 func (e event) labelledWork() bool {
 	return e.text(appleProperty) == "ALTERNATE-WORKDAY" || workLabel.MatchString(noWork.ReplaceAllString(e.title(), ""))

@@ -10,11 +10,10 @@ import (
 	"unicode/utf8"
 )
 
-func (o Options) readCSV(in *lines, yield func(Row, error) bool) {
+func (o Options) readCSV(in *lines, yield rowFunc) error {
 	h, err := o.findHeader(in)
 	if err != nil {
-		yield(Row{}, err)
-		return
+		return err
 	}
 	// The limit is renewed for each row, so an unclosed quote cannot draw the
 	// rest of the file into memory.
@@ -29,22 +28,18 @@ func (o Options) readCSV(in *lines, yield func(Row, error) bool) {
 			line = in.number + syntax.StartLine
 			err = quoteError(line, in.number+syntax.Line)
 		case errors.Is(err, io.EOF):
-			return
+			return nil
 		case err != nil:
-			yield(Row{}, fmt.Errorf("reading the row after line %d: %w", line, err))
-			return
+			return fmt.Errorf("reading the row after line %d: %w", line, err)
 		case !slices.ContainsFunc(cells, filled) || slices.Equal(cells, h.cells):
 			continue // an empty row, or the header again where two files were joined
 		default:
 			line, _ = records.FieldPos(0)
 			line += in.number
-			row, err = h.row(cells, Position{Line: line})
+			row, err = h.row(cells)
 		}
-		if err != nil {
-			err = &LineError{Position{Line: line}, err}
-		}
-		if !yield(row, err) {
-			return
+		if !yield(Position{Line: line}, row, err) {
+			return nil
 		}
 	}
 }
@@ -59,7 +54,7 @@ func quoteError(first, last int) error {
 
 func filled(cell string) bool { return strings.TrimSpace(cell) != "" }
 
-func (h header) row(cells []string, position Position) (Row, error) {
+func (h header) row(cells []string) (Row, error) {
 	// A row that was cut short could lose its time, and run at once.
 	if len(cells) < len(h.columns) && slices.ContainsFunc(h.cells[len(cells):], filled) {
 		return Row{}, fmt.Errorf("ends at column %d of %d: give every column a cell, even an empty one", len(cells), len(h.columns))
@@ -92,7 +87,7 @@ func (h header) row(cells []string, position Position) (Row, error) {
 		t["retry"] = retryOf(t[maxAttempts])
 		delete(t, maxAttempts)
 	}
-	return t.row(position)
+	return t.row()
 }
 
 // rowLimit is an io.LimitedReader that fails at its limit, where that one would

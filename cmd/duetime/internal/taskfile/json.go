@@ -10,24 +10,20 @@ import (
 	"unicode/utf8"
 )
 
-func (o Options) readJSONLines(in *lines, yield func(Row, error) bool) {
+func (o Options) readJSONLines(in *lines, yield rowFunc) error {
 	for {
+		var row Row
 		line, err := in.next()
-		if err != nil && !errors.Is(err, errTooLong) {
-			if !errors.Is(err, io.EOF) {
-				yield(Row{}, err)
-			}
-			return
+		switch {
+		case err == nil:
+			row, err = o.jsonRow(line)
+		case errors.Is(err, io.EOF):
+			return nil
+		case !errors.Is(err, errTooLong):
+			return err
 		}
-		row, position := Row{}, Position{Line: in.number}
-		if err == nil {
-			row, err = o.jsonRow(line, position)
-		}
-		if err != nil {
-			err = &LineError{position, err}
-		}
-		if !yield(row, err) {
-			return
+		if !yield(Position{Line: in.number}, row, err) {
+			return nil
 		}
 	}
 }
@@ -35,54 +31,47 @@ func (o Options) readJSONLines(in *lines, yield func(Row, error) bool) {
 // readJSONValues reads JSON in which line breaks mean nothing: arrays of tasks,
 // or indented objects one after another. It holds one task at a time. It cannot
 // go on after a syntax error, since nothing marks where the next task starts.
-func (o Options) readJSONValues(r io.Reader, inArrays bool, yield func(Row, error) bool) {
+func (o Options) readJSONValues(r io.Reader, inArrays bool, yield rowFunc) error {
 	var uncounted bytes.Buffer // what the decoder has read past the offset counted
 	var counted int64
 	limit := &rowLimit{r: io.TeeReader(r, &uncounted), left: maxRowBytes}
 	decoder := json.NewDecoder(limit)
 	position := Position{Line: 1}
-	stop := func(err error) {
+	stop := func(err error) error {
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 			err = errors.New("the file ends before its JSON does")
 		}
-		yield(Row{}, fmt.Errorf("reading the JSON after %s: %w", position, err))
+		return fmt.Errorf("reading the JSON after %s: %w", position, err)
 	}
 	for open := false; ; limit.left = maxRowBytes {
 		if more := decoder.More(); !more || inArrays && !open {
 			switch token, err := decoder.Token(); {
 			case errors.Is(err, io.EOF) && !open:
-				return
+				return nil
 			case err != nil:
-				stop(err)
-				return
+				return stop(err)
 			case !open && token != json.Delim('['):
-				stop(errors.New("something other than an array follows the array"))
-				return
+				return stop(errors.New("something other than an array follows the array"))
 			}
 			open = !open
 			continue
 		}
 		var object json.RawMessage
 		if err := decoder.Decode(&object); err != nil {
-			stop(err)
-			return
+			return stop(err)
 		}
 		start := decoder.InputOffset() - int64(len(object))
 		position.Line += bytes.Count(uncounted.Next(int(start-counted)), []byte("\n"))
 		if counted = start; inArrays {
 			position.Item++
 		}
-		row, err := o.jsonRow(object, position)
-		if err != nil {
-			err = &LineError{position, err}
-		}
-		if !yield(row, err) {
-			return
+		if row, err := o.jsonRow(object); !yield(position, row, err) {
+			return nil
 		}
 	}
 }
 
-func (o Options) jsonRow(object []byte, position Position) (Row, error) {
+func (o Options) jsonRow(object []byte) (Row, error) {
 	if !utf8.Valid(object) {
 		return Row{}, errNotUTF8
 	}
@@ -91,5 +80,5 @@ func (o Options) jsonRow(object []byte, position Position) (Row, error) {
 		return Row{}, err
 	}
 	maps.DeleteFunc(t, func(name string, _ json.RawMessage) bool { return o.ignores(name) })
-	return t.row(position)
+	return t.row()
 }

@@ -2,6 +2,7 @@ package taskfile
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -80,15 +81,21 @@ func (o Options) ignores(name string) bool {
 func Read(r io.Reader, o Options) iter.Seq2[Row, error] {
 	return func(yield func(Row, error) bool) {
 		empty := true
-		o.read(bufio.NewReaderSize(o.Encoding.Decode(r), maxRowBytes), func(row Row, err error) bool {
-			empty = false
+		err := o.read(bufio.NewReaderSize(o.Encoding.Decode(r), maxRowBytes), func(at Position, row Row, err error) bool {
+			if empty = false; err != nil {
+				err = &LineError{at, err}
+			}
+			row.Position = at
 			return yield(row, err)
 		})
-		if empty {
-			yield(Row{}, errNoTasks)
+		if err != nil || empty {
+			yield(Row{}, cmp.Or(err, errNoTasks))
 		}
 	}
 }
+
+// A rowFunc is given each row or its fault, and reports whether to go on.
+type rowFunc func(Position, Row, error) bool
 
 // How each form of file starts. Any other is CSV, whose title may start with a bracket.
 var (
@@ -99,20 +106,22 @@ var (
 	jsonLines       = regexp.MustCompile(`^\s*\{`)
 )
 
-func (o Options) read(text *bufio.Reader, yield func(Row, error) bool) {
+// read returns the error that keeps the rest of the file from being read.
+func (o Options) read(text *bufio.Reader, yield rowFunc) error {
 	// Peek forgets an error once it has returned it, but the decoder beneath returns it again.
 	start, err := text.Peek(maxRowBytes)
 	switch {
 	case errors.Is(err, io.EOF) && blank.Match(start):
+		return nil
 	case jsonArray.Match(start):
-		o.readJSONValues(text, true, yield)
+		return o.readJSONValues(text, true, yield)
 	case wrappedArray.Match(start):
-		yield(Row{}, fmt.Errorf("the tasks are inside a JSON object: give the array alone, as `jq .%s` prints it", wrappedArray.FindSubmatch(start)[1]))
+		name := wrappedArray.FindSubmatch(start)[1]
+		return fmt.Errorf("the tasks are inside a JSON object: give the array alone, as `jq .%s` prints it", name)
 	case indentedObjects.Match(start):
-		o.readJSONValues(text, false, yield)
+		return o.readJSONValues(text, false, yield)
 	case jsonLines.Match(start):
-		o.readJSONLines(&lines{r: text}, yield)
-	default:
-		o.readCSV(&lines{r: text}, yield)
+		return o.readJSONLines(&lines{r: text}, yield)
 	}
+	return o.readCSV(&lines{r: text}, yield)
 }

@@ -168,7 +168,7 @@ func (t task) encode(omit use) []byte {
 }
 
 // row checks the task's form.
-func (t task) row(position Position) (Row, error) {
+func (t task) row() (Row, error) {
 	for name := range t {
 		if !slices.ContainsFunc(fields, func(f field) bool { return f.name == name }) {
 			return Row{}, fmt.Errorf("unknown field %.40q: correct its name, or pass over it with --ignore-column %.40[1]q", name)
@@ -192,7 +192,7 @@ func (t task) row(position Position) (Row, error) {
 	if callback && t.text("executor") == request.DefaultExecutor {
 		delete(t, "executor")
 	}
-	return Row{Position: position, Finished: state.Finished(), task: t}, nil
+	return Row{Finished: state.Finished(), task: t}, nil
 }
 
 func quote(text string) json.RawMessage {
