@@ -30,15 +30,15 @@ func asRequested(executor string) string {
 // more line here. The list is no setting, since a program that mounts the API
 // or the console must guard the same tasks as every other node of its database.
 func workTypeOf(name, key string) worktype.Type {
-	for _, k := range [...]worktype.Type{
+	for _, workType := range [...]worktype.Type{
 		alerts.WorkType(), // These are callbacks too, so they come first.
 		worktype.Callback{},
 		xxljob.WorkType(),
 		// Mail goes out in the company's name, and a deadline can name any order.
 		worktype.Reserved{Executors: []string{email.Name, orders.CancelUnpaid.Name(), orders.AutoConfirm.Name()}},
 	} {
-		if k.Covers(name, key) {
-			return k
+		if workType.Covers(name, key) {
+			return workType
 		}
 	}
 	return worktype.Plain{}
@@ -55,9 +55,9 @@ func workTypeFor(ctx context.Context, name, key string) worktype.Type {
 
 // HideReplies takes out of a task's attempts whatever its type of work keeps secret.
 func HideReplies(task jobs.Info, attempts []jobs.Attempt) {
-	k := workTypeOf(task.Executor, task.Key)
+	workType := workTypeOf(task.Executor, task.Key)
 	for i := range attempts {
-		attempts[i].Reply = k.ShowReply(attempts[i].Reply)
+		attempts[i].Reply = workType.ShowReply(attempts[i].Reply)
 	}
 }
 

@@ -62,15 +62,15 @@ func (c alertTest) Run(ctx context.Context) error {
 }
 
 func (c alertTest) fromHere(ctx context.Context) ([]delivery, error) {
-	room, err := chat.Open(c.AlertURL, c.AlertFormat, c.AlertSecret)
+	hook, err := chat.Open(c.AlertURL, c.AlertFormat, c.AlertSecret)
 	if err != nil {
 		return nil, usageError{err}
 	}
 	notef("Sending from this machine. Unset DUETIME_ALERT_URL to test the server's own settings, network, signature and mail.")
-	if err := room.Post(ctx, http.DefaultTransport, chat.TestMessage(time.Now())); err != nil {
-		return []delivery{{string(room.Format), jobs.Failed, err.Error()}}, nil //nolint:nilerr // It is the delivery's outcome.
+	if err := hook.Post(ctx, http.DefaultTransport, chat.TestMessage(time.Now())); err != nil {
+		return []delivery{{string(hook.Format), jobs.Failed, err.Error()}}, nil //nolint:nilerr // It is the delivery's outcome.
 	}
-	return []delivery{{To: string(room.Format), State: jobs.Succeeded}}, nil
+	return []delivery{{To: string(hook.Format), State: jobs.Succeeded}}, nil
 }
 
 func (c alertTest) throughServer(ctx context.Context) (deliveries []delivery, err error) {

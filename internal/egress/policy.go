@@ -20,47 +20,40 @@ type Policy struct {
 	allow, deny []netip.Prefix
 }
 
-// DefaultDeny lists the link-local ranges and the addresses at which clouds
+// defaultDeny lists the link-local ranges and the addresses at which clouds
 // serve an instance's metadata and credentials.
-func DefaultDeny() []string {
-	return []string{
-		"169.254.0.0/16",         // link-local, which has most clouds' metadata
-		"fe80::/10",              // link-local
-		"fd00:ec2::/32",          // AWS
-		"fd20:ce::254/128",       // Google Cloud
-		"fd00:c1::a9fe:a9fe/128", // Oracle Cloud
-		"192.0.0.192/32",         // Oracle Cloud Classic
-		"100.100.100.200/32",     // Alibaba Cloud
-		"fd00:100::100:200/128",  // Alibaba Cloud
-		"100.96.0.96/32",         // Volcengine and BytePlus
-		"100.80.80.80/32",        // UCloud
-		"fd00:a9fe:a9fe::1/128",  // Akamai
-		"fd00:42::42/128",        // Scaleway
-		"168.63.129.16/32",       // Azure's host agent
-	}
+var defaultDeny = []string{
+	"169.254.0.0/16",         // link-local, which has most clouds' metadata
+	"fe80::/10",              // link-local
+	"fd00:ec2::/32",          // AWS
+	"fd20:ce::254/128",       // Google Cloud
+	"fd00:c1::a9fe:a9fe/128", // Oracle Cloud
+	"192.0.0.192/32",         // Oracle Cloud Classic
+	"100.100.100.200/32",     // Alibaba Cloud
+	"fd00:100::100:200/128",  // Alibaba Cloud
+	"100.96.0.96/32",         // Volcengine and BytePlus
+	"100.80.80.80/32",        // UCloud
+	"fd00:a9fe:a9fe::1/128",  // Akamai
+	"fd00:42::42/128",        // Scaleway
+	"168.63.129.16/32",       // Azure's host agent
 }
 
-// NewPolicy reads two lists of CIDR ranges and bare addresses. An entry may
-// itself be a list, separated by commas or spaces. [DefaultDeny] is not implied.
-func NewPolicy(allow, deny []string) (Policy, error) {
+// Configured reads two lists of CIDR ranges and bare addresses. An entry may itself be a list,
+// separated by commas or spaces. It adds [defaultDeny], unless deny has the entry "none".
+func Configured(allow, deny []string) (Policy, error) {
+	given := slices.DeleteFunc(slices.Clone(deny), func(entry string) bool { return strings.TrimSpace(entry) == "none" })
+	if len(given) == len(deny) {
+		given = append(given, defaultDeny...)
+	}
 	allowed, err := parseRanges(allow)
 	if err != nil {
 		return Policy{}, fmt.Errorf("allow list: %w", err)
 	}
-	denied, err := parseRanges(deny)
+	denied, err := parseRanges(given)
 	if err != nil {
 		return Policy{}, fmt.Errorf("deny list: %w", err)
 	}
 	return Policy{allow: allowed, deny: denied}, nil
-}
-
-// Configured is [NewPolicy] with [DefaultDeny] too, unless deny has the word "none".
-func Configured(allow, deny []string) (Policy, error) {
-	given := slices.DeleteFunc(slices.Clone(deny), func(entry string) bool { return strings.TrimSpace(entry) == "none" })
-	if len(given) == len(deny) {
-		given = append(given, DefaultDeny()...)
-	}
-	return NewPolicy(allow, given)
 }
 
 // Check returns an error that wraps [ErrRefused] unless addr may be dialled.

@@ -11,7 +11,7 @@ import (
 
 func policy(t *testing.T, allow, deny string) Policy {
 	t.Helper()
-	p, err := NewPolicy([]string{allow}, []string{deny})
+	p, err := Configured([]string{allow}, []string{deny, "none"})
 	check.OK(t, err)
 	return p
 }
@@ -20,7 +20,7 @@ func TestAPolicyJudgesEverySpellingOfAnAddress(t *testing.T) {
 	for _, c := range []struct{ name, allow, deny, passes, refused string }{
 		{name: "empty", passes: "127.0.0.1 ::1 169.254.169.254"},
 		{
-			name: "default", deny: strings.Join(DefaultDeny(), ","),
+			name: "default", deny: strings.Join(defaultDeny, ","),
 			passes: "127.0.0.1 10.0.0.1 100.96.0.97 2001:db8::1 64:ff9b::192.0.2.1",
 			refused: `169.254.169.254 ::ffff:169.254.169.254 ::169.254.169.254 64:ff9b::a9fe:a9fe 64:ff9b:1::a9fe:a9fe
 				64:ff9b:1:a9fe:a9:fe00:: 2002:a9fe:a9fe:: fe80::1%eth0 fd00:ec2::254 100.100.100.200
@@ -36,9 +36,7 @@ func TestAPolicyJudgesEverySpellingOfAnAddress(t *testing.T) {
 	} {
 		p := policy(t, c.allow, c.deny)
 		for addr := range strings.FieldsSeq(c.passes) {
-			if err := p.Check(netip.MustParseAddr(addr)); err != nil {
-				t.Errorf("%s: %v", c.name, err)
-			}
+			check.Equal(t, c.name+": the refusal of "+addr, p.Check(netip.MustParseAddr(addr)), nil)
 		}
 		for addr := range strings.FieldsSeq(c.refused) {
 			if err := p.Check(netip.MustParseAddr(addr)); !errors.Is(err, ErrRefused) {
@@ -50,18 +48,17 @@ func TestAPolicyJudgesEverySpellingOfAnAddress(t *testing.T) {
 
 func TestABadRangeIsNamedWithItsList(t *testing.T) {
 	for _, text := range []string{"shop.example", "10.0.0.0/33", "10.0.0", "fe80::%eth0/10"} {
-		if _, err := NewPolicy(nil, []string{text}); err == nil || !strings.Contains(err.Error(), `deny list: "`+text) {
-			t.Errorf("%q: error is %v", text, err)
-		}
+		_, err := Configured(nil, []string{text})
+		check.ErrorContains(t, err, `deny list: "`+text)
 	}
 }
 
-func FuzzNewPolicy(f *testing.F) {
+func FuzzConfigured(f *testing.F) {
 	for _, seed := range []string{"10.0.0.0/8, ::1", "::ffff:10.0.0.0/104", "fe80::1%eth0"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, list string) {
-		p, err := NewPolicy([]string{list}, []string{list})
+		p, err := Configured([]string{list}, []string{list, "none"})
 		if err != nil {
 			return
 		}

@@ -37,7 +37,7 @@ func get(t *testing.T, transport *Transport, target string) (string, error) {
 	return resp.Header.Get("Reply"), errors.Join(err, resp.Body.Close())
 }
 
-func TestADeniedServerHearsNothing(t *testing.T) {
+func TestADeniedServerGetsNoRequest(t *testing.T) {
 	var requests atomic.Int32
 	server := serve(t, func(*http.Request) string { requests.Add(1); return "" })
 	transport := NewTransport(policy(t, "", "127.0.0.0/8 ::1"), nil, 1)
@@ -46,19 +46,14 @@ func TestADeniedServerHearsNothing(t *testing.T) {
 			t.Errorf("%s: error is %v, want a refusal", host, err)
 		}
 	}
-	if n := requests.Load(); n != 0 {
-		t.Errorf("the server got %d requests", n)
-	}
+	check.Equal(t, "the server's requests", requests.Load(), 0)
 }
 
 func TestConnectionsAreReused(t *testing.T) {
 	server := serve(t, func(r *http.Request) string { return r.RemoteAddr })
 	transport := NewTransport(policy(t, "127.0.0.1", ""), nil, 1)
-	first, err1 := get(t, transport, server.URL)
-	second, err2 := get(t, transport, server.URL)
-	if err := errors.Join(err1, err2); err != nil || first != second {
-		t.Errorf("requests came from %s and %s: %v", first, second, err)
-	}
+	first, second := check.Must(get(t, transport, server.URL)), check.Must(get(t, transport, server.URL))
+	check.Equal(t, "the second request's source", second, first)
 }
 
 func TestAGetThatGotNoReplyIsNotSentAgain(t *testing.T) {
@@ -84,9 +79,8 @@ func TestAGetThatGotNoReplyIsNotSentAgain(t *testing.T) {
 
 func TestOversizedReplyHeadersFail(t *testing.T) {
 	server := serve(t, func(*http.Request) string { return strings.Repeat("x", 2*maxReplyHeaderBytes) })
-	if _, err := get(t, NewTransport(Policy{}, nil, 1), server.URL); err == nil || !strings.Contains(err.Error(), "exceeded") {
-		t.Errorf("error is %v", err)
-	}
+	_, err := get(t, NewTransport(Policy{}, nil, 1), server.URL)
+	check.ErrorContains(t, err, "exceeded")
 }
 
 func TestAPrivateCAIsTrustedOnlyWhenGiven(t *testing.T) {
@@ -94,18 +88,14 @@ func TestAPrivateCAIsTrustedOnlyWhenGiven(t *testing.T) {
 	t.Cleanup(server.Close)
 	roots := x509.NewCertPool()
 	roots.AddCert(server.Certificate())
-	if _, err := get(t, NewTransport(Policy{}, roots, 1), server.URL); err != nil {
-		t.Errorf("with the CA: %v", err)
-	}
-	if _, err := get(t, NewTransport(Policy{}, nil, 1), server.URL); err == nil {
-		t.Error("trusted without the CA")
-	}
+	check.Must(get(t, NewTransport(Policy{}, roots, 1), server.URL))
+	_, err := get(t, NewTransport(Policy{}, nil, 1), server.URL)
+	check.ErrorContains(t, err, "certificate")
 }
 
 func TestBehindAProxyTheTargetIsCheckedAndTheProxyIsExempt(t *testing.T) {
 	proxy := serve(t, func(r *http.Request) string { return r.RequestURI })
-	proxyURL, err := url.Parse(proxy.URL)
-	check.OK(t, err)
+	proxyURL := check.Must(url.Parse(proxy.URL))
 	transport := NewTransport(policy(t, "", "127.0.0.1 127.0.0.3"), nil, 1)
 	// The environment never proxies loopback, and these tests name nothing else.
 	transport.proxyFor = func(target *url.URL) (*url.URL, error) {
@@ -116,9 +106,7 @@ func TestBehindAProxyTheTargetIsCheckedAndTheProxyIsExempt(t *testing.T) {
 	}
 
 	const allowed = "http://127.0.0.2/hook"
-	if got, err := get(t, transport, allowed); err != nil || got != allowed {
-		t.Errorf("the proxy was asked for %q: %v", got, err)
-	}
+	check.Equal(t, "what the proxy was asked for", check.Must(get(t, transport, allowed)), allowed)
 	for _, target := range []string{"http://127.0.0.3/", "https://127.0.0.3/", "http://localhost/", proxy.URL} {
 		if _, err := get(t, transport, target); !errors.Is(err, ErrRefused) {
 			t.Errorf("%s: error is %v, want a refusal", target, err)

@@ -27,21 +27,17 @@ func (s server) deliver(ctx context.Context, task jobs.Task[Message], message *g
 		return nil // The task was changed, to drop those who were refused.
 	}
 	var final bool
-	err = s.converse(ctx, func(client *smtp.Client) error {
+	err = s.withClient(ctx, func(client *smtp.Client) error {
 		accepted, refused, err := transact(client, message, recipients.waiting())
 		recipients.markReached(accepted)
-		switch {
+		switch final = isFinal(err); {
 		case err != nil && len(refused) > 0:
-			final = isFinal(err)
 			return fmt.Errorf("%w; also %w", err, refused)
-		case err != nil:
-			final = isFinal(err)
-			return err
 		case len(refused) > 0:
 			final = !slices.ContainsFunc(refused, func(r refusal) bool { return !isFinal(r.reply) })
 			return refused
 		}
-		return nil
+		return err
 	})
 	if err == nil {
 		return nil

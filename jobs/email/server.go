@@ -93,10 +93,10 @@ func readAuthority(path string) (*x509.CertPool, error) {
 	return roots, nil
 }
 
-// converse signs in on a connection of its own, which ends with ctx, and calls talk with it.
-func (s server) converse(ctx context.Context, talk func(*smtp.Client) error) error {
-	ctx, hangUp := context.WithCancel(ctx)
-	defer hangUp()
+// withClient signs in on a connection of its own, which ends with ctx, and calls use with it.
+func (s server) withClient(ctx context.Context, use func(*smtp.Client) error) error {
+	ctx, closeConn := context.WithCancel(ctx)
+	defer closeConn()
 	dial := (&net.Dialer{}).DialContext
 	if s.implicit {
 		dial = (&tls.Dialer{Config: s.tls}).DialContext
@@ -121,11 +121,11 @@ func (s server) converse(ctx context.Context, talk func(*smtp.Client) error) err
 	if err != nil {
 		return err
 	}
-	session, err := client.DialToSMTPClientWithContext(ctx)
+	conn, err := client.DialToSMTPClientWithContext(ctx)
 	if err != nil {
 		return suggestMechanism(err)
 	}
-	// Once the server has taken the message, a bad goodbye must not send it again.
-	defer func() { _ = client.CloseWithSMTPClient(session) }()
-	return talk(session)
+	// Once the server has taken the message, a failed QUIT must not send it again.
+	defer func() { _ = client.CloseWithSMTPClient(conn) }()
+	return use(conn)
 }

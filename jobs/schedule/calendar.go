@@ -15,7 +15,7 @@ func findCalendar(ctx context.Context, db jobs.DB, name string) (*calendar.Calen
 		return nil, nil
 	}
 	found, err := calendar.Get(jobs.WithCaller(ctx, jobs.Caller{}), db, name)
-	if missed(err) {
+	if notFound(err) {
 		return nil, nil
 	}
 	return &found, err

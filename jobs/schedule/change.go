@@ -53,7 +53,7 @@ func Pause(ctx context.Context, db jobs.DB, name string) (Info, error) {
 		}
 		return auditlog.RecordAction(ctx, tx, "paused", subject(name))
 	})
-	if err != nil && !missed(err) { // One that was missed is paused already, or is unknown.
+	if err != nil && !notFound(err) { // One that was not found is paused already, or is unknown.
 		return Info{}, err
 	}
 	return Get(ctx, db, name)
@@ -94,7 +94,7 @@ func Resume(ctx context.Context, db jobs.DB, name string) (Info, error) {
 			}
 			return cmp.Or(auditlog.RecordAction(ctx, tx, "resumed", subject(name)), recordSkips(ctx, tx, p.skips), jobs.Nudge(ctx, tx, dutyName))
 		})
-		if missed(err) {
+		if notFound(err) {
 			continue // Another caller came between.
 		} else if err != nil {
 			return Info{}, err

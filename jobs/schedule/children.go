@@ -35,7 +35,7 @@ func (s Spec) checkChildren(ctx context.Context, db jobs.DB) error {
 			return jobs.Invalid("children", "%q is the schedule itself, or is given twice", name)
 		}
 		child, err := Get(ctx, db, name)
-		if missed(err) {
+		if notFound(err) {
 			return jobs.Refusal(jobs.ErrInvalid, "unknown_schedule", "children",
 				"no schedule has the name %q: declare the children first", name)
 		} else if err != nil {
@@ -139,7 +139,7 @@ func (c childFiring) fire(ctx context.Context, tx pgx.Tx) error {
 	}
 	t, err := p.openToRun(ctx)
 	if err == nil {
-		_, err = p.carryOutExtra(ctx, tx, t)
+		_, err = p.executeExtra(ctx, tx, t)
 	}
 	return err
 }

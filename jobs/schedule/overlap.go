@@ -68,8 +68,8 @@ func (p *plan) firstFailure() (first time.Time) {
 	return first
 }
 
-// markFailing finds the runs of locked schedules that may be given up, and locks those that wait to retry.
-func markFailing(ctx context.Context, tx pgx.Tx, rows []row) error {
+// lockFailing finds the runs of locked schedules that may be given up, and locks those that wait to retry.
+func lockFailing(ctx context.Context, tx pgx.Tx, rows []row) error {
 	candidates := map[int64]*run{}
 	for _, r := range rows {
 		for i, run := range r.runs {
@@ -82,12 +82,12 @@ func markFailing(ctx context.Context, tx pgx.Tx, rows []row) error {
 		return nil
 	}
 	var (
-		id     int64
-		marked run
+		id      int64
+		failing run
 	)
 	found, _ := tx.Query(ctx, `SELECT * FROM duetime.failing_runs($1)`, slices.Sorted(maps.Keys(candidates)))
-	_, err := pgx.ForEachRow(found, []any{&id, &marked.firstFailure, &marked.waiting}, func() error {
-		candidates[id].firstFailure, candidates[id].waiting = marked.firstFailure.UTC(), marked.waiting
+	_, err := pgx.ForEachRow(found, []any{&id, &failing.firstFailure, &failing.waiting}, func() error {
+		candidates[id].firstFailure, candidates[id].waiting = failing.firstFailure.UTC(), failing.waiting
 		return nil
 	})
 	if err != nil {
@@ -103,9 +103,9 @@ func giveUp(ctx context.Context, tx pgx.Tx, ids []int64) error {
 	return postgres.Exec(ctx, tx, `SELECT duetime.give_up_runs($1)`, ids)
 }
 
-// inTheWay picks what a queued firing waits for: the newest of the unfinished
+// blockers picks what a queued firing waits for: the newest of the unfinished
 // tasks, which wait for the rest; and the oldest, in case those are cancelled.
-func inTheWay(unfinished []string, shards int) []string {
+func blockers(unfinished []string, shards int) []string {
 	const slack = 8
 	if shards < 0 {
 		shards = MaxShards

@@ -48,7 +48,7 @@ type planner struct{ cursor sweep.Cursor }
 func (p *planner) step(ctx context.Context, pool *pgxpool.Pool) (time.Duration, error) {
 	var upcoming *time.Time
 	found, err := p.cursor.Look(func(since time.Time) (found sweep.Finding, err error) {
-		found, upcoming, err = look(ctx, pool, since)
+		found, upcoming, err = findDue(ctx, pool, since)
 		return found, err
 	})
 	if err != nil {
@@ -77,8 +77,8 @@ func (p *planner) step(ctx context.Context, pool *pgxpool.Pool) (time.Duration, 
 	return min(wait, max(now.Sub(*due), lead/2)), nil
 }
 
-// look finds the first schedule that has been due from since on, and when the next one will be.
-func look(ctx context.Context, db postgres.DB, since time.Time) (found sweep.Finding, upcoming *time.Time, err error) {
+// findDue finds the first schedule that has been due from since on, and when the next one will be.
+func findDue(ctx context.Context, db postgres.DB, since time.Time) (found sweep.Finding, upcoming *time.Time, err error) {
 	rows, _ := db.Query(ctx, `
 		SELECT at, (SELECT min(look_at) FROM duetime.schedule WHERE NOT paused AND look_at BETWEEN $1 AND at),
 		           (SELECT min(look_at) FROM duetime.schedule WHERE NOT paused AND look_at > at)
@@ -93,7 +93,7 @@ func fireDue(ctx context.Context, tx pgx.Tx, first, now time.Time) (int, error) 
 	if err != nil || len(rows) == 0 {
 		return 0, err
 	}
-	if err := cmp.Or(addCalendars(ctx, tx, rows), markFailing(ctx, tx, rows)); err != nil {
+	if err := cmp.Or(addCalendars(ctx, tx, rows), lockFailing(ctx, tx, rows)); err != nil {
 		return 0, err
 	}
 	var nodes []jobs.Node
@@ -118,10 +118,10 @@ func fireDue(ctx context.Context, tx pgx.Tx, first, now time.Time) (int, error) 
 			plain = append(plain, p)
 		}
 	}
-	if err := isolate(ctx, tx, plain); err != nil {
+	if err := executeOrBisect(ctx, tx, plain); err != nil {
 		return 0, err
 	}
-	return len(plain) + len(waiting), isolate(ctx, tx, waiting)
+	return len(plain) + len(waiting), executeOrBisect(ctx, tx, waiting)
 }
 
 func lockDue(ctx context.Context, tx pgx.Tx, first, now time.Time) ([]row, error) {

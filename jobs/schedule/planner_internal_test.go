@@ -9,33 +9,26 @@ import (
 	"github.com/duetime/duetime/jobs/jobstest"
 )
 
-func TestPlannerReadsNoDeadEntriesBeforeItsMark(t *testing.T) {
+func TestPlannerReadsNoDeadEntriesBeforeItsCursor(t *testing.T) {
 	const dead = 20_000
 	ctx, pool := t.Context(), jobstest.Database(t)
 	_, _, err := Put(ctx, pool, Spec{Name: "live", Every: time.Hour, Task: jobs.Spec{Executor: "webhook"}})
 	check.OK(t, err)
 	// Until this transaction ends, the entries that it leaves can be neither removed nor skipped.
-	tx, err := pool.Begin(ctx)
-	check.OK(t, err)
+	tx := check.Must(pool.Begin(ctx))
 	defer func() { check.OK(t, tx.Rollback(ctx)) }()
-	_, err = tx.Exec(ctx, `
+	check.Must(tx.Exec(ctx, `
 		INSERT INTO duetime.schedule (name, rule, template, anchor, paused, look_at, created_at, created_by)
-		SELECT n, rule, template, anchor, paused, now() - interval '1 hour', created_at, created_by FROM duetime.schedule, generate_series(1, $1) AS n`, dead)
-	check.OK(t, err)
-	_, err = tx.Exec(ctx, `UPDATE duetime.schedule SET look_at = CASE name WHEN 'live' THEN now() ELSE now() + interval '1 hour' END`)
-	check.OK(t, err)
+		SELECT n, rule, template, anchor, paused, now() - interval '1 hour', created_at, created_by FROM duetime.schedule, generate_series(1, $1) AS n`, dead))
+	check.Must(tx.Exec(ctx, `UPDATE duetime.schedule SET look_at = CASE name WHEN 'live' THEN now() ELSE now() + interval '1 hour' END`))
 
 	entriesRead := func(since time.Time) int {
 		const count = `SELECT pg_stat_get_xact_tuples_returned('duetime.schedule_due'::regclass) + pg_stat_get_xact_tuples_returned('duetime.schedule'::regclass)`
 		var before, after int
 		check.OK(t, tx.QueryRow(ctx, count).Scan(&before))
-		found, _, err := look(ctx, tx, since)
+		found, _, err := findDue(ctx, tx, since)
 		check.OK(t, err)
-		rows, err := lockDue(ctx, tx, *found.First, found.Now)
-		check.OK(t, err)
-		if len(rows) != 1 {
-			t.Fatalf("%d schedules are due, want 1", len(rows))
-		}
+		check.Equal(t, "the schedules that are due", len(check.Must(lockDue(ctx, tx, *found.First, found.Now))), 1)
 		check.OK(t, tx.QueryRow(ctx, count).Scan(&after))
 		return after - before
 	}
@@ -43,6 +36,6 @@ func TestPlannerReadsNoDeadEntriesBeforeItsMark(t *testing.T) {
 		t.Errorf("a sweep read %d entries, want each of the %d dead once", read, dead)
 	}
 	if read := entriesRead(time.Now().Add(-time.Minute)); read > 100 {
-		t.Errorf("a look from the mark read %d entries", read)
+		t.Errorf("a scan from the cursor read %d entries", read)
 	}
 }

@@ -36,14 +36,14 @@ func Put(ctx context.Context, db jobs.DB, spec Spec) (info Info, created bool, e
 		var r row
 		err = postgres.Atomically(ctx, db, func(tx postgres.DB) (err error) {
 			r, err = get(ctx, tx, spec.Name)
-			if created = missed(err); created {
+			if created = notFound(err); created {
 				r, err = insert(ctx, tx, spec, open, now)
 			} else if err == nil {
 				r, err = update(ctx, tx, spec, open, r, now)
 			}
 			return err
 		})
-		if missed(err) {
+		if notFound(err) {
 			continue // Another caller came between.
 		} else if err != nil {
 			return Info{}, false, err

@@ -38,7 +38,7 @@ func RunEdited(ctx context.Context, db Beginner, name string, edit func(jobs.Inf
 			}
 		}
 		p.fireExtra(ByHand)
-		if tasks, err = p.carryOutExtra(ctx, tx, t); err != nil {
+		if tasks, err = p.executeExtra(ctx, tx, t); err != nil {
 			return err
 		}
 		return auditlog.RecordAction(ctx, tx, "run", subject(name))
@@ -56,7 +56,7 @@ func (t task) edited(edit func(jobs.Info) (jobs.Content, error), shards int) (_ 
 
 // planExtra locks a schedule, and starts a plan for a firing that is not one of its instants.
 func planExtra(ctx context.Context, tx pgx.Tx, name string) (plan, error) {
-	r, err := lock(ctx, tx, "run", name)
+	r, err := lock(ctx, tx, name)
 	if err != nil {
 		return plan{}, err
 	}
@@ -72,7 +72,7 @@ func (p *plan) openToRun(ctx context.Context) (template, error) {
 	return t, nil
 }
 
-func (p *plan) carryOutExtra(ctx context.Context, tx pgx.Tx, t template) ([]jobs.Scheduled, error) {
+func (p *plan) executeExtra(ctx context.Context, tx pgx.Tx, t template) ([]jobs.Scheduled, error) {
 	nodes, err := jobs.Nodes(ctx, tx)
 	if err != nil {
 		return nil, err
@@ -80,7 +80,7 @@ func (p *plan) carryOutExtra(ctx context.Context, tx pgx.Tx, t template) ([]jobs
 	if err := p.build(ctx, tx, t, nodes); err != nil {
 		return nil, err
 	}
-	tasks, err := carryOut(ctx, tx, []plan{*p})
+	tasks, err := execute(ctx, tx, []plan{*p})
 	if err != nil {
 		return nil, err
 	}

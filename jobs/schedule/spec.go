@@ -55,7 +55,7 @@ type Spec struct {
 	// Children name other schedules. Each fires, even if it is paused, when all the
 	// shards of a firing of this one have succeeded. They must exist, and lead back to none.
 	Children []string
-	// AlertEmail is who the duetime server tells of this schedule's failures and
+	// AlertEmail is who the duetime server notifies of this schedule's failures and
 	// skipped firings, besides its own alerts: addresses with commas between them.
 	AlertEmail string
 }

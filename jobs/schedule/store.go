@@ -40,7 +40,7 @@ type run struct {
 	Key        string    `json:"key"`
 	FinishedAt time.Time `json:"finished_at"`
 
-	// These are set only for a run that may be given up: see markFailing.
+	// These are set only for a run that may be given up: see lockFailing.
 	firstFailure time.Time
 	waiting      bool // for its retry
 }
@@ -100,21 +100,21 @@ func get(ctx context.Context, db jobs.DB, name string) (row, error) {
 }
 
 // lock returns a schedule that no planner can change until tx ends.
-func lock(ctx context.Context, tx pgx.Tx, do, name string) (row, error) {
+func lock(ctx context.Context, tx pgx.Tx, name string) (row, error) {
 	const query = `SELECT ` + plannersColumns + ` FROM duetime.schedule WHERE name = $1`
-	if _, err := one(ctx, tx, do, query+` FOR NO KEY UPDATE`, name); err != nil {
+	if _, err := one(ctx, tx, "run", query+` FOR NO KEY UPDATE`, name); err != nil {
 		return row{}, err
 	}
 	// Read after the lock is held, or the runs of a firing that it waited for would be invisible.
-	r, err := one(ctx, tx, do, query, name)
+	r, err := one(ctx, tx, "run", query, name)
 	if err != nil {
 		return row{}, err
 	}
-	return r, markFailing(ctx, tx, []row{r})
+	return r, lockFailing(ctx, tx, []row{r})
 }
 
-// missed reports whether a statement found no row, as one does that has lost a race.
-func missed(err error) bool { return errors.Is(err, jobs.ErrNotFound) }
+// notFound reports whether a statement found no row, as one does that has lost a race.
+func notFound(err error) bool { return errors.Is(err, jobs.ErrNotFound) }
 
 // orNull passes the zero time as null.
 func orNull(t time.Time) *time.Time {

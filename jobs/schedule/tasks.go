@@ -52,7 +52,7 @@ func (p *plan) build(ctx context.Context, db jobs.DB, t template, nodes []jobs.N
 	for i, f := range p.firings {
 		var after []string
 		if f.queued {
-			after = inTheWay(ahead, p.rule.Shards)
+			after = blockers(ahead, p.rule.Shards)
 		}
 		p.firings[i].tasks = t.tasks(p.name, f, shards, nodes, after)
 		for j, task := range p.firings[i].tasks {

@@ -42,7 +42,7 @@ func Preview(ctx context.Context, db jobs.DB, spec Spec, at time.Time, count int
 	from := at.Truncate(time.Millisecond)
 	if spec.Name != "" {
 		stored, err := get(ctx, db, spec.Name)
-		if err != nil && !missed(err) {
+		if err != nil && !notFound(err) {
 			return nil, err
 		} else if err == nil && stored.rule.cadence == instants.cadence {
 			instants.anchor, from = stored.anchor, later(from, cmp.Or(stored.nextAt, from.Add(instants.AfterEach)))

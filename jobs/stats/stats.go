@@ -103,14 +103,14 @@ func Read(ctx context.Context, pool *pgxpool.Pool, query Query) (Report, error) 
 		return Report{}, err
 	}
 
-	type place struct {
+	type rowKey struct {
 		start    time.Time
 		executor string
 	}
 	var (
 		total   tally
-		tallies map[place]*tally
-		at      place
+		tallies map[rowKey]*tally
+		at      rowKey
 		part    stored
 	)
 	// One statement, so one snapshot: each attempt is on one side of the cursor.
@@ -124,7 +124,7 @@ func Read(ctx context.Context, pool *pgxpool.Pool, query Query) (Report, error) 
 				  AND finished_at >= $2 AND finished_at < $3::timestamptz + interval '1 hour'))
 		) AS s WHERE start < $3 AND $4 IN ('', executor)`
 	scans := []any{&at.start, &at.executor, &part.succeeded, &part.failed, &part.retried, &part.latest, &part.buckets, &part.counts}
-	add := func() {
+	add := func() error {
 		if at.start = at.start.UTC(); query.Together {
 			at.executor = ""
 		}
@@ -133,14 +133,12 @@ func Read(ctx context.Context, pool *pgxpool.Pool, query Query) (Report, error) 
 		}
 		tallies[at].add(part)
 		total.add(part)
+		return nil
 	}
 	err = postgres.Run(ctx, pool, func(db postgres.DB) error {
-		total, tallies = tally{}, make(map[place]*tally)
+		total, tallies = tally{}, make(map[rowKey]*tally)
 		rows, _ := db.Query(ctx, sql, string(query.By), query.From, query.To, query.Executor)
-		_, err := pgx.ForEachRow(rows, scans, func() error {
-			add()
-			return nil
-		})
+		_, err := pgx.ForEachRow(rows, scans, add)
 		return err
 	})
 	if err != nil {
@@ -148,7 +146,9 @@ func Read(ctx context.Context, pool *pgxpool.Pool, query Query) (Report, error) 
 	}
 
 	report := Report{Query: query, Total: total.figures()}
-	inOrder := func(a, b place) int { return cmp.Or(a.start.Compare(b.start), strings.Compare(a.executor, b.executor)) }
+	inOrder := func(a, b rowKey) int {
+		return cmp.Or(a.start.Compare(b.start), strings.Compare(a.executor, b.executor))
+	}
 	for _, at := range slices.SortedFunc(maps.Keys(tallies), inOrder) {
 		report.Rows = append(report.Rows, Row{at.start, at.executor, tallies[at].figures()})
 	}

@@ -22,24 +22,24 @@ const (
 	pollTimeout   = 3 * time.Second
 	// failedPolls in a row are reported to the followers. One lost connection must not end them all.
 	failedPolls = 3
-	// quietFor is how long a follower goes without news before it is given an empty log.
-	quietFor = 15 * time.Second
+	// keepaliveEvery is how long a follower goes without an update before it is given an empty log.
+	keepaliveEvery = 15 * time.Second
 )
 
 var errStopped = errors.New("the poller has stopped")
 
 // A Poller follows any number of logs on one connection at a time.
 //
-// It has no goroutine. Followers that wait for news stand in a line, and any one
-// of them takes the turn to poll for those at its head. One who gets news leaves
-// the line until it has dealt with them, so a slow follower delays nobody else.
+// It has no goroutine. Followers that wait for an update form a queue, and any one
+// of them takes the turn to poll for those at its head. One that gets an update leaves
+// the queue until it has dealt with that, so a slow follower delays nobody else.
 type Poller struct {
 	pool *pgxpool.Pool
 	stop <-chan struct{}
 	turn chan pace // holds one value, except while a follower has the turn
 
-	mu   sync.Mutex
-	line list.List // of *waiter
+	mu    sync.Mutex
+	queue list.List // of *waiter
 }
 
 // pace is what passes from each turn to the next.
@@ -55,7 +55,7 @@ type waiter struct {
 }
 
 type answer struct {
-	news
+	update
 	err error
 }
 
@@ -91,38 +91,38 @@ func (p *Poller) Follow(ctx context.Context, task jobs.Info, after int64) iter.S
 }
 
 // await returns what follows a position, which is nothing if the log stays quiet.
-func (p *Poller) await(ctx context.Context, from position) (news, error) {
+func (p *Poller) await(ctx context.Context, from position) (update, error) {
 	w := &waiter{from, make(chan answer, 1)}
 	leave := p.join(w)
 	defer leave()
-	quiet := time.NewTimer(quietFor)
+	quiet := time.NewTimer(keepaliveEvery)
 	defer quiet.Stop()
 	for len(w.answer) == 0 {
 		select {
 		case a := <-w.answer:
-			return a.news, a.err
+			return a.update, a.err
 		case last := <-p.turn:
 			p.turn <- p.takeTurn(ctx, w, last)
 		case <-quiet.C:
-			return news{version: from.version}, nil
+			return update{version: from.version}, nil
 		case <-ctx.Done():
-			return news{}, ctx.Err()
+			return update{}, ctx.Err()
 		case <-p.stop:
-			return news{}, errStopped
+			return update{}, errStopped
 		}
 	}
 	a := <-w.answer
-	return a.news, a.err
+	return a.update, a.err
 }
 
 func (p *Poller) join(w *waiter) (leave func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	place := p.line.PushBack(w)
+	element := p.queue.PushBack(w)
 	return func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.line.Remove(place)
+		p.queue.Remove(element)
 	}
 }
 
@@ -147,7 +147,7 @@ func (p *Poller) takeTurn(ctx context.Context, own *waiter, last pace) pace {
 	if err := p.poll(ctx, served); err != nil {
 		if next.failures = last.failures + 1; next.failures >= failedPolls {
 			for _, w := range served {
-				w.tell(answer{err: err})
+				w.deliver(answer{err: err})
 			}
 		}
 	}
@@ -155,16 +155,16 @@ func (p *Poller) takeTurn(ctx context.Context, own *waiter, last pace) pace {
 	return next
 }
 
-// rotate moves the waiters at the head of the line to its end, and returns them and the line's length.
+// rotate moves the waiters at the head of the queue to its end, and returns them and the queue's length.
 func (p *Poller) rotate() (served []*waiter, waiting int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for range min(p.line.Len(), pollSize) {
-		head := p.line.Front()
+	for range min(p.queue.Len(), pollSize) {
+		head := p.queue.Front()
 		served = append(served, head.Value.(*waiter))
-		p.line.MoveToBack(head)
+		p.queue.MoveToBack(head)
 	}
-	return served, p.line.Len()
+	return served, p.queue.Len()
 }
 
 func (p *Poller) poll(ctx context.Context, served []*waiter) error {
@@ -172,15 +172,15 @@ func (p *Poller) poll(ctx context.Context, served []*waiter) error {
 	for i, w := range served {
 		positions[i] = w.position
 	}
-	found, err := readNews(ctx, p.pool, positions)
+	found, err := readUpdates(ctx, p.pool, positions)
 	for i, n := range found {
-		served[i].tell(answer{news: *n})
+		served[i].deliver(answer{update: *n})
 	}
 	return err
 }
 
-// tell never blocks. A waiter that has an answer already will ask again from a later position.
-func (w *waiter) tell(a answer) {
+// deliver never blocks. A waiter that has an answer already will ask again from a later position.
+func (w *waiter) deliver(a answer) {
 	select {
 	case w.answer <- a:
 	default:

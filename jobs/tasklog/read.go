@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/duetime/duetime/internal/postgres"
+	"github.com/duetime/duetime/internal/wait"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -35,18 +36,13 @@ func Read(ctx context.Context, db jobs.DB, task jobs.Info, after int64) (Log, er
 	if err := jobs.CallerFrom(ctx).Allow("key", task.Key); err != nil {
 		return Log{}, err
 	}
-	type row struct {
-		Ended    bool
-		Progress string
-		Number   int64
-		Line     string
-	}
-	scan := func(from pgx.CollectableRow) (r row, err error) {
-		err = from.Scan(&r.Ended, &r.Progress, &r.Number, &r.Line)
-		return r, err
+	var found update
+	scan := func(row pgx.CollectableRow) (l storedLine, err error) {
+		err = row.Scan(&found.ended, &found.progress, &l.number, &l.text)
+		return l, err
 	}
 	// One statement, so one snapshot: a task that is seen to have ended is seen with its last line.
-	rows, err := postgres.All(ctx, db, scan, `
+	lines, err := postgres.All(ctx, db, scan, `
 		SELECT task.ended, duetime.current_progress(log.progress, log.progress_of, (SELECT attempted_at FROM duetime.river_job WHERE id = $1)),
 		       coalesce(l.number, 0), coalesce(l.line, '')
 		FROM duetime.task_ended($1) AS task (ended)
@@ -56,11 +52,8 @@ func Read(ctx context.Context, db jobs.DB, task jobs.Info, after int64) (Log, er
 	if err != nil {
 		return Log{}, fmt.Errorf("read the log of task %q: %w", task.Key, err)
 	}
-	found := news{ended: rows[0].Ended, progress: rows[0].Progress}
-	for _, r := range rows {
-		if r.Number > 0 {
-			found.lines = append(found.lines, storedLine{r.Number, r.Line})
-		}
+	if lines[0].number > 0 { // A log with no new line has one row, without a line.
+		found.lines = lines
 	}
 	return found.open(ctx, task, after), nil
 }
@@ -85,21 +78,18 @@ func Follow(ctx context.Context, db jobs.DB, task jobs.Info, after int64) iter.S
 			if !yield(seen.advance(log), err) || err != nil || log.Ended {
 				return
 			}
-			select {
-			case <-ctx.Done():
-			case <-time.After(followEvery):
-			}
+			wait.Sleep(ctx, followEvery, nil)
 		}
 	}
 }
 
-// A cursor is what a follower has been told.
+// A cursor is what a follower has been given.
 type cursor struct {
 	line     int64
 	progress *Progress
 }
 
-// advance moves past a log, and returns it without a progress that has been told already.
+// advance moves past a log, and returns it without a progress that has been given already.
 func (c *cursor) advance(log Log) Log {
 	if n := len(log.Lines); n > 0 {
 		c.line = log.Lines[n-1].Number

@@ -49,7 +49,7 @@ func SetProgress(ctx context.Context, p Progress) {
 	}
 	p.Percent = min(max(p.Percent, 0), 100)
 	if to := targetOf(ctx); to.stores() {
-		to.recorder.note(to.task, func(u *unsent) { u.progress = &p })
+		to.recorder.buffer(to.task, func(u *unsent) { u.progress = &p })
 	}
 }
 
@@ -69,7 +69,7 @@ func targetOf(ctx context.Context) *target {
 func (to *target) stores() bool { return to != nil && to.task != nil }
 
 func (to *target) add(line Line) {
-	to.recorder.note(to.task, func(u *unsent) {
+	to.recorder.buffer(to.task, func(u *unsent) {
 		if u.lines = append(u.lines, line); len(u.lines) > maxLines {
 			u.lines = u.lines[1:]
 			u.dropped++
@@ -99,7 +99,7 @@ type recorder struct {
 	closed bool
 }
 
-func (r *recorder) note(task *jobs.Info, change func(*unsent)) {
+func (r *recorder) buffer(task *jobs.Info, change func(*unsent)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closed {

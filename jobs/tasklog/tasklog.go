@@ -98,11 +98,11 @@ func write(ctx context.Context, db jobs.DB, task jobs.Info, dropped int, lines [
 }
 
 func cut(text string) string {
-	const mark = "…"
+	const ellipsis = "…"
 	if len(text) <= maxText {
 		return text
 	}
-	return strings.ToValidUTF8(text[:maxText-len(mark)], "") + mark
+	return strings.ToValidUTF8(text[:maxText-len(ellipsis)], "") + ellipsis
 }
 
 func seal[T Line | Progress](ctx context.Context, task jobs.Info, value T) (string, error) {
@@ -110,15 +110,15 @@ func seal[T Line | Progress](ctx context.Context, task jobs.Info, value T) (stri
 	if err != nil {
 		return "", jobs.Invalid("log", "%v", err)
 	}
-	return jobs.KeyringFrom(ctx).Seal(text, purpose(task)), nil
+	return jobs.KeyringFrom(ctx).Seal(text, aadOf(task)), nil
 }
 
 func open[T Line | Progress](ctx context.Context, task jobs.Info, stored string) (value T, err error) {
-	text, err := jobs.KeyringFrom(ctx).Open(stored, purpose(task))
+	text, err := jobs.KeyringFrom(ctx).Open(stored, aadOf(task))
 	if err != nil {
 		return value, err
 	}
 	return value, json.Unmarshal(text, &value)
 }
 
-func purpose(task jobs.Info) string { return "log " + task.Key }
+func aadOf(task jobs.Info) string { return "log " + task.Key }

@@ -1,4 +1,4 @@
-// Package alerts tells the operators when tasks fail for good, a schedule skips firings, a queue
+// Package alerts notifies the operators when tasks fail for good, a schedule skips firings, a queue
 // falls behind or a node dies. An alert is a task for each way that it goes: a callback, a chat message, a mail.
 package alerts
 
@@ -28,23 +28,23 @@ type Config struct {
 	Transport      http.RoundTripper
 
 	Email string // addresses, with commas between them
-	// CanMail says that the node has a mail server, and so can tell those whom schedules name.
+	// CanMail says that the node has a mail server, and so can mail those whom schedules name.
 	CanMail bool
 
 	// Behind is how long a queue's oldest task may be overdue; a minute.
 	Behind time.Duration
-	// Every is the least time between two alerts of a kind; a minute.
+	// Every is the least time between two alerts on a topic; a minute.
 	Every time.Duration
 }
 
-// lookEvery is how often the cluster looks for trouble, and how long failures
+// checkEvery is how often the cluster checks for something to report, and how long failures
 // must have stopped if they are to be reported before a whole Every has passed.
-const lookEvery = 5 * time.Second
+const checkEvery = 5 * time.Second
 
 // A Watcher raises alerts.
 type Watcher struct {
 	config Config
-	room   chat.Room // of the URL, if there is one
+	chat   chat.Webhook // of the URL, if there is one
 }
 
 // Watch has the runner raise alerts. However many nodes do, each is raised once.
@@ -52,7 +52,7 @@ func Watch(runner *jobs.Runner, config Config) (*Watcher, error) {
 	redactErrors(runner) // A node that raises no alerts still sends those of others.
 	config.Behind, config.Every = cmp.Or(config.Behind, time.Minute), cmp.Or(config.Every, time.Minute)
 	w := &Watcher{config: config}
-	if err := w.check(); err != nil {
+	if err := w.validate(); err != nil {
 		return nil, err
 	}
 	if w.toChat() {
@@ -67,13 +67,13 @@ func Watch(runner *jobs.Runner, config Config) (*Watcher, error) {
 	return w, nil
 }
 
-func (w *Watcher) check() (err error) {
+func (w *Watcher) validate() (err error) {
 	c := w.config
 	if c.URL != "" {
 		if _, err := (webhook.Request{URL: c.URL}).Spec(); err != nil {
 			return fmt.Errorf("DUETIME_ALERT_URL: %w", err)
 		}
-		if w.room, err = chat.Open(c.URL, c.Format, c.Secret); err != nil {
+		if w.chat, err = chat.Open(c.URL, c.Format, c.Secret); err != nil {
 			return err
 		}
 	} else if c.Format != "" || c.Secret != "" {
@@ -89,13 +89,13 @@ func (w *Watcher) check() (err error) {
 
 func (w *Watcher) toOperators() bool { return w.config.URL != "" || w.config.Email != "" }
 
-func (w *Watcher) toChat() bool { return w.config.URL != "" && w.room.Format != chat.JSON }
+func (w *Watcher) toChat() bool { return w.config.URL != "" && w.chat.Format != chat.JSON }
 
-func (w *Watcher) period() time.Duration { return min(w.config.Every, lookEvery) }
+func (w *Watcher) period() time.Duration { return min(w.config.Every, checkEvery) }
 
 func (w *Watcher) step(ctx context.Context, pool *pgxpool.Pool) (time.Duration, error) {
 	// A frozen node must not keep the locks, since another node needs them to report its death.
-	err := postgres.Transact(ctx, pool, func(tx pgx.Tx) error { return w.look(ctx, tx) }, "idle_in_transaction_session_timeout = '5s'")
+	err := postgres.Transact(ctx, pool, func(tx pgx.Tx) error { return w.checkTopics(ctx, tx) }, "idle_in_transaction_session_timeout = '5s'")
 	if w.toOperators() {
 		err = errors.Join(err, w.divert(ctx, pool))
 	}

@@ -40,9 +40,7 @@ func newCluster(t *testing.T) cluster {
 	broken := jobs.Fatal(errors.New("broken"))
 	for range 2 {
 		runner := jobs.NewRunner(c.pool, jobs.Config{Queues: []string{"doomed", "email"}, Lease: time.Minute, Logger: slog.New(slog.DiscardHandler)})
-		if _, err := alerts.Watch(runner, alerts.Config{Email: "ops@example.com", CanMail: true, Behind: time.Hour, Every: 10 * time.Minute}); err != nil {
-			t.Fatal(err)
-		}
+		check.Must(alerts.Watch(runner, alerts.Config{Email: "ops@example.com", CanMail: true, Behind: time.Hour, Every: 10 * time.Minute}))
 		doomed.HandleBatch(runner, func(_ context.Context, _ pgx.Tx, tasks []jobs.Task[string]) error {
 			except := jobs.Except{}
 			for _, task := range tasks {
@@ -73,18 +71,25 @@ func (c cluster) pass(d time.Duration) {
 	nodes.Wait()
 }
 
-func (c cluster) wantAlerts(want ...string) (texts []string) {
+// mails returns every mail so far, in order of due time.
+func (c cluster) mails() (mails []email.Message) {
 	c.Helper()
 	tasks, _, err := jobs.List(c.Context(), c.pool, jobs.Filter{Executor: email.Name}, jobs.Page{})
+	check.OK(c, err)
+	mails = make([]email.Message, len(tasks))
+	for i, task := range tasks {
+		check.OK(c, mails[i].UnmarshalJSON(task.RawPayload))
+	}
+	return mails
+}
+
+func (c cluster) wantAlerts(want ...string) (texts []string) {
+	c.Helper()
 	var got []string
-	for _, task := range tasks {
-		var message email.Message
-		err = errors.Join(err, message.UnmarshalJSON(task.RawPayload))
-		got, texts = append(got, strings.TrimPrefix(message.Subject, "duetime: ")), append(texts, message.Text)
+	for _, mail := range c.mails() {
+		got, texts = append(got, strings.TrimPrefix(mail.Subject, "duetime: ")), append(texts, mail.Text)
 	}
-	if err != nil || !slices.Equal(got, want) {
-		c.Fatalf("the alerts are %q (%v), want %q", got, err, want)
-	}
+	check.Equal(c, "the alerts", got, want)
 	return texts
 }
 
@@ -108,7 +113,7 @@ func TestTenThousandFailuresSendOneAlertWhoseFailureSendsNone(t *testing.T) {
 	}
 }
 
-func TestAQueueIsToldOfOnceEachTimeThatItFallsBehindUnlessPaused(t *testing.T) {
+func TestAQueueIsReportedOnceEachTimeThatItFallsBehindUnlessPaused(t *testing.T) {
 	c := newCluster(t)
 	check.Must(idle.Schedule(t.Context(), c.pool, ""))
 	c.pass(30 * time.Minute)
@@ -126,7 +131,7 @@ func TestAQueueIsToldOfOnceEachTimeThatItFallsBehindUnlessPaused(t *testing.T) {
 	c.wantAlerts("1 queue fell behind", "1 queue fell behind")
 }
 
-func TestADeadNodeIsToldOfOnceAndAStoppedOneNever(t *testing.T) {
+func TestADeadNodeIsReportedOnceAndAStoppedOneNever(t *testing.T) {
 	c := newCluster(t)
 	check.Must(c.pool.Exec(t.Context(), `INSERT INTO duetime.node (id, version, executors, queues, running, heartbeat_at, expires_at, format)
 		VALUES ('lost-node', '', '{}', '[]', 0, now(), now(), $1)`, db.Format()))

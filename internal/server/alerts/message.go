@@ -27,6 +27,7 @@ type failure struct {
 	Count    int    `json:"count"`
 	Key      string `json:"key"`
 	Error    string `json:"error"`
+	Owner    string `json:"-"` // its schedule's alert_email, in a mail to those
 }
 
 type backlog struct {
@@ -38,14 +39,14 @@ type backlog struct {
 // maxDetails keeps an alert within a payload's limit.
 const maxDetails = 25
 
-func newAlert(k topic, now time.Time, count int, noun, happened string, details []string) alert {
+func newAlert(about topic, now time.Time, count int, noun, happened string, details []string) alert {
 	if count != 1 {
 		noun += "s"
 	}
 	if left := len(details) - maxDetails; left > 0 {
 		details = append(some(details), fmt.Sprintf("and %d more", left))
 	}
-	return alert{Message: chat.NewMessage(string(k), now, count, fmt.Sprintf("%d %s %s", count, noun, happened), details)}
+	return alert{Message: chat.NewMessage(about, now, count, fmt.Sprintf("%d %s %s", count, noun, happened), details)}
 }
 
 func some[T any](all []T) []T { return slices.Clip(all[:min(len(all), maxDetails)]) }

@@ -50,7 +50,7 @@ func (w *Watcher) raise(ctx context.Context, db jobs.DB, alerts []alert, now tim
 			return nil, err
 		}
 		for i, spec := range specs {
-			if spec.Key = keyPrefix + a.Kind + ":" + a.At + ":" + spec.Executor; n > 0 {
+			if spec.Key = keyPrefix + a.Topic + ":" + a.At + ":" + spec.Executor; n > 0 {
 				spec.Key += fmt.Sprint(":", n)
 			}
 			// Its own queue may be the one that is behind, so it goes to the front, as far as a task can be dated back.
@@ -92,6 +92,6 @@ func (w *Watcher) handleChat(runner *jobs.Runner) {
 		if !strings.HasPrefix(t.Key, keyPrefix) { // Go and SQL callers can name any executor.
 			return jobs.Fatal(errors.New(spareQueue + " is only for duetime's own alerts"))
 		}
-		return w.room.Post(ctx, w.config.Transport, t.Payload)
+		return w.chat.Post(ctx, w.config.Transport, t.Payload)
 	}, jobs.Limits{Concurrency: 4, Timeout: 30 * time.Second})
 }

@@ -32,8 +32,8 @@ type skip struct {
 }
 
 // newSkips returns the skips that have grown since the last alert, and the schedules that have been unable to fire for over a minute.
-func (w *Watcher) newSkips(ctx context.Context, tx pgx.Tx, m *memory) (skips []skip, err error) {
-	if w.tooSoon(m) {
+func (w *Watcher) newSkips(ctx context.Context, tx pgx.Tx, state *topicState) (skips []skip, err error) {
+	if w.tooSoon(state) {
 		return nil, nil
 	}
 	rows, _ := tx.Query(ctx, `
@@ -43,14 +43,14 @@ func (w *Watcher) newSkips(ctx context.Context, tx pgx.Tx, m *memory) (skips []s
 		SELECT name, coalesce(rule ->> 'alert_email', ''), 0, next_at, left(error, 500), 'epoch' FROM duetime.schedule
 		WHERE NOT paused AND look_at BETWEEN $2::timestamptz - interval '1 minute' AND $2::timestamptz + interval '10 seconds'
 		  AND error IS NOT NULL AND next_at < $2::timestamptz - interval '1 minute'
-		ORDER BY 1, 4`, m.Until, m.Now)
+		ORDER BY 1, 4`, state.Until, state.Now)
 	var (
 		s            skip
 		since, noted time.Time
 		recent       []string
 	)
 	// A skip may commit after a later one, so the last seconds are read twice, and those already reported are passed over.
-	until := m.Now.Add(-commitLag)
+	until := state.Now.Add(-commitLag)
 	found, err := pgx.ForEachRow(rows, []any{&s.Name, &s.owner, &s.Count, &since, &s.Cause, &noted}, func() error {
 		reason, id := schedule.Reason(s.Cause), fmt.Sprint(noted.UnixMicro(), " ", s.Name)
 		s.Since = when.FormatInstant(since)
@@ -61,39 +61,33 @@ func (w *Watcher) newSkips(ctx context.Context, tx pgx.Tx, m *memory) (skips []s
 			if noted.After(until) {
 				recent = append(recent, id)
 			}
-			if s.Cause = reason.Cause(); !slices.Contains(m.Notified, id) {
+			if s.Cause = reason.Cause(); !slices.Contains(state.Notified, id) {
 				skips = append(skips, s)
 			}
 		}
 		return nil
 	})
 	if found.RowsAffected() > 0 {
-		m.Until, m.Notified = until, recent
+		state.Until, state.Notified = until, recent
 	}
 	return skips, err
 }
 
-func (w *Watcher) skips(ctx context.Context, tx pgx.Tx, m *memory) ([]alert, error) {
-	skips, err := w.newSkips(ctx, tx, m)
+func (w *Watcher) skips(ctx context.Context, tx pgx.Tx, state *topicState) ([]alert, error) {
+	skips, err := w.newSkips(ctx, tx, state)
 	if len(skips) == 0 {
 		return nil, err
 	}
-	return []alert{skipsAlert(m.Now, skips)}, err
+	return []alert{skipsAlert(state.Now, skips)}, err
 }
 
-func (w *Watcher) skipsByOwner(ctx context.Context, tx pgx.Tx, m *memory) ([]alert, error) {
-	skips, err := w.newSkips(ctx, tx, m)
-	return byOwner(m, skips, func(s skip) string { return s.owner }, skipsAlert), err
+func (w *Watcher) skipsByOwner(ctx context.Context, tx pgx.Tx, state *topicState) ([]alert, error) {
+	skips, err := w.newSkips(ctx, tx, state)
+	return byOwner(state, skips, func(s skip) string { return s.owner }, skipsAlert), err
 }
 
-// ownedFailure is a schedule's failures, with the schedule in place of the executor.
-type ownedFailure struct {
-	failure
-	Owner string
-}
-
-func (w *Watcher) failuresByOwner(ctx context.Context, tx pgx.Tx, m *memory) ([]alert, error) {
-	settled, err := w.settledFailures(ctx, tx, m)
+func (w *Watcher) failuresByOwner(ctx context.Context, tx pgx.Tx, state *topicState) ([]alert, error) {
+	settled, err := w.settledFailures(ctx, tx, state)
 	if settled == nil {
 		return nil, err
 	}
@@ -102,29 +96,23 @@ func (w *Watcher) failuresByOwner(ctx context.Context, tx pgx.Tx, m *memory) ([]
 		       f.key, left(f.error, 500), rule ->> 'alert_email'
 		FROM duetime.failures($1) AS f
 		JOIN duetime.schedule ON name = substring(f.key FROM '^(.*)@') COLLATE "C" AND duetime.is_firing(name, f.key, 'schedule:' || name)
-		WHERE at <= $2 AND rule ? 'alert_email' ORDER BY name, at DESC`, m.Until, settled)
-	failures, err := pgx.CollectRows(rows, pgx.RowToStructByPos[ownedFailure])
-	m.Until = *settled
-	return byOwner(m, failures, func(f ownedFailure) string { return f.Owner }, func(now time.Time, owned []ownedFailure) alert {
-		failures := make([]failure, len(owned))
-		for i, f := range owned {
-			failures[i] = f.failure
-		}
-		return failuresAlert(now, failures)
-	}), err
+		WHERE at <= $2 AND rule ? 'alert_email' ORDER BY name, at DESC`, state.Until, settled)
+	failures, err := pgx.CollectRows(rows, pgx.RowToStructByPos[failure]) // Each has the schedule in place of the executor.
+	state.Until = *settled
+	return byOwner(state, failures, func(f failure) string { return f.Owner }, failuresAlert), err
 }
 
-// byOwner makes one mail for each list of addresses that the troubled schedules have.
-func byOwner[T any](m *memory, troubles []T, ownerOf func(T) string, write func(time.Time, []T) alert) (mails []alert) {
+// byOwner makes one mail for each list of addresses that the items' schedules have.
+func byOwner[T any](state *topicState, items []T, ownerOf func(T) string, write func(time.Time, []T) alert) (mails []alert) {
 	owned := map[string][]T{}
-	for _, trouble := range troubles {
-		if owner := ownerOf(trouble); owner != "" {
-			owned[owner] = append(owned[owner], trouble)
+	for _, item := range items {
+		if owner := ownerOf(item); owner != "" {
+			owned[owner] = append(owned[owner], item)
 		}
 	}
 	for _, owner := range slices.Sorted(maps.Keys(owned)) {
-		mail := write(m.Now, owned[owner])
-		mail.Kind, mail.owner = string(m.Kind), owner
+		mail := write(state.Now, owned[owner])
+		mail.Topic, mail.owner = state.Topic, owner
 		mails = append(mails, mail)
 	}
 	return mails

@@ -8,35 +8,28 @@ import (
 
 	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
-	"github.com/duetime/duetime/jobs/email"
 	"github.com/duetime/duetime/jobs/schedule"
 )
 
 func (c cluster) put(spec schedule.Spec) {
 	c.Helper()
-	if _, _, err := schedule.Put(c.Context(), c.pool, spec); err != nil {
-		c.Fatal(err)
-	}
+	_, _, err := schedule.Put(c.Context(), c.pool, spec)
+	check.OK(c, err)
 }
 
 // wantMail checks every mail so far, each as its recipients and its subject, and returns their texts.
 func (c cluster) wantMail(want ...string) (texts string) {
 	c.Helper()
-	tasks, _, err := jobs.List(c.Context(), c.pool, jobs.Filter{Executor: email.Name}, jobs.Page{})
 	var got []string
-	for _, task := range tasks {
-		var message email.Message
-		check.OK(c, message.UnmarshalJSON(task.RawPayload))
-		got, texts = append(got, message.To[0]+strings.TrimPrefix(message.Subject, "duetime")), texts+message.Text
+	for _, mail := range c.mails() {
+		got, texts = append(got, mail.To[0]+strings.TrimPrefix(mail.Subject, "duetime")), texts+mail.Text
 	}
 	slices.Sort(got)
-	if err != nil || !slices.Equal(got, want) {
-		c.Fatalf("the mails are %q (%v), want %q", got, err, want)
-	}
+	check.Equal(c, "the mails", got, want)
 	return texts
 }
 
-func TestSkippedFiringsAreToldOfOnceToTheOperatorsAndToTheSchedulesOwner(t *testing.T) {
+func TestSkippedFiringsAreReportedOnceToTheOperatorsAndToTheSchedulesOwner(t *testing.T) {
 	c := newCluster(t)
 	start := check.Must(jobs.Now(t.Context(), c.pool)).Add(time.Minute)
 	for name, owner := range map[string]string{"owned": "ann@example.com", "plain": ""} {
@@ -56,7 +49,7 @@ func TestSkippedFiringsAreToldOfOnceToTheOperatorsAndToTheSchedulesOwner(t *test
 	}
 }
 
-func TestAScheduleThatCannotFireIsToldOfWhileItIsStuck(t *testing.T) {
+func TestAScheduleThatCannotFireIsReportedWhileItIsStuck(t *testing.T) {
 	c := newCluster(t)
 	c.put(schedule.Spec{Name: "garbled", Every: time.Hour, Task: check.Must(idle.Spec(""))})
 	check.Must(c.pool.Exec(t.Context(), `UPDATE duetime.schedule SET template = 'nonsense'`))

@@ -53,7 +53,7 @@ func Run(ctx context.Context, db postgres.Beginner, sections []Section, mode Mod
 		if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock($1, 0)`, lockKey); err != nil {
 			return fmt.Errorf("wait for another apply: %w", err)
 		}
-		switch err := r.carryOut(ctx, sections, mode); {
+		switch err := r.execute(ctx, sections, mode); {
 		case err != nil:
 			return err
 		case len(r.refusals) > 0:
@@ -69,8 +69,8 @@ func Run(ctx context.Context, db postgres.Beginner, sections []Section, mode Mod
 	return Plan{r.steps}, err
 }
 
-// carryOut puts what is used before what uses it, and prunes in the other order.
-func (r *run) carryOut(ctx context.Context, sections []Section, mode Mode) error {
+// execute puts what is used before what uses it, and prunes in the other order.
+func (r *run) execute(ctx context.Context, sections []Section, mode Mode) error {
 	for _, first := range []bool{true, false} {
 		for _, section := range sections {
 			if section.putsFirst() != first {

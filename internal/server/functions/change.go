@@ -169,7 +169,7 @@ func useOf(ctx context.Context, tx pgx.Tx, name string) (string, error) {
 	}
 }
 
-// announce records a change in the audit trail, and has the nodes hear of it at the commit.
+// announce records a change in the audit trail, and notifies the nodes at the commit.
 func announce(ctx context.Context, tx pgx.Tx, action string, from, to Version) error {
 	if err := auditlog.Record(ctx, tx, action, "function:"+to.Name, from.outline(), to.outline()); err != nil {
 		return err

@@ -21,48 +21,18 @@ const (
 )
 
 // cluster reads the database at each scrape, so a node that nobody scrapes sends no statement for it.
-type cluster struct {
-	pool *pgxpool.Pool
+type cluster struct{ pool *pgxpool.Pool }
 
-	up, nodes, skipped, pending, overdue, oldest, running, concurrency, workers, paused *prometheus.Desc
-}
+// Describe sends nothing, which makes the collector an unchecked one. Learning its series would take the database.
+func (cluster) Describe(chan<- *prometheus.Desc) {}
 
-func newCluster(pool *pgxpool.Pool) *cluster {
-	perQueue := func(name, help string) *prometheus.Desc {
-		return prometheus.NewDesc(name, help, []string{"queue"}, nil)
-	}
-	return &cluster{
-		pool:        pool,
-		up:          prometheus.NewDesc("duetime_database_up", "1 if the database answered this scrape.", nil, nil),
-		nodes:       prometheus.NewDesc("duetime_nodes", "Nodes that are alive, or that died in the last hour.", []string{"state"}, nil),
-		skipped:     prometheus.NewDesc("duetime_schedule_skipped_firings", "Firings that the present schedules have ever skipped or missed.", []string{"reason"}, nil),
-		pending:     perQueue("duetime_queue_pending_tasks", "Pending tasks, counted up to 100,000."),
-		overdue:     perQueue("duetime_queue_overdue_tasks", "Pending tasks that are due, counted up to 100,000."),
-		oldest:      perQueue("duetime_queue_oldest_overdue_seconds", "How long the oldest of them has been due."),
-		running:     perQueue("duetime_queue_running_tasks", "Running tasks."),
-		concurrency: perQueue("duetime_queue_concurrency", "How many tasks the living nodes can run at once."),
-		workers:     perQueue("duetime_queue_workers", "Living workers that take the queue's tasks over SQL or HTTP."),
-		paused:      perQueue("duetime_queue_paused", "1 while the queue is paused."),
-	}
-}
-
-func (c *cluster) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{c.up, c.nodes, c.skipped, c.pending, c.overdue, c.oldest, c.running, c.concurrency, c.workers, c.paused} {
-		out <- desc
-	}
-}
-
-func (c *cluster) Collect(out chan<- prometheus.Metric) {
+func (c cluster) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), countTimeout)
 	defer cancel()
 	first, cancelFirst := context.WithTimeout(ctx, databaseTimeout)
 	defer cancelFirst()
-	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
-		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
-	}
-
 	nodes, err := jobs.Nodes(first, c.pool)
-	gauge(c.up, oneIf(err == nil))
+	out <- gauge("duetime_database_up", oneIf(err == nil), nil, "1 if the database answered this scrape.")
 	if err != nil {
 		return
 	}
@@ -70,8 +40,9 @@ func (c *cluster) Collect(out chan<- prometheus.Metric) {
 	for _, node := range nodes {
 		alive += oneIf(node.Alive)
 	}
-	gauge(c.nodes, alive, "alive")
-	gauge(c.nodes, float64(len(nodes))-alive, "dead")
+	for state, count := range map[string]float64{"alive": alive, "dead": float64(len(nodes)) - alive} {
+		out <- gauge("duetime_nodes", count, prometheus.Labels{"state": state}, "Nodes that are alive, or that died in the last hour.")
+	}
 
 	var (
 		reason  string
@@ -80,9 +51,11 @@ func (c *cluster) Collect(out chan<- prometheus.Metric) {
 	rows, _ := c.pool.Query(first, `
 		SELECT reason, (SELECT coalesce(sum(count), 0) FROM duetime.skip_total t WHERE t.reason = all_reasons.reason)::float8
 		FROM unnest($1::text[]) AS all_reasons (reason)`,
-		[]string{string(schedule.Overlapped), string(schedule.Missed), string(schedule.WasClosed), string(schedule.WasPaused), string(schedule.ParentFailed)})
+		[]string{string(schedule.Overlapped), string(schedule.Missed), string(schedule.WasClosed), string(schedule.WasPaused),
+			string(schedule.ParentFailed)})
 	_, _ = pgx.ForEachRow(rows, []any{&reason, &skipped}, func() error { // A failure leaves a gap.
-		gauge(c.skipped, skipped, reason)
+		out <- gauge("duetime_schedule_skipped_firings", skipped, prometheus.Labels{"reason": reason},
+			"Firings that the present schedules have ever skipped or missed.")
 		return nil
 	})
 
@@ -96,18 +69,22 @@ func (c *cluster) Collect(out chan<- prometheus.Metric) {
 		return
 	}
 	for _, q := range queues {
-		var oldest time.Duration
-		if !q.OldestOverdue.IsZero() {
-			oldest = now.Sub(q.OldestOverdue)
+		queue, oldest := prometheus.Labels{"queue": q.Name}, now.Sub(q.OldestOverdue)
+		if q.OldestOverdue.IsZero() {
+			oldest = 0
 		}
-		gauge(c.pending, float64(q.Pending), q.Name)
-		gauge(c.overdue, float64(q.Overdue), q.Name)
-		gauge(c.oldest, oldest.Seconds(), q.Name)
-		gauge(c.running, float64(q.Running), q.Name)
-		gauge(c.concurrency, float64(q.Concurrency), q.Name)
-		gauge(c.workers, float64(q.Workers), q.Name)
-		gauge(c.paused, oneIf(q.Paused), q.Name)
+		out <- gauge("duetime_queue_pending_tasks", q.Pending, queue, "Pending tasks, counted up to 100,000.")
+		out <- gauge("duetime_queue_overdue_tasks", q.Overdue, queue, "Pending tasks that are due, counted up to 100,000.")
+		out <- gauge("duetime_queue_oldest_overdue_seconds", oldest.Seconds(), queue, "How long the oldest of them has been due.")
+		out <- gauge("duetime_queue_running_tasks", q.Running, queue, "Running tasks.")
+		out <- gauge("duetime_queue_concurrency", q.Concurrency, queue, "How many tasks the living nodes can run at once.")
+		out <- gauge("duetime_queue_workers", q.Workers, queue, "Living workers that take the queue's tasks over SQL or HTTP.")
+		out <- gauge("duetime_queue_paused", oneIf(q.Paused), queue, "1 while the queue is paused.")
 	}
+}
+
+func gauge[N int | int32 | float64](name string, value N, labels prometheus.Labels, help string) prometheus.Metric {
+	return prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, labels), prometheus.GaugeValue, float64(value))
 }
 
 func oneIf(condition bool) float64 {

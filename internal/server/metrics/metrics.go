@@ -19,7 +19,7 @@ import (
 func Handler(runner *jobs.Runner, pool *pgxpool.Pool, store *tokens.Store) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		newCluster(pool), newPools(runner, pool))
+		cluster{pool}, pools{runner, pool})
 	observeAttempts(promauto.With(registry), runner)
 	return &guard{tokens: store, next: promhttp.HandlerFor(registry, promhttp.HandlerOpts{})}
 }

@@ -22,6 +22,7 @@ import (
 	sdk "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/duetime/duetime/internal/attempt"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -121,19 +122,13 @@ func (t *Tracer) Attempts(ctx context.Context, tasks []jobs.Info, next func(cont
 	return err
 }
 
-// verdict is an error by which an executor chooses its attempt's ending.
-type verdict interface {
-	error
-	Failed() bool
-}
-
 // failure reports whether an executor's answer fails any of its tasks, which [jobs.Later] and [jobs.Detach] do not.
 func failure(err error) bool {
 	if except, ok := errors.AsType[jobs.Except](err); ok {
 		return slices.ContainsFunc(slices.Collect(maps.Values(except)), failure)
 	}
-	if v, ok := errors.AsType[verdict](err); ok {
-		return v.Failed()
+	if chosen, ok := errors.AsType[*attempt.Error](err); ok {
+		return chosen.Failed()
 	}
 	return err != nil
 }

@@ -19,7 +19,7 @@ var ErrStopping = errors.New("the server is stopping")
 // Config is what a [Poller] needs.
 type Config struct {
 	Pool *pgxpool.Pool
-	// Listen is the model for the connection that hears notifications. If it is nil, there is none.
+	// Listen is the model for the connection that listens for notifications. If it is nil, there is none.
 	Listen *pgxpool.Pool
 	// Admit runs statements in their turn among the server's requests, and sees them through though ctx ends.
 	Admit func(ctx context.Context, statements func(context.Context) error) error
@@ -33,14 +33,14 @@ type Poller struct {
 	Config
 	subscription *subscription
 
-	mu    sync.Mutex
-	lines map[taker]*line
+	mu      sync.Mutex
+	waiting map[taker]*waitQueue
 }
 
 // NewPoller returns a poller, which does nothing until a request waits.
 func NewPoller(config Config) *Poller {
-	p := &Poller{Config: config, lines: map[taker]*line{}}
-	p.subscription = newSubscription(config, p.hear)
+	p := &Poller{Config: config, waiting: map[taker]*waitQueue{}}
+	p.subscription = newSubscription(config, p.onDue)
 	return p
 }
 
@@ -55,25 +55,25 @@ func (p *Poller) Take(ctx context.Context, r Request) ([]Task, error) {
 	}
 	end := time.NewTimer(r.Wait)
 	defer end.Stop()
-	l, leave := p.join(t)
+	q, leave := p.join(t)
 	defer leave()
 
 	select {
-	case l.head <- struct{}{}:
-		l.noteWorker(r.Worker, r.Wait)
-		return p.lead(ctx, l, t, r, end.C, false)
+	case q.head <- struct{}{}:
+		q.addWorker(r.Worker, r.Wait)
+		return p.lead(ctx, q, t, r, end.C, false)
 	default:
 	}
 	// While there is a backlog, requests take side by side.
-	if l.quietFor() <= 0 {
+	if q.untilNextTake() <= 0 {
 		if tasks, err := p.take(ctx, t, r); len(tasks) > 0 || err != nil {
 			return tasks, err
 		}
 	}
-	l.noteWorker(r.Worker, r.Wait)
+	q.addWorker(r.Worker, r.Wait)
 	select {
-	case l.head <- struct{}{}:
-		return p.lead(ctx, l, t, r, end.C, true)
+	case q.head <- struct{}{}:
+		return p.lead(ctx, q, t, r, end.C, true)
 	case <-end.C:
 		return nil, nil
 	case <-ctx.Done():
@@ -83,14 +83,14 @@ func (p *Poller) Take(ctx context.Context, r Request) ([]Task, error) {
 	}
 }
 
-// lead is the rest of a request that has become its line's head.
-func (p *Poller) lead(ctx context.Context, l *line, t taker, r Request, end <-chan time.Time, waited bool) ([]Task, error) {
-	defer func() { <-l.head }()
+// lead is the rest of a request that has become its wait queue's head.
+func (p *Poller) lead(ctx context.Context, q *waitQueue, t taker, r Request, end <-chan time.Time, waited bool) ([]Task, error) {
+	defer func() { <-q.head }()
 	for ; ; waited = true {
-		if quiet := l.quietFor(); quiet > 0 {
+		if quiet := q.untilNextTake(); quiet > 0 {
 			select {
 			case <-time.After(quiet):
-			case <-l.wake:
+			case <-q.wake:
 			case <-end:
 				return nil, nil
 			case <-ctx.Done():
@@ -105,15 +105,15 @@ func (p *Poller) lead(ctx context.Context, l *line, t taker, r Request, end <-ch
 				return nil, err
 			}
 		}
-		l.beginTake()
+		q.beginTake()
 		if tasks, err := p.take(ctx, t, r); len(tasks) > 0 || err != nil {
 			return tasks, err
 		}
-		if err := p.Admit(ctx, func(ctx context.Context) error { return p.lookAhead(ctx, l, t) }); err != nil {
+		if err := p.Admit(ctx, func(ctx context.Context) error { return p.lookAhead(ctx, q, t) }); err != nil {
 			return nil, err
 		}
 		select {
-		case <-end: // A line that is never quiet must not keep its head for ever.
+		case <-end: // A wait queue that never runs out of due times must not keep its head for ever.
 			return nil, nil
 		default:
 		}
@@ -136,45 +136,45 @@ func (p *Poller) take(request context.Context, t taker, r Request) (tasks []Task
 	return tasks, err
 }
 
-// lookAhead learns when the line should take next, and records its waiting workers as alive.
-func (p *Poller) lookAhead(ctx context.Context, l *line, t taker) error {
+// lookAhead learns when the wait queue should take next, and records its waiting workers as alive.
+func (p *Poller) lookAhead(ctx context.Context, q *waitQueue, t taker) error {
 	type schedule struct{ Now, TakeAt time.Time }
-	names, waits := l.workersToRecord()
+	names, waits := q.workersToRecord()
 	next, err := postgres.One(ctx, p.Pool, pgx.RowToStructByPos[schedule],
 		`SELECT at, take_at FROM duetime.wait_over_http(`+takerSQL+`, $4::text[], $5::float8[])`, t.executor, t.keyPrefix, t.queues, names, waits)
 	if err == nil {
-		l.sleepUntil(next.TakeAt, next.Now)
+		q.sleepUntil(next.TakeAt, next.Now)
 	}
 	return explain(err, "look ahead for tasks of "+t.executor)
 }
 
-// join returns the taker's line, which lasts while it has members.
-func (p *Poller) join(t taker) (l *line, leave func()) {
+// join returns the taker's wait queue, which lasts while it has members.
+func (p *Poller) join(t taker) (q *waitQueue, leave func()) {
 	release := p.subscription.hold()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if l = p.lines[t]; l == nil {
-		l = newLine()
-		p.lines[t] = l
+	if q = p.waiting[t]; q == nil {
+		q = newWaitQueue()
+		p.waiting[t] = q
 	}
-	l.members++
-	return l, func() {
+	q.members++
+	return q, func() {
 		release()
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if l.members--; l.members == 0 {
-			delete(p.lines, t)
+		if q.members--; q.members == 0 {
+			delete(p.waiting, t)
 		}
 	}
 }
 
-// hear tells an executor's lines when a task is due. An empty name stands for every executor.
-func (p *Poller) hear(executor string, due time.Time) {
+// onDue passes a task's due time to its executor's wait queues. An empty name stands for every executor.
+func (p *Poller) onDue(executor string, due time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for t, l := range p.lines {
+	for t, q := range p.waiting {
 		if executor == "" || t.executor == executor {
-			l.hear(due)
+			q.onDue(due)
 		}
 	}
 }

@@ -22,11 +22,11 @@ type subscription struct {
 	running  bool
 }
 
-func newSubscription(config Config, hear func(executor string, due time.Time)) *subscription {
+func newSubscription(config Config, onDue func(executor string, due time.Time)) *subscription {
 	s := &subscription{stopping: config.Stopping}
 	if config.Listen != nil {
 		s.listener = &postgres.Listener{Model: config.Listen, Tag: "duetime long polls", Logger: config.Logger,
-			Notices: postgres.Notices{Due: hear, Resumed: func() { hear("", time.Time{}) }}}
+			Notices: postgres.Notices{Due: onDue, Resumed: func() { onDue("", time.Time{}) }}}
 	}
 	return s
 }

@@ -3,8 +3,8 @@
 package workers
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"regexp"
 	"strings"
@@ -51,17 +51,14 @@ func (r Request) validate() error {
 	case r.Wait > MaxWait:
 		return jobs.Invalid("wait", "must be at most 5 minutes")
 	}
-	if err := jobs.CheckKey("executor", r.Executor); err != nil {
-		return err
-	}
-	return jobs.CheckKey("worker", r.Worker)
+	return cmp.Or(jobs.CheckKey("executor", r.Executor), jobs.CheckKey("worker", r.Worker))
 }
 
 // Task is an attempt that a worker has been given.
 type Task struct {
 	Ticket  string
 	Key     string
-	Payload json.RawMessage // nil if there is none
+	Payload []byte // JSON, or nil if there is none
 	Attempt int
 	DueAt   time.Time
 }
@@ -86,11 +83,8 @@ func takerOf(ctx context.Context, executor string) taker {
 
 // take starts the tasks that are due now.
 func (t taker) take(ctx context.Context, db postgres.DB, r Request) ([]Task, error) {
-	scan := func(row pgx.CollectableRow) (task Task, err error) {
-		err = row.Scan(&task.Ticket, &task.Key, (*[]byte)(&task.Payload), &task.Attempt, &task.DueAt)
-		return task, err
-	}
-	taken, err := postgres.All(ctx, db, scan, `SELECT * FROM duetime.take_over_http(`+takerSQL+`, $4, $5, duetime.microseconds($6::float8), $7)`,
+	taken, err := postgres.All(ctx, db, pgx.RowToStructByPos[Task],
+		`SELECT * FROM duetime.take_over_http(`+takerSQL+`, $4, $5, duetime.microseconds($6::float8), $7)`,
 		t.executor, t.keyPrefix, t.queues, t.mayRegister, r.Max, float64(r.Lease.Microseconds()), r.Worker)
 	if err != nil {
 		return nil, explain(err, "take tasks of "+t.executor)

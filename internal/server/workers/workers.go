@@ -9,7 +9,7 @@ import (
 	"github.com/duetime/duetime/jobs"
 )
 
-// Workers returns the workers that were heard from in the last hour, the living first, in the form of nodes.
+// Workers returns the workers that have called in the last hour, the living first, in the form of nodes.
 func Workers(ctx context.Context, db postgres.DB) ([]jobs.Node, error) {
 	scan := func(row pgx.CollectableRow) (n jobs.Node, err error) {
 		err = row.Scan(&n.ID, &n.Executors, &n.Queues, &n.Running, &n.Alive, &n.StartedAt, &n.HeartbeatAt)

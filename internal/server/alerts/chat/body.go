@@ -18,7 +18,7 @@ const (
 )
 
 // target returns the URL to post to.
-func (r Room) target(now time.Time) *url.URL {
+func (r Webhook) target(now time.Time) *url.URL {
 	target, query := r.url, r.url.Query()
 	switch {
 	case r.Format == Discord:
@@ -40,7 +40,7 @@ func sign(key, text string) string {
 	return base64.StdEncoding.EncodeToString(mac.Sum(nil))
 }
 
-func (r Room) body(m Message, now time.Time) []byte {
+func (r Webhook) body(m Message, now time.Time) []byte {
 	details := strings.TrimPrefix(m.Text, m.Summary+"\n\n")
 	switch r.Format {
 	case Slack:

@@ -21,7 +21,7 @@ import (
 
 // A Message is the part of an alert that every format has. In JSON it is that format's body.
 type Message struct {
-	Kind    string `json:"alert"`
+	Topic   string `json:"alert"`
 	At      string `json:"at"`
 	Count   int    `json:"count"` // of what the summary names
 	Summary string `json:"summary"`
@@ -29,9 +29,9 @@ type Message struct {
 }
 
 // NewMessage joins the details, which may hold users' text, into a message.
-func NewMessage(kind string, at time.Time, count int, summary string, details []string) Message {
+func NewMessage(topic string, at time.Time, count int, summary string, details []string) Message {
 	summary = "duetime: " + summary
-	return Message{Kind: kind, At: when.FormatInstant(at), Count: count, Summary: summary, Text: summary + "\n\n" + strings.Join(details, "\n")}
+	return Message{Topic: topic, At: when.FormatInstant(at), Count: count, Summary: summary, Text: summary + "\n\n" + strings.Join(details, "\n")}
 }
 
 // TestMessage is what an operator sends to see whether alerts arrive.
@@ -39,25 +39,25 @@ func TestMessage(at time.Time) Message {
 	return NewMessage("test", at, 1, "this is a test alert", []string{"Alerts arrive here. Nothing is wrong."})
 }
 
-// A Room is where alerts are posted.
-type Room struct {
+// A Webhook is where alerts are posted.
+type Webhook struct {
 	Format Format
 	url    url.URL
 	secret string
 }
 
-// Open checks the settings of a room. Without a format, a known host picks it. No error quotes the URL, which is a credential.
-func Open(address, format, secret string) (Room, error) {
+// Open checks the settings of a webhook. Without a format, a known host picks it. No error quotes the URL, which is a credential.
+func Open(address, format, secret string) (Webhook, error) {
 	u, err := url.Parse(strings.TrimSpace(address))
 	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" {
-		return Room{}, errors.New("DUETIME_ALERT_URL: must start with http:// or https:// and a host")
+		return Webhook{}, errors.New("DUETIME_ALERT_URL: must start with http:// or https:// and a host")
 	}
-	r := Room{Format: cmp.Or(Format(strings.ToLower(strings.TrimSpace(format))), formatOf(u)), url: *u, secret: strings.TrimSpace(secret)}
+	r := Webhook{Format: cmp.Or(Format(strings.ToLower(strings.TrimSpace(format))), formatOf(u)), url: *u, secret: strings.TrimSpace(secret)}
 	switch {
 	case !slices.Contains(formats(), r.Format):
-		return Room{}, fmt.Errorf("DUETIME_ALERT_FORMAT: %.40q is not one of %q", format, formats())
+		return Webhook{}, fmt.Errorf("DUETIME_ALERT_FORMAT: %.40q is not one of %q", format, formats())
 	case r.secret != "" && r.Format != DingTalk && r.Format != Feishu:
-		return Room{}, fmt.Errorf("DUETIME_ALERT_SECRET: only dingtalk and feishu sign with one, and the format is %s: unset it, or set DUETIME_ALERT_FORMAT", r.Format)
+		return Webhook{}, fmt.Errorf("DUETIME_ALERT_SECRET: only dingtalk and feishu sign with one, and the format is %s: unset it, or set DUETIME_ALERT_FORMAT", r.Format)
 	}
 	return r, nil
 }
@@ -65,7 +65,7 @@ func Open(address, format, secret string) (Room, error) {
 const maxReply = 64 << 10
 
 // Post sends a message once. It is signed anew each time, since a signature holds for only an hour.
-func (r Room) Post(ctx context.Context, transport http.RoundTripper, m Message) error {
+func (r Webhook) Post(ctx context.Context, transport http.RoundTripper, m Message) error {
 	now := time.Now()
 	request := (&http.Request{Method: http.MethodPost, URL: r.target(now), Header: http.Header{
 		"Content-Type": {"application/json; charset=utf-8"}, "User-Agent": {"duetime"},
@@ -92,7 +92,7 @@ func (r Room) Post(ctx context.Context, transport http.RoundTripper, m Message) 
 }
 
 // mask takes out of a reply whatever part of the URL could be a credential. Many servers quote it.
-func (r Room) mask(text string, sent *url.URL) string {
+func (r Webhook) mask(text string, sent *url.URL) string {
 	const shortest = 8
 	password, _ := sent.User.Password()
 	parts := slices.Concat([]string{r.secret, password}, strings.Split(sent.Path, "/"), strings.Split(sent.EscapedPath(), "/"))

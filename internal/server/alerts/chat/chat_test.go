@@ -14,13 +14,6 @@ import (
 	"github.com/duetime/duetime/internal/testing/check"
 )
 
-func open(t *testing.T, address string, format Format, secret string) Room {
-	t.Helper()
-	room, err := Open(address, string(format), secret)
-	check.OK(t, err)
-	return room
-}
-
 func message(details ...string) Message {
 	return NewMessage("tasks_failed", time.Unix(0, 0), 1, "1 task failed", details)
 }
@@ -44,7 +37,7 @@ func TestEachServiceGetsItsOwnForm(t *testing.T) {
 			got, query = string(body), r.URL.RawQuery
 			_, _ = io.WriteString(w, `{"errcode": 0, "code": 0}`)
 		}))
-		err := open(t, server.URL+"/hook?key=a%2Fb", format, "").Post(t.Context(), http.DefaultTransport, message("s@2027"))
+		err := check.Must(Open(server.URL+"/hook?key=a%2Fb", string(format), "")).Post(t.Context(), http.DefaultTransport, message("s@2027"))
 		server.Close()
 		if wantQuery := map[bool]string{false: "key=a%2Fb", true: "key=a%2Fb&wait=true"}[format == Discord]; err != nil || got != want || query != wantQuery {
 			t.Errorf("%s got %s with the query %q (%v), want %s", format, got, query, err, want)
@@ -55,11 +48,10 @@ func TestEachServiceGetsItsOwnForm(t *testing.T) {
 // The signatures were worked out with `openssl dgst -sha256 -hmac KEY -binary | base64`.
 func TestDingTalkAndFeishuSignEachInItsOwnWay(t *testing.T) {
 	now := time.Unix(1_800_000_000, 0)
-	target := open(t, "https://oapi.dingtalk.com/robot/send?access_token=abc", "", "SECret").target(now)
-	if want := "access_token=abc&sign=" + url.QueryEscape("F2wRlWSGEA8iX+tlCvNrR5vkWAjD2YEu0PK4mtSg758=") + "&timestamp=1800000000000"; target.RawQuery != want {
-		t.Errorf("DingTalk's query is %s, want %s", target.RawQuery, want)
-	}
-	body := open(t, "https://open.feishu.cn/open-apis/bot/v2/hook/abc", "", "SECret").body(message(), now)
+	target := check.Must(Open("https://oapi.dingtalk.com/robot/send?access_token=abc", "", "SECret")).target(now)
+	sign := url.QueryEscape("F2wRlWSGEA8iX+tlCvNrR5vkWAjD2YEu0PK4mtSg758=")
+	check.Equal(t, "DingTalk's query", target.RawQuery, "access_token=abc&sign="+sign+"&timestamp=1800000000000")
+	body := check.Must(Open("https://open.feishu.cn/open-apis/bot/v2/hook/abc", "", "SECret")).body(message(), now)
 	if want := `{"timestamp":"1800000000","sign":"2cS7QL2fwgdqyRjxHBuDf7FDDZVcYfmmsNfqLO4NZLo=",`; !strings.HasPrefix(string(body), want) {
 		t.Errorf("Feishu's body is %s, want it to start %s", body, want)
 	}
@@ -85,7 +77,7 @@ func textsIn(value any) (texts string) {
 func shown(t *testing.T, format Format, m Message) string {
 	t.Helper()
 	var body any
-	check.OK(t, json.Unmarshal(open(t, "https://chat.example", format, "").body(m, time.Now()), &body))
+	check.OK(t, json.Unmarshal(check.Must(Open("https://chat.example", string(format), "")).body(m, time.Now()), &body))
 	return textsIn(body)
 }
 
@@ -141,7 +133,7 @@ func TestTheErrorInAReplyIsReadAndQuotesNoCredential(t *testing.T) {
 			w.WriteHeader(c.status)
 			_, _ = io.WriteString(w, c.body)
 		}))
-		err := open(t, server.URL+"/hook/path-credential?key=query-credential", c.format, "").Post(t.Context(), http.DefaultTransport, message())
+		err := check.Must(Open(server.URL+"/hook/path-credential?key=query-credential", string(c.format), "")).Post(t.Context(), http.DefaultTransport, message())
 		server.Close()
 		if (err == nil) != (c.want == "") || err != nil && (!strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "credential")) {
 			t.Errorf("%s answers %d %s: %v, want %q", c.format, c.status, c.body, err, c.want)
@@ -165,13 +157,9 @@ func TestAKnownHostPicksTheFormatUnlessOneIsGiven(t *testing.T) {
 		"https://notdiscord.com/x":                                      JSON,
 		"https://discord.com.shop.example/x":                            JSON,
 	} {
-		if got := open(t, address, "", "").Format; got != want {
-			t.Errorf("%s is %s, want %s", address, got, want)
-		}
+		check.Equal(t, "the format of "+address, check.Must(Open(address, "", "")).Format, want)
 	}
-	if got := open(t, "https://discord.com/api/webhooks/1/x", " JSON ", "").Format; got != JSON {
-		t.Errorf("a given format became %s", got)
-	}
+	check.Equal(t, "a given format", check.Must(Open("https://discord.com/api/webhooks/1/x", " JSON ", "")).Format, JSON)
 	for want, settings := range map[string][3]string{
 		"DUETIME_ALERT_URL":    {"hooks.slack.com/services/credential"},
 		"DUETIME_ALERT_FORMAT": {"https://shop.example/credential", "irc"},

@@ -47,8 +47,8 @@ func formatOf(u *url.URL) Format {
 	return JSON
 }
 
-// verdict holds the fields in which the services say how it went.
-type verdict struct {
+// replyStatus holds the fields in which the services say how it went.
+type replyStatus struct {
 	ErrCode *int   `json:"errcode"` // DingTalk and WeCom
 	ErrMsg  string `json:"errmsg"`
 	Code    *int   `json:"code"` // Feishu, and Discord's errors
@@ -60,7 +60,7 @@ type verdict struct {
 
 // refusal returns why a reply means that the message was not taken, or "" if it was.
 func (f Format) refusal(status int, body []byte) string {
-	var v verdict
+	var v replyStatus
 	_ = json.Unmarshal(body, &v) // A reply that is not JSON has no code.
 	code, accepted := cmp.Or(v.ErrCode, v.Code, v.StatusCode), status/100 == 2
 	switch needsCode := f == DingTalk || f == Feishu || f == WeCom; {

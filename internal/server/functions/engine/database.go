@@ -63,7 +63,7 @@ func (d *database) share() int { return max(int(d.pool.Config().MaxConns)/2, 1) 
 var errBadRole = errors.New(Variable)
 
 func (d *database) admit(ctx context.Context, conn *pgx.Conn) error {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second) // The pool sets no limit, and keeps a place for this meanwhile.
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second) // The pool sets no limit, and reserves a connection for this meanwhile.
 	defer cancel()
 	var role, databaseName string
 	if err := conn.QueryRow(ctx, `SELECT session_user::text, pg_catalog.current_database()::text`).Scan(&role, &databaseName); err != nil {

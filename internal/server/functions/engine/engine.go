@@ -33,7 +33,7 @@ type Config struct {
 	Tokens    *tokens.Store
 	Rules     request.Rules
 	TicketKey []byte
-	// Lease is the node's. A transaction that it stops tending for so long is ended by PostgreSQL.
+	// Lease is the node's. A transaction that it stops pinging for so long is ended by PostgreSQL.
 	Lease time.Duration
 }
 
@@ -72,28 +72,29 @@ func (e *Engine) Run(ctx context.Context, t jobs.Task[json.RawMessage]) error {
 	if err != nil {
 		return err
 	}
-	note, _ := attempt.StateFrom(ctx)
-	note.Version = current.number
-	ctx = note.Retime(ctx, current.timeout) // The node may not have heard of this version yet.
-	if note.Suspect {
-		f = e.apart(f.name)
+	state, _ := attempt.StateFrom(ctx)
+	state.Version = current.number
+	ctx = state.Retime(ctx, current.timeout) // The node may not know of this version yet.
+	if state.Suspect {
+		f = e.isolated(f.name)
 	}
 
 	logger := slog.New(tasklog.Handler(slog.DiscardHandler)) // What code logs is for its task, and not for the node's log.
+	ticket := attempt.SignTicket(e.config.TicketKey, t.ID, t.StartedAt.UnixMicro())
 	a := &execution{
 		engine: e, function: f, version: current, task: t.Info,
-		tx:       e.database.transaction(f, attempt.SignTicket(e.config.TicketKey, t.ID, t.StartedAt.UnixMicro())),
+		tx:       &transaction{database: e.database, function: f, ticket: ticket, outages: state.Outages},
 		log:      func(level slog.Level, text string) { logger.Log(ctx, level, text) },
 		progress: func(p tasklog.Progress) { tasklog.SetProgress(ctx, p) },
 	}
-	a.tx.outages = note.Outages
 	defer a.tx.end()
 	result, err := a.run(ctx, &e.children)
 	if err == nil {
 		err = jobs.SetResult(ctx, t.Info, result)
 	}
 	if err == nil {
-		note.Committed, note.NextDue, err = a.tx.commit(ctx, sealResult(ctx, t.ID, result), current.number)
+		sealed := jobs.KeyringFrom(ctx).Seal(result, attempt.ResultAAD(t.ID))
+		state.Committed, state.NextDue, err = a.tx.commit(ctx, sealed, current.number)
 	}
 	return current.masked(err)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/duetime/duetime/internal/attempt"
 	"github.com/duetime/duetime/internal/server/functions/sandbox"
+	"github.com/duetime/duetime/internal/server/strictjson"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/tasklog"
 	"github.com/duetime/duetime/jobs/when"
@@ -59,25 +60,25 @@ func (a *execution) run(ctx context.Context, children *sandbox.Pool) (json.RawMe
 		arguments.Task.Shard = new(shard(t.Shard))
 	}
 	outcome, err := children.Run(ctx, sandbox.Run{
-		Function: a.function.process, Program: v.program, Start: encode(arguments), Call: a.call,
+		Function: a.function.process, Program: v.program, Start: strictjson.Encode(arguments), Call: a.call,
 		Log: func(level slog.Level, text string) { a.log(level, v.mask.text(text)) },
 		Progress: func(percent float64, message string) {
 			a.progress(tasklog.Progress{Percent: min(max(percent, 0), 100), Message: v.mask.text(message)})
 		},
 	})
 	switch {
-	case a.tx.trouble != nil: // Whatever the code has made of that, it was not its doing.
-		return nil, a.tx.trouble
+	case a.tx.outageErr != nil: // Whatever the code has made of that, it was not its doing.
+		return nil, a.tx.outageErr
 	case errors.Is(err, sandbox.ErrLost):
 		return nil, &attempt.Error{Kind: attempt.Lost, Cause: err}
 	case err != nil:
 		return nil, errors.New("the function was stopped")
 	}
-	return v.mask.result(outcome.Result), cmp.Or(endingOf(outcome), a.tx.aborted())
+	return v.mask.result(outcome.Result), cmp.Or(errorOf(outcome), a.tx.aborted())
 }
 
-// endingOf returns nil if the code has returned.
-func endingOf(outcome sandbox.Outcome) error {
+// errorOf returns nil if the code has returned.
+func errorOf(outcome sandbox.Outcome) error {
 	failure := errors.New(outcome.Failure)
 	switch {
 	case outcome.Fatal:
@@ -116,8 +117,4 @@ func (a *execution) call(ctx context.Context, operation string, request []byte, 
 		answer(value, nil)
 	}
 	return nil
-}
-
-func sealResult(ctx context.Context, task int64, result json.RawMessage) string {
-	return jobs.KeyringFrom(ctx).Seal(result, attempt.ResultAAD(task))
 }

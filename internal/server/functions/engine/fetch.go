@@ -11,7 +11,6 @@ import (
 	"io"
 	"mime"
 	"net/http"
-	"net/url"
 	"strings"
 	"unicode/utf8"
 
@@ -20,6 +19,7 @@ import (
 	"golang.org/x/text/encoding/htmlindex"
 
 	"github.com/duetime/duetime/internal/server/functions/sandbox"
+	"github.com/duetime/duetime/internal/server/strictjson"
 )
 
 const (
@@ -62,10 +62,8 @@ func (a *execution) fetch(ctx context.Context, text []byte, answer sandbox.Answe
 	}
 	client := http.Client{Transport: a.engine.config.Transport, CheckRedirect: asked.checkRedirect}
 	reply, err := client.Do(message)
-	if failure, ok := errors.AsType[*url.Error](err); ok { // That quotes the URL, which may hold a secret.
-		return fmt.Errorf("call %s: %w", message.URL.Host, failure.Err)
-	} else if err != nil {
-		return err
+	if err != nil { // It is a *url.Error, which quotes the URL, and that may hold a secret.
+		return fmt.Errorf("call %s: %w", message.URL.Host, errors.Unwrap(err))
 	}
 	defer reply.Body.Close()
 
@@ -88,7 +86,7 @@ func (a *execution) fetch(ctx context.Context, text []byte, answer sandbox.Answe
 	} else {
 		body = base64.StdEncoding.AppendEncode(nil, body)
 	}
-	answer(encode(shown), body)
+	answer(strictjson.Encode(shown), body)
 	return nil
 }
 

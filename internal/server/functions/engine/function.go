@@ -22,7 +22,7 @@ import (
 type function struct {
 	name    string
 	process string // names the child that they run in
-	// These have a place for each connection and each large reply that it holds, so that it cannot take them all.
+	// These have a slot for each connection and each large reply that it holds, so that it cannot take them all.
 	connections, largeReplies chan struct{}
 
 	mu      sync.Mutex
@@ -36,9 +36,9 @@ func (e *Engine) newFunction(name string) *function {
 	}
 }
 
-// apart returns a function for one suspected task, of which a node runs one at a time. It shares no process
-// with its fellows and does not queue behind them, since two more lost attempts would fail it.
-func (e *Engine) apart(name string) *function {
+// isolated returns a function for one suspected task, of which a node runs one at a time. It shares no process
+// with the function's other tasks and does not queue behind them, since two more lost attempts would fail it.
+func (e *Engine) isolated(name string) *function {
 	f := e.newFunction(name)
 	f.process += " apart" // No function's name has a space.
 	return f

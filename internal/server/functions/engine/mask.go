@@ -1,13 +1,14 @@
 package engine
 
 import (
-	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"net/url"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/duetime/duetime/internal/server/strictjson"
 )
 
 const (
@@ -22,7 +23,7 @@ type mask []string
 func newMask(secrets map[string]string) (m mask) {
 	for _, value := range secrets {
 		trimmed := strings.TrimSpace(value)
-		quoted := encode(trimmed)
+		quoted := strictjson.Encode(trimmed)
 		m = append(m, trimmed, string(quoted[1:len(quoted)-1]), url.QueryEscape(trimmed), strings.ReplaceAll(url.QueryEscape(trimmed), "+", "%20"))
 		// Its base64, and the key in "Bearer key" or in each line of a file.
 		parts := append(strings.Fields(value), base64.RawStdEncoding.EncodeToString([]byte(value)))
@@ -59,15 +60,6 @@ func (m mask) result(text json.RawMessage) json.RawMessage {
 		if json.Unmarshal(quoted, &plain) != nil || long.text(plain) == plain {
 			return quoted
 		}
-		return encode(long.text(plain))
+		return strictjson.Encode(long.text(plain))
 	})
-}
-
-// encode writes JSON as JavaScript does, with no markup escaped. It is given only types that cannot fail.
-func encode[T any](value T) json.RawMessage {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value)
-	return bytes.TrimSpace(text.Bytes())
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/duetime/duetime/internal/server/strictjson"
 )
 
 // maxRows is the most bytes that one statement may return.
@@ -62,7 +64,7 @@ func (a *execution) sql(ctx context.Context, text []byte) (json.RawMessage, erro
 		answer, err = s.run(ctx, conn)
 		return err
 	})
-	return encode(answer), err
+	return strictjson.Encode(answer), err
 }
 
 // checkCommand refuses a statement that would end the transaction, or leave the connection waiting.
@@ -104,8 +106,8 @@ func (s statement) run(ctx context.Context, conn *pgx.Conn) (rows, error) {
 	if err != nil {
 		return rows{}, err
 	}
-	ctx, giveUp := context.WithCancel(ctx)
-	defer giveUp()
+	ctx, abort := context.WithCancel(ctx)
+	defer abort()
 	reader := conn.PgConn().ExecParams(ctx, s.Text, values, nil, nil, nil)
 	answer := rows{Columns: []column{}, Rows: [][]json.RawMessage{}}
 	for _, field := range reader.FieldDescriptions() {
@@ -118,7 +120,7 @@ func (s statement) run(ctx context.Context, conn *pgx.Conn) (rows, error) {
 			size += len(row[i]) + 1
 		}
 		if size += 16; size > maxRows { // which counts an empty row too
-			giveUp()
+			abort()
 			_, _ = reader.Close()
 			return rows{}, errTooManyRows
 		}
@@ -182,17 +184,17 @@ func (c column) read(types *pgtype.Map, text []byte) json.RawMessage {
 	case c.array && types.Scan(pgtype.TextArrayOID, pgtype.TextFormatCode, text, &array) == nil:
 		return nest(array.Elements, array.Dims)
 	}
-	return encode(string(text))
+	return strictjson.Encode(string(text))
 }
 
 // nest writes an array's elements as lists within lists.
 func nest(elements []*string, dimensions []pgtype.ArrayDimension) json.RawMessage {
 	if len(dimensions) <= 1 {
-		return encode(append([]*string{}, elements...))
+		return strictjson.Encode(append([]*string{}, elements...))
 	}
 	var lists []json.RawMessage
 	for part := range slices.Chunk(elements, len(elements)/int(dimensions[0].Length)) {
 		lists = append(lists, nest(part, dimensions[1:]))
 	}
-	return encode(lists)
+	return strictjson.Encode(lists)
 }

@@ -58,7 +58,7 @@ func (a *execution) schedule(ctx context.Context, text []byte) (json.RawMessage,
 		task, err = jobs.Add(ctx, attempt.TicketTx{DB: conn, Ticket: a.tx.ticket}, spec)
 		return err
 	})
-	return encode(scheduled{task.ID, task.Key, task.Created, task.State, when.FormatInstant(task.RunAt)}), err
+	return strictjson.Encode(scheduled{task.ID, task.Key, task.Created, task.State, when.FormatInstant(task.RunAt)}), err
 }
 
 // cancel answers as duetime.cancel does: true if the task will never start.
@@ -79,5 +79,5 @@ func (a *execution) cancel(ctx context.Context, text []byte) (json.RawMessage, e
 	if errors.Is(err, jobs.ErrNotFound) || errors.Is(err, jobs.ErrConflict) {
 		err = nil
 	}
-	return encode(task.State == jobs.Cancelled), err
+	return strictjson.Encode(task.State == jobs.Cancelled), err
 }

@@ -35,16 +35,12 @@ type transaction struct {
 
 	mu         sync.Mutex
 	conn       *pgxpool.Conn // nil until it has begun, and once it has ended
-	tend       *time.Timer
+	keepalive  *time.Timer
 	unwatch    func() bool
 	statements int
 	failure    error // that has aborted it
-	// trouble is the attempt's ending if the database has let it down.
-	trouble error
-}
-
-func (d *database) transaction(f *function, ticket string) *transaction {
-	return &transaction{database: d, function: f, ticket: ticket}
+	// outageErr is the attempt's outcome if the database has failed it.
+	outageErr error
 }
 
 // use calls statement in the transaction.
@@ -67,7 +63,7 @@ func (t *transaction) use(ctx context.Context, statement func(*pgx.Conn) error) 
 	if _, huge := errors.AsType[*pgproto3.ExceededMaxBodyLenErr](err); huge || errors.Is(err, errTooManyRows) {
 		err, t.failure = errTooManyRows, errTooManyRows
 	} else if raw.IsClosed() && ctx.Err() == nil {
-		t.failure, t.trouble = err, t.lost(ctx, err)
+		t.failure, t.outageErr = err, t.lost(ctx, err)
 	} else if raw.IsClosed() || raw.TxStatus() != 'T' {
 		t.failure = errors.Join(err, ctx.Err())
 	}
@@ -103,7 +99,7 @@ func (t *transaction) begin(ctx context.Context) error {
 	case <-ctx.Done():
 	}
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		t.trouble = &attempt.Error{Kind: attempt.Interrupted, Cause: fmt.Errorf("handed back: it waited for a connection to the database: %w", err)}
+		t.outageErr = &attempt.Error{Kind: attempt.Interrupted, Cause: fmt.Errorf("handed back: it waited for a connection to the database: %w", err)}
 	}
 	return err
 }
@@ -125,7 +121,7 @@ func (t *transaction) tryBegin(ctx context.Context) error {
 		conn.Release()
 		return err
 	}
-	t.conn, t.tend = conn, time.AfterFunc(t.database.lease/4, t.ping)
+	t.conn, t.keepalive = conn, time.AfterFunc(t.database.lease/4, t.ping)
 	t.watch()
 	return nil
 }
@@ -151,7 +147,7 @@ func (t *transaction) ping() {
 		ctx, cancel := context.WithTimeout(context.Background(), t.database.lease)
 		defer cancel()
 		_ = t.conn.Ping(ctx) // A failure closes the connection, which the next statement finds.
-		t.tend.Reset(t.database.lease / 4)
+		t.keepalive.Reset(t.database.lease / 4)
 	}
 }
 
@@ -159,11 +155,11 @@ func (t *transaction) ping() {
 func (t *transaction) lost(ctx context.Context, cause error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
-	kind := attempt.Lost
+	outcome := attempt.Lost
 	if t.database.own.Ping(ctx) != nil {
-		kind = attempt.Interrupted
+		outcome = attempt.Interrupted
 	}
-	return &attempt.Error{Kind: kind, Cause: fmt.Errorf("its transaction lost the database: %w", cause)}
+	return &attempt.Error{Kind: outcome, Cause: fmt.Errorf("its transaction lost the database: %w", cause)}
 }
 
 // reset is DISCARD ALL but for the plans, which are costly to make again. Unlike that it can run
@@ -222,7 +218,7 @@ func (t *transaction) end() {
 }
 
 func (t *transaction) release() {
-	t.tend.Stop()
+	t.keepalive.Stop()
 	t.unwatch()
 	t.conn.Release()
 	t.conn = nil

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"strings"
 	"testing"
 	"time"
 
@@ -20,7 +19,7 @@ func TestAnAttemptsStatementsAreLimited(t *testing.T) {
 	e, err := New(ctx, Config{Pool: pool, Model: pool, Lease: time.Hour})
 	check.OK(t, err)
 	defer e.Close()
-	tx := e.database.transaction(e.newFunction("f"), "")
+	tx := &transaction{database: e.database, function: e.newFunction("f")}
 	defer tx.end()
 
 	ran := 0
@@ -30,7 +29,7 @@ func TestAnAttemptsStatementsAreLimited(t *testing.T) {
 			return conn.Ping(ctx)
 		})
 	}
-	if ran != 10_000 || tx.aborted() == nil || !strings.Contains(err.Error(), "an attempt may run 10000 statements") {
-		t.Errorf("%d statements ran, and then: %v; the transaction: %v", ran, err, tx.aborted())
-	}
+	check.Equal(t, "the statements that ran", ran, 10_000)
+	check.ErrorContains(t, err, "an attempt may run 10000 statements")
+	check.ErrorContains(t, tx.aborted(), "nothing can commit")
 }

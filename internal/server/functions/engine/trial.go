@@ -65,9 +65,9 @@ func (e *Engine) NewTest(ctx context.Context, name string, draft functions.Draft
 		return nil, jobs.Invalid("secrets", "%v", err)
 	}
 	v.program = program
-	f := e.newFunction(name)
+	f, ticket := e.newFunction(name), attempt.SignTicket(e.config.TicketKey, 0, found.Now.UnixMicro())
 	return &Test{timeout: min(draft.Timeout, MaxTestTime), execution: &execution{
-		engine: e, function: f, version: v, tx: e.database.transaction(f, attempt.SignTicket(e.config.TicketKey, 0, found.Now.UnixMicro())),
+		engine: e, function: f, version: v, tx: &transaction{database: e.database, function: f, ticket: ticket},
 		task: jobs.Info{Key: "test", Attempts: 1, RunAt: found.Now, Content: jobs.Content{RawPayload: payload}},
 	}}, nil
 }

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 // evaluate runs each body, and compares its result or its failure with what follows it.
@@ -85,7 +87,5 @@ func TestEachFailureSaysWhatItIs(t *testing.T) {
 func TestConsoleShowsValuesAsText(t *testing.T) {
 	tr := evaluate(t, same,
 		[2]string{`console.warn("%s of %d%%", "half", 50, {a: [1n], m: new Map([[1, 2]])}, new TypeError("x"), null, undefined)`, ""})
-	if want := `half of 50% {"a":[1],"m":{"1":2}} TypeError: x null undefined`; tr.lines[0] != want {
-		t.Errorf("got %q, want %q", tr.lines[0], want)
-	}
+	check.Equal(t, "the line", tr.lines[0], `half of 50% {"a":[1],"m":{"1":2}} TypeError: x null undefined`)
 }

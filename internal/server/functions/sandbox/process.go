@@ -59,9 +59,9 @@ func startProcess(exits *sync.WaitGroup) (_ *process, err error) {
 		return nil, err
 	}
 	defer theirs.Close()
-	complaint := new(firstBytes)
+	stderr := new(firstBytes)
 	command := &exec.Cmd{
-		Path: path, Args: []string{wire.ChildName}, Env: []string{}, Dir: "/", Stdin: theirs, Stderr: complaint,
+		Path: path, Args: []string{wire.ChildName}, Env: []string{}, Dir: "/", Stdin: theirs, Stderr: stderr,
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true}, // Only as a group can all of its threads be given a niceness.
 	}
 	output, err := command.StdoutPipe()
@@ -80,7 +80,7 @@ func startProcess(exits *sync.WaitGroup) (_ *process, err error) {
 		p.kill()
 		exit := command.Wait()
 		_ = ours.Close()
-		line, _, _ := strings.Cut(string(*complaint), "\n")
+		line, _, _ := strings.Cut(string(*stderr), "\n")
 		p.cause = cmp.Or(line, fmt.Sprint(exit))
 		close(p.ended)
 	})

@@ -23,7 +23,7 @@ type Program struct {
 	mapped *sourcemap.Consumer // nil if SourceMap cannot be read
 }
 
-// SyntaxError is the first mistake in a source. Line and Column count from 1, and are 0 if it has no place.
+// SyntaxError is the first mistake in a source. Line and Column count from 1, and are 0 if it has no position.
 type SyntaxError struct {
 	Line, Column int
 	Text         string
@@ -70,7 +70,7 @@ func Compile(ctx context.Context, source string) (*Program, error) {
 	return nil, &SyntaxError{compiled.Line, compiled.Column, compiled.Mistake}
 }
 
-// origin returns the place in the source of one in the engine's code, or a line of 0. The file is empty unless the source is a bundle.
+// origin returns the position in the source of one in the engine's code, or a line of 0. The file is empty unless the source is a bundle.
 func (p *Program) origin(line, column int) (file string, _, _ int) {
 	p.parse.Do(func() { p.mapped, _ = sourcemap.Parse("", []byte(p.SourceMap)) })
 	if p.mapped == nil || line <= wire.FirstLine {
@@ -110,8 +110,8 @@ func (p *Program) locate(message, stack string) string {
 
 var destructuring = regexp.MustCompile(`^ *(const|let|var) \{`)
 
-// destructuringAfter returns the place of the statement after a place in the engine's code, if that takes an object apart.
-// The engine gives such a statement no place of its own, and so blames the one before when the object is null.
+// destructuringAfter returns the position of the statement after a position in the engine's code, if that takes an object apart.
+// The engine gives such a statement no position of its own, and so blames the one before when the object is null.
 func (p *Program) destructuringAfter(line, column int) (_, _ int) {
 	lines := strings.Split(p.Code, "\n")
 	for next := line - wire.FirstLine; next > 0 && next < len(lines); next++ {

@@ -68,7 +68,7 @@ func (p *Pool) Run(ctx context.Context, r Run) (Outcome, error) {
 	leave()
 	outcome := Outcome{Fatal: ending.How == wire.Fatal, Later: ending.How == wire.Later, Wait: ending.Wait}
 	switch ending.How {
-	case wire.Crowded:
+	case wire.OutOfMemory:
 		return Outcome{}, fmt.Errorf("%w: %s", ErrLost, ending.Error)
 	case wire.Returned:
 		outcome.Result = json.RawMessage(ending.Result)

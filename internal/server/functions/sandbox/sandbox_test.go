@@ -25,9 +25,7 @@ type trial struct {
 func newTrial(t *testing.T, source string) *trial {
 	t.Helper()
 	t.Parallel()
-	program, err := Compile(t.Context(), source)
-	check.OK(t, err)
-	tr := &trial{T: t, pool: new(Pool), program: program}
+	tr := &trial{T: t, pool: new(Pool), program: check.Must(Compile(t.Context(), source))}
 	t.Cleanup(tr.pool.Close)
 	return tr
 }
@@ -89,10 +87,7 @@ const id: number = await Promise.resolve(7);
 export default async function () {
   check({ id });
 }`)
-	outcome, err := tr.run(t.Context(), "")
-	if want := "line 5: RangeError: no order 7\n    called from line 9"; err != nil || outcome.Failure != want {
-		t.Errorf("got %q and %v, want %q", outcome.Failure, err, want)
-	}
+	check.Equal(t, "the failure", check.Must(tr.run(t.Context(), "")).Failure, "line 5: RangeError: no order 7\n    called from line 9")
 }
 
 func TestTakingANullApartHasItsOwnLine(t *testing.T) {
@@ -156,8 +151,7 @@ func (t *trial) stopOnceItLogs(payload string) {
 func TestCodeThatSpinsIsInterrupted(t *testing.T) {
 	tr := newTrial(t, byPayload(`return await c.cancel("wait")`,
 		`console.log(); for (;;) try { for (;;); } catch {}`, `console.log(); for (;;) await 0`, `console.log(); /(a+)+b/.test("a".repeat(99))`))
-	child, err := tr.pool.acquire("f")
-	check.OK(t, err)
+	child := check.Must(tr.pool.acquire("f"))
 	for _, payload := range []string{"1", "2", "3"} {
 		tr.stopOnceItLogs(payload)
 		check.Eventually(tr, "run "+payload+" has ended in the child", func() bool {
@@ -182,15 +176,12 @@ func TestARunIsLostWithItsProcess(t *testing.T) {
 	if _, err := tr.run(t.Context(), "0"); !errors.Is(err, ErrLost) || !strings.Contains(err.Error(), "killed") {
 		t.Errorf("got %v", err)
 	}
-	if outcome, err := tr.run(t.Context(), "1"); err != nil || string(outcome.Result) != "1" {
-		t.Errorf("the next run got %+v and %v", outcome, err)
-	}
+	check.Equal(t, "the next run's result", string(check.Must(tr.run(t.Context(), "1")).Result), "1")
 }
 
 func TestAChildEndsWhenItsNodeHasGone(t *testing.T) {
 	tr := newTrial(t, byPayload(`console.log(); Array.prototype.indexOf.call({length: 2**53 - 1}, 1)`))
-	child, err := tr.pool.acquire("f")
-	check.OK(t, err)
+	child := check.Must(tr.pool.acquire("f"))
 	tr.stopOnceItLogs("0")
 	_ = child.input.Close() // as the kernel does when the node is killed
 	check.Eventually(tr, "the child has ended", child.hasEnded)

@@ -2,8 +2,8 @@
 //
 // A task's attempt chooses an address, becomes a run, and is sent (dispatch.go).
 // From then on no node holds it. Every second or so some node takes the run for
-// one look, which asks the executor about it and copies its log (look.go). The
-// executor's callback is only stored (serve.go), and the next look ends the
+// one poll, which asks the executor about it and copies its log (poll.go). The
+// executor's callback is only stored (serve.go), and the next poll ends the
 // attempt. db/sql/xxl_job.sql has the rules that make this safe.
 package admin
 
@@ -40,7 +40,7 @@ type Config struct {
 }
 
 const (
-	// concurrency is how many attempts a node dispatches at once, and how many runs it looks at.
+	// concurrency is how many attempts a node dispatches at once, and how many runs it polls.
 	concurrency = 1024
 	// databaseTimeout bounds each statement.
 	databaseTimeout = 3 * time.Second
@@ -65,14 +65,14 @@ func New(ctx context.Context, config Config) (*Admin, error) {
 	if err != nil {
 		return nil, err
 	}
-	looks, err := postgres.Open(ctx, postgres.Own(postgres.Like(config.Model, "duetime xxl-job looks", 2)))
+	polls, err := postgres.Open(ctx, postgres.Own(postgres.Like(config.Model, "duetime xxl-job looks", 2)))
 	if err != nil {
 		starts.Close()
 		return nil, err
 	}
 	transport := egress.NewTransport(config.Policy, config.RootCAs, 64)
 	client := protocol.Client{Transport: transport, Token: config.Token}
-	watcher := newWatcher(jobs.WithKeyring(ctx, config.Keyring), looks, client, config.Logger)
+	watcher := newWatcher(jobs.WithKeyring(ctx, config.Keyring), polls, client, config.Logger)
 	return &Admin{config: config, transport: transport, client: client, starts: starts, watcher: watcher}, nil
 }
 
@@ -92,7 +92,7 @@ func (a *Admin) review(ctx context.Context, _ *pgxpool.Pool) (time.Duration, err
 	return registerEvery, err
 }
 
-// Close waits for the looks that are under way. The runner must have stopped.
+// Close waits for the polls that are under way. The runner must have stopped.
 func (a *Admin) Close() {
 	a.watcher.close()
 	a.starts.Close()

@@ -62,9 +62,9 @@ func (r *run) reported(keys *jobs.Keyring) *outcome {
 
 	switch code := *r.Code; {
 	case code == protocol.Success && (message == "" || err != nil):
-		return &outcome{Kind: attempt.Succeeded}
+		return &outcome{Outcome: attempt.Succeeded}
 	case code == protocol.Success:
-		return &outcome{Kind: attempt.Succeeded, Result: keys.Seal(text, attempt.ResultAAD(r.TaskID))}
+		return &outcome{Outcome: attempt.Succeeded, Result: keys.Seal(text, attempt.ResultAAD(r.TaskID))}
 	case code == protocol.TimedOut || r.Suspicion == killed && !r.Unwanted:
 		return r.ends(attempt.Failed, fmt.Sprintf("timeout after %s: %s", r.Timeout, message))
 	case strings.HasPrefix(message, shutdownMessage):

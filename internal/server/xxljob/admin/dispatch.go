@@ -75,7 +75,7 @@ func (a *Admin) offer(ctx context.Context, j *job, address string) error {
 	}
 	err = a.send(ctx, j, r)
 
-	// If either statement fails, the hold runs out, and the next look finds out the truth.
+	// If either statement fails, the hold runs out, and the next poll finds out the truth.
 	settle, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	if err != nil && !errors.Is(err, protocol.ErrNoReply) {
@@ -143,8 +143,8 @@ func (j *job) whenBusy() string {
 
 // written tells the node that the database has the attempt's outcome already.
 func written(ctx context.Context, outcome error) error {
-	if note, ok := attempt.StateFrom(ctx); ok {
-		note.Committed = true
+	if state, ok := attempt.StateFrom(ctx); ok {
+		state.Committed = true
 	}
 	return outcome
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/duetime/duetime/jobs/tasklog"
 )
 
-// readLog returns the lines that a run has logged since the last look, and moves its place past them.
+// readLog returns the lines that a run has logged since the last poll, and moves its position past them.
 func (w *watcher) readLog(ctx context.Context, r *run) (lines []tasklog.Line) {
 	if r.NextLine == 0 || r.Key == "" {
 		return nil
@@ -20,7 +20,7 @@ func (w *watcher) readLog(ctx context.Context, r *run) (lines []tasklog.Line) {
 	switch {
 	case errors.Is(err, protocol.ErrTooLarge):
 		return r.giveUpLog(fmt.Sprintf("over %d MiB came at once", protocol.MaxReply>>20))
-	case err != nil && r.Code != nil: // There will be no next look.
+	case err != nil && r.Code != nil: // There will be no next poll.
 		return r.giveUpLog(err.Error())
 	case err != nil || log.Missing || log.ToLine < r.NextLine:
 		return nil

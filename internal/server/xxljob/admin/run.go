@@ -36,7 +36,7 @@ type run struct {
 	Unwanted  bool
 }
 
-// findings are what one look hands on to the next.
+// findings are what one poll hands on to the next.
 type findings struct {
 	Delivered bool      `json:"delivered"`
 	NextLine  int       `json:"next_line"`
@@ -47,24 +47,24 @@ type findings struct {
 
 // An outcome is how a run's attempt ends, as duetime.finish reads it.
 type outcome struct {
-	Kind   attempt.Outcome `json:"outcome"`
-	Error  string          `json:"error,omitempty"`
-	Result string          `json:"result,omitempty"`
+	Outcome attempt.Outcome `json:"outcome"`
+	Error   string          `json:"error,omitempty"`
+	Result  string          `json:"result,omitempty"`
 }
 
-// ends returns an outcome other than success. Its error names the address, which the task's history has no other place for.
-func (r *run) ends(kind attempt.Outcome, cause string) *outcome {
-	return &outcome{Kind: kind, Error: strings.ReplaceAll(fmt.Sprintf("%s (on %s)", cause, r.Address), "\x00", "\uFFFD")}
+// ends returns an outcome other than success. Its error names the address, which the task's history has no field for.
+func (r *run) ends(how attempt.Outcome, cause string) *outcome {
+	return &outcome{Outcome: how, Error: strings.ReplaceAll(fmt.Sprintf("%s (on %s)", cause, r.Address), "\x00", "\uFFFD")}
 }
 
-// take holds up to limit runs that are to be looked at.
+// take holds up to limit runs that are to be polled.
 func take(ctx context.Context, db postgres.DB, limit int) ([]*run, error) {
 	return postgres.All(ctx, db, pgx.RowToAddrOfStructByName[run], `SELECT * FROM duetime.xxl_job_take($1, $2)`, limit, hold)
 }
 
 // putBack lets go of the run, and ends it unless end is nil. It reports whether this node still held it.
 func (r *run) putBack(ctx context.Context, db postgres.DB, end *outcome) (bool, error) {
-	// A look has the executor read its whole log file, so an old run gets fewer.
+	// A poll has the executor read its whole log file, so an old run gets fewer.
 	wait := min(max(r.Age/30, time.Second), 3*time.Second)
 	found, _ := json.Marshal(r.findings) // Strings and numbers cannot fail.
 	ends, _ := json.Marshal(end)

@@ -18,7 +18,7 @@ const watchDuty = "xxl-job runs"
 
 const (
 	takeEvery = 500 * time.Millisecond
-	// maxTaken bounds one take, and maxStoring the looks that may wait for the database
+	// maxTaken bounds one take, and maxStoring the polls that may wait for the database
 	// before the next. Runs that were taken faster than they can be stored would outlast their hold.
 	maxTaken   = 128
 	maxStoring = 128
@@ -27,7 +27,7 @@ const (
 	maxYield = 2 * time.Second
 )
 
-// A watcher takes runs, and looks at each in a goroutine of its own, so that a slow executor delays no other's.
+// A watcher takes runs, and polls each in a goroutine of its own, so that a slow executor delays no other's.
 type watcher struct {
 	pool   *pgxpool.Pool
 	client protocol.Client
@@ -35,8 +35,8 @@ type watcher struct {
 
 	ctx              context.Context
 	stop             context.CancelFunc
-	looks            sync.WaitGroup
-	looking, storing atomic.Int32
+	polls            sync.WaitGroup
+	polling, storing atomic.Int32
 	dispatching      atomic.Int32
 	calmAt           time.Time // when a step last found no burst
 
@@ -50,32 +50,32 @@ func newWatcher(ctx context.Context, pool *pgxpool.Pool, client protocol.Client,
 }
 
 func (w *watcher) step(ctx context.Context, _ *pgxpool.Pool) (time.Duration, error) {
-	room := min(concurrency-int(w.looking.Load()), maxTaken)
-	if w.yields() || room == 0 || w.storing.Load() >= maxStoring {
+	free := min(concurrency-int(w.polling.Load()), maxTaken)
+	if w.yields() || free == 0 || w.storing.Load() >= maxStoring {
 		return takeEvery / 10, nil
 	}
 	// A take that is cut off by a stop would leave its runs held by nobody.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), databaseTimeout)
 	defer cancel()
 	began := time.Now()
-	runs, err := take(ctx, w.pool, room)
+	runs, err := take(ctx, w.pool, free)
 	if err != nil {
 		if postgres.Unavailable(err) {
 			w.pool.Reset()
 		}
 		return 0, err
 	}
-	w.noteTake()
+	w.recordTake()
 	for _, r := range runs {
-		w.looking.Add(1)
-		w.looks.Go(func() {
-			defer w.looking.Add(-1)
-			if err := w.look(w.ctx, r); err != nil && !postgres.Unavailable(err) {
+		w.polling.Add(1)
+		w.polls.Go(func() {
+			defer w.polling.Add(-1)
+			if err := w.poll(w.ctx, r); err != nil && !postgres.Unavailable(err) {
 				w.logger.Warn("cannot store what an xxl-job executor has said of a run", "key", r.Key, "error", err)
 			}
 		})
 	}
-	if len(runs) == room {
+	if len(runs) == free {
 		return 0, nil
 	}
 	// Behind an old snapshot a take reads past dead rows, so it becomes rarer as it becomes slower.
@@ -90,7 +90,7 @@ func (w *watcher) yields() bool {
 	return time.Since(w.calmAt) < maxYield
 }
 
-func (w *watcher) noteTake() {
+func (w *watcher) recordTake() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now := time.Now()
@@ -107,10 +107,10 @@ func (w *watcher) watchedFor(d time.Duration) bool {
 	return time.Since(w.last) <= hold && time.Since(w.first) >= d
 }
 
-// close gives the looks that are under way a moment to end, cuts their calls short, and waits for them.
+// close gives the polls that are under way a moment to end, cuts their calls short, and waits for them.
 func (w *watcher) close() {
 	defer w.stop()
 	defer time.AfterFunc(time.Second, w.stop).Stop()
-	w.looks.Wait()
+	w.polls.Wait()
 	w.pool.Close()
 }

@@ -49,7 +49,7 @@ func Apps(ctx context.Context, db postgres.DB) ([]App, error) {
 	return apps, nil
 }
 
-// Get returns an app. One that nobody has heard of has no addresses.
+// Get returns an app. An unknown one has no addresses.
 func Get(ctx context.Context, db postgres.DB, name string) (App, error) {
 	apps, err := postgres.All(ctx, db, pgx.RowToStructByPos[App], fmt.Sprintf(selectApps, "WHERE app = $1"), name)
 	if err != nil {

@@ -54,12 +54,12 @@ func serve() error {
 		if err != nil {
 			return err
 		}
-		c.hear(message)
+		c.receive(message)
 	}
 }
 
-// hear never waits, so that the end of the pipe is always seen.
-func (c *child) hear(m wire.Message) {
+// receive never waits, so that the end of the pipe is always seen.
+func (c *child) receive(m wire.Message) {
 	switch m.Kind {
 	case wire.Load:
 		c.code = functionScript(string(m.Body))
@@ -70,11 +70,11 @@ func (c *child) hear(m wire.Message) {
 		c.runs.Store(m.Run, r)
 		go func() {
 			defer c.runs.Delete(m.Run)
-			r.play(string(m.Text))
+			r.execute(string(m.Text))
 		}()
 	default:
 		if r, running := c.runs.Load(m.Run); running {
-			r.(*run).hear(m)
+			r.(*run).receive(m)
 		}
 	}
 }

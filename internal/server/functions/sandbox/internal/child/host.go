@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strconv"
 
+	"golang.org/x/text/encoding/charmap"
+
 	"github.com/duetime/duetime/internal/server/functions/sandbox/internal/wire"
 )
 
@@ -47,8 +49,8 @@ func (r *run) host(given []any) (any, error) {
 		return nil, nil
 	case "decode":
 		return decode(args[1], args[2])
-	case "latin1":
-		return latin1(args[1])
+	case "latin1": // A character for each byte. To the web's standards, that name means another character set.
+		return decodeWith(charmap.ISO8859_1, args[1])
 	case "encode":
 		return toBase64([]byte(args[1])), nil
 	case "random":

@@ -40,8 +40,8 @@ func lower(resource int, most uint64) error {
 	return syscall.Setrlimit(resource, &syscall.Rlimit{Cur: most, Max: most})
 }
 
-// crowded reports whether the process lacks the room to give a run all of its memory.
-func crowded() bool {
+// lacksMemory reports whether the process has too little left to give a run all of its memory.
+func lacksMemory() bool {
 	room, err := syscall.Mmap(-1, 0, 2*runMemory, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_PRIVATE|syscall.MAP_ANON)
 	return err != nil || syscall.Munmap(room) != nil
 }

@@ -15,7 +15,7 @@ import (
 	"strings"
 
 	"github.com/nlnwa/whatwg-url/url"
-	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/htmlindex"
 )
 
@@ -27,18 +27,14 @@ func decode(label, encoded string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("%.80q is not a known character set", label)
 	}
+	text, err := decodeWith(charset, encoded)
+	return strings.TrimPrefix(text, "\uFEFF"), err
+}
+
+func decodeWith(charset encoding.Encoding, encoded string) (string, error) {
 	bytes, err := base64.StdEncoding.DecodeString(encoded)
 	if err == nil {
 		bytes, err = charset.NewDecoder().Bytes(bytes)
-	}
-	return strings.TrimPrefix(string(bytes), "\uFEFF"), err
-}
-
-// latin1 returns a character for each byte. To the web's standards, that name means another character set.
-func latin1(encoded string) (string, error) {
-	bytes, err := base64.StdEncoding.DecodeString(encoded)
-	if err == nil {
-		bytes, err = charmap.ISO8859_1.NewDecoder().Bytes(bytes)
 	}
 	return string(bytes), err
 }

@@ -11,7 +11,7 @@ import (
 // stepEvery is the least time between two messages of progress.
 const stepEvery = 100 * time.Millisecond
 
-// output bounds what a run tells its node, so that a loop which logs costs only the child.
+// output bounds what a run sends to its node, so that a loop which logs costs only the child.
 type output struct {
 	send         func(wire.Message)
 	lines, bytes int

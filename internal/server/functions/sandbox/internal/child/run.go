@@ -35,7 +35,7 @@ func newRun(c *child, id uint32) *run {
 	return r
 }
 
-func (r *run) hear(m wire.Message) {
+func (r *run) receive(m wire.Message) {
 	if m.Kind == wire.Stop {
 		r.stop()
 	} else {
@@ -48,11 +48,11 @@ func (r *run) send(m wire.Message) {
 	r.child.send(m)
 }
 
-// play runs the code to its end, and tells the node.
-func (r *run) play(start string) {
+// execute runs the code to its end, and sends the outcome to the node.
+func (r *run) execute(start string) {
 	var err error
 	if r.vm, err = quickjs.NewVM(); err == nil {
-		defer r.vm.Close() // after the node has been told, since it takes a while
+		defer r.vm.Close() // after the outcome has been sent, since it takes a while
 		err = r.interruptibly(func() error { return r.loop(start) })
 	}
 	ending := r.ending
@@ -64,15 +64,15 @@ func (r *run) play(start string) {
 	}
 	if r.vm == nil || ending.How == wire.Threw && outOfMemory(ending.Error) {
 		ending.Error = fmt.Sprintf("out of memory: an attempt may use %d MiB", runMemory>>20)
-		if r.vm == nil || crowded() {
-			ending.How, ending.Error = wire.Crowded, fmt.Sprintf("the function's attempts together used the %d MiB of their process", processMemory>>20)
+		if r.vm == nil || lacksMemory() {
+			ending.How, ending.Error = wire.OutOfMemory, fmt.Sprintf("the function's attempts together used the %d MiB of their process", processMemory>>20)
 		}
 	}
 	r.output.flush()
 	r.send(wire.Message{Kind: wire.End, Text: wire.Encode(*ending)})
 }
 
-// outOfMemory knows the engine's error, and the null that it throws when it has no room even for that.
+// outOfMemory knows the engine's error, and the null that it throws when it has no memory even for that.
 func outOfMemory(message string) bool {
 	return message == "null" || strings.HasPrefix(message, "InternalError: out of memory")
 }
@@ -103,7 +103,7 @@ func (r *run) interruptibly(work func() error) error {
 
 var errStopped = errors.New("stopped")
 
-// loop gives js/core.js its turns: the start, and then each answer and each timer.
+// loop feeds js/core.js its events: the start, and then each answer and each timer.
 func (r *run) loop(start string) error {
 	r.vm.SetMemoryLimit(runMemory)
 	r.vm.SetMaxStackSize(maxDepth)
@@ -121,7 +121,7 @@ func (r *run) loop(start string) error {
 	}
 	defer module.Free()
 
-	for err = r.take(turn, "start", module, start); err == nil && r.ending == nil; {
+	for err = r.dispatch(turn, "start", module, start); err == nil && r.ending == nil; {
 		var due <-chan time.Time
 		wait, waitErr := turn.Call(quickjs.UndefinedValue, "wait")
 		if waitErr != nil {
@@ -137,17 +137,17 @@ func (r *run) loop(start string) error {
 		case <-r.output.flushAt:
 			r.output.flush()
 		case <-due:
-			err = r.take(turn, "timer")
+			err = r.dispatch(turn, "timer")
 		case answer := <-r.answers:
 			r.open--
-			err = r.take(turn, "answer", int(answer.Call), answer.Kind == wire.Answer, string(answer.Text), string(answer.Body))
+			err = r.dispatch(turn, "answer", int(answer.Call), answer.Kind == wire.Answer, string(answer.Text), string(answer.Body))
 		}
 	}
 	return err
 }
 
-// take calls into the engine, and then runs all the promises' reactions that follow.
-func (r *run) take(turn quickjs.Value, args ...any) error {
+// dispatch calls into the engine, and then runs all the promises' reactions that follow.
+func (r *run) dispatch(turn quickjs.Value, args ...any) error {
 	const mostJobs = 1 << 20 // at which the engine pauses, with an error
 	_, err := turn.Call(quickjs.UndefinedValue, args...)
 	for more := err == nil; more; {

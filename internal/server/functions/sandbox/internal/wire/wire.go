@@ -73,11 +73,11 @@ type How string
 
 // The ways.
 const (
-	Returned How = "returned"
-	Threw    How = "threw"
-	Fatal    How = "fatal"
-	Later    How = "later"
-	Crowded  How = "crowded" // out of memory because the whole process was
+	Returned    How = "returned"
+	Threw       How = "threw"
+	Fatal       How = "fatal"
+	Later       How = "later"
+	OutOfMemory How = "out of memory" // of the whole process, and not of this run alone
 )
 
 // Ending is the end of a run.

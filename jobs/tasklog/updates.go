@@ -19,8 +19,8 @@ type position struct {
 	version string
 }
 
-// news is what follows a position, as it is stored.
-type news struct {
+// An update is what follows a position, as it is stored.
+type update struct {
 	// version is the id of the transaction that last wrote the log. Unlike the
 	// number of lines, it changes with the progress too. It is empty until there is a log.
 	version  string
@@ -56,11 +56,11 @@ const (
 		ORDER BY p.i, l.number`
 )
 
-// readNews returns the news of those positions that have any, by index. Lines are read
+// readUpdates returns the updates of those positions that have one, by index. Lines are read
 // second, so a task that is seen to have ended is seen with its last line.
-func readNews(ctx context.Context, db jobs.DB, positions []position) (map[int]*news, error) {
+func readUpdates(ctx context.Context, db jobs.DB, positions []position) (map[int]*update, error) {
 	type changed struct {
-		news
+		update
 		index int
 		total int64 // lines ever logged
 	}
@@ -76,16 +76,16 @@ func readNews(ctx context.Context, db jobs.DB, positions []position) (map[int]*n
 		return nil, err
 	}
 
-	found, room := make(map[int]*news, len(logs)), int64(linesPerPoll)
+	found, budget := make(map[int]*update, len(logs)), int64(linesPerPoll)
 	var behind []int
 	for _, c := range logs {
 		unseen := min(c.total-positions[c.index].line, maxLines)
-		if unseen > room {
+		if unseen > budget {
 			continue
 		}
-		found[c.index] = &c.news
+		found[c.index] = &c.update
 		if unseen > 0 {
-			behind, room = append(behind, c.index), room-unseen
+			behind, budget = append(behind, c.index), budget-unseen
 		}
 	}
 	if err := readLines(ctx, db, positions, behind, found); err != nil {
@@ -95,30 +95,27 @@ func readNews(ctx context.Context, db jobs.DB, positions []position) (map[int]*n
 }
 
 // readLines adds to found the lines that follow the positions whose indexes are in behind.
-func readLines(ctx context.Context, db jobs.DB, positions []position, behind []int, found map[int]*news) error {
+func readLines(ctx context.Context, db jobs.DB, positions []position, behind []int, found map[int]*update) error {
 	if len(behind) == 0 {
 		return nil
-	}
-	type indexed struct {
-		storedLine
-		index int
 	}
 	tasks, after := make([]int64, len(behind)), make([]int64, len(behind))
 	for i, index := range behind {
 		tasks[i], after[i] = positions[index].task, positions[index].line
 	}
-	lines, err := postgres.All(ctx, db, func(row pgx.CollectableRow) (l indexed, err error) {
-		err = row.Scan(&l.index, &l.number, &l.text)
-		return l, err
-	}, newLines, pgx.QueryExecModeExec, behind, tasks, after)
+	lines, err := postgres.All(ctx, db, pgx.RowToStructByPos[struct {
+		Index  int
+		Number int64
+		Text   string
+	}], newLines, pgx.QueryExecModeExec, behind, tasks, after)
 	for _, l := range lines {
-		found[l.index].lines = append(found[l.index].lines, l.storedLine)
+		found[l.Index].lines = append(found[l.Index].lines, storedLine{l.Number, l.Text})
 	}
 	return err
 }
 
-// open decodes news with the context's keyring, for a reader who has seen the lines up to after.
-func (n news) open(ctx context.Context, task jobs.Info, after int64) Log {
+// open decodes the update with the context's keyring, for a reader who has seen the lines up to after.
+func (n update) open(ctx context.Context, task jobs.Info, after int64) Log {
 	log := Log{Ended: n.ended, State: n.state}
 	for _, l := range n.lines {
 		log.Lines = append(log.Lines, openLine(ctx, task, l.number, l.text))

@@ -38,8 +38,8 @@ const (
 	timeoutGrace = 5 * time.Second
 )
 
-// look finds out how a run stands, copies its new lines, and puts it back or ends it.
-func (w *watcher) look(ctx context.Context, r *run) error {
+// poll finds out how a run stands, copies its new lines, and puts it back or ends it.
+func (w *watcher) poll(ctx context.Context, r *run) error {
 	calls, cancel := context.WithTimeout(ctx, hold-databaseTimeout-time.Second)
 	defer cancel()
 	var end *outcome
@@ -122,7 +122,7 @@ func (w *watcher) gone(ctx context.Context, r *run, silentFor time.Duration) boo
 	return err == nil && !slices.Contains(app.Live, r.Address)
 }
 
-// store writes a run's lines together with its place in the log and its end, so that none is missed or repeated.
+// store writes a run's lines together with its position in the log and its end, so that none is missed or repeated.
 func (w *watcher) store(ctx context.Context, r *run, lines []tasklog.Line, end *outcome) error {
 	w.storing.Add(1)
 	defer w.storing.Add(-1)

@@ -3,6 +3,7 @@ package alerts
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -10,7 +11,7 @@ import (
 )
 
 // A topic is what an alert is about. Each has a row in duetime.alert.
-type topic string
+type topic = string
 
 const (
 	tasksFailed    topic = "tasks_failed"
@@ -23,10 +24,10 @@ const (
 	scheduleSkipped topic = "schedule_skipped"
 )
 
-// A finder returns a topic's alerts, and changes the memory to what is then to be stored.
-type finder func(ctx context.Context, tx pgx.Tx, m *memory) ([]alert, error)
+// A finder returns a topic's alerts, and changes the state to what is then to be stored.
+type finder func(ctx context.Context, tx pgx.Tx, state *topicState) ([]alert, error)
 
-// topics returns those that this node has someone to tell of.
+// topics returns those that this node has a recipient for.
 func (w *Watcher) topics() map[topic]finder {
 	topics := map[topic]finder{}
 	if w.toOperators() {
@@ -38,23 +39,19 @@ func (w *Watcher) topics() map[topic]finder {
 	return topics
 }
 
-// memory is a row of duetime.alert, with the time at which it was read.
-type memory struct {
-	Kind     topic
+// topicState is a row of duetime.alert, with the time at which it was read.
+type topicState struct {
+	Topic    topic
 	Now      time.Time
 	SentAt   *time.Time
 	Until    time.Time
 	Notified []string // the column told: what has been reported, and would otherwise be again
 }
 
-// look raises what is to be raised, unless another node is doing so or just has.
-func (w *Watcher) look(ctx context.Context, tx pgx.Tx) error {
+// checkTopics raises what is to be raised, unless another node is doing so or just has.
+func (w *Watcher) checkTopics(ctx context.Context, tx pgx.Tx) error {
 	topics := w.topics()
-	var names []string
-	for name := range topics {
-		names = append(names, string(name))
-	}
-	slices.Sort(names) // or two nodes could deadlock over the first rows
+	names := slices.Sorted(maps.Keys(topics)) // or two nodes could deadlock over the first rows
 	rows, _ := tx.Query(ctx, `
 		WITH clock AS (SELECT duetime.clock() AS at),
 		first AS (
@@ -63,36 +60,36 @@ func (w *Watcher) look(ctx context.Context, tx pgx.Tx) error {
 		UPDATE duetime.alert SET look_at = at + duetime.microseconds($2) FROM clock
 		WHERE kind IN (SELECT kind FROM duetime.alert WHERE kind = ANY ($1) AND look_at <= (SELECT at FROM clock) FOR UPDATE SKIP LOCKED)
 		RETURNING kind, at, sent_at, until, told`, names, w.period().Microseconds())
-	memories, err := pgx.CollectRows(rows, pgx.RowToStructByPos[memory])
+	states, err := pgx.CollectRows(rows, pgx.RowToStructByPos[topicState])
 	if err != nil {
 		return err
 	}
-	for _, m := range memories {
-		if err := w.lookFor(ctx, tx, m, topics[m.Kind]); err != nil {
-			return fmt.Errorf("alert %s: %w", m.Kind, err)
+	for _, state := range states {
+		if err := w.checkTopic(ctx, tx, state, topics[state.Topic]); err != nil {
+			return fmt.Errorf("alert %s: %w", state.Topic, err)
 		}
 	}
 	return nil
 }
 
-func (w *Watcher) lookFor(ctx context.Context, tx pgx.Tx, m memory, find finder) error {
-	before := m
-	found, err := find(ctx, tx, &m)
-	if err != nil || len(found) == 0 && m.Until.Equal(before.Until) && slices.Equal(m.Notified, before.Notified) {
+func (w *Watcher) checkTopic(ctx context.Context, tx pgx.Tx, state topicState, find finder) error {
+	before := state
+	found, err := find(ctx, tx, &state)
+	if err != nil || len(found) == 0 && state.Until.Equal(before.Until) && slices.Equal(state.Notified, before.Notified) {
 		return err
 	}
 	if len(found) > 0 {
-		if _, err := w.raise(ctx, tx, found, m.Now); err != nil {
+		if _, err := w.raise(ctx, tx, found, state.Now); err != nil {
 			return err
 		}
-		m.SentAt = &m.Now
+		state.SentAt = &state.Now
 	}
 	_, err = tx.Exec(ctx, `UPDATE duetime.alert SET sent_at = $2, until = $3, told = coalesce($4::text[], '{}') WHERE kind = $1`,
-		string(m.Kind), m.SentAt, m.Until, m.Notified)
+		state.Topic, state.SentAt, state.Until, state.Notified)
 	return err
 }
 
-// tooSoon reports whether the last alert of the kind is too recent for another.
-func (w *Watcher) tooSoon(m *memory) bool {
-	return m.SentAt != nil && m.Now.Sub(*m.SentAt) < w.config.Every
+// tooSoon reports whether the last alert on the topic is too recent for another.
+func (w *Watcher) tooSoon(state *topicState) bool {
+	return state.SentAt != nil && state.Now.Sub(*state.SentAt) < w.config.Every
 }

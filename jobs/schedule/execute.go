@@ -12,8 +12,8 @@ import (
 	"github.com/duetime/duetime/jobs"
 )
 
-// isolate carries out plans. If that fails it tries their halves apart, so that only the one at fault waits.
-func isolate(ctx context.Context, tx pgx.Tx, plans []plan) error {
+// executeOrBisect executes plans. If that fails it tries their halves apart, so that only the one at fault waits.
+func executeOrBisect(ctx context.Context, tx pgx.Tx, plans []plan) error {
 	if len(plans) == 0 {
 		return nil
 	}
@@ -21,7 +21,7 @@ func isolate(ctx context.Context, tx pgx.Tx, plans []plan) error {
 	if err != nil {
 		return err
 	}
-	_, failure := carryOut(ctx, attempt, plans)
+	_, failure := execute(ctx, attempt, plans)
 	if failure == nil {
 		return attempt.Commit(ctx)
 	}
@@ -30,15 +30,15 @@ func isolate(ctx context.Context, tx pgx.Tx, plans []plan) error {
 	}
 	if len(plans) == 1 {
 		plans[0].failure = failure.Error()
-		return isolate(ctx, tx, plans)
+		return executeOrBisect(ctx, tx, plans)
 	}
-	if err := isolate(ctx, tx, plans[:len(plans)/2]); err != nil {
+	if err := executeOrBisect(ctx, tx, plans[:len(plans)/2]); err != nil {
 		return err
 	}
-	return isolate(ctx, tx, plans[len(plans)/2:])
+	return executeOrBisect(ctx, tx, plans[len(plans)/2:])
 }
 
-// advance is a schedule's new position, as the statement in carryOut reads it.
+// advance is a schedule's new position, as the statement in execute reads it.
 type advance struct {
 	Name   string    `json:"name"`
 	NextAt time.Time `json:"next_at,omitzero"`
@@ -49,8 +49,8 @@ type advance struct {
 	Error  string    `json:"error,omitempty"`
 }
 
-// carryOut adds the plans' tasks, moves their schedules on and records what they skip. A plan that has failed only records why.
-func carryOut(ctx context.Context, tx pgx.Tx, plans []plan) ([]jobs.Scheduled, error) {
+// execute adds the plans' tasks, moves their schedules on and records what they skip. A plan that has failed only records why.
+func execute(ctx context.Context, tx pgx.Tx, plans []plan) ([]jobs.Scheduled, error) {
 	added, err := addTasks(ctx, tx, plans)
 	if err != nil {
 		return nil, err
@@ -105,7 +105,7 @@ func addTasks(ctx context.Context, tx pgx.Tx, plans []plan) (added []jobs.Schedu
 		// Newest first, so that none is released by the end of one that it waits for.
 		for _, run := range slices.Backward(p.cancel) {
 			_, err := jobs.Cancel(ctx, tx, run.Key)
-			if ended := errors.Is(err, jobs.ErrConflict) || missed(err); err != nil && !ended {
+			if ended := errors.Is(err, jobs.ErrConflict) || notFound(err); err != nil && !ended {
 				return nil, err
 			}
 		}
