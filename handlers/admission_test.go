@@ -4,6 +4,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 func TestTheAdmissionLimiterKeepsALineThatMovesAndRefusesOneThatStands(t *testing.T) {
@@ -21,9 +23,7 @@ func TestTheAdmissionLimiterKeepsALineThatMovesAndRefusesOneThatStands(t *testin
 			}()
 		}
 		for range cap(results) {
-			if err := <-results; err != nil {
-				t.Errorf("in a line that moves: %v", err)
-			}
+			check.OK(t, <-results)
 		}
 
 		began := time.Now()
@@ -31,8 +31,7 @@ func TestTheAdmissionLimiterKeepsALineThatMovesAndRefusesOneThatStands(t *testin
 		if _, err := limiter.enter(t.Context()); err == nil || time.Since(began) != maxStall {
 			t.Errorf("behind a request that hangs: %v after %s", err, time.Since(began))
 		}
-		if leave(false); reconnects != 1 {
-			t.Errorf("reconnected %d times, want once", reconnects)
-		}
+		leave(false)
+		check.Equal(t, "reconnections", reconnects, 1)
 	})
 }

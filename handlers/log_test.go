@@ -11,9 +11,7 @@ import (
 func TestALogStreamsUntilItsTaskEndsAndResumesAfterAnID(t *testing.T) {
 	s := newSite(t)
 	s.call("POST /v1/tasks", `{"key": "b:1", "executor": "sweep", "delay": "500ms"}`, 201)
-	stop, err := s.runner.Start(t.Context())
-	check.OK(t, err)
-	defer stop()
+	defer check.Must(s.runner.Start(t.Context()))()
 
 	const route = "GET /v1/tasks/b:1/log"
 	all := s.call(route, "", 200, "id: 1\nevent: log\n", `"text":"began"`, "event: progress\ndata: {\"percent\":100}\n\n")

@@ -47,10 +47,7 @@ func newSite(t *testing.T) site {
 		return nil
 	})
 	jobstest.Advance(t, s.pool, s.runner, 0)
-	var err error
-	if s.token, err = s.tokens.UseAdmin(t.Context(), ""); err != nil {
-		t.Fatal(err)
-	}
+	s.token = check.Must(s.tokens.UseAdmin(t.Context(), ""))
 	server := httptest.NewServer(handlers.New(handlers.Config{Pool: s.pool, Tokens: s.tokens}))
 	t.Cleanup(server.Close)
 	s.url = server.URL
@@ -74,8 +71,7 @@ func (s site) call(route, body string, status int, parts ...string) string {
 func (s site) send(header http.Header, route, body string, status int, parts ...string) string {
 	s.Helper()
 	method, path, _ := strings.Cut(route, " ")
-	request, err := http.NewRequestWithContext(s.Context(), method, s.url+path, strings.NewReader(body))
-	check.OK(s, err)
+	request := check.Must(http.NewRequestWithContext(s.Context(), method, s.url+path, strings.NewReader(body)))
 	request.Header = header
 	header.Set("Authorization", "Bearer "+s.token)
 	response, err := http.DefaultClient.Do(request)
@@ -118,9 +114,7 @@ func TestAFixedRateThatIsDeclaredAgainAtEachRestartKeepsItsFirstPhase(t *testing
 		t.Fatalf("ran %v, want three", runs.Items)
 	}
 	for i, run := range runs.Items {
-		if want := first.NextAt.Add(time.Duration(i) * 20 * time.Minute); !run.RunAt.Equal(want) {
-			t.Errorf("run %d was due at %s, want %s", i, run.RunAt, want)
-		}
+		check.Equal(t, "a run's due time", run.RunAt, first.NextAt.Add(time.Duration(i)*20*time.Minute))
 	}
 }
 

@@ -13,14 +13,10 @@ import (
 )
 
 func TestStreamsPastTheLimitAreRefusedUntilOneEnds(t *testing.T) {
-	succeeds := func(_ any, err error) {
-		t.Helper()
-		check.OK(t, err)
-	}
 	pool, stopping := jobstest.Database(t), make(chan struct{})
 	store := tokens.NewStore(pool)
-	succeeds(store.UseAdmin(t.Context(), "admin-token"))
-	succeeds(jobs.Add(t.Context(), pool, jobs.Spec{Executor: "idle", Key: "k", Unregistered: true}))
+	check.Must(store.UseAdmin(t.Context(), "admin-token"))
+	check.Must(jobs.Add(t.Context(), pool, jobs.Spec{Executor: "idle", Key: "k", Unregistered: true}))
 	const limit = 2 * openingAtOnce // A stream that is open must not count as opening.
 	api := newAPI(Config{Pool: pool, Tokens: store, Stopping: stopping})
 	api.streams = newStreamLimiter(limit)
@@ -28,11 +24,10 @@ func TestStreamsPastTheLimitAreRefusedUntilOneEnds(t *testing.T) {
 	defer server.Close() // It waits for the streams, so the test hangs unless stopping ends them.
 	defer close(stopping)
 	get := func(path string) (status int, header http.Header, hangUp func() error) {
-		request, err := http.NewRequest(http.MethodGet, server.URL+path, nil)
-		succeeds(request, err)
+		request := check.Must(http.NewRequest(http.MethodGet, server.URL+path, nil))
 		request.Header.Set("Authorization", "Bearer admin-token")
 		reply, err := server.Client().Do(request)
-		succeeds(reply, err)
+		check.OK(t, err)
 		t.Cleanup(func() { _ = reply.Body.Close() })
 		return reply.StatusCode, reply.Header, reply.Body.Close
 	}
@@ -57,9 +52,8 @@ func TestStreamsPastTheLimitAreRefusedUntilOneEnds(t *testing.T) {
 	if status != http.StatusServiceUnavailable || header.Get("Retry-After") == "" || !strings.Contains(header.Get("Content-Type"), "problem") {
 		t.Errorf("a stream past the limit got %d, with %v", status, header)
 	}
-	if status, _, _ := get("/v1/tasks/k"); status != http.StatusOK {
-		t.Errorf("another request got %d", status)
-	}
-	succeeds(nil, hangUp())
+	status, _, _ = get("/v1/tasks/k")
+	check.Equal(t, "another request's status", status, http.StatusOK)
+	check.OK(t, hangUp())
 	awaitSlot("/v1/tasks/k/log", http.StatusOK)
 }

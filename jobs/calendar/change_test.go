@@ -21,9 +21,8 @@ func TestDatesAndHoursAreReadAsPeopleTypeThem(t *testing.T) {
 		Closed: []string{" 2027/1/2 ", "20270103", "2027年1月4日", "25.01.2027", "2027-02-28 ~ 2027-03-01", "2027-01-02", "*-2-29", "*-*-31"},
 	})
 	const want = "{typed UTC [Monday Sunday] [*-*-31 *-02-29 2027-01-02 2027-01-03 2027-01-04 2027-01-25 2027-02-28 2027-03-01] [] 09:00-12:00:30,22:00-24:00,23:00-01:00}"
-	if got := fmt.Sprint(stored.Spec); err != nil || got != want {
-		t.Errorf("got %s (%v), want %s", got, err, want)
-	}
+	check.OK(t, err)
+	check.Equal(t, "the calendar", fmt.Sprint(stored.Spec), want)
 }
 
 func TestABadCalendarIsRefusedWithTheCause(t *testing.T) {
@@ -66,14 +65,12 @@ func TestABadCalendarIsRefusedWithTheCause(t *testing.T) {
 func TestACalendarThatAScheduleNamesCannotBeDeleted(t *testing.T) {
 	t.Parallel()
 	pool := jobstest.Database(t)
-	if _, _, err := calendar.Put(t.Context(), pool, calendar.Spec{Name: "used"}); err != nil {
-		t.Fatal(err)
-	}
-	if _, _, err := schedule.Put(t.Context(), pool, schedule.Spec{Name: "s", Every: time.Hour, Task: jobs.Spec{Executor: "remind", Unregistered: true}}); err != nil {
-		t.Fatal(err)
-	}
-	check.Must(pool.Exec(t.Context(), `UPDATE duetime.schedule SET calendars = '{used}'`))
-	_, err := calendar.Delete(t.Context(), pool, "used")
+	_, _, err := calendar.Put(t.Context(), pool, calendar.Spec{Name: "used"})
+	check.OK(t, err)
+	task := jobs.Spec{Executor: "remind", Unregistered: true}
+	_, _, err = schedule.Put(t.Context(), pool, schedule.Spec{Name: "s", Every: time.Hour, Calendar: "used", Task: task})
+	check.OK(t, err)
+	_, err = calendar.Delete(t.Context(), pool, "used")
 	wantRefusal(t, err, "calendar_in_use", "schedules still use it")
 
 	_, err = calendar.Delete(jobs.WithCaller(t.Context(), jobs.Caller{KeyPrefix: "u"}), pool, "used")

@@ -44,14 +44,10 @@ func TestACalendarSaysWhenItOpensAndCloses(t *testing.T) {
 	} {
 		c.spec.Name = c.what
 		stored, _, err := calendar.Put(t.Context(), pool, c.spec)
-		if err != nil {
-			t.Fatal(c.what, err)
-		}
+		check.OK(t, err)
 		at := instant(c.at)
 		opens := stored.NextOpen(at)
-		if closes := stored.OpenUntil(opens); !opens.Equal(instant(c.opens)) || !closes.Equal(instant(c.closes)) {
-			t.Errorf("%s: open from %s to %s, want %s to %s", c.what, opens, closes, c.opens, c.closes)
-		}
+		check.Equal(t, c.what, []time.Time{opens, stored.OpenUntil(opens)}, []time.Time{instant(c.opens), instant(c.closes)})
 		if !opens.Equal(at) && !stored.OpenUntil(at).IsZero() {
 			t.Errorf("%s: closed time is in a span that ends at %s", c.what, stored.OpenUntil(at))
 		}
@@ -64,9 +60,9 @@ func TestGoAndSQLAgreeOnWhenACalendarIsOpen(t *testing.T) {
 	t.Parallel()
 	pool, random := jobstest.Database(t), rand.New(rand.NewPCG(24, 1))
 	zones := []string{"America/New_York", "Europe/Dublin", "America/Sao_Paulo", "America/Havana", "Australia/Lord_Howe", "Pacific/Apia", "Asia/Kathmandu", "UTC"}
-	session := check.Must(pool.Acquire(t.Context()))
-	defer session.Release()
-	check.Must(session.Exec(t.Context(), `SET timezone = 'Pacific/Chatham'`))
+	conn := check.Must(pool.Acquire(t.Context()))
+	defer conn.Release()
+	check.Must(conn.Exec(t.Context(), `SET timezone = 'Pacific/Chatham'`))
 
 	for range 150 {
 		spec := calendar.Spec{Name: "random", Timezone: zones[random.IntN(len(zones))], Weekdays: []time.Weekday{time.Weekday(random.IntN(7))}}
@@ -92,7 +88,7 @@ func TestGoAndSQLAgreeOnWhenACalendarIsOpen(t *testing.T) {
 		for range 10 {
 			at := near.Add(time.Duration(random.IntN(400)-300)*5*time.Minute + time.Duration(random.IntN(3)-1)*time.Microsecond)
 			var opens, closes time.Time
-			err := session.QueryRow(t.Context(), `
+			err := conn.QueryRow(t.Context(), `
 				SELECT opens, duetime.first_when(c, false, opens, 'infinity')
 				FROM (SELECT duetime.calendar_named('random') AS c) AS named, duetime.next_open(c, $1) AS opens`, at).Scan(&opens, &closes)
 			if err != nil || !opens.Equal(stored.NextOpen(at)) || !closes.Equal(stored.OpenUntil(opens)) {

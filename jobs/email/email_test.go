@@ -209,9 +209,7 @@ func TestOnlyTheTasksOwnFaultFailsItAtOnce(t *testing.T) {
 			t.Errorf("%s after %d attempts with %q, want %d and %q", task.State, task.Attempts, task.LastError, c.attempts, c.cause)
 		}
 	}
-	if got := office.received(); len(got) != 1 {
-		t.Errorf("%d messages got through, want only the first", len(got))
-	}
+	check.Equal(t, "the messages that got through", len(office.received()), 1)
 }
 
 func TestASilentServerIsGivenUpAtTheTimeout(t *testing.T) {

@@ -18,9 +18,7 @@ func (o *postOffice) wantEnvelopes(t *testing.T, want string) {
 	for _, letter := range o.received() {
 		envelopes = append(envelopes, letter.recipients)
 	}
-	if got := strings.ReplaceAll(fmt.Sprint(envelopes), "@example.com", ""); got != want {
-		t.Errorf("mail went to %s, want %s", got, want)
-	}
+	check.Equal(t, "where mail went", strings.ReplaceAll(fmt.Sprint(envelopes), "@example.com", ""), want)
 }
 
 func TestARefusedRecipientCostsTheOthersNothing(t *testing.T) {
@@ -42,9 +40,7 @@ func TestARefusedRecipientCostsTheOthersNothing(t *testing.T) {
 		}
 		check.Must(jobs.Update(t.Context(), pool, "k", jobs.Change{Edit: edit}))
 		jobstest.Advance(t, pool, runner, time.Hour)
-		if task := check.Must(jobs.Get(t.Context(), pool, "k")); task.State != want {
-			t.Fatalf("%s with %q, want %s", task.State, task.LastError, want)
-		}
+		jobstest.RequireState(t, pool, "k", want)
 	}
 	runAgain("nobody", "Hello.", jobs.Failed)
 	office.wantEnvelopes(t, "[[ann bob]]")
@@ -64,7 +60,7 @@ func TestARetryGoesOnlyToThoseWhoWereRefusedForNow(t *testing.T) {
 		"greylisted":       {"ann bob greylisted eve", "[[ann bob eve] [greylisted]]", "sent to recipients 1-2,4 of 4", nil, jobs.Succeeded, 2},
 		"always full":      {"full ann", "[[ann]]", "not sent to <full@example.com> (452", nil, jobs.Failed, 4},
 		"and one for good": {"nobody greylisted ann", "[[ann] [greylisted]]", "not sent to <nobody@example.com>", nil, jobs.Failed, 2},
-		// The server refuses the first and the third message, once it has heard them.
+		// The server refuses the first and the third message, once it has read them.
 		"a failed attempt between": {"ann slow", "[[ann] [ann] [slow] [slow]]", "451", []int{451, 0, 451}, jobs.Succeeded, 4},
 	} {
 		t.Run(name, func(t *testing.T) {

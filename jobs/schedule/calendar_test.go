@@ -3,7 +3,6 @@ package schedule_test
 import (
 	"context"
 	"errors"
-	"slices"
 	"testing"
 	"time"
 
@@ -21,9 +20,8 @@ func (w *world) openFor(hours string) {
 		w.start = midnight.Add(24 * hour)
 		jobstest.Jump(w, w.pool, w.until(-time.Minute))
 	}
-	if _, _, err := calendar.Put(w.ctx, w.pool, calendar.Spec{Name: "c", Hours: hours}); err != nil {
-		w.Fatal(err)
-	}
+	_, _, err := calendar.Put(w.ctx, w.pool, calendar.Spec{Name: "c", Hours: hours})
+	check.OK(w, err)
 }
 
 func TestFiringsInClosedTimeAreSkippedOrPutOffAsThePreviewSays(t *testing.T) {
@@ -37,10 +35,8 @@ func TestFiringsInClosedTimeAreSkippedOrPutOffAsThePreviewSays(t *testing.T) {
 	for _, spec := range specs {
 		spec.Calendar = "c"
 		previews[spec.Name] = w.put(spec).Upcoming(4)
-		if asked := check.Must(schedule.Preview(w.ctx, w.pool, spec, w.start.Add(-time.Second), 4)); !slices.Equal(asked,
-			previews[spec.Name]) {
-			t.Errorf("%s: the preview is %v, and its next times %v", spec.Name, asked, previews[spec.Name])
-		}
+		asked := check.Must(schedule.Preview(w.ctx, w.pool, spec, w.start.Add(-time.Second), 4))
+		check.Equal(t, "the preview of "+spec.Name, asked, previews[spec.Name])
 	}
 	w.advanceTo(hour + half)
 	if skip, next := w.get("skip"), w.get("next"); !skip.NextAt.Equal(w.start.Add(3*hour)) || !next.NextAt.Equal(w.start.Add(2*hour+half)) || skip.Health != schedule.Healthy {
@@ -52,9 +48,7 @@ func TestFiringsInClosedTimeAreSkippedOrPutOffAsThePreviewSays(t *testing.T) {
 	w.wantFirings("next", "5h0m0s succeeded", "4h0m0s skipped calendar x1", "3h0m0s succeeded", "2h0m0s skipped calendar x1", "1h0m0s succeeded", "0s succeeded")
 	for name, preview := range previews {
 		for i, run := range w.runs(name) {
-			if !run.RunAt.Equal(preview[i]) {
-				t.Errorf("firing %d of %s was due at %s, and the preview said %s", i, name, run.RunAt, preview[i])
-			}
+			check.Equal(t, "when "+run.Key+" was due", run.RunAt, preview[i])
 		}
 	}
 }
@@ -119,26 +113,15 @@ func TestAScheduleNeedsACalendarThatExistsAndIsOpenAtSomeFiring(t *testing.T) {
 	w.openFor("09:00-18:00")
 	task := check.Must(sweep.Spec(""))
 	w.put(schedule.Spec{Name: "x:old", Cron: "0 3 * * *"})
-	for field, specs := range map[string][]schedule.Spec{
-		"calendar": {
-			{Name: "x:s", Cron: "0 9 * * *", Calendar: "nobody", Task: task},
-			{Name: "x:s", Cron: "0 3 * * *", Calendar: "c", Task: task},
-			{Name: "x:old", Cron: "0 3 * * *", Calendar: "c", Task: task},
-		},
-		"task.calendar": {{Name: "x:s", Cron: "0 9 * * *", Task: task.With(jobs.Calendar("nobody"))}},
-		"when_closed": {
-			{Name: "x:s", Cron: "0 9 * * *", WhenClosed: schedule.ClosedNext, Task: task},
-			{Name: "x:s", Cron: "0 9 * * *", Calendar: "c", WhenClosed: "wait", Task: task},
-		},
-	} {
-		for _, spec := range specs {
-			if _, _, err := schedule.Put(w.ctx, w.pool, spec); fieldOf(err) != field {
-				t.Errorf("%+v: %v, want %s refused", spec, err, field)
-			}
-		}
-	}
+	w.wantRefused(schedule.Spec{Cron: "0 9 * * *", Calendar: "nobody"}, "calendar")
+	w.wantRefused(schedule.Spec{Cron: "0 3 * * *", Calendar: "c"}, "calendar")
+	w.wantRefused(schedule.Spec{Name: "x:old", Cron: "0 3 * * *", Calendar: "c"}, "calendar")
+	w.wantRefused(schedule.Spec{Cron: "0 9 * * *", Task: task.With(jobs.Calendar("nobody"))}, "task.calendar")
+	w.wantRefused(schedule.Spec{Cron: "0 9 * * *", WhenClosed: schedule.ClosedNext}, "when_closed")
+	w.wantRefused(schedule.Spec{Cron: "0 9 * * *", Calendar: "c", WhenClosed: "wait"}, "when_closed")
+
 	sound := schedule.Spec{Name: "x:s", Cron: "0 9 * * *", Calendar: "c", Task: task}
-	if _, _, err := schedule.Put(jobs.WithCaller(w.ctx, jobs.Caller{KeyPrefix: "x:"}), w.pool, sound); !errors.Is(err, jobs.ErrForbidden) {
+	if _, _, err := schedule.Put(w.as("x:").ctx, w.pool, sound); !errors.Is(err, jobs.ErrForbidden) {
 		t.Errorf("a calendar outside the caller's prefix: %v", err)
 	}
 	w.put(sound)

@@ -34,9 +34,7 @@ func TestAManualScheduleFiresOnlyWhenAskedAndTakesAPayload(t *testing.T) {
 	if len(runs) != 2 || string(runs[0].RawPayload) != `"special"` || string(runs[1].RawPayload) != `"usual"` || runs[1].State != jobs.Succeeded {
 		t.Errorf("its runs are %+v", runs)
 	}
-	if info := w.put(schedule.Spec{Every: hour, StartAt: w.start}); !info.NextAt.Equal(w.start.Add(2 * hour)) {
-		t.Errorf("once it has a rate again, it is next at %s", info.NextAt)
-	}
+	check.Equal(t, "its next time with a rate again", w.put(schedule.Spec{Every: hour, StartAt: w.start}).NextAt, w.start.Add(2*hour))
 }
 
 func TestChildrenAndTheirChildrenFireOnceAfterEachSuccessInACluster(t *testing.T) {
@@ -61,9 +59,7 @@ func TestChildrenAndTheirChildrenFireOnceAfterEachSuccessInACluster(t *testing.T
 			t.Errorf("%s fired as %+v, want %d times", name, firings, want)
 		}
 	}
-	if by := w.runs("a")[0].CreatedBy; by != "schedule:parent" {
-		t.Errorf("a child's task was created by %q", by)
-	}
+	check.Equal(t, "who created a child's task", w.runs("a")[0].CreatedBy, "schedule:parent")
 }
 
 func TestAChildIsSkippedIfAShardFailsOrItIsStillBusy(t *testing.T) {
@@ -90,14 +86,12 @@ func TestAChildThatCannotBeFiredWaitsWithItsErrorAndStopsNoOther(t *testing.T) {
 	w.put(schedule.Spec{Name: "sound", Manual: true})
 	w.put(schedule.Spec{Every: 24 * hour, StartAt: w.start, Children: []string{"sealed", "sound"}})
 	w.outageUntil(time.Second)
-	if w.wantFirings("sound", "0s succeeded"); w.get("sealed").Health != schedule.Stuck {
-		t.Errorf("the sealed child is %+v", w.get("sealed"))
-	}
+	w.wantFirings("sound", "0s succeeded")
+	check.Equal(t, "the sealed child's health", w.get("sealed").Health, schedule.Stuck)
 	w.ctx = sealing
 	w.outageUntil(hour)
-	if w.wantFirings("sealed", "1h0m0s succeeded"); w.get("sealed").Health != schedule.Healthy {
-		t.Errorf("with the key it is %+v", w.get("sealed"))
-	}
+	w.wantFirings("sealed", "1h0m0s succeeded")
+	check.Equal(t, "the sealed child's health", w.get("sealed").Health, schedule.Healthy)
 }
 
 func TestChildrenMustExistFormNoLoopAndOutliveTheirParents(t *testing.T) {
@@ -105,28 +99,18 @@ func TestChildrenMustExistFormNoLoopAndOutliveTheirParents(t *testing.T) {
 	w.put(schedule.Spec{Name: "x:c", Manual: true})
 	w.put(schedule.Spec{Name: "b", Manual: true, Children: []string{"x:c"}})
 	w.put(schedule.Spec{Name: "a", Manual: true, Children: []string{"b"}})
-	confined := jobs.WithCaller(w.ctx, jobs.Caller{KeyPrefix: "x:"})
-	for _, c := range []struct {
-		ctx      context.Context
-		children []string
-		want     string
-	}{
-		{w.ctx, []string{"a"}, "leads back"},
-		{w.ctx, []string{"x:c"}, "itself"},
-		{w.ctx, []string{"nobody"}, "declare the children first"},
-		{confined, []string{"a"}, "confined"},
-	} {
-		_, _, err := schedule.Put(c.ctx, w.pool,
-			schedule.Spec{Name: "x:c", Manual: true, Task: check.Must(sweep.Spec("")), Children: c.children})
-		if fieldOf(err) != "children" || !strings.Contains(err.Error(), c.want) {
-			t.Errorf("%q: %v, want %q", c.children, err, c.want)
-		}
+	withChild := func(child string) schedule.Spec {
+		return schedule.Spec{Name: "x:c", Manual: true, Children: []string{child}}
 	}
+	w.wantRefused(withChild("a"), "children", "leads back")
+	w.wantRefused(withChild("x:c"), "children", "itself")
+	w.wantRefused(withChild("nobody"), "children", "declare the children first")
+	w.as("x:").wantRefused(withChild("a"), "children", "confined")
 
 	if _, err := schedule.Delete(w.ctx, w.pool, "x:c"); !errors.Is(err, jobs.ErrConflict) || !strings.Contains(err.Error(), `"b"`) {
 		t.Errorf("deleting a child: %v", err)
 	}
-	if _, err := schedule.Delete(confined, w.pool, "x:c"); !errors.Is(err, jobs.ErrConflict) || strings.Contains(err.Error(), `"b"`) {
+	if _, err := schedule.Delete(w.as("x:").ctx, w.pool, "x:c"); !errors.Is(err, jobs.ErrConflict) || strings.Contains(err.Error(), `"b"`) {
 		t.Errorf("a confined caller is told: %v", err)
 	}
 	for _, name := range []string{"a", "b", "x:c"} {
@@ -140,13 +124,9 @@ func TestShardsByInstanceAreOneForEachLivingExecutor(t *testing.T) {
 	for app, want := range map[string]int{"shop": 3, "nobody": 1} {
 		task := check.Must(jobs.Define[map[string]string]("xxl-job").Spec(map[string]string{"app": app}))
 		w.put(schedule.Spec{Name: app, Manual: true, Shards: schedule.PerInstance, Task: task})
-		if made := check.Must(schedule.RunNow(w.ctx, w.pool, app)); len(made) != want || made[want-1].Shard != (jobs.Shard{Index: want - 1,
-			Count: want}) {
-			t.Errorf("%s has the shards %+v, want %d", app, made, want)
-		}
+		made := check.Must(schedule.RunNow(w.ctx, w.pool, app))
+		check.Equal(t, "the shards of "+app, len(made), want)
+		check.Equal(t, "the last of them", made[want-1].Shard, jobs.Shard{Index: want - 1, Count: want})
 	}
-	if _, _, err := schedule.Put(w.ctx, w.pool,
-		schedule.Spec{Name: "s", Manual: true, Shards: schedule.PerInstance, Task: check.Must(sweep.Spec(""))}); fieldOf(err) != "shards" {
-		t.Errorf("with another executor: %v", err)
-	}
+	w.wantRefused(schedule.Spec{Manual: true, Shards: schedule.PerInstance}, "shards")
 }

@@ -2,7 +2,6 @@ package schedule_test
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -23,25 +22,18 @@ func TestAnExpressionForAWSIsRefusedWithTheFormThatMeansTheSame(t *testing.T) {
 		{"cron(0/15 * * * ? *)", "0 0/15 * * * ? *", "2027-01-01 01:15:00"},
 		{"TZ=UTC 0 12 * * ? *", "0 0 12 * * ? *", "2027-01-01 12:00:00"},
 	} {
-		_, previewErr := schedule.Spec{Cron: c.given}.Times(newYear, 1)
-		_, _, createErr := schedule.Put(w.ctx, w.pool, schedule.Spec{Name: "new", Cron: c.given, Task: check.Must(sweep.Spec(""))})
-		_, _, changeErr := schedule.Put(w.ctx, w.pool, schedule.Spec{Name: "stored", Cron: c.given, Task: check.Must(sweep.Spec(""))})
-		for _, err := range []error{previewErr, createErr, changeErr} {
-			if fieldOf(err) != "cron" || !strings.Contains(err.Error(), fmt.Sprintf("as in %q", c.right)) {
-				t.Errorf("%s: got %v, want a refusal that gives %q", c.given, err, c.right)
-			}
-		}
-		if first := check.Must(schedule.Spec{Cron: c.right}.Times(newYear, 1))[0].Format(time.DateTime); first != c.first {
-			t.Errorf("%s first fires at %s, want %s", c.right, first, c.first)
-		}
+		advice := fmt.Sprintf("as in %q", c.right)
+		w.wantRefused(schedule.Spec{Name: "new", Cron: c.given}, "cron", advice)
+		w.wantRefused(schedule.Spec{Name: "stored", Cron: c.given}, "cron", advice)
+		_, err := schedule.Spec{Cron: c.given}.Times(newYear, 1)
+		check.ErrorContains(t, err, advice)
+		check.Equal(t, "the field", fieldOf(err), "cron")
+		check.Equal(t, "the first of "+c.right, check.Must(schedule.Spec{Cron: c.right}.Times(newYear, 1))[0].Format(time.DateTime), c.first)
 	}
-	if _, err := (schedule.Spec{Cron: "rate(5 minutes)"}).Times(newYear, 1); err == nil || !strings.Contains(err.Error(), "give every") {
-		t.Errorf("a rate gives %v", err)
-	}
+	_, err := schedule.Spec{Cron: "rate(5 minutes)"}.Times(newYear, 1)
+	check.ErrorContains(t, err, "give every")
 	for _, expression := range []string{"0 12 * * * ?", "0 12 * ? * *", "0 12 * * * *", "0 12 * * ?"} {
-		if _, err := (schedule.Spec{Cron: expression}).Times(newYear, 1); err != nil {
-			t.Errorf("%s, which is not AWS's: %v", expression, err)
-		}
+		check.Must(schedule.Spec{Cron: expression}.Times(newYear, 1)) // It is not in AWS's form.
 	}
 }
 
@@ -71,20 +63,11 @@ func TestAZoneBeforeTheExpressionIsStoredAsTheTimezone(t *testing.T) {
 		{Cron: "cron_tz=Asia/Tokyo 0 9 * * *", Timezone: "Asia/Tokyo"},
 		{Cron: "0 9 * * *", Timezone: "Asia/Tokyo"},
 	} {
-		if first := check.Must(spec.Times(newYear, 1))[0]; !first.Equal(newYear.Add(23 * hour)) {
-			t.Errorf("%q first fires at %s", spec.Cron, first)
-		}
+		check.Equal(t, "the first of "+spec.Cron, check.Must(spec.Times(newYear, 1))[0], newYear.Add(23*hour))
 		if info := w.put(spec); info.Cron != "0 9 * * *" || info.Timezone != "Asia/Tokyo" || !info.ModifiedAt.IsZero() {
 			t.Errorf("%q is stored as %q in %s, modified at %s", spec.Cron, info.Cron, info.Timezone, info.ModifiedAt)
 		}
 	}
-	for cause, spec := range map[string]schedule.Spec{
-		`timezone: is "UTC", but cron names Asia/Tokyo`: {Cron: "CRON_TZ=Asia/Tokyo @daily", Timezone: "UTC"},
-		`cron: "Tokyo" is not a known time zone`:        {Cron: "TZ=Tokyo @daily"},
-	} {
-		spec.Name, spec.Task = "s", check.Must(sweep.Spec(""))
-		if _, _, err := schedule.Put(w.ctx, w.pool, spec); err == nil || !strings.Contains(err.Error(), cause) {
-			t.Errorf("%q: got %v, want %q", spec.Cron, err, cause)
-		}
-	}
+	w.wantRefused(schedule.Spec{Cron: "CRON_TZ=Asia/Tokyo @daily", Timezone: "UTC"}, "timezone", `is "UTC", but cron names Asia/Tokyo`)
+	w.wantRefused(schedule.Spec{Cron: "TZ=Tokyo @daily"}, "cron", `"Tokyo" is not a known time zone`)
 }

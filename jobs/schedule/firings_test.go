@@ -3,7 +3,6 @@ package schedule_test
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"testing"
 	"time"
 
@@ -31,9 +30,7 @@ func (w *world) wantFirings(name string, want ...string) {
 		}
 		got = append(got, text)
 	}
-	if !slices.Equal(got, want) {
-		w.Errorf("the firings of %s are %q, want %q", name, got, want)
-	}
+	check.Equal(w, "the firings of "+name, got, want)
 }
 
 func TestMissedFiringsAreCountedInOneRow(t *testing.T) {
@@ -80,9 +77,7 @@ func TestSkipsOnEitherSideOfAFiringAreTwoRows(t *testing.T) {
 			break
 		}
 	}
-	if all := w.firings("s"); !slices.Equal(paged, all) {
-		t.Errorf("page by page they are %+v, want %+v", paged, all)
-	}
+	check.Equal(t, "the firings page by page", paged, w.firings("s"))
 }
 
 func TestTheFiringsOfAPauseAreRecordedButAreNoTrouble(t *testing.T) {
@@ -122,10 +117,9 @@ func TestFiringsAreOnlyTheSchedulesOwn(t *testing.T) {
 	if _, _, err := schedule.Firings(w.ctx, w.pool, "nobody", jobs.Page{}); !errors.Is(err, jobs.ErrNotFound) {
 		t.Errorf("an unknown schedule: %v", err)
 	}
-	if _, _, err := schedule.Firings(jobs.WithCaller(w.ctx, jobs.Caller{KeyPrefix: "x:"}), w.pool, "s", jobs.Page{}); !errors.Is(err, jobs.ErrForbidden) {
+	if _, _, err := schedule.Firings(w.as("x:").ctx, w.pool, "s", jobs.Page{}); !errors.Is(err, jobs.ErrForbidden) {
 		t.Errorf("outside the caller's prefix: %v", err)
 	}
-	if _, _, err := schedule.Firings(w.ctx, w.pool, "s", jobs.Page{Cursor: "soon"}); fieldOf(err) != "cursor" {
-		t.Errorf("a bad cursor: %v", err)
-	}
+	_, _, err := schedule.Firings(w.ctx, w.pool, "s", jobs.Page{Cursor: "soon"})
+	check.Equal(t, "the field of a bad cursor", fieldOf(err), "cursor")
 }

@@ -1,6 +1,7 @@
 package schedule_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -57,15 +58,30 @@ func (w *world) startNodes(n int) {
 // put declares a schedule, by default one named s that sweeps.
 func (w *world) put(spec schedule.Spec) schedule.Info {
 	w.Helper()
-	if spec.Name == "" {
-		spec.Name = "s"
-	}
-	if spec.Task.Executor == "" {
-		spec.Task = check.Must(sweep.Spec(""))
-	}
-	info, _, err := schedule.Put(w.ctx, w.pool, spec)
+	info, _, err := schedule.Put(w.ctx, w.pool, completed(spec))
 	check.OK(w, err)
 	return info
+}
+
+// wantRefused requires that a schedule, completed as by put, is refused for a field.
+func (w *world) wantRefused(spec schedule.Spec, field string, phrases ...string) {
+	w.Helper()
+	_, _, err := schedule.Put(w.ctx, w.pool, completed(spec))
+	check.ErrorContains(w, err, phrases...)
+	check.Equal(w, "the field of "+err.Error(), fieldOf(err), field)
+}
+
+func completed(spec schedule.Spec) schedule.Spec {
+	if spec.Name = cmp.Or(spec.Name, "s"); spec.Task.Executor == "" {
+		spec.Task = check.Must(sweep.Spec(""))
+	}
+	return spec
+}
+
+// as returns the world as a caller with a key prefix sees it.
+func (w world) as(prefix string) *world {
+	w.ctx = jobs.WithCaller(w.ctx, jobs.Caller{KeyPrefix: prefix})
+	return &w
 }
 
 func (w *world) get(name string) schedule.Info { return check.Must(schedule.Get(w.ctx, w.pool, name)) }
@@ -104,9 +120,7 @@ func (w *world) wantFired(name string, want ...time.Duration) []jobs.Info {
 	for _, task := range tasks {
 		got = append(got, check.Must(time.Parse(time.RFC3339, task.Key[len(name)+1:])).Sub(w.start))
 	}
-	if !slices.Equal(got, want) {
-		w.Fatalf("%s fired at %v, want %v", name, got, want)
-	}
+	check.Equal(w, "when "+name+" fired", got, want)
 	return tasks
 }
 

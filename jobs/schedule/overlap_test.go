@@ -37,9 +37,8 @@ func TestAFiringThatWaitsToRetryFailsWhenTheNextIsDue(t *testing.T) {
 		t.Errorf("the first ended as %+v", failed)
 	}
 	var reported int
-	if err := w.pool.QueryRow(w.ctx, `SELECT count(*) FROM duetime.failures('-infinity')`).Scan(&reported); err != nil || reported != 1 {
-		t.Errorf("the alerts would see %d failures (%v), want 1", reported, err)
-	}
+	check.OK(t, w.pool.QueryRow(w.ctx, `SELECT count(*) FROM duetime.failures('-infinity')`).Scan(&reported))
+	check.Equal(t, "the failures that alerts would see", reported, 1)
 	if info := w.get("s"); info.Health != schedule.Healthy || info.LastError != "" || info.Skipped != 0 {
 		t.Errorf("once it is mended: %+v", info)
 	}
@@ -55,9 +54,7 @@ func TestARetryThatSomeoneAskedForIsKeptAndTheFiringsAreSkipped(t *testing.T) {
 	w.wantFirings("retry", "1h0m0s skipped overlap x2", "0s pending")
 	w.wantFirings("all", "1h0m0s skipped overlap x2", "0s pending")
 	w.wantFirings("queue", "2h0m0s pending", "1h0m0s pending", "0s pending")
-	if info := w.get("queue"); info.Health != schedule.Failing {
-		t.Errorf("behind a failing run, its health is %s", info.Health)
-	}
+	check.Equal(t, "the health behind a failing run", w.get("queue").Health, schedule.Failing)
 }
 
 func TestAnEndpointsRetryPolicyIsKeptToo(t *testing.T) {
@@ -65,9 +62,8 @@ func TestAnEndpointsRetryPolicyIsKeptToo(t *testing.T) {
 	jobs.Define[string](webhook.Name).Handle(w.runner, func(ctx context.Context, t jobs.Task[string]) error { return w.work(ctx, t) })
 	w.fail()
 	for name, retry := range map[string]jobs.Retry{"patient": {MaxAttempts: 9}, "plain": {}} {
-		if _, _, err := webhook.PutEndpoint(w.ctx, w.pool, webhook.Endpoint{Name: name, URL: "https://shop.example", Retry: retry}); err != nil {
-			t.Fatal(err)
-		}
+		_, _, err := webhook.PutEndpoint(w.ctx, w.pool, webhook.Endpoint{Name: name, URL: "https://shop.example", Retry: retry})
+		check.OK(t, err)
 		w.put(schedule.Spec{Name: name, Every: hour, StartAt: w.start, Task: check.Must(webhook.Request{Endpoint: name}.Spec())})
 	}
 	w.advanceTo(hour + half)
@@ -181,8 +177,7 @@ func TestADeletedSchedulesRunningAttemptGetsNoRetry(t *testing.T) {
 		"fails": "failed: broken", "later": "cancelled: its schedule was deleted", "again": "failed: broken", "kept": "pending: broken",
 	} {
 		check.Eventually(w, "the attempt has ended", func() bool { return w.runs(name)[0].State != jobs.Running })
-		if task := w.runs(name)[0]; string(task.State)+": "+task.LastError != want {
-			t.Errorf("%s is %s with %q, want %q", name, task.State, task.LastError, want)
-		}
+		task := w.runs(name)[0]
+		check.Equal(t, name, string(task.State)+": "+task.LastError, want)
 	}
 }

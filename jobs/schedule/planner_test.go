@@ -3,11 +3,13 @@ package schedule_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/duetime/duetime/db"
 	"github.com/duetime/duetime/internal/testing/check"
@@ -28,9 +30,7 @@ func TestEachFiringIsMadeOnceByAClusterAtItsExactInstant(t *testing.T) {
 		return w.get("s").Ended && !slices.ContainsFunc(w.runs("s"), func(t jobs.Info) bool { return t.State != jobs.Succeeded })
 	})
 	tasks := w.runs("s")
-	if len(tasks) != 10 {
-		t.Fatalf("%d firings, want 10", len(tasks))
-	}
+	check.Equal(t, "the firings", len(tasks), 10)
 	for i, task := range tasks {
 		if due := w.start.Add(time.Duration(i) * every); !task.RunAt.Equal(due) || task.StartedAt.Before(due) || task.Attempts != 1 {
 			t.Errorf("firing %d is %+v, want it due at %s", i, task, due)
@@ -73,9 +73,7 @@ func TestMisfirePoliciesAfterAnOutage(t *testing.T) {
 			t.Errorf("firing %d did not wait its turn: %+v", i, all[i])
 		}
 	}
-	if n := len(w.runs("long")); n != 61 {
-		t.Errorf("%d firings were made up for, want 61", n)
-	}
+	check.Equal(t, "the firings that were made up for", len(w.runs("long")), 61)
 }
 
 func TestOverlapPoliciesWhileARunIsUnfinished(t *testing.T) {
@@ -98,9 +96,7 @@ func TestOverlapPoliciesWhileARunIsUnfinished(t *testing.T) {
 			}
 			got += string(task.State) + " "
 		}
-		if got != want {
-			t.Errorf("%s: got %q, want %q", overlap, got, want)
-		}
+		check.Equal(t, string(overlap), got, want)
 	}
 
 	queued := w.runs("queue")
@@ -146,11 +142,8 @@ func TestShardsAreSpreadOverTheNodesAndThenWaitsForAll(t *testing.T) {
 	if runs := w.runs("nodes"); len(runs) != 2 || runs[1].Shard.Count != 2 {
 		t.Errorf("one for each of two nodes: %+v", runs)
 	}
-	var even bool
-	err := w.pool.QueryRow(w.ctx, `SELECT array_agg(n) = '{3,3}' FROM (SELECT count(*) AS n FROM duetime.river_job WHERE node IS NOT NULL GROUP BY node) AS dealt`).Scan(&even)
-	if err != nil || !even {
-		t.Errorf("the shards were not dealt evenly (%v)", err)
-	}
+	rows, _ := w.pool.Query(w.ctx, `SELECT count(*) FROM duetime.river_job WHERE node IS NOT NULL GROUP BY node`)
+	check.Equal(t, "the shards of each node", check.Must(pgx.CollectRows(rows, pgx.RowTo[int])), []int{3, 3})
 }
 
 func TestTheShardsOfADeadNodeFailOver(t *testing.T) {
@@ -209,12 +202,11 @@ func TestAScheduleThatACallerHasLockedStopsNoOther(t *testing.T) {
 }
 
 // crowd makes n schedules that are due at the start.
-func crowd(ctx context.Context, db jobs.DB, n int) {
-	rows := check.Must(db.Query(ctx, fmt.Sprintf(`
+func crowd(ctx context.Context, pool *pgxpool.Pool, n int) {
+	check.Must(pool.Exec(ctx, `
 		INSERT INTO duetime.schedule (name, rule, template, anchor, paused, next_at, look_at, created_at, created_by)
 		SELECT name || i, rule, template, anchor, paused, next_at, look_at, created_at, created_by
-		FROM duetime.schedule, generate_series(2, %d) AS i`, n)))
-	rows.Close()
+		FROM duetime.schedule, generate_series(2, $1) AS i`, n))
 }
 
 func TestMoreSchedulesThanOneBatchFireOnOneInstant(t *testing.T) {
@@ -222,18 +214,15 @@ func TestMoreSchedulesThanOneBatchFireOnOneInstant(t *testing.T) {
 	w.put(schedule.Spec{Every: hour, StartAt: w.start, Task: check.Must(stuck.Spec(""))})
 	crowd(w.ctx, w.pool, 1200)
 	w.outageUntil(time.Second)
-	if n := len(jobstest.Pending(w, w.pool, stuck)); n != 1200 {
-		t.Errorf("%d fired, want 1200", n)
-	}
+	check.Equal(t, "the schedules that fired", len(jobstest.Pending(w, w.pool, stuck)), 1200)
 }
 
 func BenchmarkTenThousandSchedulesOnOneMinute(b *testing.B) {
 	ctx, pool := b.Context(), jobstest.Database(b)
 	spec := schedule.Spec{Name: "s", Cron: "* * * * *", Timezone: "Asia/Shanghai", Overlap: schedule.OverlapAllow,
 		Task: check.Must(stuck.Spec(""))}
-	if _, _, err := schedule.Put(ctx, pool, spec); err != nil {
-		b.Fatal(err)
-	}
+	_, _, err := schedule.Put(ctx, pool, spec)
+	check.OK(b, err)
 	crowd(ctx, pool, 10_000)
 	runner := jobs.NewRunner(pool, jobs.Config{})
 	schedule.Plan(runner)

@@ -38,9 +38,8 @@ func TestDeclaringAgainKeepsThePhaseAndThePause(t *testing.T) {
 	w.outageUntil(3*hour + 5*time.Minute)
 	check.Must(schedule.Resume(w.ctx, w.pool, "s"))
 	w.outageUntil(3*hour + 20*time.Minute)
-	if runs := w.wantFired("s", 0, 20*time.Minute, 40*time.Minute, 3*hour+20*time.Minute); string(runs[3].RawPayload) != `"changed"` {
-		t.Errorf("the new task was not used: %s", runs[3].RawPayload)
-	}
+	runs := w.wantFired("s", 0, 20*time.Minute, 40*time.Minute, 3*hour+20*time.Minute)
+	check.Equal(t, "the last firing's payload", string(runs[3].RawPayload), `"changed"`)
 }
 
 func TestNodesThatDeclareTogetherCreateOneSchedule(t *testing.T) {
@@ -122,7 +121,7 @@ func TestAPrefixConfinesSchedules(t *testing.T) {
 	for _, name := range []string{"a:1", "a:2", "a:订单", "b:1"} {
 		w.put(schedule.Spec{Name: name, Every: hour})
 	}
-	ctx := jobs.WithCaller(w.ctx, jobs.Caller{KeyPrefix: "a:"})
+	ctx := w.as("a:").ctx
 	names := ""
 	for page := (jobs.Page{Limit: 2}); ; {
 		infos, next, err := schedule.List(ctx, w.pool, "", page)
@@ -134,9 +133,7 @@ func TestAPrefixConfinesSchedules(t *testing.T) {
 			break
 		}
 	}
-	if names != "a:1 a:2 a:订单 " {
-		t.Errorf("listed %q", names)
-	}
+	check.Equal(t, "the list", names, "a:1 a:2 a:订单 ")
 	_, _, putErr := schedule.Put(ctx, w.pool, schedule.Spec{Name: "b:2", Every: hour, Task: check.Must(sweep.Spec(""))})
 	_, deleteErr := schedule.Delete(ctx, w.pool, "b:1")
 	_, runErr := schedule.RunNow(ctx, w.pool, "b:1")
@@ -150,33 +147,23 @@ func TestAPrefixConfinesSchedules(t *testing.T) {
 func TestABadScheduleIsRefusedByItsField(t *testing.T) {
 	w := newWorld(t)
 	task := check.Must(sweep.Spec(""))
-	for _, c := range []struct {
-		field string
-		spec  schedule.Spec
-	}{
-		{"cron", schedule.Spec{Task: task}},
-		{"cron", schedule.Spec{Cron: "@daily", Every: hour, Task: task}},
-		{"cron", schedule.Spec{Cron: "0 0 31 2 *", Task: task}},
-		{"cron", schedule.Spec{Cron: "0 0 0 1 1 ? 2020", Task: task}},
-		{"cron", schedule.Spec{Cron: "0 0 8 ? * 2#3", Task: task}},
-		{"dialect", schedule.Spec{Cron: "@daily", Dialect: "vixie", Task: task}},
-		{"timezone", schedule.Spec{Cron: "@daily", Timezone: "Mars/Base", Task: task}},
-		{"every", schedule.Spec{Every: time.Millisecond, Task: task}},
-		{"after_each", schedule.Spec{AfterEach: -hour, Task: task}},
-		{"initial_delay", schedule.Spec{Every: hour, StartAt: w.start, InitialDelay: hour, Task: task}},
-		{"end_at", schedule.Spec{Every: hour, StartAt: w.start, EndAt: w.start.Add(-half), Task: task}},
-		{"overlap", schedule.Spec{Every: hour, Overlap: "never", Task: task}},
-		{"shards", schedule.Spec{Every: hour, Shards: schedule.MaxShards + 1, Task: task}},
-		{"task.key", schedule.Spec{Every: hour, Task: task.With(jobs.Key("k"))}},
-		{"task.executor", schedule.Spec{Every: hour, Task: jobs.Spec{Executor: "swep"}}},
-		{"task.queue", schedule.Spec{Every: hour, Task: jobs.Spec{Executor: "webhook", Queue: "slow"}}},
-		{"then.priority", schedule.Spec{Every: hour, Task: task, Then: new(task.With(jobs.Priority(9)))}},
-	} {
-		c.spec.Name = "s"
-		if _, _, err := schedule.Put(w.ctx, w.pool, c.spec); fieldOf(err) != c.field {
-			t.Errorf("got %v, want a refusal of %s", err, c.field)
-		}
-	}
+	w.wantRefused(schedule.Spec{}, "cron")
+	w.wantRefused(schedule.Spec{Cron: "@daily", Every: hour}, "cron")
+	w.wantRefused(schedule.Spec{Cron: "0 0 31 2 *"}, "cron")
+	w.wantRefused(schedule.Spec{Cron: "0 0 0 1 1 ? 2020"}, "cron")
+	w.wantRefused(schedule.Spec{Cron: "0 0 8 ? * 2#3"}, "cron")
+	w.wantRefused(schedule.Spec{Cron: "@daily", Dialect: "vixie"}, "dialect")
+	w.wantRefused(schedule.Spec{Cron: "@daily", Timezone: "Mars/Base"}, "timezone")
+	w.wantRefused(schedule.Spec{Every: time.Millisecond}, "every")
+	w.wantRefused(schedule.Spec{AfterEach: -hour}, "after_each")
+	w.wantRefused(schedule.Spec{Every: hour, StartAt: w.start, InitialDelay: hour}, "initial_delay")
+	w.wantRefused(schedule.Spec{Every: hour, StartAt: w.start, EndAt: w.start.Add(-half)}, "end_at")
+	w.wantRefused(schedule.Spec{Every: hour, Overlap: "never"}, "overlap")
+	w.wantRefused(schedule.Spec{Every: hour, Shards: schedule.MaxShards + 1}, "shards")
+	w.wantRefused(schedule.Spec{Every: hour, Task: task.With(jobs.Key("k"))}, "task.key")
+	w.wantRefused(schedule.Spec{Every: hour, Task: jobs.Spec{Executor: "swep"}}, "task.executor")
+	w.wantRefused(schedule.Spec{Every: hour, Task: jobs.Spec{Executor: "webhook", Queue: "slow"}}, "task.queue")
+	w.wantRefused(schedule.Spec{Every: hour, Then: new(task.With(jobs.Priority(9)))}, "then.priority")
 }
 
 func ExampleSpec_Times() {

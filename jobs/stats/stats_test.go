@@ -33,13 +33,12 @@ func setUp(t testing.TB) (*pgxpool.Pool, *jobs.Runner) {
 	return pool, runner
 }
 
+// wantCounts checks the attempts, and those that succeeded, failed and were retried.
 func wantCounts(t *testing.T, pool *pgxpool.Pool, when string, want [4]int64) {
 	t.Helper()
 	for _, by := range []stats.Period{stats.Hour, stats.Minute} {
 		f := check.Must(stats.Read(t.Context(), pool, stats.Query{By: by})).Total
-		if got := [4]int64{f.Attempts, f.Succeeded, f.Failed, f.Retried}; got != want {
-			t.Fatalf("%s, by %s: attempts, succeeded, failed and retried are %v, want %v", when, by, got, want)
-		}
+		check.Equal(t, when+", by "+string(by), [4]int64{f.Attempts, f.Succeeded, f.Failed, f.Retried}, want)
 	}
 }
 

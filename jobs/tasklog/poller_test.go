@@ -21,8 +21,7 @@ func TestEachOfManyFollowersGetsItsOwnLinesFromSharedPolls(t *testing.T) {
 	for i := range specs {
 		specs[i] = jobs.Spec{Executor: "export", Key: fmt.Sprint("k", i), Group: "all", Unregistered: true}
 	}
-	tasks, err := jobs.AddMany(t.Context(), pool, specs)
-	check.OK(t, err)
+	tasks := check.Must(jobs.AddMany(t.Context(), pool, specs))
 	// The first ten have more lines between them than one poll reads.
 	linesOf := func(i int) int {
 		if i < 10 {
@@ -37,8 +36,7 @@ func TestEachOfManyFollowersGetsItsOwnLinesFromSharedPolls(t *testing.T) {
 		}
 		check.OK(t, tasklog.Append(t.Context(), pool, task.Info, lines, nil))
 	}
-	own, err := db.Fork(t.Context(), pool, "poller", 8)
-	check.OK(t, err)
+	own := check.Must(db.Fork(t.Context(), pool, "poller", 8))
 	defer own.Close()
 
 	poller := tasklog.NewPoller(own, nil)
@@ -66,7 +64,7 @@ func TestEachOfManyFollowersGetsItsOwnLinesFromSharedPolls(t *testing.T) {
 		})
 	}
 	begun.Wait()
-	_, _, err = jobs.CancelGroup(t.Context(), pool, "all")
+	_, _, err := jobs.CancelGroup(t.Context(), pool, "all")
 	check.OK(t, err)
 	ended.Wait()
 	if stat := own.Stat(); stat.TotalConns() != 1 || stat.AcquireCount() >= followers {
@@ -74,7 +72,7 @@ func TestEachOfManyFollowersGetsItsOwnLinesFromSharedPolls(t *testing.T) {
 	}
 }
 
-func TestAFollowerHearsOfProgressAloneAndIsNotHeldUpByAnother(t *testing.T) {
+func TestAFollowerGetsProgressAloneAndIsNotHeldUpByAnother(t *testing.T) {
 	pool, _, task := setUp(t)
 	poller := tasklog.NewPoller(pool, nil)
 	check.OK(t, tasklog.Append(t.Context(), pool, task, []tasklog.Line{{Text: "first"}}, nil))
@@ -91,8 +89,7 @@ func TestAFollowerHearsOfProgressAloneAndIsNotHeldUpByAnother(t *testing.T) {
 			t.Fatalf("got %+v and %v, want only the progress %g", log, err, percent)
 		}
 	}
-	_, err = export.Schedule(t.Context(), pool, "", jobs.Key(task.Key), jobs.Replace)
-	check.OK(t, err)
+	check.Must(export.Schedule(t.Context(), pool, "", jobs.Key(task.Key), jobs.Replace))
 	if log, err, _ := next(); err != nil || !log.Ended || log.State != jobs.Cancelled || log.Progress != nil {
 		t.Errorf("a task that was replaced ends with %+v and %v", log, err)
 	}
@@ -110,8 +107,7 @@ func TestAFollowerEndsWithAnErrorIfItCannotGoOn(t *testing.T) {
 	if err := cause(confined, tasklog.NewPoller(pool, nil)); !errors.Is(err, jobs.ErrForbidden) {
 		t.Errorf("a caller outside its prefix gets %v", err)
 	}
-	closed, err := db.Fork(t.Context(), pool, "closed", 1)
-	check.OK(t, err)
+	closed := check.Must(db.Fork(t.Context(), pool, "closed", 1))
 	closed.Close()
 	if cause(t.Context(), tasklog.NewPoller(closed, nil)) == nil {
 		t.Error("polls that keep failing are not reported")

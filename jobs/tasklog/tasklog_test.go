@@ -25,15 +25,12 @@ func setUp(t *testing.T) (*pgxpool.Pool, *jobs.Runner, jobs.Info) {
 	pool := jobstest.Database(t)
 	runner := jobs.NewRunner(pool, jobs.Config{Lease: time.Minute, Logger: slog.New(slog.DiscardHandler)})
 	tasklog.Keep(runner, pool)
-	task, err := export.Schedule(t.Context(), pool, "", jobs.Key("a:1"), jobs.Retry{MaxAttempts: 1})
-	check.OK(t, err)
+	task := check.Must(export.Schedule(t.Context(), pool, "", jobs.Key("a:1"), jobs.Retry{MaxAttempts: 1}))
 	return pool, runner, task.Info
 }
 
-func read(ctx context.Context, t *testing.T, pool *pgxpool.Pool, task jobs.Info, after int64) (log tasklog.Log, texts []string) {
-	t.Helper()
-	log, err := tasklog.Read(ctx, pool, task, after)
-	check.OK(t, err)
+func read(ctx context.Context, pool *pgxpool.Pool, task jobs.Info, after int64) (log tasklog.Log, texts []string) {
+	log = check.Must(tasklog.Read(ctx, pool, task, after))
 	for _, line := range log.Lines {
 		texts = append(texts, line.Text)
 	}
@@ -53,16 +50,15 @@ func TestLinesOutliveARolledBackAttempt(t *testing.T) {
 	})
 	check.OK(t, runner.RunDue(t.Context()))
 
-	log, texts := read(t.Context(), t, pool, task, 0)
+	log, texts := read(t.Context(), pool, task, 0)
 	if !slices.Equal(texts, []string{"began\x00 file=\"a b\" rows.n=3", "plain"}) || log.Lines[1].Level != slog.LevelWarn || log.Lines[1].Attempt != 1 {
 		t.Errorf("lines: %+v", log.Lines)
 	}
 	if !log.Ended || *log.Progress != (tasklog.Progress{Percent: 100, Message: "rows"}) {
 		t.Errorf("ended %v with %+v", log.Ended, log.Progress)
 	}
-	if _, texts = read(t.Context(), t, pool, task, 1); !slices.Equal(texts, []string{"plain"}) {
-		t.Errorf("after the first line: %q", texts)
-	}
+	_, texts = read(t.Context(), pool, task, 1)
+	check.Equal(t, "the lines after the first", texts, []string{"plain"})
 }
 
 func TestAFloodKeepsItsNewestLinesAndCountsTheRest(t *testing.T) {
@@ -77,7 +73,7 @@ func TestAFloodKeepsItsNewestLinesAndCountsTheRest(t *testing.T) {
 	})
 	check.OK(t, runner.RunDue(t.Context()))
 
-	log, texts := read(t.Context(), t, pool, task, 0)
+	log, texts := read(t.Context(), pool, task, 0)
 	if len(texts) != 1000 || log.Dropped != 4001 || texts[0] != "row i=4001" {
 		t.Fatalf("%d lines from %q, and %d dropped", len(texts), texts[0], log.Dropped)
 	}
@@ -96,9 +92,7 @@ func TestAFollowerSeesLinesWhileTheTaskRunsAndStopsAtItsEnd(t *testing.T) {
 		tasklog.Logger(ctx).Info("last")
 		return nil
 	})
-	stop, err := runner.Start(t.Context())
-	check.OK(t, err)
-	defer stop()
+	defer check.Must(runner.Start(t.Context()))()
 
 	var texts []string
 	progresses := 0
@@ -113,15 +107,13 @@ func TestAFollowerSeesLinesWhileTheTaskRunsAndStopsAtItsEnd(t *testing.T) {
 			}
 		}
 	}
-	if !slices.Equal(texts, []string{"first", "last"}) || progresses != 1 {
-		t.Errorf("followed %q and %d progresses", texts, progresses)
-	}
+	check.Equal(t, "the lines", texts, []string{"first", "last"})
+	check.Equal(t, "the changes of progress", progresses, 1)
 }
 
 func TestABatchLogsOnlyToTheTaskThatItNames(t *testing.T) {
 	pool, runner, first := setUp(t)
-	second, err := export.Schedule(t.Context(), pool, "", jobs.Key("b:1"))
-	check.OK(t, err)
+	second := check.Must(export.Schedule(t.Context(), pool, "", jobs.Key("b:1")))
 	export.HandleBatch(runner, func(ctx context.Context, _ pgx.Tx, tasks []jobs.Task[string]) error {
 		if len(tasks) > 1 {
 			tasklog.Logger(ctx).Info("of both")
@@ -133,23 +125,21 @@ func TestABatchLogsOnlyToTheTaskThatItNames(t *testing.T) {
 	})
 	check.OK(t, runner.RunDue(t.Context()))
 	for _, task := range []jobs.Info{first, second.Info} {
-		if _, texts := read(t.Context(), t, pool, task, 0); !slices.Equal(texts, []string{task.Key}) {
-			t.Errorf("%s logged %q", task.Key, texts)
-		}
+		_, texts := read(t.Context(), pool, task, 0)
+		check.Equal(t, "the log of "+task.Key, texts, []string{task.Key})
 	}
 }
 
 func TestALogIsSealedConfinedAndDeletedWithItsTask(t *testing.T) {
 	pool, _, task := setUp(t)
-	keys, err := jobs.NewKeyring(strings.Repeat("ab", 32))
-	check.OK(t, err)
+	keys := check.Must(jobs.NewKeyring(strings.Repeat("ab", 32)))
 	ctx, lines := jobs.WithKeyring(t.Context(), keys), []tasklog.Line{{Text: "secret"}}
 	check.OK(t, tasklog.Append(ctx, pool, task, lines, &tasklog.Progress{Message: "secret"}))
 
-	if log, texts := read(ctx, t, pool, task, 0); texts[0] != "secret" || log.Progress.Message != "secret" || log.Ended {
+	if log, texts := read(ctx, pool, task, 0); texts[0] != "secret" || log.Progress.Message != "secret" || log.Ended {
 		t.Errorf("with the key: %+v", log)
 	}
-	if log, texts := read(t.Context(), t, pool, task, 0); !strings.Contains(texts[0], "lacks") || !strings.Contains(log.Progress.Message, "lacks") {
+	if log, texts := read(t.Context(), pool, task, 0); !strings.Contains(texts[0], "lacks") || !strings.Contains(log.Progress.Message, "lacks") {
 		t.Errorf("without the key: %+v", log)
 	}
 	if _, err := tasklog.Read(jobs.WithCaller(ctx, jobs.Caller{KeyPrefix: "b:"}), pool, task, 0); !errors.Is(err, jobs.ErrForbidden) {
@@ -159,10 +149,9 @@ func TestALogIsSealedConfinedAndDeletedWithItsTask(t *testing.T) {
 		t.Errorf("101 percent: %v", err)
 	}
 
-	_, err = pool.Exec(ctx, `SELECT duetime.cancel(key) FROM duetime.river_job; DELETE FROM duetime.river_job`)
-	check.OK(t, err)
+	check.Must(pool.Exec(ctx, `SELECT duetime.cancel(key) FROM duetime.river_job; DELETE FROM duetime.river_job`))
 	check.OK(t, tasklog.Append(ctx, pool, task, lines, nil))
-	if log, _ := read(ctx, t, pool, task, 0); len(log.Lines) > 0 || log.Progress != nil || !log.Ended {
+	if log, _ := read(ctx, pool, task, 0); len(log.Lines) > 0 || log.Progress != nil || !log.Ended {
 		t.Errorf("after the task was deleted: %+v", log)
 	}
 }

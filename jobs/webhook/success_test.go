@@ -50,8 +50,6 @@ func TestAPathOnlyFollowsItsEndpointsURL(t *testing.T) {
 		{"https://h/hooks?v=1#top", "a?b=2", "https://h/hooks/a?v=1&b=2"},
 		{"https://h/hooks", "?b=2", "https://h/hooks?b=2"},
 	} {
-		if got := joinPath(c[0], c[1]); got != c[2] {
-			t.Errorf("%s and %s give %s, want %s", c[0], c[1], got, c[2])
-		}
+		check.Equal(t, c[0]+" and "+c[1], joinPath(c[0], c[1]), c[2])
 	}
 }

@@ -17,15 +17,12 @@ import (
 
 func TestARequestIsReadBackAsItWasGiven(t *testing.T) {
 	given := Request{URL: "https://u:p@Shop.Example:8443/x", Method: "PUT", Headers: map[string]string{"X-A": "1"}, Body: new("<a>\x00"), Async: true, Signer: "7"}
-	spec, err := given.Spec()
-	if err != nil || spec.Lane != "shop.example:8443" {
-		t.Fatalf("got the lane %q and %v", spec.Lane, err)
-	}
-	read, err := Read(spec.Content)
+	spec := check.Must(given.Spec())
+	check.Equal(t, "the lane", spec.Lane, "shop.example:8443")
+	read := check.Must(Read(spec.Content))
 	if shown := read.Redacted(); shown.URL != "https://u:REDACTED@Shop.Example:8443/x" || shown.Headers["X-A"] != hidden {
 		t.Errorf("shown as %+v", shown)
 	}
-	check.OK(t, err)
 	check.Equal(t, "what is read back", read, given)
 }
 
@@ -41,8 +38,7 @@ func TestACallbackCarriesItsShardAndTrace(t *testing.T) {
 
 func TestTheBuiltInDenyListHoldsUntilItIsLifted(t *testing.T) {
 	for deny, refused := range map[string]bool{"": true, "10.0.0.0/8": true, "none": false} {
-		policy, err := egress.Configured(nil, strings.Fields(deny))
-		check.OK(t, err)
+		policy := check.Must(egress.Configured(nil, strings.Fields(deny)))
 		if err := policy.Check(netip.MustParseAddr("169.254.1.1")); (err != nil) != refused {
 			t.Errorf("with the list %q, a link-local address gives %v", deny, err)
 		}

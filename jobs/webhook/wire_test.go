@@ -41,15 +41,10 @@ func newCaller(t *testing.T, receive http.HandlerFunc) caller {
 // call makes one attempt at a callback, and returns it as it was recorded.
 func (c caller) call(method, target string) jobs.Attempt {
 	c.t.Helper()
-	task, err := Schedule(c.t.Context(), c.db, Request{URL: c.url + target, Method: method}, jobs.Retry{MaxAttempts: 1})
-	if err == nil {
-		err = c.runner.RunDue(c.t.Context())
-	}
-	check.OK(c.t, err)
-	attempts, err := jobs.Attempts(c.t.Context(), c.db, task.Key)
-	if err != nil || len(attempts) != 1 {
-		c.t.Fatalf("the attempts are %+v: %v", attempts, err)
-	}
+	task := check.Must(Schedule(c.t.Context(), c.db, Request{URL: c.url + target, Method: method}, jobs.Retry{MaxAttempts: 1}))
+	check.OK(c.t, c.runner.RunDue(c.t.Context()))
+	attempts := check.Must(jobs.Attempts(c.t.Context(), c.db, task.Key))
+	check.Equal(c.t, "the number of attempts", len(attempts), 1)
 	return attempts[0]
 }
 
@@ -62,9 +57,7 @@ func TestWhatAURLMayNotHoldIsPercentEncodedAndTheRestIsKept(t *testing.T) {
 		"/a%2Fb/好 [1]#top":                          "/a%2Fb/%E5%A5%BD%20%5B1%5D",
 		"/a;b=(1)/%7e?sig=a%2fb+c==&z=%D5%C5,/?:@'": "/a;b=(1)/%7e?sig=a%2fb+c==&z=%D5%C5,/?:@'",
 	} {
-		if got := c.call("", typed); got.Reply != want {
-			t.Errorf("%s was sent as %q, want %q: %s", typed, got.Reply, want, got.Error)
-		}
+		check.Equal(t, "what is sent for "+typed, c.call("", typed).Reply, want)
 	}
 }
 
@@ -76,9 +69,7 @@ func TestOverHTTP2ACallbackWithNoBodyEndsWithItsHeaders(t *testing.T) {
 		}
 	})
 	for _, method := range []string{"GET", "DELETE", "POST"} {
-		if got := c.call(method, "/"); got.Status != http.StatusOK {
-			t.Errorf("%s: %s", method, got.Error)
-		}
+		check.Equal(t, "the status of a "+method, c.call(method, "/").Status, http.StatusOK)
 	}
 }
 
@@ -105,8 +96,6 @@ func TestAReplyIsStoredAsTheTextThatItsHeadersDeclare(t *testing.T) {
 		_, _ = w.Write([]byte(reply.body))
 	})
 	for path, reply := range replies {
-		if got := c.call("", path).Reply; got != reply.want {
-			t.Errorf("%s: stored %d bytes, %.20q, want %d, %.20q", path, len(got), got, len(reply.want), reply.want)
-		}
+		check.Equal(t, "the reply of "+path, c.call("", path).Reply, reply.want)
 	}
 }

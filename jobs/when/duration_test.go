@@ -5,17 +5,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/when"
 )
 
 const day = 24 * time.Hour
-
-func wantError(t *testing.T, text string, err error, cause string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), cause) {
-		t.Errorf("%q: error is %v, want one with %q", text, err, cause)
-	}
-}
 
 func TestDurationsAreReadAsPeopleTypeThem(t *testing.T) {
 	for want, texts := range map[time.Duration][]string{
@@ -28,9 +22,7 @@ func TestDurationsAreReadAsPeopleTypeThem(t *testing.T) {
 		3653 * day:             {"3653d"},
 	} {
 		for _, text := range texts {
-			if got, err := when.ParseDuration(text); err != nil || got != want {
-				t.Errorf("%q = %v, %v; want %v", text, got, err, want)
-			}
+			check.Equal(t, text, check.Must(when.ParseDuration(text)), want)
 		}
 	}
 }
@@ -48,7 +40,7 @@ func TestABadDurationSaysWhy(t *testing.T) {
 	} {
 		for _, text := range texts {
 			_, err := when.ParseDuration(text)
-			wantError(t, text, err, cause)
+			check.ErrorContains(t, err, cause)
 		}
 	}
 }
@@ -58,12 +50,8 @@ func TestFormattedDurationsAreShortAndReadBack(t *testing.T) {
 		"0s": 0, "7d": 7 * day, "1h30m": 90 * time.Minute, "-1d12h": -36 * time.Hour,
 		"500ms": 500 * time.Millisecond, "1m1.5s": 61500 * time.Millisecond, "1d1ns": day + 1,
 	} {
-		if got := when.FormatDuration(d); got != want {
-			t.Errorf("%v is written %q, want %q", d, got, want)
-		}
-		if got, err := when.ParseShift(want); err != nil || got != d {
-			t.Errorf("%q = %v, %v; want %v", want, got, err, d)
-		}
+		check.Equal(t, "the text of "+d.String(), when.FormatDuration(d), want)
+		check.Equal(t, want, check.Must(when.ParseShift(want)), d)
 	}
 }
 

@@ -9,15 +9,8 @@ import (
 	"github.com/duetime/duetime/jobs/when"
 )
 
-func zone(t testing.TB, name string) *time.Location {
-	t.Helper()
-	z, err := when.Zone(name)
-	check.OK(t, err)
-	return z
-}
-
 func TestInstantsAreReadAsPeopleWriteThem(t *testing.T) {
-	shanghai := zone(t, " Asia/Shanghai ")
+	shanghai := check.Must(when.Zone(" Asia/Shanghai "))
 	for want, texts := range map[string][]string{
 		"2027-01-05T01:30:00.000Z": {
 			"2027-01-05T01:30:00Z", "2027-01-05t01:30z", " 2027-01-05 09:30+0800 ", "2027-01-05 09:30:00+08",
@@ -29,15 +22,13 @@ func TestInstantsAreReadAsPeopleWriteThem(t *testing.T) {
 		"2027-02-01T16:00:00.000Z": {"2027-02-02", "02/02/2027", "2027-02-02 12:00 AM"},
 	} {
 		for _, text := range texts {
-			if got, err := when.ParseInstant(text, shanghai); err != nil || when.FormatInstant(got) != want {
-				t.Errorf("%q = %v, %v; want %s", text, got, err, want)
-			}
+			check.Equal(t, text, when.FormatInstant(check.Must(when.ParseInstant(text, shanghai))), want)
 		}
 	}
 }
 
 func TestABadInstantSaysWhy(t *testing.T) {
-	newYork := zone(t, "America/New_York")
+	newYork := check.Must(when.Zone("America/New_York"))
 	for cause, texts := range map[string][]string{
 		"ambiguous":                          {"01/02/2027", "1.2.2027 9:30"},
 		"does not exist in America/New_York": {"2027-03-14 02:30", "2027-03-14 02:00"},
@@ -53,7 +44,7 @@ func TestABadInstantSaysWhy(t *testing.T) {
 	} {
 		for _, text := range texts {
 			_, err := when.ParseInstant(text, newYork)
-			wantError(t, text, err, cause)
+			check.ErrorContains(t, err, cause)
 		}
 	}
 }
@@ -70,22 +61,20 @@ func TestOnlyALocalTimeNeedsAZone(t *testing.T) {
 }
 
 func TestCompactTimesAreLocalToTheirZone(t *testing.T) {
-	newYork := zone(t, "America/New_York")
-	if got, err := when.ParseCompact("20270314030000", newYork); err != nil || when.FormatInstant(got) != "2027-03-14T07:00:00.000Z" {
-		t.Errorf("got %v, %v", got, err)
-	}
+	newYork := check.Must(when.Zone("America/New_York"))
+	check.Equal(t, "the instant", when.FormatInstant(check.Must(when.ParseCompact("20270314030000", newYork))), "2027-03-14T07:00:00.000Z")
 	for text, cause := range map[string]string{
 		"202701050930": "14 digits", "20270230000000": "no real date", "20270314023000": "skips", "20271107013000": "repeats",
 	} {
 		_, err := when.ParseCompact(text, newYork)
-		wantError(t, text, err, cause)
+		check.ErrorContains(t, err, cause)
 	}
 }
 
 func TestTheHostsZoneAndUnknownZonesAreRefused(t *testing.T) {
 	for _, name := range []string{"", " ", "Local", "localtime", "Mars/Olympus", "+08:00"} {
 		_, err := when.Zone(name)
-		wantError(t, name, err, "IANA")
+		check.ErrorContains(t, err, "IANA")
 	}
 }
 
@@ -93,7 +82,7 @@ func FuzzParseInstant(f *testing.F) {
 	for _, seed := range []string{"2027-01-05T09:30:00.5+08:00", "25/12/2027 6:00 PM", "1799112600", "20270314023000"} {
 		f.Add(seed)
 	}
-	newYork := zone(f, "America/New_York")
+	newYork := check.Must(when.Zone("America/New_York"))
 	f.Fuzz(func(t *testing.T, text string) {
 		if got, err := when.ParseCompact(text, newYork); err == nil && len(text) == 14 && got.In(newYork).Format("20060102150405") != text {
 			t.Fatalf("compact %q = %v", text, got)

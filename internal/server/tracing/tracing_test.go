@@ -11,6 +11,7 @@ import (
 	sdk "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -41,15 +42,12 @@ func TestASpanIsAnErrorOnlyIfATaskFails(t *testing.T) {
 		"RetryAfter with no cause": {jobs.RetryAfter(time.Second, nil), codes.Error},
 		"Except with an error":     {jobs.Except{1: later, 2: broken}, codes.Error},
 	} {
-		if got := spanOf(func(context.Context) error { return c.answer }).Status(); got != (sdk.Status{Code: c.want}) {
-			t.Errorf("%s gives the status %v, want %v", name, got, c.want)
-		}
+		check.Equal(t, "the status of "+name, spanOf(func(context.Context) error { return c.answer }).Status(), sdk.Status{Code: c.want})
 	}
 }
 
 func TestAPanicIsAnErrorWhoseTextStaysOutOfTheSpan(t *testing.T) {
 	span := spanOf(func(context.Context) error { panic("a secret") })
-	if span.Status() != (sdk.Status{Code: codes.Error}) || len(span.Events()) > 0 {
-		t.Errorf("the span has the status %v and the events %v", span.Status(), span.Events())
-	}
+	check.Equal(t, "the status", span.Status(), sdk.Status{Code: codes.Error})
+	check.Equal(t, "the number of events", len(span.Events()), 0)
 }

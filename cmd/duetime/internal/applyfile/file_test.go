@@ -8,6 +8,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 // read returns a file's JSON, or its problems.
@@ -34,9 +36,7 @@ func TestAFileReadsTheSameHoweverItIsSaved(t *testing.T) {
 		"markers": "---\n" + clean + "---\n",
 		"anchors": "x-a: &a {url: other, success: {body: \"a\\nb\\n\"}}\nx-t: &t 1s\nendpoints:\n  no: {url: \"http://a/é\", timeout: *t, <<: [*a, {success: {}}]}",
 	} {
-		if got := read(text); got != want {
-			t.Errorf("%s: got %s", name, got)
-		}
+		check.Equal(t, name, read(text), want)
 	}
 }
 

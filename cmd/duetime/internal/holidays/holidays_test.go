@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 // file makes a file of events, whose lines are parted by |.
@@ -75,8 +77,7 @@ func TestAFileThatCannotBeCarriedOverIsRefusedWithTheCause(t *testing.T) {
 		{file(start + "RECURRENCE-ID;RANGE=THISANDFUTURE:20270101"), "RANGE"},
 		{file(start + "RDATE;VALUE=PERIOD:20270105T000000Z/P1D"), "RDATE"},
 	} {
-		if _, err := read(c.file); err == nil || !strings.Contains(err.Error(), c.cause) {
-			t.Errorf("%.200q: got %v, want an error with %q", c.file, err, c.cause)
-		}
+		_, err := read(c.file)
+		check.ErrorContains(t, err, c.cause)
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 // planOf plans jobs that have an app, a handler and no timing, unless they say otherwise.
@@ -71,9 +73,7 @@ func TestAJobThatCouldNeverRunIsLeftOutWithItsCause(t *testing.T) {
 		"description":        func(j *job) { j.description = strings.Repeat("a", 1001) },
 		"retry.max_attempts": func(j *job) { j.retries = 1 << 20 },
 	} {
-		if err := planOf(t, change).Entries[0].LeftOut; err == nil || !strings.Contains(err.Error(), cause) {
-			t.Errorf("got %v, want %s", err, cause)
-		}
+		check.ErrorContains(t, planOf(t, change).Entries[0].LeftOut, cause)
 	}
 }
 
@@ -83,9 +83,7 @@ func TestChildrenComeFirstAndThoseThatAreMissingOrLoopAreDropped(t *testing.T) {
 	for _, e := range planOf(t, children("2", "3", "2"), children("3", "2"), children("1", "4", "9", "x"), func(j *job) { j.app = "" }).Entries {
 		got = append(got, fmt.Sprint(e.Name, e.Schedule.Children, len(e.Notes)))
 	}
-	if got, want := strings.Join(got, "; "), "x3[] 4; x2[x3] 1; x1[x2 x3] 0; x4[] 0"; got != want {
-		t.Errorf("got %s, want %s", got, want)
-	}
+	check.Equal(t, "the entries", got, []string{"x3[] 4", "x2[x3] 1", "x1[x2 x3] 0", "x4[] 0"})
 }
 
 func TestGroupsThatShareANameKeepTheirOwnAddresses(t *testing.T) {
@@ -93,9 +91,7 @@ func TestGroupsThatShareANameKeepTheirOwnAddresses(t *testing.T) {
 		func(j *job) { j.group, j.addresses = 1, []string{"http://registered/"} },
 		func(j *job) { j.group, j.listed, j.addresses = 2, true, []string{"b:9999", "http://a/"} },
 		func(j *job) { j.app, j.listed, j.addresses = "stock", true, []string{"http://c/"} })
-	if got, want := fmt.Sprint(p.Listed), "map[shop-2:[http://a/ http://b:9999] stock:[http://c/]]"; got != want {
-		t.Errorf("got %s, want %s", got, want)
-	}
+	check.Equal(t, "the lists", p.Listed, map[string][]string{"shop-2": {"http://a/", "http://b:9999"}, "stock": {"http://c/"}})
 	if e := p.Entries[1]; !strings.Contains(string(e.Schedule.Task.Payload), `"shop-2"`) || len(e.Notes) != 1 {
 		t.Errorf("got %s and %q", e.Schedule.Task.Payload, e.Notes)
 	}

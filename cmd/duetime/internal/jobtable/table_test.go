@@ -44,10 +44,8 @@ func TestEveryToolsFileGivesTheSameJob(t *testing.T) {
 func TestAGivenFormatDecidesWhatBackslashesAndNULLMean(t *testing.T) {
 	const text = "id,app_name,job_cron,executor_handler,executor_param\n" + `1,shop,"NULL",a,"\\d"`
 	for format, want := range map[Format]string{"": `\\d`, CSV: `\\d`, Outfile: `\d`} {
-		table, err := Read(text, format)
-		if err != nil || table.jobs[0].param != want || table.jobs[0].scheduleConf != "NULL" {
-			t.Errorf("%q: got %+v and %v", format, table.jobs, err)
-		}
+		j := check.Must(Read(text, format)).jobs[0]
+		check.Equal(t, "the cells in the format "+string(format), []string{j.param, j.scheduleConf}, []string{want, "NULL"})
 	}
 }
 
@@ -56,12 +54,9 @@ func TestTheTableOfVersion22HasOnlyExpressions(t *testing.T) {
 		"id,app_name,job_cron,executor_handler\n7,shop,0 0 0 * * ? *,settle",
 		tabbed(`7|1|0 0 0 * * ? *|d|\N|\N|a||FIRST|settle||SERIAL_EXECUTION|0|0|BEAN||r|\N||0|0|0|shop|0|\N`),
 	} {
-		table, err := Read(text, "")
-		if err != nil {
-			t.Fatal(err)
-		} else if j := table.jobs[0]; j.scheduleType != "CRON" || j.scheduleConf != "0 0 0 * * ? *" || j.handler != "settle" || j.app != "shop" {
-			t.Errorf("got %+v", j)
-		}
+		j := check.Must(Read(text, "")).jobs[0]
+		check.Equal(t, "the job", []string{j.scheduleType, j.scheduleConf, j.handler, j.app},
+			[]string{"CRON", "0 0 0 * * ? *", "settle", "shop"})
 	}
 }
 
@@ -83,8 +78,7 @@ func TestABadFileIsRefusedWholeWithItsCause(t *testing.T) {
 		start + ",shop,c,h,0":                    `line 4: id is ""`,
 		tabbed("id|executor_handler\n1|a\n2\\n"): "line 3 has 1 cells",
 	} {
-		if _, err := Read(text, ""); err == nil || !strings.Contains(err.Error(), cause) {
-			t.Errorf("%q: got %v, want %s", text, err, cause)
-		}
+		_, err := Read(text, "")
+		check.ErrorContains(t, err, cause)
 	}
 }

@@ -8,13 +8,6 @@ import (
 	"github.com/duetime/duetime/internal/testing/check"
 )
 
-func encodingNamed(t *testing.T, name string) taskfile.Encoding {
-	t.Helper()
-	encoding, err := taskfile.EncodingNamed(name)
-	check.OK(t, err)
-	return encoding
-}
-
 func TestAFileIsReadInTheEncodingThatIsNamed(t *testing.T) {
 	const start = "key,url,body\na,u,"
 	for _, c := range []struct{ encoding, file, body string }{
@@ -25,10 +18,8 @@ func TestAFileIsReadInTheEncodingThatIsNamed(t *testing.T) {
 		{"gbk", "\uFEFF" + start + "谢\uFFFD", "谢\uFFFD"}, // The byte order mark decides.
 		{"utf8", start + "\uFFFD", "\uFFFD"},
 	} {
-		encoding := encodingNamed(t, c.encoding)
-		if err := encoding.Check(strings.NewReader(c.file)); err != nil {
-			t.Errorf("%s: %v", c.encoding, err)
-		}
+		encoding := check.Must(taskfile.EncodingNamed(c.encoding))
+		check.OK(t, encoding.Check(strings.NewReader(c.file)))
 		wantResultsWith(t, taskfile.Options{Encoding: encoding}, strings.NewReader(c.file), `2 {"key":"a","url":"u","body":"`+c.body+`"}`)
 	}
 }
@@ -40,7 +31,8 @@ func TestTheFirstLineThatIsNotInTheEncodingIsNamed(t *testing.T) {
 		{"utf-8", "\xff\xfea\x00\n\x00b", "line 2 is not valid UTF-16"},
 		{"gbk", "a\n谢\n", "line 2 is not valid gbk"},
 	} {
-		if err := encodingNamed(t, c.encoding).Check(strings.NewReader(c.file)); err == nil || !strings.HasPrefix(err.Error(), c.want) {
+		err := check.Must(taskfile.EncodingNamed(c.encoding)).Check(strings.NewReader(c.file))
+		if err == nil || !strings.HasPrefix(err.Error(), c.want) {
 			t.Errorf("%q as %s: got %v, want %q", c.file, c.encoding, err, c.want)
 		}
 	}

@@ -28,9 +28,7 @@ func onlyRow(t *testing.T, file io.Reader) taskfile.Row {
 		check.OK(t, err)
 		rows = append(rows, row)
 	}
-	if len(rows) != 1 {
-		t.Fatalf("read %d rows, want 1", len(rows))
-	}
+	check.Equal(t, "the number of rows", len(rows), 1)
 	return rows[0]
 }
 
@@ -41,9 +39,8 @@ func TestAnExportImportsAsTheSameTask(t *testing.T) {
 	stored := `{"id":7,"executor":"webhook","state":"failed","attempts":3,"last_error":"410","finished_at":null,"node":"n",` + want[1:]
 	for _, newWriter := range []func(io.Writer) *taskfile.Writer{taskfile.NewCSVWriter, taskfile.NewJSONLinesWriter} {
 		row := onlyRow(t, export(t, newWriter, []byte(stored)))
-		if request(row) != want || !row.Finished {
-			t.Errorf("got %s, finished %t\nwant %s", request(row), row.Finished, want)
-		}
+		check.Equal(t, "the request", request(row), want)
+		check.Equal(t, "finished", row.Finished, true)
 	}
 }
 
@@ -67,15 +64,12 @@ func FuzzTextStaysTextInASpreadsheetAndComesBack(f *testing.F) {
 		if text == "" {
 			return
 		}
-		data, err := json.Marshal(task{text, "u", text})
-		check.OK(t, err)
+		data := check.Must(json.Marshal(task{text, "u", text}))
 		file := export(t, taskfile.NewCSVWriter, data)
 		records, err := csv.NewReader(bytes.NewReader(file.Bytes())).ReadAll()
 		if err != nil || strings.ContainsAny(records[1][0][:1], "=+-@\t\r") {
 			t.Fatalf("%q is written as %q: %v", text, records, err)
 		}
-		if row := onlyRow(t, file); request(row) != string(data) {
-			t.Fatalf("%s came back as %s", data, request(row))
-		}
+		check.Equal(t, "the task that came back", request(onlyRow(t, file)), string(data))
 	})
 }

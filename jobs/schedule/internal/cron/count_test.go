@@ -7,6 +7,7 @@ import (
 
 	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/schedule/internal/cron"
+	"github.com/duetime/duetime/jobs/when"
 )
 
 func TestCountAgreesWithSteppingThroughTheFiringsAcrossClockChanges(t *testing.T) {
@@ -18,8 +19,7 @@ func TestCountAgreesWithSteppingThroughTheFiringsAcrossClockChanges(t *testing.T
 	}
 	for _, name := range []string{newYork, "Australia/Lord_Howe", "Asia/Kathmandu"} {
 		for _, expr := range []string{"*/20 * * * * *", "0,7 5,59 1-3 * * *", "30 2 * * *", "0 */2 * * *", "* 15 0-23 * * SUN"} {
-			e, err := cron.Parse(expr, "", zone(t, name))
-			check.OK(t, err)
+			e := check.Must(cron.Parse(expr, "", check.Must(when.Zone(name))))
 			for range 10 {
 				change, _ := time.Parse(time.RFC3339, changes[name][random.IntN(len(changes[name]))])
 				from := change.Add(-time.Duration(random.Int64N(int64(30 * time.Hour))))

@@ -14,13 +14,6 @@ import (
 
 const newYork = "America/New_York"
 
-func zone(t testing.TB, name string) *time.Location {
-	t.Helper()
-	z, err := when.Zone(name)
-	check.OK(t, err)
-	return z
-}
-
 func TestExpressionsFireWhenTheirDialectSays(t *testing.T) {
 	for _, c := range []struct {
 		expr       string
@@ -71,10 +64,8 @@ func TestExpressionsFireWhenTheirDialectSays(t *testing.T) {
 		{expr: "@yearly", want: "2028-01-01T00:00"},
 	} {
 		t.Run(c.expr, func(t *testing.T) {
-			e, err := cron.Parse(c.expr, c.dialect, zone(t, cmp.Or(c.zone, "UTC")))
-			check.OK(t, err)
-			at, err := when.ParseInstant(cmp.Or(c.from, "2027-01-01"), time.UTC)
-			check.OK(t, err)
+			e := check.Must(cron.Parse(c.expr, c.dialect, check.Must(when.Zone(cmp.Or(c.zone, "UTC")))))
+			at := check.Must(when.ParseInstant(cmp.Or(c.from, "2027-01-01"), time.UTC))
 			for want := range strings.FieldsSeq(c.want) {
 				got := "end"
 				if next, ok := e.Next(at); ok {
@@ -113,9 +104,8 @@ func TestABadExpressionSaysWhy(t *testing.T) {
 		"0 0 0 1 * ? 2030-2028":    "backwards",
 		strings.Repeat("1,", 1000): "too long",
 	} {
-		if _, err := cron.Parse(expr, "", nil); err == nil || !strings.Contains(err.Error(), cause) {
-			t.Errorf("%q: error is %v, want one with %q", expr, err, cause)
-		}
+		_, err := cron.Parse(expr, "", nil)
+		check.ErrorContains(t, err, cause)
 	}
 }
 
@@ -144,7 +134,7 @@ func FuzzParse(f *testing.F) {
 	for _, seed := range []string{"30 2 * * *", "0 0/5 22-2 L-3W JAN-MAR ? 2027/2", "* * * ? * FRI#5,SUNL", "@daily"} {
 		f.Add(seed, uint32(1_805_007_000))
 	}
-	z := zone(f, newYork)
+	z := check.Must(when.Zone(newYork))
 	f.Fuzz(func(t *testing.T, expr string, seconds uint32) {
 		e, err := cron.Parse(expr, "", z)
 		if err != nil {

@@ -3,12 +3,12 @@ package cron_test
 import (
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"testing"
 	"time"
 
 	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/schedule/internal/cron"
+	"github.com/duetime/duetime/jobs/when"
 )
 
 // A rule is a field's text with its meaning, stated apart from the parser.
@@ -36,7 +36,7 @@ func TestNextAgreesWithWatchingTheClock(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
 	zones := []string{newYork, "Europe/Dublin", "Australia/Lord_Howe", "America/Santiago", "America/Havana", "Antarctica/Troll"}
 	for range 300 {
-		z := zone(t, zones[r.IntN(len(zones))])
+		z := check.Must(when.Zone(zones[r.IntN(len(zones))]))
 		_, change := time.Date(2027+r.IntN(20), time.Month(2+6*r.IntN(2)), 1, 0, 0, 0, 0, z).ZoneBounds()
 		minute, hour := numberRule(r, 0, 60, time.Time.Minute), numberRule(r, 0, 24, time.Time.Hour)
 		match := func(wall time.Time) bool { return minute.match(wall) && hour.match(wall) }
@@ -122,13 +122,10 @@ func closestWorkday(t time.Time, date int) int {
 
 func checkFirings(t *testing.T, expr string, dialect cron.Dialect, z *time.Location, start, end time.Time, want []time.Time) {
 	t.Helper()
-	e, err := cron.Parse(expr, dialect, z)
-	check.OK(t, err)
+	e := check.Must(cron.Parse(expr, dialect, z))
 	var got []time.Time
 	for at, ok := e.Next(start); ok && at.Before(end); at, ok = e.Next(at) {
 		got = append(got, at)
 	}
-	if !slices.EqualFunc(got, want, time.Time.Equal) {
-		t.Fatalf("%q in %s after %v:\n got %v\nwant %v", expr, z, start, got, want)
-	}
+	check.Equal(t, fmt.Sprintf("%q in %s after %v", expr, z, start), got, want)
 }
