@@ -63,6 +63,8 @@ func serve(t *testing.T, config app.Config, pool *pgxpool.Pool, dir string) *app
 
 func TestShellExamplesSucceedAgainstAServer(t *testing.T) {
 	t.Parallel()
+	check.Program(t, "curl")
+	check.Program(t, "psql")
 	path, curlHome := pathWithProgram(t), t.TempDir()
 	check.OK(t, os.WriteFile(filepath.Join(curlHome, ".curlrc"), []byte("fail-with-body\n"), 0o600))
 

@@ -43,7 +43,7 @@ func start(ctx context.Context, t *testing.T, dir string, env []string, command 
 	log, err := os.Create(filepath.Join(t.TempDir(), "output"))
 	check.OK(t, err)
 	defer log.Close()
-	process = exec.CommandContext(ctx, command[0], command[1:]...)
+	process = exec.CommandContext(ctx, check.Program(t, command[0]), command[1:]...)
 	process.Dir, process.Env, process.Stdout, process.Stderr = dir, append(os.Environ(), env...), log, log
 	process.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	process.Cancel = func() error { return syscall.Kill(-process.Process.Pid, syscall.SIGTERM) }

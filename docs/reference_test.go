@@ -41,6 +41,7 @@ func TestTheReferencePageIsEnoughForAFirstCallback(t *testing.T) {
 		t.Run(language, func(t *testing.T) {
 			t.Parallel()
 			check.Program(t, compiler)
+			check.Program(t, "curl")
 			dir, address := t.TempDir(), check.FreeAddress(t)
 			server := serve(t, app.Config{}, jobstest.Database(t), dir)
 			_, port, _ := strings.Cut(address, ":")
