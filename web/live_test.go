@@ -37,17 +37,23 @@ func TestADoubleClickPlacesOneOrderAndOnlyPaysIt(t *testing.T) {
 	doubleClick := func(selector, state string, slowly bool) {
 		done := element("h1 .badge") + ".textContent === " + quoted(state)
 		advance(time.Second)
-		onlyTheFirst := fmt.Sprintf(` && sessionStorage.getItem("pressed") === "%d"`, now.Milliseconds())
-		b.await(element(selector))
+		first := fmt.Sprint(now.Milliseconds())
 		corner := "(({x, y}) => [x + 9, y + 9])(" + element(selector) + ".getBoundingClientRect())"
+		b.await("document.elementFromPoint(..." + corner + ").closest(" + quoted(selector) + ")") // Nothing covers it.
 		at := check.Must(chromedp.Run(b.ctx, chromedp.Evaluate[[2]float64](corner)))
 		b.do(chromedp.MouseClickXY(at[0], at[1]))
-		if slowly { // The second click lands on the next page.
+		if slowly { // The second click lands on a button of the next page, which is outside what a refresh redraws.
 			b.await(done)
+			b.await(`document.documentElement.appendChild(document.createElement("button")).style.cssText =
+				"position: fixed; inset: 0; width: 100%; height: 100%; z-index: 99"`)
+			b.await(fmt.Sprintf(`document.elementFromPoint(%f, %f).matches("html > button")`, at[0], at[1]))
 			advance(400 * time.Millisecond)
 		}
 		b.do(chromedp.MouseClickXY(at[0], at[1]))
-		b.await(done + onlyTheFirst)
+		b.await(done)
+		pressed := check.Must(chromedp.Run(b.ctx, chromedp.Evaluate[string](`sessionStorage.getItem("pressed")`)))
+		check.Equal(t, "the time of the last click that got through", pressed, first)
+		b.await(`(document.querySelector("html > button")?.remove(), true)`)
 	}
 	for i, slowly := range []bool{false, true} {
 		b.open("/orders")

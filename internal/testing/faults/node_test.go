@@ -3,6 +3,7 @@ package faults
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -127,7 +128,17 @@ func spawn(command *exec.Cmd, log io.Writer) (*node, error) {
 	return n, nil
 }
 
-func (n *node) signal(s syscall.Signal) { _ = n.Process.Signal(s) } // It may have exited already.
+// signal returns from a SIGSTOP only once every thread has stopped, which on a busy machine takes a while.
+func (n *node) signal(s syscall.Signal) {
+	if n.Process.Signal(s) != nil || s != syscall.SIGSTOP { // It may have exited already.
+		return
+	}
+	for {
+		if _, err := syscall.Wait4(n.Process.Pid, nil, syscall.WUNTRACED, nil); !errors.Is(err, syscall.EINTR) {
+			return
+		}
+	}
+}
 
 func (n *node) kill() {
 	n.signal(syscall.SIGKILL)
