@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -32,6 +33,25 @@ func TestRolledBackTaskNeverHappened(t *testing.T) {
 
 	_, err = jobs.Get(w.ctx, w.pool, "k")
 	w.refused(err, "task_not_found")
+}
+
+func TestABulkUpdateOverDatabaseSQLIsNeverHalfDone(t *testing.T) {
+	w := newWorld(t)
+	conn := check.Must(sql.Open("pgx", w.pool.Config().ConnString()))
+	defer conn.Close()
+	check.Must(jobs.AddMany(w.ctx, w.pool, slices.Repeat([]jobs.Spec{{Executor: "remind", Unregistered: true}}, jobs.MaxBatch)))
+	check.Must(remind.Schedule(w.ctx, w.pool, note{}, jobs.Key("last")))
+
+	_, err := jobs.Bulk{Action: jobs.ActionUpdate, Set: &jobs.Set{Priority: 2, Edit: func(task jobs.Info) (jobs.Content, error) {
+		if task.Key == "last" {
+			return task.Content, jobs.Invalid("host", "is refused")
+		}
+		return task.Content, nil
+	}}}.Apply(w.ctx, jobs.SQL(conn))
+	w.refused(err, "invalid_value")
+	first, _, err := jobs.List(w.ctx, w.pool, jobs.Filter{}, jobs.Page{Limit: 1})
+	check.OK(w, err)
+	check.Equal(w, "priority", first[0].Priority, 1)
 }
 
 func TestDatabaseSQLTransactionSchedulesMovesListsAndCancels(t *testing.T) {

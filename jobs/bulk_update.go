@@ -15,8 +15,8 @@ import (
 
 // Set is what a bulk update changes. A zero field leaves that part alone.
 //
-// An update takes several statements. It makes a transaction for them, but
-// over [SQL] it cannot: give that a transaction, or a failure leaves it half done.
+// An update takes several statements, and makes a transaction for them. Within a
+// transaction of database/sql it cannot, so roll that back after an error.
 type Set struct {
 	Queue    string
 	Priority int
@@ -45,13 +45,14 @@ func (s Set) apply(ctx context.Context, db DB, filter store.Filter, dryRun bool)
 	if err := s.check(ctx); err != nil {
 		return 0, err
 	}
+	update := func(tx postgres.DB) (err error) {
+		count, err = s.update(ctx, tx, filter, dryRun)
+		return err
+	}
 	if beginner, can := db.(postgres.Beginner); can {
-		err = postgres.Transact(ctx, beginner, func(tx pgx.Tx) (err error) {
-			count, err = s.update(ctx, tx, filter, dryRun)
-			return err
-		})
+		err = postgres.Transact(ctx, beginner, func(tx pgx.Tx) error { return update(tx) })
 	} else {
-		count, err = s.update(ctx, db, filter, dryRun)
+		err = postgres.Atomically(ctx, db, update)
 	}
 	if _, refused := errors.AsType[*Error](err); refused {
 		return 0, err

@@ -66,25 +66,25 @@ func KeyringFrom(ctx context.Context) *Keyring {
 	return k
 }
 
-// Seal returns JSON text in the form to store. It opens only for the same
-// purpose, so it cannot be moved to another place in the database.
-func (k *Keyring) Seal(text []byte, purpose string) string {
+// Seal returns JSON text in the form to store. It opens only with the same
+// associated data, so it cannot be moved to another place in the database.
+func (k *Keyring) Seal(text []byte, aad string) string {
 	if k == nil || len(text) == 0 {
 		return string(text)
 	}
 	nonce := make([]byte, chacha20poly1305.NonceSizeX)
 	rand.Read(nonce)
-	sealed := k.ciphers[k.sealing].Seal(nonce, nonce, text, []byte(purpose))
+	sealed := k.ciphers[k.sealing].Seal(nonce, nonce, text, []byte(aad))
 	return sealedPrefix + k.sealing + ":" + base64.StdEncoding.EncodeToString(sealed)
 }
 
 // Open undoes Seal. Text that was stored without a key comes back as it is.
-func (k *Keyring) Open(stored, purpose string) ([]byte, error) {
-	return k.open([]byte(stored), purpose)
+func (k *Keyring) Open(stored, aad string) ([]byte, error) {
+	return k.open([]byte(stored), aad)
 }
 
 // open does not copy text that was stored without a key.
-func (k *Keyring) open(stored []byte, purpose string) ([]byte, error) {
+func (k *Keyring) open(stored []byte, aad string) ([]byte, error) {
 	rest, isSealed := bytes.CutPrefix(stored, []byte(sealedPrefix))
 	if len(stored) == 0 {
 		return nil, nil
@@ -98,7 +98,7 @@ func (k *Keyring) open(stored []byte, purpose string) ([]byte, error) {
 	}
 	const n = chacha20poly1305.NonceSizeX
 	if sealed, err := base64.StdEncoding.AppendDecode(nil, encoded); err == nil && len(sealed) > n {
-		if text, err := k.ciphers[id].Open(sealed[n:n], sealed[:n], sealed[n:], []byte(purpose)); err == nil {
+		if text, err := k.ciphers[id].Open(sealed[n:n], sealed[:n], sealed[n:], []byte(aad)); err == nil {
 			return text, nil
 		}
 	}

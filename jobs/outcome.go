@@ -62,8 +62,8 @@ const maxReply = 4 << 10
 // RecordReply keeps what the other side answered, up to 4 KiB, in the history
 // of the attempt that ctx belongs to. It is for executors given to [Executor.Handle].
 func RecordReply(ctx context.Context, status int, reply string) {
-	if note, ok := attempt.StateFrom(ctx); ok {
-		note.Status, note.Reply = status, sealReply(ctx, note.Key, reply)
+	if state, ok := attempt.StateFrom(ctx); ok {
+		state.Status, state.Reply = status, sealReply(ctx, state.Key, reply)
 	}
 }
 

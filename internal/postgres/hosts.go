@@ -41,9 +41,9 @@ func rememberHost(config *pgxpool.Config) {
 	}
 }
 
-// Scout tries a pool's other hosts, for when the one in use has stopped answering. If one of them
+// ProbeOtherHosts tries a pool's other hosts, for when the one in use has stopped answering. If one of them
 // suits, the pool and all that share its model go there first, and do not wait out the silent one.
-func Scout(ctx context.Context, pool *pgxpool.Pool) {
+func ProbeOtherHosts(ctx context.Context, pool *pgxpool.Pool) {
 	config := pool.Config()
 	conn := &config.ConnConfig.Config
 	if conn.ValidateConnect == nil || config.BeforeConnect(ctx, config.ConnConfig) != nil {

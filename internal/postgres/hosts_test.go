@@ -13,9 +13,9 @@ import (
 	"github.com/duetime/duetime/jobs/jobstest"
 )
 
-func TestWhatAScoutFindsSparesEveryPoolTheFirstHost(t *testing.T) {
-	for scouted, want := range map[bool]int32{false: 1, true: 0} {
-		t.Run(fmt.Sprint("scouted ", scouted), func(t *testing.T) {
+func TestAProbeOfOtherHostsSparesEveryPoolTheFirstHost(t *testing.T) {
+	for probed, want := range map[bool]int32{false: 1, true: 0} {
+		t.Run(fmt.Sprint("probed ", probed), func(t *testing.T) {
 			ctx := t.Context()
 			dead, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 			check.OK(t, err)
@@ -34,12 +34,12 @@ func TestWhatAScoutFindsSparesEveryPoolTheFirstHost(t *testing.T) {
 			model, err := db.Open(ctx, u.String())
 			check.OK(t, err)
 			defer model.Close()
-			fork, err := db.Fork(ctx, model, "scout", 1)
+			fork, err := db.Fork(ctx, model, "probe", 1)
 			check.OK(t, err)
 			defer fork.Close()
 
-			if scouted {
-				postgres.Scout(ctx, fork)
+			if probed {
+				postgres.ProbeOtherHosts(ctx, fork)
 			}
 			check.OK(t, model.Ping(ctx))
 			check.OK(t, fork.Ping(ctx))

@@ -34,8 +34,8 @@ type heartbeat struct {
 }
 
 func (h *heartbeat) run(ctx context.Context) {
-	var scouts sync.WaitGroup
-	defer scouts.Wait()
+	var probes sync.WaitGroup
+	defer probes.Wait()
 	for wait.Sleep(ctx, h.lease.beatInterval(), h.wake) {
 		err := h.runOnce(ctx)
 		if postgres.WrongFormat(err) {
@@ -43,7 +43,7 @@ func (h *heartbeat) run(ctx context.Context) {
 			h.onRefusal(err)
 			return
 		} else if db.Unavailable(err) {
-			scouts.Go(func() { postgres.Scout(ctx, h.pool) })
+			probes.Go(func() { postgres.ProbeOtherHosts(ctx, h.pool) })
 		}
 		switch {
 		case err == nil || ctx.Err() != nil || !h.outages.failed():
