@@ -45,6 +45,30 @@ func Equal[V any](t T, what string, got, want V) {
 	}
 }
 
+// True requires a condition. The format and its arguments say what is wrong if it does not hold.
+func True(t T, holds bool, format string, args ...any) {
+	t.Helper()
+	if !holds {
+		t.Fatalf(format, args...)
+	}
+}
+
+// Contains requires each of the phrases in a text.
+func Contains(t T, what, text string, phrases ...string) {
+	t.Helper()
+	for _, phrase := range phrases {
+		True(t, strings.Contains(text, phrase), "%s lacks %q:\n%.3000s", what, phrase, text)
+	}
+}
+
+// Omits requires that a text has none of the phrases.
+func Omits(t T, what, text string, phrases ...string) {
+	t.Helper()
+	for _, phrase := range phrases {
+		True(t, !strings.Contains(text, phrase), "%s has %q:\n%.3000s", what, phrase, text)
+	}
+}
+
 // ErrorContains requires an error whose message has each of the phrases.
 func ErrorContains(t T, err error, phrases ...string) {
 	t.Helper()
@@ -65,6 +89,28 @@ func Eventually(t T, what string, holds func() bool) {
 	if !Poll(Timeout, holds) {
 		t.Fatalf("timed out waiting: %s", what)
 	}
+}
+
+// EventuallyContains requires that what read returns comes to have a phrase within [Timeout].
+func EventuallyContains(t T, phrase string, read func() string) {
+	t.Helper()
+	var text string
+	found := Poll(Timeout, func() bool {
+		text = read()
+		return strings.Contains(text, phrase)
+	})
+	True(t, found, "timed out waiting for %q in:\n%.3000s", phrase, text)
+}
+
+// Receive returns the next value of a channel, which must come within [Timeout].
+func Receive[V any](t T, what string, from <-chan V) (value V) {
+	t.Helper()
+	select {
+	case value = <-from:
+	case <-time.After(Timeout):
+		t.Fatalf("timed out waiting: %s", what)
+	}
+	return value
 }
 
 // Poll reports whether a condition came to hold within the limit. It asks less

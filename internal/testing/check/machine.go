@@ -2,9 +2,12 @@ package check
 
 import (
 	"flag"
+	"io"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"strconv"
 	"testing"
@@ -37,6 +40,51 @@ func Program(t testing.TB, names ...string) (path string) {
 	}
 	Installed(t, names[0], err)
 	return path
+}
+
+// Output runs a command that must succeed, and returns all that it prints.
+func Output(t T, command *exec.Cmd) string {
+	t.Helper()
+	output, err := command.CombinedOutput()
+	True(t, err == nil, "%s: %v\n%s", command, err, output)
+	return string(output)
+}
+
+// ReadFile returns the text of a file, whose path is joined from its parts.
+func ReadFile(t T, path ...string) string {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(path...))
+	OK(t, err)
+	return string(text)
+}
+
+// WriteFile writes a file, and makes its folder if need be.
+func WriteFile(t T, path, text string) {
+	t.Helper()
+	OK(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	OK(t, os.WriteFile(path, []byte(text), 0o600))
+}
+
+// A Reply is an HTTP response whose body has been read.
+type Reply struct {
+	Status int
+	Header http.Header
+	Body   string
+}
+
+// Send requires an answer to a request, of any status. It follows no redirect.
+func Send(t T, transport http.RoundTripper, request *http.Request) Reply {
+	t.Helper()
+	client := http.Client{
+		Transport: transport, Timeout: Timeout,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	response, err := client.Do(request)
+	OK(t, err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	OK(t, err)
+	return Reply{response.StatusCode, response.Header, string(body)}
 }
 
 // FreeAddress returns a loopback host:port on which nothing listens.
