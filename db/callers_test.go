@@ -110,9 +110,8 @@ func TestLibraryIsRightInASessionWithUnusualSettingsAndLeavesThem(t *testing.T) 
 			if task, err := jobs.Get(ctx, plain, "乙"); err != nil || string(task.RawPayload) != `"订单"` {
 				t.Errorf("stored %q: %v", task.RawPayload, err)
 			}
-			if left := ask(t, pool, `current_setting('client_encoding') || ' ' || current_setting('DateStyle')`); left != "GBK SQL, DMY" {
-				t.Errorf("the session was left at %s", left)
-			}
+			check.Equal(t, "the session's settings",
+				ask(t, pool, `current_setting('client_encoding') || ' ' || current_setting('DateStyle')`), "GBK SQL, DMY")
 		})
 	}
 }
@@ -167,9 +166,7 @@ func TestTransactionThatTurnsNotifyOffCanBePrepared(t *testing.T) {
 	check.OK(t, twoPhase(`SET LOCAL duetime.notify = off`))
 	_, err = pool.Exec(ctx, `COMMIT PREPARED 'checkout'`)
 	check.OK(t, errors.Join(err, runner.RunDue(ctx)))
-	if got := ask(t, pool, `SELECT count(*) FROM duetime.river_job WHERE state = 'completed'`); got != "2" {
-		t.Errorf("%s tasks succeeded, want 2", got)
-	}
+	check.Equal(t, "succeeded", ask(t, pool, `SELECT count(*) FROM duetime.river_job WHERE state = 'completed'`), "2")
 }
 
 func TestImportingThePackageRegistersPgxWithDatabaseSQL(t *testing.T) {

@@ -55,9 +55,7 @@ func TestNodesThatStartTogetherMigrateOnce(t *testing.T) {
 	}
 	nodes.Wait()
 	check.OK(t, db.CheckMigrated(t.Context(), pool))
-	if got := ask(t, pool, `SELECT count(*) - count(DISTINCT version_id) FROM duetime.migration`); got != "0" {
-		t.Errorf("migrations applied twice: %s", got)
-	}
+	check.Equal(t, "migrations applied twice", ask(t, pool, `SELECT count(*) - count(DISTINCT version_id) FROM duetime.migration`), "0")
 }
 
 func TestOnANewerSchemaAProgramSchedulesTasksAndRunsNone(t *testing.T) {

@@ -33,9 +33,7 @@ func TestMalformedURLIsRefusedWithoutShowingItsPassword(t *testing.T) {
 
 func TestOnlyAnErrorThatMayPassIsUnavailability(t *testing.T) {
 	for code, want := range map[string]bool{"57P01": true, "08P01": true, "25006": true, "25P02": false, "23505": false, "": false} {
-		if got := db.Unavailable(fmt.Errorf("add: %w", &pgconn.PgError{Code: code})); got != want {
-			t.Errorf("code %q: got %t, want %t", code, got, want)
-		}
+		check.Equal(t, "code "+code, db.Unavailable(fmt.Errorf("add: %w", &pgconn.PgError{Code: code})), want)
 	}
 }
 
@@ -45,9 +43,7 @@ func TestLoginThatPgBouncerRefusesIsNoOutage(t *testing.T) {
 		"unsupported startup parameter: search_path": false, "SSL required": false, "not allowed": false,
 		"no more connections allowed (max_client_conn)": true, "query_wait_timeout": true, "server conn crashed?": true,
 	} {
-		if got := db.Unavailable(&pgconn.PgError{Code: "08P01", Message: message}); got != want {
-			t.Errorf("%s: got %t, want %t", message, got, want)
-		}
+		check.Equal(t, message, db.Unavailable(&pgconn.PgError{Code: "08P01", Message: message}), want)
 	}
 }
 
@@ -74,9 +70,7 @@ func TestOtherDriversURLsWorkOrSayWhatToWrite(t *testing.T) {
 			continue
 		}
 		c := pool.Config().ConnConfig
-		if got := fmt.Sprint(c.Host, " ", c.Port, " ", c.Database, " ", c.User, " ", c.Password); got != want {
-			t.Errorf("%s: got %q, want %q", url, got, want)
-		}
+		check.Equal(t, url, fmt.Sprint(c.Host, " ", c.Port, " ", c.Database, " ", c.User, " ", c.Password), want)
 		pool.Close()
 	}
 }

@@ -91,9 +91,7 @@ func TestEveryFunctionIsSafeFromItsCallersSearchPath(t *testing.T) {
 		SELECT string_agg(proname, ', ' ORDER BY proname) FROM pg_proc
 		WHERE pronamespace = 'duetime'::regnamespace AND prosqlbody IS NULL AND NOT starts_with(proname, 'river_job_')
 		  AND NOT 'search_path=pg_catalog, pg_temp' = ANY (coalesce(proconfig, '{}'))`)
-	if unsafe != "new_task" {
-		t.Errorf("these read their bodies with the caller's search path: %s", unsafe)
-	}
+	check.Equal(t, "functions that read their bodies with the caller's search path", unsafe, "new_task")
 }
 
 // In PostgreSQL 14, any role may create functions in the schema public, and an exact match beats a built-in one.
@@ -116,7 +114,5 @@ func TestNodeCallsNoFunctionThatAnotherRoleHasPlanted(t *testing.T) {
 	patient, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	check.OK(t, runner.RunDue(patient))
-	if got := ask(t, pool, `SELECT count(*) FROM duetime.river_job WHERE state = 'completed' AND attempt = 1`); got != "2" {
-		t.Errorf("%s tasks succeeded, want 2", got)
-	}
+	check.Equal(t, "succeeded", ask(t, pool, `SELECT count(*) FROM duetime.river_job WHERE state = 'completed' AND attempt = 1`), "2")
 }

@@ -3,7 +3,6 @@ package jobs_test
 import (
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"sync"
 	"testing"
@@ -22,9 +21,7 @@ func TestBatchActsAsIfSentOneByOne(t *testing.T) {
 	for _, task := range tasks {
 		got = append(got, fmt.Sprint(task.Key, " ", task.Created))
 	}
-	if wanted := []string{"held false", "new true", "new false", "another true"}; !slices.Equal(got, wanted) {
-		t.Fatalf("got %q, want %q", got, wanted)
-	}
+	check.Equal(t, "keys, and whether each was created", got, []string{"held false", "new true", "new false", "another true"})
 	check.Equal(w, "the holder", tasks[0].ID, held.ID)
 	check.Equal(w, "the repeat", tasks[2].ID, tasks[1].ID)
 
@@ -49,9 +46,7 @@ func TestBatchReturnsEachTaskAsItIsStored(t *testing.T) {
 		tasks, err := jobs.AddMany(t.Context(), w.pool, batch)
 		check.OK(w, err)
 		for i, spec := range batch {
-			if stored := w.get(spec.Key); !reflect.DeepEqual(tasks[i].Info, stored) {
-				t.Errorf("%s:\n got %+v\nwant %+v", spec.Key, tasks[i].Info, stored)
-			}
+			check.Equal(t, spec.Key, tasks[i].Info, w.get(spec.Key))
 		}
 	}
 }

@@ -175,9 +175,7 @@ func TestExecutorReplacesItsOwnTask(t *testing.T) {
 		return err
 	})
 	w.add("k")
-	check.Eventually(w, "both have succeeded", func() bool {
-		return w.count(`SELECT count(*) FROM duetime.river_job WHERE state = 'completed'`) == 2
-	})
+	w.awaitTasks(2, `state = 'completed'`)
 }
 
 func TestReplacedRunningTaskGetsNoRetry(t *testing.T) {
@@ -191,9 +189,7 @@ func TestReplacedRunningTaskGetsNoRetry(t *testing.T) {
 	w.await("k", jobs.Running)
 	w.add("k", inAnHour, jobs.Replace)
 	close(release)
-	check.Eventually(w, "the first has failed", func() bool {
-		return w.count(`SELECT count(*) FROM duetime.river_job WHERE id = $1 AND state = 'discarded'`, first.ID) == 1
-	})
+	w.awaitTasks(1, `id = $1 AND state = 'discarded'`, first.ID)
 }
 
 func TestUnknownExecutorIsRefusedButAStoppedOneIsAwaited(t *testing.T) {

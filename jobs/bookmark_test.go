@@ -3,7 +3,6 @@ package jobs_test
 import (
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"testing"
 	"time"
 
@@ -48,9 +47,7 @@ func (c *claimer) wantClaimed(db store.DB, keys ...string) {
 	for _, task := range c.drain(db, 1) {
 		got = append(got, task.Key)
 	}
-	if !slices.Equal(got, keys) {
-		c.Fatalf("claimed %q, want %q", got, keys)
-	}
+	check.Equal(c, "claimed", got, keys)
 }
 
 // addDue stores tasks that are all due at one instant, an hour ago.
@@ -69,9 +66,8 @@ func TestClaimFindsWhatAppearsBehindDeadRowsWithoutReadingThem(t *testing.T) {
 	w.add("unlocked", hoursAgo(4))
 	w.add("moved", inAnHour)
 	locker, adder := w.begin(), w.begin()
-	_, err := jobs.Cancel(w.ctx, locker, "unlocked")
-	check.OK(w, err)
-	_, err = remind.Schedule(w.ctx, adder, note{}, jobs.Key("committed late"), hoursAgo(3))
+	w.cancel(locker, "unlocked")
+	_, err := remind.Schedule(w.ctx, adder, note{}, jobs.Key("committed late"), hoursAgo(3))
 	check.OK(w, err)
 	w.addDue("dead", deadRows)
 	started := c.drain(w.pool, 1000)
@@ -202,7 +198,8 @@ func TestPollAloneFindsTasksThatAClaimHadToLeave(t *testing.T) {
 		"paused":  {`paused_at = now()`, `paused_at = NULL`},
 		"limited": {`rate = 0.0001, rate_free_at = now() + interval '1 hour'`, `rate = NULL`},
 	} {
-		w.exec(`UPDATE duetime.river_queue SET ` + hold[0] + ` WHERE name = 'remind'`)
+		// The lock waits for a claim that has read the queue's settings already.
+		w.exec(`LOCK duetime.river_queue; UPDATE duetime.river_queue SET ` + hold[0] + ` WHERE name = 'remind'`)
 		w.add(name, hoursAgo(1))
 		for i := range 2 { // Each takes a poll, so the one that reported the held task is over.
 			_, err := archive.Schedule(w.ctx, w.pool, note{}, jobs.Key(fmt.Sprint(name, i)))

@@ -28,8 +28,7 @@ func TestParentsEndReachesItsChildrenInBoundedStepsAndInTurn(t *testing.T) {
 	w.addMany(numbered("c", 100), jobs.WaitFor(jobs.WhenFinished, "big"))
 	w.add("only child", jobs.WaitFor(jobs.WhenFinished, "small"))
 	for _, parent := range []string{"big", "small"} {
-		_, err := jobs.Cancel(w.ctx, w.pool, parent)
-		check.OK(w, err)
+		w.cancel(w.pool, parent)
 	}
 	check.Equal(w, "rows that the ends have written", w.count(`SELECT count(parent_state) FROM duetime.dependency`), 0)
 

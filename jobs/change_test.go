@@ -3,7 +3,6 @@ package jobs_test
 import (
 	"context"
 	"errors"
-	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -37,12 +36,7 @@ func TestMovedTaskRunsAtItsNewTimeOnly(t *testing.T) {
 
 func TestMovingARetryKeepsItsAttemptCount(t *testing.T) {
 	w := newWorld(t)
-	w.work(func(_ context.Context, task noteTask) error {
-		if task.Attempts == 1 {
-			return errBroken
-		}
-		return nil
-	})
+	w.work(failOnce)
 	w.add("k", jobs.Retry{Delay: time.Hour})
 	check.Eventually(w, "it waits to retry", func() bool { return w.get("k").LastError == "broken" })
 
@@ -69,9 +63,7 @@ func TestCancelWinsOrReportsThatItLost(t *testing.T) {
 		}
 		won[key] = task.State == jobs.Cancelled
 	}
-	check.Eventually(w, "all have ended", func() bool {
-		return w.count(`SELECT count(*) FROM duetime.river_job WHERE finalized_at IS NULL`) == 0
-	})
+	w.awaitTasks(0, `finalized_at IS NULL`)
 	for key, cancelled := range won {
 		if _, started := ran.Load(key); cancelled && started {
 			t.Errorf("%s ran, though its cancel succeeded", key)
@@ -85,12 +77,10 @@ func TestCancelStopsARunningTaskWithoutRetry(t *testing.T) {
 	w.add("k")
 	w.await("k", jobs.Running)
 
-	task, err := jobs.Cancel(w.ctx, w.pool, "k")
-	check.OK(w, err)
+	task := w.cancel(w.pool, "k")
 	check.Equal(w, "asked to stop", task.State == jobs.Running && task.Stopping, true)
 	check.Equal(w, "attempts", w.await("k", jobs.Cancelled).Attempts, 1)
-	again, err := jobs.Cancel(w.ctx, w.pool, "k")
-	check.OK(w, err)
+	again := w.cancel(w.pool, "k")
 	check.Equal(w, "a repeated cancel", again.State, jobs.Cancelled)
 }
 
@@ -98,8 +88,7 @@ func TestCancelHeldPastTheDueTimeAndRolledBackDelaysOnlyThatTask(t *testing.T) {
 	w := newWorld(t)
 	w.add("held")
 	tx := w.begin()
-	_, err := jobs.Cancel(w.ctx, tx, "held")
-	check.OK(w, err)
+	w.cancel(tx, "held")
 
 	w.work(succeed)
 	w.add("other")
@@ -120,8 +109,7 @@ func TestLockOnARunningTaskHoldsUpNoOtherOutcome(t *testing.T) {
 	w.addMany([]string{"held", "other"})
 	w.await("held", jobs.Running)
 	tx := w.begin()
-	_, err := jobs.Cancel(w.ctx, tx, "held")
-	check.OK(w, err)
+	w.cancel(tx, "held")
 
 	close(release)
 	w.await("other", jobs.Succeeded)
@@ -154,12 +142,7 @@ func TestCancelGroupCountsAndSparesTheExecutorsOwnTask(t *testing.T) {
 
 func TestRunNowRepeatsAFailedTaskButNotASucceededOne(t *testing.T) {
 	w := newWorld(t)
-	w.work(func(_ context.Context, task noteTask) error {
-		if task.Attempts == 1 {
-			return errBroken
-		}
-		return nil
-	})
+	w.work(failOnce)
 	w.add("k", oneTry, inAnHour)
 	_, err := jobs.RunNow(w.ctx, w.pool, "k")
 	check.OK(w, err)
@@ -200,8 +183,7 @@ func TestListPagesInOrderOfDueTimeAndFilters(t *testing.T) {
 	w.addMany(keys[3:], jobs.At(at.Add(time.Minute)), jobs.Group("late"))
 	w.addMany(keys[:3], jobs.At(at))
 	w.add("50xx", jobs.At(at.Add(time.Hour)))
-	_, err := jobs.Cancel(w.ctx, w.pool, keys[1])
-	check.OK(w, err)
+	w.cancel(w.pool, keys[1])
 
 	list := func(filter jobs.Filter, descending bool) (got []string) {
 		for page := (jobs.Page{Limit: 2, Descending: descending}); ; {
@@ -223,11 +205,9 @@ func TestListPagesInOrderOfDueTimeAndFilters(t *testing.T) {
 		"executor":   {list(jobs.Filter{Executor: "other"}, false), nil},
 		"descending": {list(jobs.Filter{DueBefore: at.Add(time.Second)}, true), {keys[2], keys[1], keys[0]}},
 	} {
-		if !slices.Equal(c[0], c[1]) {
-			t.Errorf("by %s: got %q, want %q", name, c[0], c[1])
-		}
+		check.Equal(t, "the list by "+name, c[0], c[1])
 	}
-	_, _, err = jobs.List(w.ctx, w.pool, jobs.Filter{}, jobs.Page{Cursor: "nonsense"})
+	_, _, err := jobs.List(w.ctx, w.pool, jobs.Filter{}, jobs.Page{Cursor: "nonsense"})
 	w.refused(err, "invalid_value")
 }
 
@@ -250,9 +230,7 @@ func TestBulkChangesAllOfAFilterOrNone(t *testing.T) {
 
 	stop := w.work(func(context.Context, noteTask) error { return jobs.Fatal(errBroken) })
 	check.Equal(w, "run", apply(jobs.Bulk{Action: jobs.ActionRun}), 20)
-	check.Eventually(w, "all have failed", func() bool {
-		return w.count(`SELECT count(*) FROM duetime.river_job WHERE state = 'discarded'`) == 20
-	})
+	w.awaitTasks(20, `state = 'discarded'`)
 	stop()
 
 	w.add("a000", inAnHour) // Its failed namesake must not come back.

@@ -66,8 +66,7 @@ func TestCancellingADebouncedKeyReachesBothTasks(t *testing.T) {
 	old := jobs.Ref{Key: "k", ID: w.debounce("old").ID}
 	w.await("k", jobs.Running)
 	w.debounce("next")
-	_, err := jobs.Cancel(w.ctx, w.pool, "k")
-	check.OK(w, err)
+	w.cancel(w.pool, "k")
 	check.Equal(w, "the new task's state", w.get("k").State, jobs.Cancelled)
 	stopping, err := old.Get(w.ctx, w.pool)
 	check.OK(w, err)

@@ -37,8 +37,7 @@ func TestDependantRunsOrIsCancelledByHowItsParentEnds(t *testing.T) {
 	w.refused(err, "task_waiting")
 
 	w.work(failIfBad)
-	_, err = jobs.Cancel(w.ctx, w.pool, "dropped")
-	check.OK(w, err)
+	w.cancel(w.pool, "dropped")
 	w.await("grandchild", jobs.Cancelled)
 	w.await("good", jobs.Succeeded)
 	round(" late")
@@ -86,8 +85,7 @@ func TestLockedChildHoldsUpNeitherItsParentNorItsSibling(t *testing.T) {
 	w.add("parent")
 	w.addMany([]string{"locked", "sibling"}, jobs.WaitFor(jobs.WhenSucceeded, "parent"))
 	tx := w.begin()
-	_, err := jobs.Cancel(w.ctx, tx, "locked")
-	check.OK(w, err)
+	w.cancel(tx, "locked")
 
 	w.work(succeed)
 	w.await("sibling", jobs.Succeeded)

@@ -63,8 +63,7 @@ func TestReleaseOfDependantsReadsNoDeadEntriesBeforeItsMark(t *testing.T) {
 	check.OK(w, err)
 	w.add("parent")
 	w.add("child", jobs.WaitFor(jobs.WhenFinished, "parent"))
-	_, err = jobs.Cancel(w.ctx, w.pool, "parent")
-	check.OK(w, err)
+	w.cancel(w.pool, "parent")
 	w.exec(`ANALYZE duetime.dependency`) // The planner now takes the index of the marked rows for empty.
 
 	w.wantRead("a sweep", 2*deadRows, 2*deadRows+100, func(tx pgx.Tx) {

@@ -163,9 +163,7 @@ func TestOneFailureInABatchNeitherLosesNorRepeatsItsNeighbours(t *testing.T) {
 	})
 
 	w.await("k017", jobs.Failed)
-	check.Eventually(w, "the rest have succeeded", func() bool {
-		return w.count(`SELECT count(*) FROM duetime.river_job WHERE state = 'completed' AND attempt = 1`) == 98
-	})
+	w.awaitTasks(98, `state = 'completed' AND attempt = 1`)
 	check.Equal(w, "largest batch", largest.Load(), 100)
 	check.Equal(w, "effects", w.count(`SELECT count(*) FROM effect`), 98)
 	check.Equal(w, "tasks with an effect", w.count(`SELECT count(DISTINCT key) FROM effect`), 98)
@@ -206,9 +204,7 @@ func TestDetachedTaskRunsUntilItReportsOrFallsSilent(t *testing.T) {
 	stop := w.start(config, detach)
 	w.add("reports")
 	w.add("silent", oneTry, jobs.Timeout(200*time.Millisecond))
-	check.Eventually(w, "it is detached", func() bool {
-		return w.count(`SELECT count(*) FROM duetime.river_job WHERE key = 'reports' AND report_by IS NOT NULL`) == 1
-	})
+	w.awaitTasks(1, `key = 'reports' AND report_by IS NOT NULL`)
 	stop()
 	w.start(config, detach)
 	w.wantError(w.await("silent", jobs.Failed), "no report came")

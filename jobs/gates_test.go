@@ -100,8 +100,7 @@ func TestAnExpiryACancelAndAStoppedNodeLetASerialGoOn(t *testing.T) {
 
 	s.next("cancelled")
 	w.await("expired", jobs.Failed)
-	_, err := jobs.Cancel(w.ctx, w.pool, "cancelled")
-	check.OK(w, err)
+	w.cancel(w.pool, "cancelled")
 	s.next("handed back")
 	stop()
 	w.work(s.run)

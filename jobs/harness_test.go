@@ -3,6 +3,7 @@ package jobs_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"testing"
@@ -78,6 +79,13 @@ func (w *world) work(f func(context.Context, noteTask) error) (stop func()) {
 
 func succeed(context.Context, noteTask) error { return nil }
 
+func failOnce(_ context.Context, task noteTask) error {
+	if task.Attempts == 1 {
+		return errBroken
+	}
+	return nil
+}
+
 // hang is an executor that runs until it is told to stop.
 func hang(ctx context.Context, _ noteTask) error {
 	<-ctx.Done()
@@ -114,6 +122,13 @@ func (w *world) addMany(keys []string, options ...jobs.Option) []jobs.Scheduled 
 func (w *world) get(key string) jobs.Info {
 	w.Helper()
 	task, err := jobs.Get(w.ctx, w.pool, key)
+	check.OK(w, err)
+	return task
+}
+
+func (w *world) cancel(db jobs.DB, key string) jobs.Info {
+	w.Helper()
+	task, err := jobs.Cancel(w.ctx, db, key)
 	check.OK(w, err)
 	return task
 }
@@ -156,6 +171,14 @@ func (w *world) count(sql string, args ...any) (n int) {
 	w.Helper()
 	check.OK(w, w.pool.QueryRow(w.ctx, sql, args...).Scan(&n))
 	return n
+}
+
+// awaitTasks waits until just so many tasks meet a condition in SQL.
+func (w *world) awaitTasks(n int, condition string, args ...any) {
+	w.Helper()
+	check.Eventually(w, fmt.Sprint(n, " tasks have ", condition), func() bool {
+		return w.count(`SELECT count(*) FROM duetime.river_job WHERE `+condition, args...) == n
+	})
 }
 
 func (w *world) begin() pgx.Tx {

@@ -1,7 +1,6 @@
 package jobs_test
 
 import (
-	"context"
 	"fmt"
 	"testing"
 	"time"
@@ -20,27 +19,9 @@ func (w *world) addToLane(lane string, count int, due jobs.Due) {
 	check.OK(w, err)
 }
 
-// startWithSlowLane starts a node that runs three tasks of a lane at once, and holds those of the lane "slow" until release.
-func (w *world) startWithSlowLane(config jobs.Config) (release func()) {
-	released := make(chan struct{})
-	config.LaneLimit = 3
-	w.start(config, func(r *jobs.Runner) {
-		remind.Handle(r, func(ctx context.Context, task noteTask) error {
-			if task.Lane == "slow" {
-				select {
-				case <-released:
-				case <-ctx.Done():
-				}
-			}
-			return nil
-		}, jobs.Limits{Concurrency: 10})
-	})
-	return func() { close(released) }
-}
-
 func TestFullLaneHoldsNoWorkerAndUsesNoAttempt(t *testing.T) {
 	w := newWorld(t)
-	release := w.startWithSlowLane(jobs.Config{})
+	release := w.startHolding(jobs.Config{LaneLimit: 3})
 	w.addToLane("slow", 100, jobs.Due{})
 	w.addToLane("quick", 40, jobs.Due{})
 
@@ -54,7 +35,7 @@ func TestTaskDatedWithinAFullLanesBacklogIsFound(t *testing.T) {
 	for _, deaf := range []bool{false, true} {
 		t.Run(fmt.Sprint("NoListen=", deaf), func(t *testing.T) {
 			w := newWorld(t)
-			release := w.startWithSlowLane(jobs.Config{NoListen: deaf})
+			release := w.startHolding(jobs.Config{LaneLimit: 3, NoListen: deaf})
 			defer release()
 			w.addToLane("slow", 100, jobs.At(time.Now().Add(-time.Hour)))
 			w.addToLane("quick", 1, jobs.Due{})
@@ -68,7 +49,7 @@ func TestTaskDatedWithinAFullLanesBacklogIsFound(t *testing.T) {
 
 func TestTasksThatFallDueBehindAFullLaneAreEachFound(t *testing.T) {
 	w := newWorld(t)
-	release := w.startWithSlowLane(jobs.Config{})
+	release := w.startHolding(jobs.Config{LaneLimit: 3})
 	defer release()
 	w.addToLane("slow", 100, jobs.Due{})
 	for i := range 10 {

@@ -134,8 +134,7 @@ func TestWithoutNotificationsThePollFindsEveryTask(t *testing.T) {
 	w.add("parent")
 	w.add("stopped", jobs.WaitFor(jobs.WhenSucceeded, "parent"))
 	w.await("stopped", jobs.Running)
-	_, err := jobs.Cancel(w.ctx, w.pool, "stopped")
-	check.OK(w, err)
+	w.cancel(w.pool, "stopped")
 	w.await("stopped", jobs.Cancelled)
 }
 

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/duetime/duetime/internal/attempt"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
@@ -137,9 +138,7 @@ func (m *gatesModel) claimFrom(t *rapid.T, queue string) bool {
 	m.bookmarks[queue] = result.Bookmark
 	for _, claimed := range result.Tasks {
 		task := m.tasks[slices.IndexFunc(m.tasks, func(task *gatedTask) bool { return task.id == claimed.ID })]
-		if cause := m.obstacle(task); cause != "" {
-			t.Fatalf("%s was claimed, though %s", task.key, cause)
-		}
+		check.Equal(t, "the obstacle to the claim of "+task.key, m.obstacle(task), "")
 		task.state, task.hasTurn, task.fence = jobs.Running, true, store.NewFence(task.id, *claimed.StartedAt)
 	}
 	return len(result.Tasks) > 0 || result.More

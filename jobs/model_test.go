@@ -76,9 +76,7 @@ func (m *model) schedule(t *rapid.T) {
 	last := m.newest(key)
 	held := last != nil && (conflict == jobs.Once || last.state != jobs.Failed && last.state != jobs.Cancelled)
 	expect(t, err, !held || conflict != jobs.Refuse)
-	if got.Created != (!held || conflict == jobs.Replace) {
-		t.Fatalf("created is %v", got.Created)
-	}
+	check.Equal(t, "created", got.Created, (!held || conflict == jobs.Replace))
 	if !got.Created {
 		return
 	}
@@ -197,9 +195,7 @@ func (m *model) agree(t *rapid.T) {
 	for _, task := range m.tasks {
 		wanted = append(wanted, fmt.Sprintln(task.id, task.key, task.state, task.attempts, task.stopping))
 	}
-	if !slices.Equal(got, wanted) {
-		t.Fatalf("the database has\n%s\nand the model\n%s", got, wanted)
-	}
+	check.Equal(t, "the database, beside the model,", got, wanted)
 }
 
 // newModelWorld has a node that only a model speaks for, and gives rapid a fixed seed unless one was asked for.

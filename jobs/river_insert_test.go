@@ -62,8 +62,7 @@ func TestJobFromRiversClientIsATaskThatCanBeMovedAndCancelled(t *testing.T) {
 	check.Equal(w, "it started early", got.StartedAt.Before(moved.RunAt), false)
 
 	other, _ := w.insert("A2", unique)
-	_, err = jobs.Cancel(w.ctx, w.pool, other)
-	check.OK(w, err)
+	w.cancel(w.pool, other)
 	_, duplicate = w.insert("A2", unique)
 	check.Equal(w, "a cancelled job is a duplicate", duplicate, false)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -21,9 +20,7 @@ import (
 
 func (w *world) awaitSucceeded(n int) {
 	w.Helper()
-	check.Eventually(w, fmt.Sprint(n, " have succeeded"), func() bool {
-		return w.count(`SELECT count(*) FROM duetime.river_job WHERE state = 'completed'`) == n
-	})
+	w.awaitTasks(n, `state = 'completed'`)
 }
 
 func TestNodesRunEachTaskOnceAndNeverEarly(t *testing.T) {
@@ -233,9 +230,7 @@ func TestMiddlewareWrapsInOrderAndObserversSeeTheOutcome(t *testing.T) {
 	w.add("k")
 	w.await("k", jobs.Succeeded)
 	stop()
-	if wanted := []string{"outer k", "inner k", "succeeded k"}; !slices.Equal(calls, wanted) {
-		t.Fatalf("got %q, want %q", calls, wanted)
-	}
+	check.Equal(t, "calls", calls, []string{"outer k", "inner k", "succeeded k"})
 }
 
 func TestRunnerSaysSoWhenTheDatabaseIsNotMigrated(t *testing.T) {

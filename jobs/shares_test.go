@@ -10,12 +10,12 @@ import (
 	"github.com/duetime/duetime/jobs"
 )
 
-// startHolding starts a node with ten slots, on which tasks of the group "held" run until release.
+// startHolding starts a node with ten slots, on which tasks of the group "held" or the lane "slow" run until release.
 func (w *world) startHolding(config jobs.Config) (release func()) {
 	released := make(chan struct{})
 	w.start(config, func(r *jobs.Runner) {
 		remind.Handle(r, func(ctx context.Context, task noteTask) error {
-			if task.Group == "held" {
+			if task.Group == "held" || task.Lane == "slow" {
 				select {
 				case <-released:
 				case <-ctx.Done():

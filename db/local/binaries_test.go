@@ -67,9 +67,7 @@ func TestPostgreSQLIsDownloadedOnceWhenNoneIsInstalled(t *testing.T) {
 		use(t, s.URL())
 		check.OK(t, s.Stop())
 	}
-	if n := downloads.Load(); n != 1 {
-		t.Errorf("downloaded %d times", n)
-	}
+	check.Equal(t, "downloads", downloads.Load(), 1)
 }
 
 func TestAFailedDownloadSaysHowToInstallAndKeepsNothing(t *testing.T) {

@@ -28,9 +28,7 @@ func TestDataAndAddressOutliveARestartInAnAwkwardPath(t *testing.T) {
 	check.OK(t, first.Stop())
 
 	second := startIn(t, dir, "work_mem=7MB")
-	if second.URL() != first.URL() {
-		t.Errorf("moved from %s to %s", first.Addr(), second.Addr())
-	}
+	check.Equal(t, "the URL", second.URL(), first.URL())
 	wantNote(t, second.URL())
 	wantAnswer(t, second.URL(), "SHOW work_mem", "7MB")
 	wantAnswer(t, second.URL(), "SHOW server_encoding", "UTF8")
@@ -62,9 +60,7 @@ func TestOtherLocalUsersAreShutOut(t *testing.T) {
 	for _, path := range append(paths, dir, filepath.Join(s.DataDir(), passwordFile)) {
 		info, err := os.Stat(path)
 		check.OK(t, err)
-		if info.Mode().Perm()&0o077 != 0 {
-			t.Errorf("%s has mode %v", path, info.Mode())
-		}
+		check.Equal(t, "others' rights to "+path, info.Mode().Perm()&0o077, 0)
 	}
 }
 
@@ -120,9 +116,7 @@ func TestACrashedServerIsReportedAndStartsAgain(t *testing.T) {
 
 	second := startIn(t, dir)
 	wantNote(t, second.URL())
-	if second.Addr() != first.Addr() {
-		t.Errorf("moved from %s to %s", first.Addr(), second.Addr())
-	}
+	check.Equal(t, "the address", second.Addr(), first.Addr())
 }
 
 func TestACrashFreesTheFolderThoughItsOwnerIgnoresSignals(t *testing.T) {
@@ -172,9 +166,7 @@ func TestDataOfAnUnknownVersionIsRefusedUntouched(t *testing.T) {
 
 		_, err := Start(t.Context(), Config{Dir: dir})
 		check.ErrorContains(t, err, c.want, "nothing was changed")
-		if after := listing(t, dir); after != before {
-			t.Errorf("%s holding %q: folder went from\n%sto\n%s", c.file, c.content, before, after)
-		}
+		check.Equal(t, "the folder with "+c.file, listing(t, dir), before)
 	}
 }
 

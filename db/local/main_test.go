@@ -97,9 +97,7 @@ func wantAnswer(t *testing.T, url, query, want string) {
 	t.Helper()
 	var got string
 	check.OK(t, connect(t, url).QueryRow(t.Context(), query).Scan(&got))
-	if got != want {
-		t.Errorf("%s = %q, want %q", query, got, want)
-	}
+	check.Equal(t, query, got, want)
 }
 
 func writeNote(t *testing.T, url string) {

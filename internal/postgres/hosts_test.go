@@ -43,9 +43,7 @@ func TestAProbeOfOtherHostsSparesEveryPoolTheFirstHost(t *testing.T) {
 			}
 			check.OK(t, model.Ping(ctx))
 			check.OK(t, fork.Ping(ctx))
-			if got := dialled.Load(); got != want {
-				t.Errorf("the first host was dialled %d times, want %d", got, want)
-			}
+			check.Equal(t, "dials of the first host", dialled.Load(), want)
 		})
 	}
 }

@@ -48,9 +48,7 @@ func (d database) ask(sql string, args ...any) (value string) {
 
 func (d database) want(value, sql string, args ...any) {
 	d.Helper()
-	if got := d.ask(sql, args...); got != value {
-		d.Errorf("%s with %q: got %s, want %s", sql, args, got, value)
-	}
+	check.Equal(d, fmt.Sprint(sql, args), d.ask(sql, args...), value)
 }
 
 // plus returns the migrations and one more.

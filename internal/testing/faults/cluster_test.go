@@ -194,9 +194,7 @@ func (c *cluster) wantHistory(key, outcomes string) []jobs.Attempt {
 	for _, a := range attempts {
 		got = append(got, string(a.Outcome))
 	}
-	if strings.Join(got, " ") != outcomes {
-		c.Fatalf("%s's history is %q, want %q", key, got, outcomes)
-	}
+	check.Equal(c, key+"'s history", strings.Join(got, " "), outcomes)
 	return attempts
 }
 

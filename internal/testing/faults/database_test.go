@@ -99,9 +99,7 @@ func (c *cluster) wantDeadNoSoonerThan(n *node, earliest time.Time) {
 	c.Helper()
 	const dead = `SELECT count(*) FROM duetime.node WHERE id LIKE $1 AND died_at >= $2`
 	check.Eventually(c, "the killed node counts as dead", func() bool { return c.count(dead, n.idPattern(), time.Time{}) == 1 })
-	if c.count(dead, n.idPattern(), earliest) != 1 {
-		c.Error("a node was declared dead before it could have renewed its lease")
-	}
+	check.Equal(c, "nodes that were declared dead, and no sooner than their lease allows", c.count(dead, n.idPattern(), earliest), 1)
 }
 
 func TestSilentlyLostTransactionDoesNotKeepItsLocks(t *testing.T) {
@@ -116,9 +114,7 @@ func TestSilentlyLostTransactionDoesNotKeepItsLocks(t *testing.T) {
 	open()
 	c.await("k", jobs.Succeeded)
 	c.within("a silently lost transaction is run again after", time.Since(lost), 10*time.Second)
-	if c.count(`SELECT sum(n) FROM counter`) != 1 {
-		t.Error("the counter is not 1")
-	}
+	check.Equal(t, "the counter", c.count(`SELECT sum(n) FROM counter`), 1)
 }
 
 func TestDroppedListenConnectionIsReplaced(t *testing.T) {

@@ -135,7 +135,5 @@ func (c *cluster) promote(replica *local.Server) {
 	check.OK(c, err)
 	c.pool.Close()
 	c.postgres, c.pool = replica, pool
-	if c.count(`SELECT pg_promote()::integer`) != 1 {
-		c.Fatal("the replica was not promoted")
-	}
+	check.Equal(c, "promoted", c.count(`SELECT pg_promote()::integer`), 1)
 }

@@ -56,9 +56,7 @@ func TestAFunctionsLocksAreKeptWhileItsNodeLivesAndFreedWhenItFreezes(t *testing
 	c.await("k", jobs.Succeeded) // which needs the counter's row
 	first.signal(syscall.SIGCONT)
 	check.Eventually(c, "the first transaction is gone", func() bool { return !open("true") })
-	if c.count(`SELECT count(*) FROM counter WHERE n = 1 AND attempt > 1`) != 1 {
-		t.Error("the counter was not raised once, by a later attempt")
-	}
+	check.Equal(t, "counters raised once, by a later attempt", c.count(`SELECT count(*) FROM counter WHERE n = 1 AND attempt > 1`), 1)
 }
 
 // holdSource raises a counter. With a URL as its payload, it then holds its transaction until the receiver lets go.

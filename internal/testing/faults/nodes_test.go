@@ -106,9 +106,8 @@ func TestFrozenNodeBlocksNoOrderAndChangesNothingOnWaking(t *testing.T) {
 			wake()
 
 			c.wantHistory("k", "lost succeeded")
-			if c.count(`SELECT count(*) FROM counter WHERE n = 1 AND attempt = 2`) != 1 {
-				t.Error("the counter was not raised once, by the second attempt")
-			}
+			check.Equal(t, "counters raised once, by the second attempt",
+				c.count(`SELECT count(*) FROM counter WHERE n = 1 AND attempt = 2`), 1)
 			c.request(other, "POST /v1/orders/A1/pay", "")
 		})
 	}
@@ -135,9 +134,7 @@ func TestTaskThatKillsItsNodeFailsAndItsNeighboursSucceed(t *testing.T) {
 	if task := c.await("k2", jobs.Failed); !strings.Contains(task.LastError, "kills the nodes") {
 		t.Errorf("its last error is %q", task.LastError)
 	}
-	if succeeded := c.count(`SELECT count(*) FROM duetime.river_job WHERE state = 'completed'`); succeeded != 5 {
-		t.Errorf("%d neighbours succeeded, want 5", succeeded)
-	}
+	check.Equal(t, "neighbours that succeeded", c.count(`SELECT count(*) FROM duetime.river_job WHERE state = 'completed'`), 5)
 }
 
 func TestSIGTERMFinishesOrHandsBackRunningTasksAndExitsZero(t *testing.T) {
@@ -153,9 +150,7 @@ func TestSIGTERMFinishesOrHandsBackRunningTasksAndExitsZero(t *testing.T) {
 	check.Eventually(c, "it is no longer ready", func() bool { return c.send(old, "GET /readyz", "") != 200 })
 	open()
 	<-old.exited
-	if code := old.ProcessState.ExitCode(); code != 0 {
-		t.Errorf("it exited with %d", code)
-	}
+	check.Equal(t, "the exit code", old.ProcessState.ExitCode(), 0)
 	c.wantHistory("finishes", "succeeded")
 
 	c.start()

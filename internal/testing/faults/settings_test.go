@@ -62,9 +62,7 @@ func (c *cluster) sellOut(nodes []*node) {
 	}
 	clients.Wait()
 	check.Eventually(c, "the stock is back", func() bool { return c.count(`SELECT stock FROM duetime.product WHERE sku = '茶'`) == 80 })
-	if failed := c.count(`SELECT count(*) FROM duetime.attempt WHERE outcome = 'failed'`); failed != 0 {
-		c.Errorf("%d attempts to cancel an order failed", failed)
-	}
+	check.Equal(c, "failed attempts to cancel an order", c.count(`SELECT count(*) FROM duetime.attempt WHERE outcome = 'failed'`), 0)
 }
 
 // useEveryFeature goes once through the API and the console.
@@ -93,9 +91,7 @@ func (c *cluster) useEveryFeature(n *node) {
 	for _, key := range []string{"好", "moved", "child", "函数"} {
 		c.await(key, jobs.Succeeded)
 	}
-	if reply := c.wantHistory("好", "failed succeeded")[0].Reply; reply != failureReply {
-		c.Errorf("the stored reply is %q", reply)
-	}
+	check.Equal(c, "the stored reply", c.wantHistory("好", "failed succeeded")[0].Reply, failureReply)
 	check.Eventually(c, "the schedule has fired", func() bool {
 		return c.count(`SELECT count(*) FROM counter WHERE key LIKE 'tick%' AND key NOT LIKE '%manual%'`) > 0
 	})

@@ -119,7 +119,6 @@ func (c *cluster) signalWorker(program workerProgram, signal syscall.Signal) {
 		c.request(api, "POST /v1/tasks", `{"key": "next", "executor": %q, "payload": {}}`, pulled)
 		c.await("next", jobs.Succeeded)
 	}
-	if c.count(`SELECT count(*) FROM counter WHERE key = 'k' AND n = 1 AND attempt > 1`) != 1 {
-		c.Error("the counter was not raised once, by a later attempt")
-	}
+	check.Equal(c, "counters raised once, by a later attempt",
+		c.count(`SELECT count(*) FROM counter WHERE key = 'k' AND n = 1 AND attempt > 1`), 1)
 }

@@ -56,9 +56,7 @@ func TestOutcomeThatIsRefusedOrHangsStopsNoOther(t *testing.T) {
 			check.Eventually(w, "the node is ready", func() bool { return n.Err() == nil })
 
 			w.endSabotage()
-			if task := w.await("bad", jobs.Succeeded); task.Attempts != 1 {
-				t.Errorf("it ran %d times, though its outcome was kept", task.Attempts)
-			}
+			check.Equal(t, "attempts at the task whose outcome was kept", w.await("bad", jobs.Succeeded).Attempts, 1)
 		})
 	}
 }

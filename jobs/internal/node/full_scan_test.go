@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/internal/wait"
 )
 
@@ -23,9 +24,8 @@ func TestStatementThatTheLimitEndsIsGivenLongerUntilItSucceeds(t *testing.T) {
 			})
 			took = append(took, time.Since(began))
 		}
-		if want := []time.Duration{3 * time.Second, 6 * time.Second, 10 * time.Second, time.Millisecond, 3 * time.Second}; !slices.Equal(took, want) {
-			t.Errorf("the statements took %v, want %v", took, want)
-		}
+		check.Equal(t, "the statements' times",
+			took, []time.Duration{3 * time.Second, 6 * time.Second, 10 * time.Second, time.Millisecond, 3 * time.Second})
 	})
 }
 

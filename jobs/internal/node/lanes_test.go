@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/internal/store"
 )
 
@@ -90,9 +91,7 @@ func TestLanesWithBacklogsTakeTurns(t *testing.T) {
 			for range strings.Fields(c.claims) {
 				claims = append(claims, b.claim())
 			}
-			if got := strings.Join(claims, " "); got != c.claims {
-				t.Errorf("claimed %q, want %q", got, c.claims)
-			}
+			check.Equal(t, "claims", strings.Join(claims, " "), c.claims)
 		})
 	}
 }
@@ -102,9 +101,7 @@ func TestClaimLooksPastABacklogOnlyForWhatMayBeDue(t *testing.T) {
 	b.claim()
 	b.claim()
 	b.onDue(noon.Add(time.Second))
-	if took := b.claim() + b.claim(); took != "aaaa" {
-		t.Errorf("with nothing due behind the backlog, two claims took %q, want aaaa", took)
-	}
+	check.Equal(t, "two claims, with nothing due behind the backlog", b.claim()+b.claim(), "aaaa")
 	b.add("z", noon)
 	if took := b.claim(); took != "z" || b.last.Bookmark.Places != noon.Format(time.RFC3339) {
 		t.Errorf("took %q, scanning from %s; want z, from noon", took, b.last.Bookmark.Places)

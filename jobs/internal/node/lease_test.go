@@ -5,6 +5,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/duetime/duetime/internal/testing/check"
 )
 
 // These tests run on synctest's clock, which moves only while all of their goroutines sleep.
@@ -33,9 +35,7 @@ func TestOutageOrFreezeEndsARunOfSteadyHeartbeats(t *testing.T) {
 			}
 		}
 		want := func(when string, steady time.Duration) {
-			if got := o.steadyFor(); got != steady {
-				t.Errorf("%s: steady for %s, want %s", when, got, steady)
-			}
+			check.Equal(t, "the steady time "+when, o.steadyFor(), steady)
 		}
 		recovery := o.UntilRecovery()
 		beat(5)

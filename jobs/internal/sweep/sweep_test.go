@@ -6,6 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/internal/sweep"
 )
 
@@ -40,12 +41,8 @@ func TestSweepsAreRareOnlyWhileTheyAreSlow(t *testing.T) {
 			}
 			return time.Millisecond
 		}
-		if got := sweeps(stallingOnce); got != 1000 {
-			t.Errorf("%d quick sweeps, want 1000", got)
-		}
-		if got := sweeps(func(int) time.Duration { return time.Second }); got != 11 {
-			t.Errorf("%d slow sweeps, want 11", got)
-		}
+		check.Equal(t, "quick sweeps", sweeps(stallingOnce), 1000)
+		check.Equal(t, "slow sweeps", sweeps(func(int) time.Duration { return time.Second }), 11)
 	})
 }
 
@@ -58,9 +55,7 @@ func TestLookStartsAtTheWorkThatWasLeftOrALittleBeforeTheLastLook(t *testing.T) 
 		if got := look(&m, time.Second, nil, nil); !got.Equal(old) {
 			t.Errorf("started at %s, want %s", got, old)
 		}
-		if behind := time.Since(look(&m, time.Second, nil, nil)); behind != 2*time.Second {
-			t.Errorf("started %s back, want 2s", behind)
-		}
+		check.Equal(t, "how far back it started", time.Since(look(&m, time.Second, nil, nil)), 2*time.Second)
 	})
 }
 
