@@ -75,6 +75,8 @@ DROP TRIGGER audit_schedule ON duetime.schedule;
 
 DROP TRIGGER audit_token ON duetime.token;
 
+DROP TRIGGER forget_logs ON duetime.river_job;
+
 DROP TRIGGER tell_gates ON duetime.river_job;
 
 CREATE OR REPLACE FUNCTION duetime.register_gates(spec jsonb, field_prefix text, at timestamptz) RETURNS void
@@ -1377,6 +1379,20 @@ BEGIN
     END IF;
 END $$;
 
+CREATE OR REPLACE FUNCTION duetime.forget_tasks() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    ids bigint[] := ARRAY(SELECT id FROM deleted);
+BEGIN
+    DELETE FROM duetime.attempt WHERE task_id = ANY (ids);
+    DELETE FROM duetime.dependency WHERE child_id = ANY (ids);
+    DELETE FROM duetime.task_change WHERE task_id = ANY (ids);
+    DELETE FROM duetime.task_log WHERE task_id = ANY (ids);
+    DELETE FROM duetime.task_log_line WHERE task_id = ANY (ids);
+    RETURN NULL;
+END $$;
+
 CREATE OR REPLACE FUNCTION duetime.audit_pause() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -1870,6 +1886,8 @@ DROP FUNCTION duetime.doubt_gates(text[],timestamp with time zone);
 DROP FUNCTION duetime.figures_of(text);
 
 DROP FUNCTION duetime.first_call(text,timestamp with time zone);
+
+DROP FUNCTION duetime.forget_logs();
 
 DROP FUNCTION duetime.next_due(text,timestamp with time zone);
 

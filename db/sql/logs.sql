@@ -44,17 +44,3 @@ LANGUAGE sql IMMUTABLE RETURN CASE WHEN progress IS NULL OR progress_of < attemp
 -- Whether a task has ended, or is gone.
 CREATE FUNCTION duetime.task_ended(task bigint) RETURNS boolean LANGUAGE sql STABLE RETURN
     coalesce((SELECT finalized_at IS NOT NULL FROM duetime.river_job WHERE id = task), true);
-
-CREATE FUNCTION duetime.forget_logs() RETURNS trigger
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
-DECLARE
-    ids bigint[] := ARRAY(SELECT id FROM deleted);
-BEGIN
-    DELETE FROM duetime.task_log WHERE task_id = ANY (ids);
-    DELETE FROM duetime.task_log_line WHERE task_id = ANY (ids);
-    RETURN NULL;
-END $$;
-
-CREATE TRIGGER forget_logs AFTER DELETE ON duetime.river_job
-    REFERENCING OLD TABLE AS deleted
-    FOR EACH STATEMENT EXECUTE FUNCTION duetime.forget_logs();

@@ -77,6 +77,8 @@ BEGIN
     DELETE FROM duetime.attempt WHERE task_id = ANY (ids);
     DELETE FROM duetime.dependency WHERE child_id = ANY (ids);
     DELETE FROM duetime.task_change WHERE task_id = ANY (ids);
+    DELETE FROM duetime.task_log WHERE task_id = ANY (ids);
+    DELETE FROM duetime.task_log_line WHERE task_id = ANY (ids);
     RETURN NULL;
 END $$;
 
