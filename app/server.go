@@ -82,7 +82,7 @@ func (s *Server) start(ctx context.Context) (err error) {
 	if s.runner, err = s.newRunner(ctx); err != nil {
 		return err
 	}
-	routes, err := s.newRoutes(s.runner)
+	routes, err := s.newRoutes()
 	if err != nil {
 		return err
 	}

@@ -35,7 +35,8 @@ func (c Config) read() (settings, error) {
 	c.PublicURL = strings.TrimRight(strings.TrimSpace(c.PublicURL), "/")
 	c.XXLJobToken = strings.TrimSpace(c.XXLJobToken)
 	s := settings{Config: c}
-	err := errors.Join(s.checkRole(), s.readLogger(), s.readZone(), s.readKeyring(), s.readTLS(), s.readCallbackCAs(), s.readAddresses(), s.readPrefix())
+	err := errors.Join(s.checkValues(), s.readLogger(), s.readZone(), s.readKeyring(),
+		s.readTLS(), s.readCallbackCAs(), s.readAddresses(), s.readPrefix())
 	if err == nil {
 		s.warnOfWebhookSecrets()
 		s.warnOfShortTokens()
@@ -66,7 +67,7 @@ func (s *settings) warnOfShortTokens() {
 	}
 }
 
-func (s *settings) checkRole() error {
+func (s *settings) checkValues() error {
 	switch {
 	case s.Role != RoleAll && s.Role != RoleAPI && s.Role != RoleWorker:
 		return fmt.Errorf("DUETIME_ROLE: %q is not one of all, api and worker", s.Role)

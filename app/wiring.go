@@ -3,17 +3,25 @@ package app
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
+	"strings"
+	"time"
 
 	"github.com/duetime/duetime/app/orders"
 	"github.com/duetime/duetime/app/request"
 	"github.com/duetime/duetime/app/tokens"
 	"github.com/duetime/duetime/db"
 	"github.com/duetime/duetime/handlers"
+	"github.com/duetime/duetime/internal/egress"
+	"github.com/duetime/duetime/internal/server/alerts"
+	"github.com/duetime/duetime/internal/server/functions"
+	"github.com/duetime/duetime/internal/server/functions/engine"
 	"github.com/duetime/duetime/internal/server/metrics"
 	"github.com/duetime/duetime/internal/server/tracing"
 	"github.com/duetime/duetime/internal/server/xxljob/admin"
 	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/email"
 	"github.com/duetime/duetime/jobs/schedule"
 	"github.com/duetime/duetime/jobs/stats"
 	"github.com/duetime/duetime/jobs/tasklog"
@@ -48,7 +56,7 @@ func (s *Server) prepare(ctx context.Context) error {
 }
 
 // newRunner returns the node with all of its executors and duties. Every role has them all.
-func (s *Server) newRunner(ctx context.Context) (*jobs.Runner, error) {
+func (s *Server) newRunner(ctx context.Context) (_ *jobs.Runner, err error) {
 	c := s.config
 	config := jobs.Config{
 		Queues: c.Queues, NoQueues: c.Role == RoleAPI, LaneLimit: c.WebhookHostLimit, Grace: c.Grace, Lease: c.Lease,
@@ -56,7 +64,6 @@ func (s *Server) newRunner(ctx context.Context) (*jobs.Runner, error) {
 		Retain: c.Retain, RetainFailed: c.RetainFailed, NoListen: c.DatabaseListenURL == "off", Logger: c.Logger,
 	}
 	if c.DatabaseListenURL != "" && !config.NoListen {
-		var err error
 		if config.Listen, err = db.Open(ctx, c.DatabaseListenURL); err != nil {
 			return nil, named("DUETIME_DATABASE_LISTEN_URL", err)
 		}
@@ -64,8 +71,10 @@ func (s *Server) newRunner(ctx context.Context) (*jobs.Runner, error) {
 	}
 	s.listenPool = config.Listen
 	runner := jobs.NewRunner(s.db.plain, config)
-	if err := s.trace(ctx, runner); err != nil {
+	if s.tracer, err = tracing.FromEnvironment(ctx); err != nil {
 		return nil, err
+	} else if s.tracer != nil {
+		runner.Use(s.tracer.Attempts)
 	}
 	tasklog.Keep(runner, s.db.pool)
 	schedule.Plan(runner)
@@ -74,7 +83,7 @@ func (s *Server) newRunner(ctx context.Context) (*jobs.Runner, error) {
 		return nil, err
 	}
 
-	err := webhook.Handle(runner, webhook.Config{
+	err = webhook.Handle(runner, webhook.Config{
 		Secrets: c.WebhookSecret, SecretOf: s.tokens.SigningSecret,
 		Allow: c.WebhookAllow, Deny: c.WebhookDeny, RootCAs: c.callbackCAs, Reports: s.reports,
 	})
@@ -97,21 +106,80 @@ func (s *Server) newRunner(ctx context.Context) (*jobs.Runner, error) {
 	return runner, s.addAlerts(runner)
 }
 
-// trace turns tracing on, if the environment names a collector.
-func (s *Server) trace(ctx context.Context, runner *jobs.Runner) (err error) {
-	if s.tracer, err = tracing.FromEnvironment(ctx); s.tracer != nil {
-		runner.Use(s.tracer.Attempts)
+// addMail gives the runner the mail executor, if a mail server is configured.
+func (c Config) addMail(runner *jobs.Runner) error {
+	if c.SMTPURL != "" {
+		if err := email.Handle(runner, email.Config{URL: c.SMTPURL, From: c.MailFrom}); err != nil {
+			return named("DUETIME_SMTP_URL and DUETIME_MAIL_FROM", err)
+		}
+	} else if c.AlertEmail != "" {
+		return errors.New("DUETIME_ALERT_EMAIL needs a mail server: set DUETIME_SMTP_URL and DUETIME_MAIL_FROM")
 	}
+	return nil
+}
+
+// addFunctions has the runner run the stored functions.
+func (s *Server) addFunctions(ctx context.Context, runner *jobs.Runner) (err error) {
+	c := s.config
+	url := strings.TrimSpace(c.FunctionsDatabaseURL)
+	if url == "" && s.db.private != nil {
+		if url, err = engine.MakeRole(ctx, s.db.private.URL()); err != nil {
+			return err
+		}
+	}
+	transport := egress.NewTransport(c.addresses, c.callbackCAs, functions.DefaultConcurrency)
+	s.functions, err = engine.New(ctx, engine.Config{
+		Pool: s.db.pool, Model: s.db.plain, DatabaseURL: url, Transport: transport,
+		Tokens: s.tokens, Rules: request.Rules{Zone: c.zone}, TicketKey: s.reports.Key, Lease: cmp.Or(c.Lease, 6*time.Second),
+	})
+	if err != nil {
+		return err
+	}
+	s.onStop(transport.CloseIdleConnections)
+	s.onStop(s.functions.Close)
+	runner.HandleFunctions(s.functions.Run)
+	return nil
+}
+
+// addXXLJob makes the node an admin for xxl-job's executors, if their token is configured.
+func (s *Server) addXXLJob(ctx context.Context, runner *jobs.Runner) (err error) {
+	c := s.config
+	if c.XXLJobToken == "" {
+		return nil
+	}
+	s.xxlJob, err = admin.New(ctx, admin.Config{
+		Token: c.XXLJobToken, Policy: c.addresses, RootCAs: c.callbackCAs,
+		Pool: s.db.pool, Model: s.db.plain, Keyring: c.keyring, Logger: c.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	s.onStop(s.xxlJob.Close)
+	s.xxlJob.Handle(runner)
+	return nil
+}
+
+// addAlerts has the runner raise alerts, and warn of what it cannot do. A chat service is reached as a callback's receiver is.
+func (s *Server) addAlerts(runner *jobs.Runner) (err error) {
+	c := s.config
+	alerts.WarnOfUnworkedQueues(runner, c.Logger)
+	if c.SMTPURL == "" {
+		alerts.WarnOfUnsentMail(runner, c.Logger)
+	}
+	s.alerts, err = alerts.Watch(runner, alerts.Config{
+		URL: c.AlertURL, Format: c.AlertFormat, Secret: c.AlertSecret, Transport: egress.NewTransport(c.addresses, c.callbackCAs, 1),
+		Email: c.AlertEmail, CanMail: c.SMTPURL != "", Behind: c.AlertBehind, Every: c.AlertEvery,
+	})
 	return err
 }
 
 // newRoutes returns all that the node's role serves.
-func (s *Server) newRoutes(runner *jobs.Runner) (http.Handler, error) {
+func (s *Server) newRoutes() (http.Handler, error) {
 	c := s.config
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", healthy)
 	mux.HandleFunc("GET /readyz", s.ready)
-	mux.Handle("GET /metrics", metrics.Handler(runner, s.db.pool, s.tokens))
+	mux.Handle("GET /metrics", metrics.Handler(s.runner, s.db.pool, s.tokens))
 	if c.Role == RoleWorker {
 		return mux, nil
 	}

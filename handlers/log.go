@@ -85,7 +85,7 @@ func openEvents(w http.ResponseWriter) (send func(events []byte) error) {
 	}
 }
 
-// streamLog just stops at an error: the client resumes, and is then told the cause.
+// streamLog just stops at an error: the client resumes, and then gets the cause.
 func (a *api) streamLog(ctx context.Context, w http.ResponseWriter, task jobs.Info, after int64) {
 	send := openEvents(w)
 	if send(nil) != nil {

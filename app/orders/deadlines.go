@@ -142,7 +142,7 @@ func withField(field string, err error) error {
 	return err
 }
 
-// busyWait is how long a task stands back from an order that someone is changing.
+// busyWait is how long a task waits for an order that someone is changing.
 const busyWait = 100 * time.Millisecond
 
 // run takes all orders whose deadline has passed through the step, together.

@@ -8,9 +8,9 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype/zeronull"
 
 	"github.com/duetime/duetime/internal/postgres"
 	"github.com/duetime/duetime/jobs"
@@ -19,14 +19,10 @@ import (
 const orderColumns = `id, number, state, items, events, pay_by, confirm_by, notify_url, notify_in_order`
 
 func scanOrder(row pgx.CollectableRow) (*Order, error) {
-	var (
-		o         Order
-		confirmBy *time.Time
-	)
-	err := row.Scan(&o.ID, &o.number, &o.State, &o.Items, &o.Events, &o.PayBy, &confirmBy, &o.NotifyURL, &o.NotifyInOrder)
-	if o.PayBy = o.PayBy.UTC(); confirmBy != nil {
-		o.ConfirmBy = confirmBy.UTC()
-	}
+	var o Order
+	err := row.Scan(&o.ID, &o.number, &o.State, &o.Items, &o.Events, &o.PayBy, (*zeronull.Timestamptz)(&o.ConfirmBy),
+		&o.NotifyURL, &o.NotifyInOrder)
+	o.PayBy, o.ConfirmBy = o.PayBy.UTC(), o.ConfirmBy.UTC()
 	return &o, err
 }
 

@@ -5,13 +5,13 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/subtle"
-	"database/sql"
 	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype/zeronull"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/duetime/duetime/internal/auditlog"
@@ -63,7 +63,7 @@ func (s *Store) Authenticate(ctx context.Context, text string) (Token, error) {
 	case s.isAdmin(text):
 		return Token{Name: adminName, Scope: Admin}, nil
 	}
-	token, err := s.one(ctx, `SELECT `+columns+` FROM duetime.token
+	token, err := postgres.One(ctx, s.pool, scanToken, `SELECT `+columns+` FROM duetime.token
 		WHERE hash = $1 AND revoked_at IS NULL AND (expires_at <= duetime.clock()) IS NOT TRUE`, hash(text))
 	if errors.Is(err, pgx.ErrNoRows) {
 		return Token{}, ErrUnknown
@@ -99,7 +99,7 @@ func (s *Store) Revoke(ctx context.Context, name string) (Token, error) {
 
 // ByID returns a token, revoked or not, for work that goes on within its limits.
 func (s *Store) ByID(ctx context.Context, id int64) (Token, error) {
-	token, err := s.one(ctx, `SELECT `+columns+` FROM duetime.token WHERE id = $1`, id)
+	token, err := postgres.One(ctx, s.pool, scanToken, `SELECT `+columns+` FROM duetime.token WHERE id = $1`, id)
 	return token, wrap(fmt.Sprint("read token ", id), err)
 }
 
@@ -107,10 +107,6 @@ func (s *Store) ByID(ctx context.Context, id int64) (Token, error) {
 func (s *Store) SigningSecret(ctx context.Context, signer string) (secret string, err error) {
 	secret, err = postgres.One(ctx, s.pool, pgx.RowTo[string], `SELECT signing_secret FROM duetime.token WHERE id = $1::text::bigint`, signer)
 	return secret, wrap("read the signing secret of token "+signer, err)
-}
-
-func (s *Store) one(ctx context.Context, query string, args ...any) (Token, error) {
-	return postgres.One(ctx, s.pool, scanToken, query, args...)
 }
 
 // change runs a statement that makes a token or revokes one, and records that with the token's rights.
@@ -138,9 +134,8 @@ func (s *Store) change(ctx context.Context, action, statement string, args ...an
 }
 
 func scanToken(row pgx.CollectableRow) (t Token, err error) {
-	var expires sql.NullTime
-	err = row.Scan(&t.ID, &t.Name, &t.Scope, &t.KeyPrefix, &t.CreatedAt, &t.CreatedBy, &t.queues, &expires, &t.functions)
-	t.ExpiresAt = expires.Time
+	err = row.Scan(&t.ID, &t.Name, &t.Scope, &t.KeyPrefix, &t.CreatedAt, &t.CreatedBy, &t.queues,
+		(*zeronull.Timestamptz)(&t.ExpiresAt), &t.functions)
 	return t, err
 }
 

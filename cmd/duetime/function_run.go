@@ -90,7 +90,7 @@ func (c functionRun) asTest(ctx context.Context, r *remote) (end runEnd, err err
 	return end, err
 }
 
-// noteEvent tells the person of all but a log's end.
+// noteEvent prints each event but a log's end to standard error.
 func noteEvent(event string, data json.RawMessage) error {
 	text, err := describeEvent(event, data)
 	if err == nil && event != "end" {

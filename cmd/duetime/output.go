@@ -30,7 +30,7 @@ func printable(text string) string {
 	return escapeControls(text, func(r rune) string { return strings.Trim(strconv.QuoteRune(r), "'") })
 }
 
-// notef tells the person, and leaves standard output to the data.
+// notef writes to standard error, and leaves standard output to the data.
 func notef(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, printable(fmt.Sprintf(format, args...)))
 }
@@ -77,21 +77,19 @@ func printFields(object json.RawMessage, except ...string) error {
 
 // A table prints some fields of each object, or for scripts the whole of it.
 type table struct {
-	out    *tabwriter.Writer // nil for JSON
+	out    *tabwriter.Writer
+	json   bool
 	fields []string
 	rows   int
 }
 
 func newTable(asJSON bool, fields ...string) *table {
-	if asJSON {
-		return &table{}
-	}
-	return &table{out: newColumns(), fields: fields}
+	return &table{out: newColumns(), json: asJSON, fields: fields}
 }
 
 func (t *table) add(object json.RawMessage) error {
 	t.rows++
-	if t.out == nil {
+	if t.json {
 		return printJSON(object)
 	}
 	var values map[string]json.RawMessage
@@ -109,11 +107,7 @@ func (t *table) add(object json.RawMessage) error {
 	return err
 }
 
-func (t *table) flush() {
-	if t.out != nil {
-		_ = t.out.Flush() // There is nowhere left to say so.
-	}
-}
+func (t *table) flush() { _ = t.out.Flush() } // There is nowhere left to report a failure.
 
 // examples formats a command's examples for its help.
 func examples(lines ...string) string { return "Examples:\n\n\t" + strings.Join(lines, "\n\t") }

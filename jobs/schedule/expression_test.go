@@ -28,7 +28,8 @@ func TestAnExpressionForAWSIsRefusedWithTheFormThatMeansTheSame(t *testing.T) {
 		_, err := schedule.Spec{Cron: c.given}.Times(newYear, 1)
 		check.ErrorContains(t, err, advice)
 		check.Equal(t, "the field", fieldOf(err), "cron")
-		check.Equal(t, "the first of "+c.right, check.Must(schedule.Spec{Cron: c.right}.Times(newYear, 1))[0].Format(time.DateTime), c.first)
+		first := check.Must(schedule.Spec{Cron: c.right}.Times(newYear, 1))[0]
+		check.Equal(t, "the first of "+c.right, first.Format(time.DateTime), c.first)
 	}
 	_, err := schedule.Spec{Cron: "rate(5 minutes)"}.Times(newYear, 1)
 	check.ErrorContains(t, err, "give every")

@@ -19,7 +19,8 @@ func TestPlannerReadsNoDeadEntriesBeforeItsCursor(t *testing.T) {
 	defer func() { check.OK(t, tx.Rollback(ctx)) }()
 	check.Must(tx.Exec(ctx, `
 		INSERT INTO duetime.schedule (name, rule, template, anchor, paused, look_at, created_at, created_by)
-		SELECT n, rule, template, anchor, paused, now() - interval '1 hour', created_at, created_by FROM duetime.schedule, generate_series(1, $1) AS n`, dead))
+		SELECT n, rule, template, anchor, paused, now() - interval '1 hour', created_at, created_by
+		FROM duetime.schedule, generate_series(1, $1) AS n`, dead))
 	check.Must(tx.Exec(ctx, `UPDATE duetime.schedule SET look_at = CASE name WHEN 'live' THEN now() ELSE now() + interval '1 hour' END`))
 
 	entriesRead := func(since time.Time) int {

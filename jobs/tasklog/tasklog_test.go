@@ -139,7 +139,8 @@ func TestALogIsSealedConfinedAndDeletedWithItsTask(t *testing.T) {
 	if log, texts := read(ctx, pool, task, 0); texts[0] != "secret" || log.Progress.Message != "secret" || log.Ended {
 		t.Errorf("with the key: %+v", log)
 	}
-	if log, texts := read(t.Context(), pool, task, 0); !strings.Contains(texts[0], "lacks") || !strings.Contains(log.Progress.Message, "lacks") {
+	log, texts := read(t.Context(), pool, task, 0)
+	if !strings.Contains(texts[0], "lacks") || !strings.Contains(log.Progress.Message, "lacks") {
 		t.Errorf("without the key: %+v", log)
 	}
 	if _, err := tasklog.Read(jobs.WithCaller(ctx, jobs.Caller{KeyPrefix: "b:"}), pool, task, 0); !errors.Is(err, jobs.ErrForbidden) {

@@ -66,8 +66,8 @@ func replyText(reply *http.Response) io.Reader {
 	return text
 }
 
-// judge returns the attempt's outcome. It leaves the body out: errors are logged, and never encrypted.
-func judge(reply *http.Response, body []byte, whole bool, request Request, secrets []string) error {
+// outcomeOf returns the attempt's outcome. It leaves the body out: errors are logged, and never encrypted.
+func outcomeOf(reply *http.Response, body []byte, whole bool, request Request, secrets []string) error {
 	status, rule := reply.StatusCode, request.Success
 	var broken string
 	switch {

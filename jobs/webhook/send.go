@@ -53,7 +53,7 @@ func (s *sender) send(ctx context.Context, task *jobs.Info) error {
 	defer reply.Body.Close()
 
 	body, whole := readBody(reply, request.Success.readsBody())
-	err = judge(reply, body, whole, request, secrets)
+	err = outcomeOf(reply, body, whole, request, secrets)
 	if len(secrets) > 0 {
 		body = []byte(mask(string(body), secrets))
 	}

@@ -43,7 +43,7 @@ func parseSecrets(secrets ...string) (keys, error) {
 
 // sign follows Standard Webhooks. Its library would copy the body three times.
 func (k keys) sign(header http.Header, task *jobs.Info, body []byte) {
-	// A task's id is unique only in its database, and a receiver may hear from several.
+	// A task's id is unique only in its database, and a receiver may be called by several.
 	id := "msg_" + strconv.FormatInt(task.ID, 10) + "_" + strconv.FormatInt(task.CreatedAt.UnixMicro(), 36)
 	now := strconv.FormatInt(time.Now().Unix(), 10)
 	signatures := make([]string, len(k))

@@ -39,16 +39,16 @@ func newTokenSource(client OAuth2, transport http.RoundTripper) *tokenSource {
 	}
 }
 
-// get returns the token, and fetches one if there is none that is fit. The one that the receiver has refused, if any, is not.
+// get returns the token, and fetches one if there is none that is usable. The one that the receiver has refused, if any, is not.
 func (s *tokenSource) get(ctx context.Context, refused *accessToken) (*accessToken, error) {
 	if refused != nil {
 		s.current.CompareAndSwap(refused, nil)
 	}
-	if token := s.fit(); token != nil {
+	if token := s.usable(); token != nil {
 		return token, nil
 	}
 	fetched := s.fetches.DoChan("", func() (any, error) {
-		if token := s.fit(); token != nil {
+		if token := s.usable(); token != nil {
 			return token, nil // A fetch has just ended.
 		}
 		return s.fetch()
@@ -62,7 +62,7 @@ func (s *tokenSource) get(ctx context.Context, refused *accessToken) (*accessTok
 	}
 }
 
-func (s *tokenSource) fit() *accessToken {
+func (s *tokenSource) usable() *accessToken {
 	if token := s.current.Load(); token != nil && (token.renewAt.IsZero() || time.Now().Before(token.renewAt)) {
 		return token
 	}

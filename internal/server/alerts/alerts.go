@@ -95,7 +95,8 @@ func (w *Watcher) period() time.Duration { return min(w.config.Every, checkEvery
 
 func (w *Watcher) step(ctx context.Context, pool *pgxpool.Pool) (time.Duration, error) {
 	// A frozen node must not keep the locks, since another node needs them to report its death.
-	err := postgres.Transact(ctx, pool, func(tx pgx.Tx) error { return w.checkTopics(ctx, tx) }, "idle_in_transaction_session_timeout = '5s'")
+	err := postgres.Transact(ctx, pool, func(tx pgx.Tx) error { return w.checkTopics(ctx, tx) },
+		"idle_in_transaction_session_timeout = '5s'")
 	if w.toOperators() {
 		err = errors.Join(err, w.divert(ctx, pool))
 	}

@@ -71,13 +71,11 @@ func Run(ctx context.Context, db postgres.Beginner, sections []Section, mode Mod
 
 // execute puts what is used before what uses it, and prunes in the other order.
 func (r *run) execute(ctx context.Context, sections []Section, mode Mode) error {
-	for _, first := range []bool{true, false} {
-		for _, section := range sections {
-			if section.putsFirst() != first {
-				continue
-			} else if err := section.putAll(ctx, r); err != nil {
-				return err
-			}
+	later := slices.DeleteFunc(slices.Clone(sections), Section.putsFirst)
+	first := slices.DeleteFunc(slices.Clone(sections), func(s Section) bool { return !s.putsFirst() })
+	for _, section := range append(first, later...) {
+		if err := section.putAll(ctx, r); err != nil {
+			return err
 		}
 	}
 	if !mode.Prune {

@@ -31,7 +31,8 @@ type Message struct {
 // NewMessage joins the details, which may hold users' text, into a message.
 func NewMessage(topic string, at time.Time, count int, summary string, details []string) Message {
 	summary = "duetime: " + summary
-	return Message{Topic: topic, At: when.FormatInstant(at), Count: count, Summary: summary, Text: summary + "\n\n" + strings.Join(details, "\n")}
+	text := summary + "\n\n" + strings.Join(details, "\n")
+	return Message{Topic: topic, At: when.FormatInstant(at), Count: count, Summary: summary, Text: text}
 }
 
 // TestMessage is what an operator sends to see whether alerts arrive.
@@ -52,12 +53,14 @@ func Open(address, format, secret string) (Webhook, error) {
 	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" {
 		return Webhook{}, errors.New("DUETIME_ALERT_URL: must start with http:// or https:// and a host")
 	}
-	r := Webhook{Format: cmp.Or(Format(strings.ToLower(strings.TrimSpace(format))), formatOf(u)), url: *u, secret: strings.TrimSpace(secret)}
+	given := Format(strings.ToLower(strings.TrimSpace(format)))
+	r := Webhook{Format: cmp.Or(given, formatOf(u)), url: *u, secret: strings.TrimSpace(secret)}
 	switch {
 	case !slices.Contains(formats(), r.Format):
 		return Webhook{}, fmt.Errorf("DUETIME_ALERT_FORMAT: %.40q is not one of %q", format, formats())
 	case r.secret != "" && r.Format != DingTalk && r.Format != Feishu:
-		return Webhook{}, fmt.Errorf("DUETIME_ALERT_SECRET: only dingtalk and feishu sign with one, and the format is %s: unset it, or set DUETIME_ALERT_FORMAT", r.Format)
+		return Webhook{}, fmt.Errorf("DUETIME_ALERT_SECRET: only dingtalk and feishu sign with one, and the format is %s: "+
+			"unset it, or set DUETIME_ALERT_FORMAT", r.Format)
 	}
 	return r, nil
 }

@@ -37,7 +37,8 @@ func TestEachServiceGetsItsOwnForm(t *testing.T) {
 			got, query = string(body), r.URL.RawQuery
 			_, _ = io.WriteString(w, `{"errcode": 0, "code": 0}`)
 		}))
-		err := check.Must(Open(server.URL+"/hook?key=a%2Fb", string(format), "")).Post(t.Context(), http.DefaultTransport, message("s@2027"))
+		hook := check.Must(Open(server.URL+"/hook?key=a%2Fb", string(format), ""))
+		err := hook.Post(t.Context(), http.DefaultTransport, message("s@2027"))
 		server.Close()
 		if wantQuery := map[bool]string{false: "key=a%2Fb", true: "key=a%2Fb&wait=true"}[format == Discord]; err != nil || got != want || query != wantQuery {
 			t.Errorf("%s got %s with the query %q (%v), want %s", format, got, query, err, want)
@@ -133,7 +134,8 @@ func TestTheErrorInAReplyIsReadAndQuotesNoCredential(t *testing.T) {
 			w.WriteHeader(c.status)
 			_, _ = io.WriteString(w, c.body)
 		}))
-		err := check.Must(Open(server.URL+"/hook/path-credential?key=query-credential", string(c.format), "")).Post(t.Context(), http.DefaultTransport, message())
+		hook := check.Must(Open(server.URL+"/hook/path-credential?key=query-credential", string(c.format), ""))
+		err := hook.Post(t.Context(), http.DefaultTransport, message())
 		server.Close()
 		if (err == nil) != (c.want == "") || err != nil && (!strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "credential")) {
 			t.Errorf("%s answers %d %s: %v, want %q", c.format, c.status, c.body, err, c.want)

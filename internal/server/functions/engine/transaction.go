@@ -99,7 +99,8 @@ func (t *transaction) begin(ctx context.Context) error {
 	case <-ctx.Done():
 	}
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		t.outageErr = &attempt.Error{Kind: attempt.Interrupted, Cause: fmt.Errorf("handed back: it waited for a connection to the database: %w", err)}
+		cause := fmt.Errorf("handed back: it waited for a connection to the database: %w", err)
+		t.outageErr = &attempt.Error{Kind: attempt.Interrupted, Cause: cause}
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -32,10 +33,7 @@ func Remove(ctx context.Context, db postgres.DB, app, address string) error {
 // SetListed replaces an app's listed addresses. With none, the app goes back to those that register.
 func SetListed(ctx context.Context, db postgres.Beginner, name string, given []string) (app App, err error) {
 	addresses, err := ParseList(given)
-	if err == nil {
-		err = CheckApp(name)
-	}
-	if err != nil {
+	if err = cmp.Or(err, CheckApp(name)); err != nil {
 		return app, err
 	}
 	err = postgres.Transact(ctx, db, func(tx pgx.Tx) error {

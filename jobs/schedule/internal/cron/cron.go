@@ -78,7 +78,7 @@ func Parse(expr string, dialect Dialect, zone *time.Location) (*Expression, erro
 func split(expr string, dialect Dialect) ([]string, Dialect, error) {
 	fields := strings.Fields(expr)
 	if len(fields) > 0 && strings.HasPrefix(fields[0], "@") {
-		long, ok := shorthand(strings.Join(fields, " "))
+		long, ok := shorthands[strings.Join(fields, " ")]
 		if !ok {
 			return nil, "", errors.New("is not one of @yearly, @monthly, @weekly, @daily and @hourly")
 		}
@@ -98,20 +98,12 @@ func split(expr string, dialect Dialect) ([]string, Dialect, error) {
 	return nil, "", message.Errorf("has %d fields: unix takes 5, spring 6, and quartz 6 or 7", len(fields))
 }
 
-func shorthand(name string) (string, bool) {
-	switch name {
-	case "@YEARLY", "@ANNUALLY":
-		return "0 0 1 1 *", true
-	case "@MONTHLY":
-		return "0 0 1 * *", true
-	case "@WEEKLY":
-		return "0 0 * * SUN", true
-	case "@DAILY", "@MIDNIGHT":
-		return "0 0 * * *", true
-	case "@HOURLY":
-		return "0 * * * *", true
-	}
-	return "", false
+var shorthands = map[string]string{
+	"@YEARLY": "0 0 1 1 *", "@ANNUALLY": "0 0 1 1 *",
+	"@MONTHLY": "0 0 1 * *",
+	"@WEEKLY":  "0 0 * * SUN",
+	"@DAILY":   "0 0 * * *", "@MIDNIGHT": "0 0 * * *",
+	"@HOURLY": "0 * * * *",
 }
 
 // springOrQuartz picks a dialect for six fields by reading the weekdays both ways.

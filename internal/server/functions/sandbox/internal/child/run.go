@@ -65,7 +65,8 @@ func (r *run) execute(start string) {
 	if r.vm == nil || ending.How == wire.Threw && outOfMemory(ending.Error) {
 		ending.Error = fmt.Sprintf("out of memory: an attempt may use %d MiB", runMemory>>20)
 		if r.vm == nil || lacksMemory() {
-			ending.How, ending.Error = wire.OutOfMemory, fmt.Sprintf("the function's attempts together used the %d MiB of their process", processMemory>>20)
+			ending.How = wire.OutOfMemory
+			ending.Error = fmt.Sprintf("the function's attempts together used the %d MiB of their process", processMemory>>20)
 		}
 	}
 	r.output.flush()
