@@ -124,21 +124,20 @@ func Read(ctx context.Context, pool *pgxpool.Pool, query Query) (Report, error) 
 				  AND finished_at >= $2 AND finished_at < $3::timestamptz + interval '1 hour'))
 		) AS s WHERE start < $3 AND $4 IN ('', executor)`
 	scans := []any{&at.start, &at.executor, &part.succeeded, &part.failed, &part.retried, &part.latest, &part.buckets, &part.counts}
-	add := func() error {
-		if at.start = at.start.UTC(); query.Together {
-			at.executor = ""
-		}
-		if tallies[at] == nil {
-			tallies[at] = &tally{}
-		}
-		tallies[at].add(part)
-		total.add(part)
-		return nil
-	}
 	err = postgres.Run(ctx, pool, func(db postgres.DB) error {
 		total, tallies = tally{}, make(map[rowKey]*tally)
 		rows, _ := db.Query(ctx, sql, string(query.By), query.From, query.To, query.Executor)
-		_, err := pgx.ForEachRow(rows, scans, add)
+		_, err := pgx.ForEachRow(rows, scans, func() error {
+			if at.start = at.start.UTC(); query.Together {
+				at.executor = ""
+			}
+			if tallies[at] == nil {
+				tallies[at] = &tally{}
+			}
+			tallies[at].add(part)
+			total.add(part)
+			return nil
+		})
 		return err
 	})
 	if err != nil {
