@@ -18,9 +18,7 @@ func TestALogStreamsUntilItsTaskEndsAndResumesAfterAnID(t *testing.T) {
 	if strings.Count(all, "\nevent: end") != 1 || !strings.HasSuffix(all, "event: end\ndata: {\"state\":\"succeeded\"}\n\n") {
 		t.Errorf("the stream is %q", all)
 	}
-	if rest := s.send(http.Header{"Last-Event-Id": {"1"}}, route, "", 200, "id: 2\n"); strings.Contains(rest, "began") {
-		t.Errorf("the resumed stream is %q", rest)
-	}
+	check.Omits(t, "the resumed stream", s.send(http.Header{"Last-Event-Id": {"1"}}, route, "", 200, "id: 2\n"), "began")
 	s.call("GET /v1/tasks/none/log", "", 404)
 	s.confined().call(route, "", 403)
 }

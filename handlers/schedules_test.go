@@ -3,7 +3,6 @@ package handlers_test
 import (
 	"context"
 	"encoding/json"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -74,19 +73,10 @@ func (s site) send(header http.Header, route, body string, status int, parts ...
 	request := check.Must(http.NewRequestWithContext(s.Context(), method, s.url+path, strings.NewReader(body)))
 	request.Header = header
 	header.Set("Authorization", "Bearer "+s.token)
-	response, err := http.DefaultClient.Do(request)
-	check.OK(s, err)
-	defer response.Body.Close()
-	reply, err := io.ReadAll(response.Body)
-	if err != nil || response.StatusCode != status {
-		s.Fatalf("%s: got %d %s (%v), want %d", route, response.StatusCode, reply, err, status)
-	}
-	for _, part := range parts {
-		if !strings.Contains(string(reply), part) {
-			s.Fatalf("%s: %s lacks %s", route, reply, part)
-		}
-	}
-	return string(reply)
+	reply := check.Send(s, http.DefaultTransport, request)
+	check.Equal(s, "the status of "+route+", with "+reply.Body, reply.Status, status)
+	check.Contains(s, "the reply to "+route, reply.Body, parts...)
+	return reply.Body
 }
 
 func (s site) decode(reply string, into any) {
@@ -129,9 +119,7 @@ func TestAScheduleHidesItsSecretsAndSignsAsItsToken(t *testing.T) {
 		s.call("POST "+path+"/resume", "", 200, `"paused":false`, `:00.000Z"]`) +
 		s.call("POST "+path+"/pause", "", 200, `"paused":true`) +
 		s.call("GET /v1/schedules", "", 200, `"X-Key"`)
-	if strings.Contains(replies, "hunter2") {
-		t.Errorf("a secret was shown: %s", replies)
-	}
+	check.Omits(t, "what is shown", replies, "hunter2")
 	if callback, err := webhook.Read(jobstest.Pending(t, s.pool, jobs.Define[json.RawMessage](webhook.Name))[0].Content); err != nil || callback.Signer == "" {
 		t.Errorf("the firing is to be signed with the cluster's secret (%v)", err)
 	}

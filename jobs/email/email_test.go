@@ -170,9 +170,8 @@ func TestMailIsSentOverTLSWithAPasswordAndAPrivateAuthority(t *testing.T) {
 			got := office.received()[0]
 			subject := check.Must(new(mime.WordDecoder).DecodeHeader(got.Header.Get("Subject")))
 			body := string(check.Must(io.ReadAll(got.Body)))
-			if subject != "优惠券 expires" || !strings.Contains(body, "Really.") || !strings.Contains(body, "<p>Soon.</p>") {
-				t.Errorf("got %q with %q", subject, body)
-			}
+			check.Equal(t, "the subject", subject, "优惠券 expires")
+			check.Contains(t, "the body", body, "Really.", "<p>Soon.</p>")
 			if len(got.recipients) != 3 || got.Header.Get("Bcc") != "" || check.Must(got.Header.AddressList("To"))[0].Name != "张三" {
 				t.Errorf("sent to %q with %v", got.recipients, got.Header)
 			}
@@ -226,8 +225,7 @@ func TestABadURLIsRefusedWithoutItsPassword(t *testing.T) {
 		"smtp://u:hunter2@localhost?tls=no", "smtp://u:hunter2@localhost?auth=hunter2", "smtp://localhost?auth=plain",
 		"smtp://u:hunter2@localhost?ca=" + t.TempDir()} {
 		err := email.Handle(jobs.NewRunner(nil, jobs.Config{}), email.Config{URL: url, From: "shop@example.com"})
-		if err == nil || strings.Contains(err.Error(), "hunter2") {
-			t.Errorf("%s: %v", url, err)
-		}
+		check.ErrorContains(t, err, "the SMTP URL")
+		check.Omits(t, "the refusal of "+url, err.Error(), "hunter2")
 	}
 }

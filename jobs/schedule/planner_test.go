@@ -175,9 +175,8 @@ func TestABadScheduleWaitsWithItsErrorAndStopsNoOther(t *testing.T) {
 	w.wantFired("before", 0)
 	w.wantFired("sound", 0)
 	for name, cause := range map[string]string{"garbled": "cannot be read", "refused": "unwelcome", "sealed": "this node lacks"} {
-		if w.wantFired(name); !strings.Contains(w.get(name).Error, cause) {
-			t.Errorf("%s waits with %q, want %q", name, w.get(name).Error, cause)
-		}
+		w.wantFired(name)
+		check.Contains(t, "the error of "+name, w.get(name).Error, cause)
 	}
 
 	w.ctx = sealing

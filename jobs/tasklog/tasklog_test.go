@@ -140,9 +140,8 @@ func TestALogIsSealedConfinedAndDeletedWithItsTask(t *testing.T) {
 		t.Errorf("with the key: %+v", log)
 	}
 	log, texts := read(t.Context(), pool, task, 0)
-	if !strings.Contains(texts[0], "lacks") || !strings.Contains(log.Progress.Message, "lacks") {
-		t.Errorf("without the key: %+v", log)
-	}
+	check.Contains(t, "a line without the key", texts[0], "lacks")
+	check.Contains(t, "the progress without the key", log.Progress.Message, "lacks")
 	if _, err := tasklog.Read(jobs.WithCaller(ctx, jobs.Caller{KeyPrefix: "b:"}), pool, task, 0); !errors.Is(err, jobs.ErrForbidden) {
 		t.Errorf("from outside the prefix: %v", err)
 	}

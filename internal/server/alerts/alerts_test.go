@@ -108,9 +108,8 @@ func TestTenThousandFailuresSendOneAlertWhoseFailureSendsNone(t *testing.T) {
 	c.wantAlerts("10000 tasks failed for good")
 	c.pass(time.Hour)
 	c.pass(time.Hour)
-	if texts := c.wantAlerts("10000 tasks failed for good", "1 task failed for good"); !strings.Contains(texts[1], `"straggler": "broken"`) {
-		t.Errorf("the alert reads %q", texts[1])
-	}
+	texts := c.wantAlerts("10000 tasks failed for good", "1 task failed for good")
+	check.Contains(t, "the alert", texts[1], `"straggler": "broken"`)
 }
 
 func TestAQueueIsReportedOnceEachTimeThatItFallsBehindUnlessPaused(t *testing.T) {
@@ -120,9 +119,7 @@ func TestAQueueIsReportedOnceEachTimeThatItFallsBehindUnlessPaused(t *testing.T)
 	c.wantAlerts()
 	c.pass(time.Hour)
 	c.pass(time.Hour)
-	if texts := c.wantAlerts("1 queue fell behind"); !strings.Contains(texts[0], "idle: 1 overdue, the oldest by 1h3") {
-		t.Errorf("the alert reads %q", texts[0])
-	}
+	check.Contains(t, "the alert", c.wantAlerts("1 queue fell behind")[0], "idle: 1 overdue, the oldest by 1h3")
 	check.Must(jobs.PauseQueue(t.Context(), c.pool, "idle"))
 	c.pass(time.Hour)
 	c.wantAlerts("1 queue fell behind")
@@ -138,7 +135,5 @@ func TestADeadNodeIsReportedOnceAndAStoppedOneNever(t *testing.T) {
 	c.pass(time.Hour)
 	c.pass(time.Hour)
 	c.pass(time.Hour)
-	if texts := c.wantAlerts("1 node died"); !strings.Contains(texts[0], "lost-node") {
-		t.Errorf("the alert reads %q", texts[0])
-	}
+	check.Contains(t, "the alert", c.wantAlerts("1 node died")[0], "lost-node")
 }

@@ -44,9 +44,7 @@ func TestSkippedFiringsAreReportedOnceToTheOperatorsAndToTheSchedulesOwner(t *te
 		c.pass(time.Hour)
 	}
 	texts := c.wantMail("ann@example.com: 1 schedule skipped or missed firings", "ops@example.com: 2 schedules skipped or missed firings")
-	if !strings.Contains(texts, `"plain": 2 in a row since `) || !strings.Contains(texts, "misfire: ") {
-		t.Errorf("the mails read %q", texts)
-	}
+	check.Contains(t, "the mail", texts, `"plain": 2 in a row since `, "misfire: ")
 }
 
 func TestAScheduleThatCannotFireIsReportedWhileItIsStuck(t *testing.T) {
@@ -57,9 +55,7 @@ func TestAScheduleThatCannotFireIsReportedWhileItIsStuck(t *testing.T) {
 	c.wantMail()
 	c.pass(2 * time.Minute)
 	c.pass(10 * time.Second)
-	if texts := c.wantMail("ops@example.com: 1 schedule skipped or missed firings"); !strings.Contains(texts, "it cannot fire: ") {
-		t.Errorf("the mail reads %q", texts)
-	}
+	check.Contains(t, "the mail", c.wantMail("ops@example.com: 1 schedule skipped or missed firings"), "it cannot fire: ")
 }
 
 func TestASchedulesOwnersAreMailedItsFailuresAndNoOthers(t *testing.T) {
@@ -73,7 +69,5 @@ func TestASchedulesOwnersAreMailedItsFailuresAndNoOthers(t *testing.T) {
 	c.pass(time.Minute)
 	c.pass(time.Hour)
 	texts := c.wantMail("ann@example.com: 2 tasks failed for good", "bo@example.com, cy@example.com: 1 task failed for good", "ops@example.com: 5 tasks failed for good")
-	if !strings.Contains(texts, "a@b (结算): 1; the latest is") {
-		t.Errorf("the mails read %q", texts)
-	}
+	check.Contains(t, "the mail", texts, "a@b (结算): 1; the latest is")
 }

@@ -85,9 +85,7 @@ func TestAValueIsReadAsWrittenOrItsProblemIsNamed(t *testing.T) {
 		bomb + task("payload: *a60"):               "over the limit of 32 MiB",
 		strings.Repeat("# padding\n", maxFile/9+1): "over the limit of 16 MiB",
 	} {
-		if got := read(text); !strings.Contains(got, want) {
-			t.Errorf("%.200q:\ngot  %.300s\nwant %s", text, got, want)
-		}
+		check.Contains(t, fmt.Sprintf("the reading of %.200q", text), read(text), want)
 	}
 }
 

@@ -86,11 +86,7 @@ func TestUsersTextBecomesNoMentionOrTag(t *testing.T) {
 	hostile := []string{"<!channel>", "<@U123>", "<@123>", `<at user_id="all">`, "<at>Ann</at>", "@everyone", "@here", "@all", "@所有人"}
 	for _, format := range formats()[1:] {
 		text := shown(t, format, message(append(hostile, "```", "[pay here](https://evil.example)")...))
-		for _, part := range hostile {
-			if strings.Contains(text, part) {
-				t.Errorf("%s is sent %s", format, part)
-			}
-		}
+		check.Omits(t, "what "+string(format)+" is sent", text, hostile...)
 		if !strings.Contains(text, "所有人") || format != Slack && strings.Contains(text, "](") || format == Discord && strings.Count(text, "```") != 2 {
 			t.Errorf("%s is sent %q", format, text)
 		}
