@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -60,9 +59,7 @@ func TestSQLFunctionsAreRightInASessionWithUnusualSettings(t *testing.T) {
 		{`duetime.schedule('c', now(), url => 'https://shop.example/', payload => repeat('[', 65) || repeat(']', 65))`, "nested more than 64"},
 		{`SELECT created FROM duetime.schedule('c', now(), url => 'https://shop.example/', payload => repeat('[', 64) || $$"\"[["$$ || repeat(']', 64))`, "true"},
 	} {
-		if got := ask(t, pool, step[0]); !strings.Contains(got, step[1]) {
-			t.Errorf("%q: got %q, want %q", step[0], got, step[1])
-		}
+		check.Contains(t, step[0], ask(t, pool, step[0]), step[1])
 	}
 	task, err := jobs.Get(t.Context(), plain, "好")
 	if want := time.Date(2030, 2, 1, 3, 4, 5, 678901000, time.UTC); err != nil || task.RunAt != want || task.Lane != "[::1]:81" || string(task.RawPayload) != "0.1234567" {
@@ -126,9 +123,8 @@ func TestNumbersMayBeOfAnyIntegerType(t *testing.T) {
 			t.Errorf("%s: %s; got %+v, %v", kind, created, task, err)
 		}
 	}
-	if got := ask(t, pool, `duetime.schedule('k', now(), url => 'https://shop.example/', max_attempts => 1e10::bigint)`); !strings.Contains(got, "must be 1 to 10000") {
-		t.Errorf("got %s", got)
-	}
+	check.Contains(t, "the refusal",
+		ask(t, pool, `duetime.schedule('k', now(), url => 'https://shop.example/', max_attempts => 1e10::bigint)`), "must be 1 to 10000")
 }
 
 func TestTransactionThatTurnsNotifyOffCanBePrepared(t *testing.T) {
@@ -160,9 +156,7 @@ func TestTransactionThatTurnsNotifyOffCanBePrepared(t *testing.T) {
 		_, err = conn.Exec(ctx, `PREPARE TRANSACTION 'checkout'`)
 		return err
 	}
-	if err := twoPhase(`SELECT`); err == nil || !strings.Contains(err.Error(), "NOTIFY") {
-		t.Fatalf("with notifications: got %v", err)
-	}
+	check.ErrorContains(t, twoPhase(`SELECT`), "NOTIFY")
 	check.OK(t, twoPhase(`SET LOCAL duetime.notify = off`))
 	_, err = pool.Exec(ctx, `COMMIT PREPARED 'checkout'`)
 	check.OK(t, errors.Join(err, runner.RunDue(ctx)))

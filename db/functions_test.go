@@ -3,7 +3,6 @@ package db_test
 import (
 	"crypto/rand"
 	"errors"
-	"strings"
 	"testing"
 
 	"github.com/duetime/duetime/internal/testing/check"
@@ -40,9 +39,7 @@ func TestSQLFunctionsScheduleMoveAndCancel(t *testing.T) {
 		{`duetime.schedule('c', now(), ` + url + `, payload => repeat('[', 65) || repeat(']', 65))`, "nested more than 64"},
 		{`SELECT created FROM duetime.schedule('c', now(), ` + url + `, payload => repeat('[', 64) || '"[\"[["' || repeat(']', 64))`, "true"},
 	} {
-		if got := ask(t, pool, step[0]); !strings.Contains(got, step[1]) {
-			t.Errorf("%s: got %q, want %q", step[0], got, step[1])
-		}
+		check.Contains(t, step[0], ask(t, pool, step[0]), step[1])
 	}
 }
 
@@ -82,7 +79,6 @@ func TestServiceNeedsOnlyTheRightToCallTheFunctions(t *testing.T) {
 		SELECT duetime.schedule('k', now(), url => 'https://shop.example/');
 		SELECT duetime.reschedule('k', now()), duetime.cancel('k'), duetime.cancel_group('g')`)
 	check.OK(t, errors.Join(setUp, calls))
-	if _, err := tx.Exec(ctx, `SELECT duetime.task('k')`); err == nil || !strings.Contains(err.Error(), "permission denied") {
-		t.Errorf("reading a task: got %v, want it denied", err)
-	}
+	_, err = tx.Exec(ctx, `SELECT duetime.task('k')`)
+	check.ErrorContains(t, err, "permission denied")
 }

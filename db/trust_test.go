@@ -66,9 +66,7 @@ func TestNoCodeOfACallersRunsWithTheOwnersRights(t *testing.T) {
 				// An error would roll the record back, so only a payload that is refused for not being JSON may give one.
 				_, err = tx.Exec(ctx, `SELECT duetime.`+function+arguments+c.payload+`); RESET ROLE`)
 				if c.stored == "" {
-					if err == nil || !strings.Contains(err.Error(), "invalid input syntax for type json") {
-						t.Fatalf("got %v, want the payload refused without its cast", err)
-					}
+					check.ErrorContains(t, err, "invalid input syntax for type json")
 					return
 				}
 				check.OK(t, err)

@@ -27,11 +27,10 @@ func numbered(prefix string, n int) []string {
 func TestRolledBackTaskNeverHappened(t *testing.T) {
 	w := newWorld(t)
 	tx := w.begin()
-	_, err := remind.Schedule(w.ctx, tx, note{}, jobs.Key("k"))
-	check.OK(w, err)
+	w.addIn(tx, remind, "k")
 	check.OK(w, tx.Rollback(w.ctx))
 
-	_, err = jobs.Get(w.ctx, w.pool, "k")
+	_, err := jobs.Get(w.ctx, w.pool, "k")
 	w.refused(err, "task_not_found")
 }
 
@@ -65,8 +64,7 @@ func TestDatabaseSQLTransactionSchedulesMovesListsAndCancels(t *testing.T) {
 
 	first, err := remind.Schedule(w.ctx, db, note{"hi"}, jobs.Key("a"), inAnHour)
 	check.OK(w, err)
-	_, err = remind.Schedule(w.ctx, db, note{}, jobs.Key("b"), jobs.Group("g"), inAnHour)
-	check.OK(w, err)
+	w.addIn(db, remind, "b", jobs.Group("g"), inAnHour)
 	moved, err := jobs.Shift(w.ctx, db, "a", time.Minute)
 	check.OK(w, err)
 	check.Equal(w, "shift", moved.RunAt.Sub(first.RunAt), time.Minute)
@@ -198,9 +196,7 @@ func TestUnknownExecutorIsRefusedButAStoppedOneIsAwaited(t *testing.T) {
 
 	_, err := jobs.Add(w.ctx, w.pool, jobs.Spec{Executor: "remnid"})
 	w.refused(err, "unknown_executor")
-	if !strings.Contains(err.Error(), "remind, webhook") {
-		t.Errorf("%q does not list the known executors", err)
-	}
+	check.Contains(t, "the refusal", err.Error(), "remind, webhook")
 
 	_, err = jobs.Add(w.ctx, w.pool, jobs.Spec{Executor: "remind", Key: "k"})
 	check.OK(w, err)

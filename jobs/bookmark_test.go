@@ -67,8 +67,7 @@ func TestClaimFindsWhatAppearsBehindDeadRowsWithoutReadingThem(t *testing.T) {
 	w.add("moved", inAnHour)
 	locker, adder := w.begin(), w.begin()
 	w.cancel(locker, "unlocked")
-	_, err := remind.Schedule(w.ctx, adder, note{}, jobs.Key("committed late"), hoursAgo(3))
-	check.OK(w, err)
+	w.addIn(adder, remind, "committed late", hoursAgo(3))
 	w.addDue("dead", deadRows)
 	started := c.drain(w.pool, 1000)
 	check.Equal(w, "tasks claimed", len(started), deadRows+1)
@@ -77,7 +76,7 @@ func TestClaimFindsWhatAppearsBehindDeadRowsWithoutReadingThem(t *testing.T) {
 	check.OK(w, adder.Commit(w.ctx))
 	w.add("overdue", hoursAgo(2))
 	w.add("overdue, and less urgent", hoursAgo(9), jobs.Priority(2))
-	_, err = jobs.Move(w.ctx, w.pool, "moved", hoursAgo(6))
+	_, err := jobs.Move(w.ctx, w.pool, "moved", hoursAgo(6))
 	check.OK(w, err)
 	first := w.get("handed back")
 	_, err = store.Finish(w.ctx, w.pool, []store.Outcome{{Fence: store.NewFence(first.ID, first.StartedAt), Ending: attempt.Interrupted}})
@@ -141,8 +140,7 @@ func TestClaimsFromABookmarkTakeAllThatIsDueWhateverOtherTransactionsDo(t *testi
 		due := jobs.At(time.Now().Add(time.Duration(random.IntN(5)-3)*time.Hour - time.Minute))
 		switch random.IntN(8) {
 		case 0, 1, 2:
-			_, err := remind.Schedule(w.ctx, tx, note{}, jobs.Key(key), due, jobs.Priority(1+random.IntN(4)), jobs.Replace)
-			check.OK(w, err)
+			w.addIn(tx, remind, key, due, jobs.Priority(1+random.IntN(4)), jobs.Replace)
 		case 3:
 			_, _ = jobs.Move(w.ctx, tx, key, due) // It may be running, or unknown.
 		case 4:
@@ -202,8 +200,7 @@ func TestPollAloneFindsTasksThatAClaimHadToLeave(t *testing.T) {
 		w.exec(`LOCK duetime.river_queue; UPDATE duetime.river_queue SET ` + hold[0] + ` WHERE name = 'remind'`)
 		w.add(name, hoursAgo(1))
 		for i := range 2 { // Each takes a poll, so the one that reported the held task is over.
-			_, err := archive.Schedule(w.ctx, w.pool, note{}, jobs.Key(fmt.Sprint(name, i)))
-			check.OK(w, err)
+			w.addIn(w.pool, archive, fmt.Sprint(name, i))
 			w.await(fmt.Sprint(name, i), jobs.Succeeded)
 		}
 		check.Equal(w, "attempts while "+name, w.get(name).Attempts, 0)

@@ -17,9 +17,8 @@ func TestMovedTaskRunsAtItsNewTimeOnly(t *testing.T) {
 	w.work(succeed)
 
 	tx := w.begin()
-	_, err := remind.Schedule(w.ctx, tx, note{}, jobs.Key("put-off"), jobs.After(100*time.Millisecond))
-	check.OK(w, err)
-	_, err = jobs.Move(w.ctx, tx, "put-off", inAnHour)
+	w.addIn(tx, remind, "put-off", jobs.After(100*time.Millisecond))
+	_, err := jobs.Move(w.ctx, tx, "put-off", inAnHour)
 	check.OK(w, err)
 	check.OK(w, tx.Commit(w.ctx))
 	w.add("brought-forward", inAnHour)

@@ -22,11 +22,7 @@ func (w *world) wantHistory(key string, outcomes ...jobs.Outcome) {
 
 func (w *world) wantError(task jobs.Info, parts ...string) {
 	w.Helper()
-	for _, part := range parts {
-		if !strings.Contains(task.LastError, part) {
-			w.Errorf("%s's last error %q lacks %q", task.Key, task.LastError, part)
-		}
-	}
+	check.Contains(w, task.Key+"'s last error", task.LastError, parts...)
 }
 
 // effects makes the table that record writes to.

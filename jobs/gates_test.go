@@ -42,14 +42,8 @@ func (s *turnstile) run(ctx context.Context, task noteTask) error {
 func (s *turnstile) next(keys ...string) {
 	s.Helper()
 	for range keys {
-		select {
-		case key := <-s.started:
-			if !slices.Contains(keys, key) {
-				s.Fatalf("%s has started, want %v", key, keys)
-			}
-		case <-time.After(check.Timeout):
-			s.Fatalf("%v did not start", keys)
-		}
+		key := check.Receive(s, fmt.Sprint(keys, " start"), s.started)
+		check.True(s, slices.Contains(keys, key), "%s has started, want %v", key, keys)
 	}
 }
 
@@ -116,8 +110,7 @@ func TestAnOpenTransactionStallsNoSerialThatItAddsTo(t *testing.T) {
 	w.add("first", serial)
 	s.next("first")
 	checkout := w.begin()
-	_, err := remind.Schedule(w.ctx, checkout, note{}, jobs.Key("uncommitted"), serial)
-	check.OK(w, err)
+	w.addIn(checkout, remind, "uncommitted", serial)
 	w.add("second", serial)
 	s.gate("first") <- nil
 	s.next("second")

@@ -101,7 +101,12 @@ func (w *world) refused(err error, code string) {
 
 func (w *world) add(key string, options ...jobs.Option) jobs.Scheduled {
 	w.Helper()
-	task, err := remind.Schedule(w.ctx, w.pool, note{key}, append(options, jobs.Key(key))...)
+	return w.addIn(w.pool, remind, key, options...)
+}
+
+func (w *world) addIn(db jobs.DB, executor jobs.Executor[note], key string, options ...jobs.Option) jobs.Scheduled {
+	w.Helper()
+	task, err := executor.Schedule(w.ctx, db, note{key}, append(options, jobs.Key(key))...)
 	check.OK(w, err)
 	return task
 }

@@ -41,10 +41,9 @@ func TestClaimWhoseReplyWasLostIsHandedBack(t *testing.T) {
 
 	// A claim in the node's name, of which the node never hears.
 	tx := w.begin()
-	_, err := remind.Schedule(w.ctx, tx, note{}, jobs.Key("k"), oneTry)
-	check.OK(w, err)
+	w.addIn(tx, remind, "k", oneTry)
 	claim := store.Claim{Node: w.onlyNode().ID, Queue: "remind", Executors: []string{"remind"}, Limit: 1}
-	_, err = claim.Run(w.ctx, tx)
+	_, err := claim.Run(w.ctx, tx)
 	check.OK(w, err)
 	check.OK(w, tx.Commit(w.ctx))
 

@@ -105,8 +105,7 @@ func TestJobThatCouldNeverRunIsRefused(t *testing.T) {
 		"more than ten years ahead":  {Args: riverNote{}, InsertOpts: &river.InsertOpts{ScheduledAt: time.Now().AddDate(11, 0, 0)}},
 		"over the limit of 256 KiB":  {Args: riverNote{strings.Repeat("x", jobs.MaxPayload)}},
 	} {
-		if _, err := w.river().Insert(w.ctx, job.Args, job.InsertOpts); err == nil || !strings.Contains(err.Error(), cause) {
-			t.Errorf("got %v, want %q", err, cause)
-		}
+		_, err := w.river().Insert(w.ctx, job.Args, job.InsertOpts)
+		check.ErrorContains(w, err, cause)
 	}
 }

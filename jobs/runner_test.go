@@ -71,16 +71,14 @@ func TestHangingExecutorDelaysOnlyItself(t *testing.T) {
 	w.addMany(numbered("k", 50))
 	w.await("k000", jobs.Running)
 
-	_, err := archive.Schedule(w.ctx, w.pool, note{}, jobs.Key("other"))
-	check.OK(w, err)
+	w.addIn(w.pool, archive, "other")
 	w.await("other", jobs.Succeeded)
 	check.Equal(w, "running", w.count(`SELECT count(*) FROM duetime.river_job WHERE state = 'running'`), 4)
 }
 
 func TestNodeTakesOnlyItsQueuesAndExecutors(t *testing.T) {
 	w := newWorld(t)
-	_, err := archive.Schedule(w.ctx, w.pool, note{}, jobs.Key("foreign"), jobs.InQueue("shared"))
-	check.OK(w, err)
+	w.addIn(w.pool, archive, "foreign", jobs.InQueue("shared"))
 	w.add("own-queue")
 	w.add("shared-queue", jobs.InQueue("shared"))
 	w.start(jobs.Config{Queues: []string{"shared"}}, func(r *jobs.Runner) { remind.Handle(r, succeed) })
@@ -100,8 +98,7 @@ func TestPausedQueueHoldsItsTasksUntilResumed(t *testing.T) {
 	check.OK(w, err)
 	w.start(jobs.Config{}, setUp) // It starts paused.
 	held := w.add("held")
-	_, err = archive.Schedule(w.ctx, w.pool, note{}, jobs.Key("witness"), jobs.After(200*time.Millisecond))
-	check.OK(w, err)
+	w.addIn(w.pool, archive, "witness", jobs.After(200*time.Millisecond))
 	w.await("witness", jobs.Succeeded)
 
 	queues, err := jobs.Queues(w.ctx, w.pool)

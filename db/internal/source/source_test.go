@@ -66,8 +66,7 @@ func TestEditsThatWouldBreakAPromiseAreRefused(t *testing.T) {
 		text, err := os.ReadFile(file)
 		check.OK(t, err)
 		check.OK(t, os.WriteFile(file, []byte(strings.Replace(string(text), c.old, c.edited, 1)), 0o644))
-		if _, err := source.Changes(t.Context(), pool, os.DirFS(edited)); err == nil || !strings.Contains(err.Error(), c.refusal) {
-			t.Errorf("%s: got %v, want %q", c.edited, err, c.refusal)
-		}
+		_, err = source.Changes(t.Context(), pool, os.DirFS(edited))
+		check.ErrorContains(t, err, c.refusal)
 	}
 }

@@ -102,10 +102,8 @@ func (c *cluster) startReplica() *local.Server {
 	program := check.Program(c, filepath.Join(c.postgres.BinDir(), "pg_basebackup"))
 	dir := filepath.Join(c.dir, "replica")
 	data := filepath.Join(dir, filepath.Base(c.postgres.DataDir()))
-	backup := exec.CommandContext(c.ctx, program, "--dbname", c.postgres.URL(), "--pgdata", data, "--write-recovery-conf", "--checkpoint=fast", "--no-sync")
-	if output, err := backup.CombinedOutput(); err != nil {
-		c.Fatalf("pg_basebackup: %v\n%s", err, output)
-	}
+	check.Output(c, exec.CommandContext(c.ctx, program,
+		"--dbname", c.postgres.URL(), "--pgdata", data, "--write-recovery-conf", "--checkpoint=fast", "--no-sync"))
 	// Under root, PostgreSQL runs as another user.
 	original, err := os.Stat(c.postgres.DataDir())
 	check.OK(c, err)

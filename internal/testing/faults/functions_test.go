@@ -130,10 +130,7 @@ func (c *cluster) onlyChild(n *node) (pid int) {
 // awaitOutage waits until a node has logged that the database is away.
 func (c *cluster) awaitOutage() {
 	c.Helper()
-	check.Eventually(c, "a heartbeat has failed", func() bool {
-		log, err := os.ReadFile(c.log.Name())
-		return err == nil && bytes.Contains(log, []byte("the database is away"))
-	})
+	check.EventuallyContains(c, "the database is away", func() string { return check.ReadFile(c, c.log.Name()) })
 }
 
 func TestAFunctionIsNotBlamedForAnOutageThatIsOverWhenItNotices(t *testing.T) {

@@ -59,9 +59,7 @@ func TestTheCheckerFailsWithoutTheGates(t *testing.T) {
 		CREATE OR REPLACE FUNCTION duetime.gates_of(metadata jsonb, endpoint text) RETURNS text[] LANGUAGE sql IMMUTABLE RETURN '{}'::text[]`)
 	breaches := strings.Join(n.run(600, 1, []fault{{"kill", n.kill}}), "\n")
 	for _, breach := range []string{"out of turn", "had the turn", "ran at once"} {
-		if !strings.Contains(breaches, breach) {
-			t.Errorf("no breach says %q", breach)
-		}
+		check.Contains(t, "the list of breaches", breaches, breach)
 	}
 }
 

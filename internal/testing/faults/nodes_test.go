@@ -42,9 +42,7 @@ func TestKilledNodesCallbackIsSentAgainWithItsIDWhileOthersStayOnTime(t *testing
 		t.Fatalf("the calls were %v, want two with one id", calls)
 	}
 	c.within("a killed node's task restarts after", calls[1].at.Sub(killed), 10*time.Second)
-	if lost := c.wantHistory("k", "lost succeeded")[0]; !strings.Contains(lost.Node, fmt.Sprint(victim.Process.Pid)) {
-		t.Errorf("the lost attempt names node %s", lost.Node)
-	}
+	check.Contains(t, "the lost attempt's node", c.wantHistory("k", "lost succeeded")[0].Node, fmt.Sprint(victim.Process.Pid))
 
 	var latest time.Duration
 	for i := range 20 {
@@ -131,9 +129,7 @@ func TestTaskThatKillsItsNodeFailsAndItsNeighboursSucceed(t *testing.T) {
 		}
 		return c.count(`SELECT count(*) FROM duetime.river_job WHERE finalized_at IS NULL`) == 0
 	})
-	if task := c.await("k2", jobs.Failed); !strings.Contains(task.LastError, "kills the nodes") {
-		t.Errorf("its last error is %q", task.LastError)
-	}
+	check.Contains(t, "its last error", c.await("k2", jobs.Failed).LastError, "kills the nodes")
 	check.Equal(t, "neighbours that succeeded", c.count(`SELECT count(*) FROM duetime.river_job WHERE state = 'completed'`), 5)
 }
 

@@ -1,10 +1,8 @@
 package faults
 
 import (
-	"bytes"
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -100,9 +98,7 @@ func (c *cluster) useEveryFeature(n *node) {
 		/v1/products/茶 /v1/schedules /v1/stats /v1/tokens /v1/endpoints /v1/functions /v1/secrets /v1/audit /v1/tasks/moved/history /v1/tasks?error=500&retrying=false /metrics /readyz / /tasks /task?key=moved /schedules /orders /riverui/api/jobs?state=completed`) {
 		c.request(n, "GET "+path, "")
 	}
-	log, err := os.ReadFile(c.log.Name())
-	check.OK(c, err)
-	for line := range strings.Lines(string(log)) {
+	for line := range strings.Lines(check.ReadFile(c, c.log.Name())) {
 		// An executor's transaction has the database's isolation level, and is run again if it cannot be serialized.
 		rerun := strings.Contains(line, "executor=count") && strings.Contains(line, "outcome=interrupted") && strings.Contains(line, "SQLSTATE 40001")
 		if strings.Contains(line, "ERROR") && !rerun {
@@ -144,9 +140,8 @@ func TestNodeExitsWithTheCauseWhereWaitingWouldNotHelp(t *testing.T) {
 		t.Run(cause, func(t *testing.T) {
 			c := newCluster(t)
 			n := c.start("DATABASE_URL=" + url(c))
-			if log, _ := os.ReadFile(c.log.Name()); n.url != "" || !bytes.Contains(log, []byte(cause)) {
-				t.Errorf("it serves at %q", n.url)
-			}
+			check.Equal(t, "where it serves", n.url, "")
+			check.Contains(t, "its log", check.ReadFile(t, c.log.Name()), cause)
 		})
 	}
 }

@@ -13,9 +13,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/duetime/duetime/jobs/jobstest"
-
 	"github.com/duetime/duetime/internal/testing/check"
+	"github.com/duetime/duetime/jobs/jobstest"
 )
 
 var record = flag.Bool("record", false, "record what this build adds, for a release")

@@ -9,9 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/duetime/duetime/jobs/jobstest"
-
 	"github.com/duetime/duetime/internal/testing/check"
+	"github.com/duetime/duetime/jobs/jobstest"
 )
 
 type schema struct {

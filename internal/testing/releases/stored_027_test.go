@@ -7,9 +7,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/duetime/duetime/internal/testing/xxlexecutor"
-
 	"github.com/duetime/duetime/internal/testing/check"
+	"github.com/duetime/duetime/internal/testing/xxlexecutor"
 )
 
 // store027 adds each kind of data that format 027 has and 015 has not. Nothing that calls out can start before the test gives it an address.

@@ -24,11 +24,10 @@ import (
 	"github.com/duetime/duetime/app"
 	"github.com/duetime/duetime/db"
 	"github.com/duetime/duetime/db/local"
+	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
 	"github.com/duetime/duetime/jobs/tasklog"
-
-	"github.com/duetime/duetime/internal/testing/check"
 )
 
 const (
@@ -71,31 +70,17 @@ func start(t *testing.T, pool *pgxpool.Pool) server {
 func (s server) call(token, route, body string, status int, texts ...string) string {
 	s.t.Helper()
 	method, path, _ := strings.Cut(route, " ")
-	request, err := http.NewRequest(method, s.URL()+path, strings.NewReader(body))
-	check.OK(s.t, err)
+	request := check.Must(http.NewRequest(method, s.URL()+path, strings.NewReader(body)))
 	request.Header.Set("Authorization", "Bearer "+token)
-	reply, err := http.DefaultClient.Do(request)
-	check.OK(s.t, err)
-	defer reply.Body.Close()
-	text, err := io.ReadAll(reply.Body)
-	check.OK(s.t, err)
-	for _, wanted := range append(texts, "") {
-		if reply.StatusCode != status || !strings.Contains(string(text), wanted) {
-			s.t.Fatalf("%s answered %d, want %d with %q: %s", route, reply.StatusCode, status, texts, text)
-		}
-	}
-	return string(text)
+	reply := check.Send(s.t, http.DefaultTransport, request)
+	check.Equal(s.t, "the status of "+route+", with "+reply.Body+",", reply.Status, status)
+	check.Contains(s.t, "the reply to "+route, reply.Body, texts...)
+	return reply.Body
 }
 
 func (s server) await(path, text string) {
 	s.t.Helper()
-	var reply string
-	if !check.Poll(check.Timeout, func() bool {
-		reply = s.call(adminToken, "GET "+path, "", http.StatusOK)
-		return strings.Contains(reply, text)
-	}) {
-		s.t.Fatalf("%s never had %s: %s", path, text, reply)
-	}
+	check.EventuallyContains(s.t, text, func() string { return s.call(adminToken, "GET "+path, "", http.StatusOK) })
 }
 
 // recordFormat stores a database as a server leaves it when it is killed, unless one of this version is stored.
@@ -207,15 +192,14 @@ func TestEveryReleasedFormatOpensWholeAndRuns(t *testing.T) {
 
 // restore loads a stored database, with its clock at the moment it was stored.
 func restore(t *testing.T, file string) (*pgxpool.Pool, issuedToken) {
-	dump, err := os.ReadFile(file)
-	check.OK(t, err)
-	header, _, _ := strings.Cut(string(dump), "\n")
+	dump := check.ReadFile(t, file)
+	header, _, _ := strings.Cut(dump, "\n")
 	pool, issued := jobstest.Database(t), readIssued(t, strings.TrimPrefix(header, "-- "))
 
 	conn, err := pgx.Connect(t.Context(), pool.Config().ConnString()) // The dump changes its session's settings.
 	check.OK(t, err)
 	defer conn.Close(t.Context())
-	_, err = conn.Exec(t.Context(), "DROP SCHEMA duetime CASCADE;\n"+string(dump))
+	_, err = conn.Exec(t.Context(), "DROP SCHEMA duetime CASCADE;\n"+dump)
 	check.OK(t, err)
 	setClock(t, pool, issued.CreatedAt.Add(time.Minute))
 	return pool, issued

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -90,9 +89,7 @@ func TestOutcomeThatCannotBeStoredAsItIsBecomesAPlainerOne(t *testing.T) {
 		return nil
 	}, nil)
 	for key, state := range map[string]jobs.State{"reply": jobs.Succeeded, "policy": jobs.Failed} {
-		if task := w.await(key, state); !strings.Contains(task.LastError, "could not be stored in full") {
-			t.Errorf("%s says %q", key, task.LastError)
-		}
+		check.Contains(t, key+"'s last error", w.await(key, state).LastError, "could not be stored in full")
 	}
 }
 
@@ -115,9 +112,7 @@ func TestTaskThatCannotBeReadFailsAlone(t *testing.T) {
 	w.exec(`UPDATE duetime.river_job SET metadata = '{"timeout_us": "soon"}' WHERE key = 'bad'`)
 	w.start(succeed, nil)
 	w.await("good", jobs.Succeeded)
-	if task := w.await("bad", jobs.Failed); !strings.Contains(task.LastError, "cannot be read") {
-		t.Errorf("it says %q", task.LastError)
-	}
+	check.Contains(t, "its last error", w.await("bad", jobs.Failed).LastError, "cannot be read")
 }
 
 func TestNodeThatStartsOnABacklogRunsAllOfIt(t *testing.T) {
