@@ -75,9 +75,9 @@ func (w *worker) try(batch []*heldAttempt) (ends []ended, again []*heldAttempt) 
 	if partial, ok := errors.AsType[Partial](err); ok || err == nil {
 		ends = all(func(a *heldAttempt) store.Outcome {
 			if partial == nil {
-				return w.judge(ctx, a, nil)
+				return w.outcomeOf(ctx, a, nil)
 			}
-			return w.judge(ctx, a, partial.Of(a.task.ID))
+			return w.outcomeOf(ctx, a, partial.Of(a.task.ID))
 		})
 		if ends, again, err = tx.commit(ends); err == nil {
 			return ends, again
@@ -108,5 +108,5 @@ func (w *worker) try(batch []*heldAttempt) (ends []ended, again []*heldAttempt) 
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.Code == lockNotAvailable && w.Batch > 0 {
 		err = &attempt.Error{Kind: attempt.Unready, Wait: lockedTaskWait, Cause: fmt.Errorf("waiting for a lock: %w", err)}
 	}
-	return all(func(a *heldAttempt) store.Outcome { return w.judge(ctx, a, err) }), nil
+	return all(func(a *heldAttempt) store.Outcome { return w.outcomeOf(ctx, a, err) }), nil
 }

@@ -196,12 +196,12 @@ func (n *Node) Stop() {
 // release frees what the node holds, also if it was only partly started.
 func (n *Node) release() {
 	n.stopBackground()
-	if n.lease != nil {
+	if wired := n.lease != nil; wired {
 		n.lease.stop()
-	}
-	for _, w := range n.workers.fixed {
-		if w.Transactional {
-			w.transactions.abandon()
+		for _, w := range n.workers.fixed {
+			if w.Transactional {
+				w.transactions.abandon()
+			}
 		}
 	}
 	for _, pool := range n.pools {

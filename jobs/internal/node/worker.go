@@ -92,7 +92,7 @@ func (w *worker) runPlain(a *heldAttempt) ended {
 	}
 	began := time.Now()
 	err := w.call(ctx, nil, []*heldAttempt{a})
-	outcome := w.judge(ctx, a, err)
+	outcome := w.outcomeOf(ctx, a, err)
 	if outcome.Ending == attempt.Lost && w.outages.steadyFor() < time.Since(began) {
 		outcome.Ending = attempt.Interrupted // The outage is the likelier cause, so this does not make the task a suspect.
 	}
@@ -163,8 +163,8 @@ func protect(f func() error) (err error) {
 	return f()
 }
 
-// judge turns what an executor returned into its attempt's outcome.
-func (w *worker) judge(ctx context.Context, a *heldAttempt, err error) store.Outcome {
+// outcomeOf turns what an executor returned into its attempt's outcome.
+func (w *worker) outcomeOf(ctx context.Context, a *heldAttempt, err error) store.Outcome {
 	outcome := OutcomeOf(a.fence, err)
 	switch cause := context.Cause(ctx); {
 	case outcome.Ending == attempt.Succeeded:
