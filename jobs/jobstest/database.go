@@ -76,27 +76,38 @@ var throwaway = sync.OnceValues(func() (server, error) {
 	if err != nil {
 		return server{}, err
 	}
-	if err := buildTemplate(ctx, server{url: pg.URL(), template: emptyTemplate}); err != nil {
+	srv, err := withTemplate(ctx, server{url: pg.URL(), template: emptyTemplate})
+	if err != nil {
 		return server{}, errors.Join(err, pg.Stop())
 	}
-	return server{url: pg.URL(), template: migratedTemplate}, nil
+	return srv, nil
 })
 
-func buildTemplate(ctx context.Context, srv server) error {
+// withTemplate migrates a database, and returns the server with that as its template.
+func withTemplate(ctx context.Context, srv server) (server, error) {
 	templateURL, err := srv.create(ctx, migratedTemplate)
 	if err != nil {
-		return err
+		return server{}, err
 	}
 	pool, err := db.Open(ctx, templateURL)
 	if err != nil {
-		return err
+		return server{}, err
 	}
 	defer pool.Close()
-	return db.Migrate(ctx, pool)
+
+	var version int
+	if err := pool.QueryRow(ctx, `SELECT current_setting('server_version_num')::int`).Scan(&version); err != nil {
+		return server{}, err
+	}
+	if version >= 15_00_00 {
+		srv.options = "STRATEGY FILE_COPY" // With fsync off, it is cheaper than the default, which logs every page.
+	}
+	srv.template = migratedTemplate
+	return srv, db.Migrate(ctx, pool)
 }
 
 // A server is where test databases are made, as copies of template.
-type server struct{ url, template string }
+type server struct{ url, template, options string }
 
 // create makes a database and returns its URL.
 func (s server) create(ctx context.Context, name string) (string, error) {
@@ -109,7 +120,7 @@ func (s server) create(ctx context.Context, name string) (string, error) {
 	if query := u.Query(); query.Has("dbname") || query.Has("database") {
 		return "", errors.New(serverVariable + " must name its database in the path, not in the query")
 	}
-	return u.String(), s.exec(ctx, "CREATE DATABASE "+name+" TEMPLATE "+s.template+" ENCODING 'UTF8'")
+	return u.String(), s.exec(ctx, "CREATE DATABASE "+name+" TEMPLATE "+s.template+" ENCODING 'UTF8' "+s.options)
 }
 
 func (s server) exec(ctx context.Context, sql string) error {
