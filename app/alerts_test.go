@@ -27,20 +27,15 @@ func alerting(config app.Config, url string) app.Config {
 // fallBehind adds a task that is overdue in a queue that no node works.
 func (s *server) fallBehind() {
 	s.t.Helper()
-	if _, err := s.Pool().Exec(s.t.Context(), `INSERT INTO duetime.river_queue (name) VALUES ('forgotten')`); err != nil {
-		s.t.Fatal(err)
-	}
+	s.value(`INSERT INTO duetime.river_queue (name) VALUES ('forgotten')`)
 	s.call("POST /v1/tasks", `{"url": "http://127.0.0.1/", "queue": "forgotten"}`).is(201)
 }
 
 // addAlert stores an alert as a node does.
 func (s *server) addAlert(url string, due jobs.Due) (key string) {
-	s.t.Helper()
 	key = "duetime:alert:node_died:2027-01-01T00:00:00.000Z:webhook"
 	ctx := jobs.WithCaller(s.t.Context(), jobs.Caller{Name: "alerts"})
-	if _, err := webhook.Schedule(ctx, s.Pool(), webhook.Request{URL: url, Payload: []byte(`{"alert": "node_died"}`)}, jobs.Key(key), due); err != nil {
-		s.t.Fatal(err)
-	}
+	check.Must(webhook.Schedule(ctx, s.Pool(), webhook.Request{URL: url, Payload: []byte(`{"alert": "node_died"}`)}, jobs.Key(key), due))
 	return key
 }
 
@@ -65,9 +60,7 @@ func (s *server) showsNoSecret(key string) {
 		{to: "the log", body: s.log.String()},
 	}
 	for _, reply := range replies {
-		if strings.Contains(reply.body, "s3cret") {
-			s.t.Errorf("%s shows the alert URL: %.1000s", reply.to, reply.body)
-		}
+		check.Omits(s.t, reply.to, reply.body, "s3cret")
 	}
 }
 
@@ -82,12 +75,12 @@ func redirect(w http.ResponseWriter, r *http.Request) {
 func TestTheAlertURLIsShownNowhereEvenIfItsReceiverRepeatsIt(t *testing.T) {
 	chat, collector := receive(t, redirect), receive(t, nil)
 	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.URL)
-	s := start(t, alerting(app.Config{}, strings.Replace(chat.URL, "//", "//s3cret-user@", 1)+alertPath))
+	s := launch(t, alerting(app.Config{}, strings.Replace(chat.URL, "//", "//s3cret-user@", 1)+alertPath))
 	s.fallBehind()
 	call := chat.next()
 	check.Equal(t, "the path that was called", call.RequestURI, alertPath)
 	key, _ := url.QueryUnescape(call.Header.Get("Duetime-Key"))
-	check.Eventually(t, "the attempt to be logged", func() bool { return strings.Contains(s.log.String(), "redirects are not followed") })
+	check.EventuallyContains(t, "redirects are not followed", s.log.String)
 	task := s.get("/v1/tasks/" + key)
 	check.Equal(t, "the effect of Retry-After", task.time("run_at").Sub(task.time("started_at")) >= time.Hour, true)
 	s.showsNoSecret(key)
@@ -97,15 +90,14 @@ func TestTheAlertURLIsShownNowhereEvenIfItsReceiverRepeatsIt(t *testing.T) {
 	for len(collector.calls) > 0 {
 		spans += collector.next().body
 	}
-	check.Equal(t, "the presence of the alert's span", strings.Contains(spans, key), true)
-	check.Equal(t, "the presence of the URL in spans", strings.Contains(spans, "s3cret"), false)
+	check.Contains(t, "the export of spans", spans, key)
+	check.Omits(t, "the export of spans", spans, "s3cret")
 }
 
 func TestNoEditOfAnAlertSendsItsURLElsewhere(t *testing.T) {
-	t.Parallel()
-	s, chat := start(t, app.Config{}), receive(t, nil)
+	s, chat := startShared(t), receive(t, nil)
 	key := s.addAlert(chat.URL+alertPath, jobs.After(time.Hour))
-	writer := s.as(s.call("POST /v1/tokens", `{"name": "writer", "scope": "write"}`).is(201).at("token"))
+	writer := s.holder("writer", "write", "")
 	for _, edit := range []string{`{"headers": {"Host": "other.example"}}`, `{"payload": 1}`, `{"body": "text"}`, `{"url": "http://127.0.0.1/"}`} {
 		writer.call("PATCH /v1/tasks/"+key, edit).is(403, "code", "alert_task")
 	}
@@ -120,9 +112,7 @@ func TestANodeWarnsOfQueuesThatNobodyWorksAndItsAlertGoesOutAllTheSame(t *testin
 		t.Run(name, func(t *testing.T) {
 			chat, shop := receive(t, nil), receive(t, nil)
 			s := start(t, alerting(config, chat.URL))
-			check.Eventually(t, "the warning", func() bool {
-				return strings.Contains(s.log.String(), "queues=auto-confirm-receipt,cancel-unpaid-order,webhook\n")
-			})
+			check.EventuallyContains(t, "queues=auto-confirm-receipt,cancel-unpaid-order,webhook\n", s.log.String)
 			s.call("POST /v1/tasks", `{"key": "k", "url": %q}`, shop.URL).is(201)
 			answer{t: t, to: "the alert", body: chat.next().body}.says("webhook: 1 overdue", "no node works this queue")
 			s.get("/v1/tasks/k").is(200, "state", "pending", "attempts", "0")
@@ -135,19 +125,17 @@ func TestANodeWarnsOfQueuesThatNobodyWorksAndItsAlertGoesOutAllTheSame(t *testin
 }
 
 func TestNoQueueIsNamedThatAnotherNodeWorksOrThatNothingUses(t *testing.T) {
-	t.Parallel()
 	retired := start(t, app.Config{Queues: []string{"retired"}, NoOrders: true})
 	config := retired.config
 	config.Queues = nil
 	retired.restart(config)
 
 	config.Queues, config.NoOrders = []string{"auto-confirm-receipt"}, false
-	s := start(t, config)
-	check.Eventually(t, "the warning", func() bool { return strings.Contains(s.log.String(), "queues=cancel-unpaid-order\n") })
+	s := launch(t, config)
+	check.EventuallyContains(t, "queues=cancel-unpaid-order\n", s.log.String)
 }
 
 func TestAnAlertThatAnotherNodeLeftInAPausedQueueGoesOut(t *testing.T) {
-	t.Parallel()
 	chat := receive(t, nil)
 	s := start(t, alerting(app.Config{}, chat.URL))
 	s.call("POST /v1/queues/webhook/pause", "").is(200)
@@ -157,7 +145,6 @@ func TestAnAlertThatAnotherNodeLeftInAPausedQueueGoesOut(t *testing.T) {
 }
 
 func TestAChatServicesRefusalFailsTheAttemptAndTheRetryIsSignedAnew(t *testing.T) {
-	t.Parallel()
 	var calls atomic.Int32
 	chat := receive(t, func(w http.ResponseWriter, r *http.Request) {
 		if calls.Add(1) == 1 {
@@ -180,17 +167,15 @@ func TestAChatServicesRefusalFailsTheAttemptAndTheRetryIsSignedAnew(t *testing.T
 	s.call("POST /v1/tasks/"+key+"/run", "").is(200)
 	check.Equal(t, "the reuse of a signature", chat.next().URL.Query().Get("sign") == first.URL.Query().Get("sign"), false)
 	s.await(key, "state", "succeeded")
-	var stored string
-	check.OK(t, s.Pool().QueryRow(t.Context(),
-		`SELECT concat(j, a) FROM duetime.river_job j, duetime.attempt a WHERE key = $1 AND a.outcome = 'failed'`, key).Scan(&stored))
-	check.Equal(t, "the presence of a secret in the database or the log", strings.Contains(stored+s.log.String(), "s3cret"), false)
+	stored := s.value(`SELECT concat(j, a) FROM duetime.river_job j, duetime.attempt a WHERE key = $1 AND a.outcome = 'failed'`, key)
+	check.Contains(t, "the stored attempt", stored, key)
+	check.Omits(t, "the database or the log", stored+s.log.String(), "s3cret")
 	s.call("POST /v1/tasks", `{"executor": "duetime-alerts", "payload": {"text": "hello"}}`).is(422)
 }
 
 func TestANodeWarnsOfAlertMailThatNobodyCanSend(t *testing.T) {
-	t.Parallel()
 	s := start(t, app.Config{})
 	s.call("PUT /v1/schedules/s", `{"manual": true, "alert_email": "ann@example.com", "task": {"url": "http://127.0.0.1/"}}`).is(201)
 	s = s.restart(s.config)
-	check.Eventually(t, "the warning", func() bool { return strings.Contains(s.log.String(), "no node can send mail") })
+	check.EventuallyContains(t, "no node can send mail", s.log.String)
 }

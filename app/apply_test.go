@@ -16,9 +16,8 @@ import (
 const manual = `{"manual": true, "task": {"url": "http://127.0.0.1:1"}}`
 
 func TestApplyDoesNothingThatItsTokenCouldNotDoRouteByRoute(t *testing.T) {
-	t.Parallel()
 	s := start(t, app.Config{})
-	writer, confined := s.as(s.issue("w", "write", "").at("token")), s.as(s.issue("c", "write", "a:").at("token"))
+	writer, confined := s.holder("w", "write", ""), s.holder("c", "write", "a:")
 	bound := s.as(s.call("POST /v1/tokens", `{"name": "b", "scope": "write", "queues": ["q"]}`).is(201).at("token"))
 	for kind, body := range map[string]string{
 		"queues": `{}`, "endpoints": `{"url": "http://127.0.0.1:1"}`, "calendars": `{}`, "functions": `{"source": "export default () => 1"}`,
@@ -39,12 +38,10 @@ func TestApplyDoesNothingThatItsTokenCouldNotDoRouteByRoute(t *testing.T) {
 
 	own := confined.get("/v1/dump").is(200, "queues", "", "endpoints", "{}", "schedules.b:old", "", "schedules.a:new.manual", "true")
 	confined.call("POST /v1/apply", own.body).is(200, "steps.0.action", "unchanged")
-	check.Equal(t, "a change in a writer's dump",
-		strings.Contains(writer.call("POST /v1/apply", writer.get("/v1/dump").body).is(200).body, `"change"`), false)
+	check.Omits(t, "the plan for a writer's dump", writer.call("POST /v1/apply", writer.get("/v1/dump").body).is(200).body, `"change"`)
 }
 
 func TestApplyLeavesAProgramsScheduleAsItIs(t *testing.T) {
-	t.Parallel()
 	s := start(t, app.Config{})
 	_, _, err := schedule.Put(t.Context(), s.Pool(), schedule.Spec{
 		Name: "own", Every: time.Hour, InitialDelay: time.Hour, Task: jobs.Spec{Executor: "not-yet-registered", Unregistered: true},
@@ -55,12 +52,11 @@ func TestApplyLeavesAProgramsScheduleAsItIs(t *testing.T) {
 }
 
 func TestANodeWithoutTheKeyNeitherDumpsNorKeepsWhatIsSealed(t *testing.T) {
-	t.Parallel()
-	s := start(t, app.Config{EncryptionKey: []string{strings.Repeat("A", 43) + "="}})
+	s := start(t, app.Config{EncryptionKey: []string{encryptionKey}})
 	const declared = `{"queues": {"q": {}}, "schedules": {"s": {"manual": true, "task": {"url": "http://127.0.0.1:1", "headers": {"A": %q}}}}}`
 	s.call("POST /v1/apply", declared, "s3cret").is(200)
 	s.call("POST /v1/apply", declared, "s3cret").is(200, "steps.1.action", "unchanged")
-	check.Equal(t, "a secret in the log", strings.Contains(s.log.String(), "s3cret"), false)
+	check.Omits(t, "the log", s.log.String(), "s3cret")
 
 	config := s.config
 	config.EncryptionKey = nil
@@ -71,15 +67,13 @@ func TestANodeWithoutTheKeyNeitherDumpsNorKeepsWhatIsSealed(t *testing.T) {
 }
 
 func TestAParentAndItsChildCanChangePlacesInOneApply(t *testing.T) {
-	t.Parallel()
-	s := start(t, app.Config{})
+	s := startShared(t)
 	const pair = `{"schedules": {%q: {"manual": true, "children": [%q], "task": {"url": "http://127.0.0.1:1"}}, %[2]q: %s}}`
 	s.call("POST /v1/apply", pair, "a", "b", manual).is(200, "steps.0.name", "b")
 	s.call("POST /v1/apply", pair, "b", "a", manual).is(200, "steps.0.name", "a", "steps.1.differences.0.new", `["a"]`)
 }
 
 func TestLongDocumentsThatAreAppliedAtOnceTakeTurns(t *testing.T) {
-	t.Parallel()
 	s := start(t, app.Config{})
 	const count = jobs.MaxPage + 1
 	var both sync.WaitGroup
@@ -89,8 +83,7 @@ func TestLongDocumentsThatAreAppliedAtOnceTakeTurns(t *testing.T) {
 			entries[i] = fmt.Sprintf(`"%s%d": %s`, team, i, manual)
 		}
 		both.Go(func() {
-			check.Equal(t, "the status", s.call("POST /v1/apply", `{"schedules": {%s}, "prune": true}`, strings.Join(entries, ",")).status,
-				200)
+			s.call("POST /v1/apply", `{"schedules": {%s}, "prune": true}`, strings.Join(entries, ",")).is(200)
 		})
 	}
 	both.Wait()

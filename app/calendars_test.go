@@ -16,7 +16,6 @@ func hoursFrom(d time.Duration) (string, time.Time) {
 }
 
 func TestCalendarsAreDeclaredShownAndAudited(t *testing.T) {
-	t.Parallel()
 	s := start(t, app.Config{Role: app.RoleAPI, Timezone: "Asia/Shanghai"})
 	const body = `{"weekdays": ["Sun-Tuesday", "FRI"], "closed": ["2027-01-01", %q], "open": ["2027/2/7"]}`
 	s.call("PUT /v1/calendars/a:work", body, "2027-05-01").is(201, "timezone", "Asia/Shanghai", "weekdays", `["mon","tue","fri","sun"]`,
@@ -52,7 +51,6 @@ func TestCalendarsAreDeclaredShownAndAudited(t *testing.T) {
 }
 
 func TestAWorkerTakesOnlyInOpenTimeWhateverItsSession(t *testing.T) {
-	t.Parallel()
 	s := start(t, app.Config{Role: app.RoleAPI})
 	open, _ := hoursFrom(-time.Hour)
 	closed, opens := hoursFrom(3 * time.Hour)

@@ -1,7 +1,9 @@
 package app_test
 
 import (
+	"context"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -16,6 +18,7 @@ import (
 
 	"github.com/duetime/duetime/app"
 	"github.com/duetime/duetime/internal/testing/check"
+	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/webhook"
 )
 
@@ -32,21 +35,20 @@ func writePEM(t *testing.T, kind string, der []byte) string {
 }
 
 func TestACallbackIsASignedPostOfThePayloadsVeryBytes(t *testing.T) {
-	t.Parallel()
-	s, r := start(t, app.Config{}), receive(t, nil)
+	s, r := startShared(t), receive(t, nil)
 	const payload = `{"b":9007199254740993, "a":1.10, "c": "<订单\u0000>"}`
-	made := s.call("POST /v1/tasks", `{"key": "k", "url": "%s/x?q=a b", "payload": %s}`, r.URL, payload).is(201, "payload.b", "9007199254740993", "payload.a", "1.10")
+	made := s.call("POST /v1/tasks", `{"key": "signed", "url": "%s/x?q=a b", "payload": %s}`, r.URL, payload).
+		is(201, "payload.b", "9007199254740993", "payload.a", "1.10")
 	call := r.next()
 	check.Equal(t, "the request", call.Method+" "+call.RequestURI+" "+call.Header.Get("Content-Type"), "POST /x?q=a%20b application/json")
 	check.Equal(t, "the body", call.body, payload)
 	check.Equal(t, "Duetime-Due", call.Header.Get("Duetime-Due"), made.at("run_at"))
 	check.Equal(t, "signed", call.signedBy(s.get("/v1/webhook-secret").at("secrets.0")), true)
-	s.await("k", "state", "succeeded").is(200, "payload.a", "1.10")
-	s.get("/v1/tasks/k/attempts").is(200, "items.#", "1", "items.0.outcome", "succeeded", "items.0.status", "200")
+	s.await("signed", "state", "succeeded").is(200, "payload.a", "1.10")
+	s.get("/v1/tasks/signed/attempts").is(200, "items.#", "1", "items.0.outcome", "succeeded", "items.0.status", "200")
 }
 
 func TestCredentialsAreSentAndNeverShownBack(t *testing.T) {
-	t.Parallel()
 	s := start(t, app.Config{})
 	r := receive(t, func(w http.ResponseWriter, r *http.Request) {
 		http.Redirect(w, r, "http://u:hunter2@"+r.Host+"/elsewhere", http.StatusTemporaryRedirect)
@@ -64,14 +66,11 @@ func TestCredentialsAreSentAndNeverShownBack(t *testing.T) {
 		made.body, failed.body, s.get("/v1/tasks").body, s.get("/v1/tasks/k/attempts").body, s.get("/notify/tasks/k").body,
 		s.get("/riverui/api/jobs/" + made.at("id")).is(200).body, s.log.String(),
 	} {
-		if strings.Contains(shown, "hunter2") {
-			t.Errorf("a secret is shown in %s", shown)
-		}
+		check.Omits(t, "a reply or the log", shown, "hunter2")
 	}
 }
 
 func TestRetriesShareAnIDAndEachRotatedSecretSigns(t *testing.T) {
-	t.Parallel()
 	old, current := webhook.NewSecret(), webhook.NewSecret()
 	s, r := start(t, app.Config{WebhookSecret: []string{current, old}}), receive(t, answering(500))
 	const task = `{"key": "k", "url": %q, "retry": {"max_attempts": 2, "delay": "0s"}}`
@@ -82,15 +81,12 @@ func TestRetriesShareAnIDAndEachRotatedSecretSigns(t *testing.T) {
 		fmt.Sprint(second.signedBy(old), second.signedBy(current), second.signedBy(webhook.NewSecret())), "true true false")
 	s.await("k", "state", "failed")
 
-	start(t, app.Config{}).call("POST /v1/tasks", task, r.URL).is(201, "id", s.get("/v1/tasks/k").at("id"))
-	if r.next().Header.Get("Webhook-Id") == first.Header.Get("Webhook-Id") {
-		t.Error("two databases gave one webhook-id")
-	}
+	launch(t, app.Config{}).call("POST /v1/tasks", task, r.URL).is(201, "id", s.get("/v1/tasks/k").at("id"))
+	check.True(t, r.next().Header.Get("Webhook-Id") != first.Header.Get("Webhook-Id"), "two databases gave one webhook-id")
 }
 
 func TestRetryAfterIsHonouredUpToMaxDelay(t *testing.T) {
-	t.Parallel()
-	s := start(t, app.Config{})
+	s := startShared(t)
 	r := receive(t, func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Date", "Mon, 01 Jan 2001 00:00:00 GMT")
 		w.Header().Set("Retry-After", r.Header.Get("X-Wait"))
@@ -104,8 +100,7 @@ func TestRetryAfterIsHonouredUpToMaxDelay(t *testing.T) {
 }
 
 func TestTheStatusDecidesWhateverTheReplysBodyDoes(t *testing.T) {
-	t.Parallel()
-	s := start(t, app.Config{})
+	s := startShared(t)
 	for key, handle := range map[string]http.HandlerFunc{
 		"binary": func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "start\xff\x00") },
 		"stalled": func(w http.ResponseWriter, r *http.Request) {
@@ -123,13 +118,12 @@ func TestTheStatusDecidesWhateverTheReplysBodyDoes(t *testing.T) {
 		s.await(key, "state", "succeeded")
 		s.get("/v1/tasks/"+key+"/attempts").is(200, "items.0.status", "200").says(`"reply":"start`)
 	}
-	s.call("POST /v1/tasks", `{"key": "k", "url": %q, "timeout": "50ms", "retry": {"max_attempts": 1}}`, receive(t, hanging).URL).is(201)
-	s.await("k", "state", "failed").says("timeout after 50ms")
+	s.call("POST /v1/tasks", `{"key": "hung", "url": %q, "timeout": "50ms", "retry": {"max_attempts": 1}}`, receive(t, hanging).URL).is(201)
+	s.await("hung", "state", "failed").says("timeout after 50ms")
 }
 
 func TestARequestThatWasSentIsNotRepeatedWithinItsAttempt(t *testing.T) {
-	t.Parallel()
-	s := start(t, app.Config{})
+	s := startShared(t)
 	for _, fields := range []string{`"method": "GET"`, `"headers": {"Idempotency-Key": "1"}, "payload": 1`, `"payload": 1`} {
 		var calls atomic.Int32
 		r := receive(t, func(http.ResponseWriter, *http.Request) {
@@ -148,7 +142,6 @@ func TestARequestThatWasSentIsNotRepeatedWithinItsAttempt(t *testing.T) {
 }
 
 func TestADeniedAddressFailsForGoodUncalled(t *testing.T) {
-	t.Parallel()
 	s, r := start(t, app.Config{WebhookDeny: []string{"127.0.0.0/8", "::1"}}), receive(t, nil)
 	for _, host := range []string{"127.0.0.1", "localhost", "[::ffff:127.0.0.1]"} {
 		key := s.call("POST /v1/tasks", `{"url": %q}`, strings.Replace(r.URL, "127.0.0.1", host, 1)).is(201).at("key")
@@ -158,7 +151,6 @@ func TestADeniedAddressFailsForGoodUncalled(t *testing.T) {
 }
 
 func TestAPrivateAuthorityIsTrustedOnceNamed(t *testing.T) {
-	t.Parallel()
 	s, r := start(t, app.Config{}), unstartedReceiver(t, nil)
 	r.StartTLS()
 	s.call("POST /v1/tasks", `{"key": "k", "url": %q, "retry": {"max_attempts": 1}}`, r.URL).is(201)
@@ -170,7 +162,6 @@ func TestAPrivateAuthorityIsTrustedOnceNamed(t *testing.T) {
 }
 
 func TestAHangingHostHoldsOnlyItsOwnShare(t *testing.T) {
-	t.Parallel()
 	s, stuck, good := start(t, app.Config{WebhookHostLimit: 2}), receive(t, hanging), receive(t, nil)
 	task := fmt.Sprintf(`{"url": %q, "timeout": "1h"}`, stuck.URL)
 	s.call("POST /v1/batch", `{"tasks": [%s%s]}`, strings.Repeat(task+",", 299), task).is(200)
@@ -182,7 +173,6 @@ func TestAHangingHostHoldsOnlyItsOwnShare(t *testing.T) {
 }
 
 func TestAnAsyncCallbackRunsUntilItReportsEvenAcrossARestart(t *testing.T) {
-	t.Parallel()
 	const public = "https://ops.example/duetime"
 	s, r := start(t, app.Config{PublicURL: public, Grace: check.Timeout}), receive(t, answering(202))
 	reportPath := func() string { return "POST " + strings.TrimPrefix(r.next().Header.Get("Duetime-Report"), public) }
@@ -200,15 +190,11 @@ func TestAnAsyncCallbackRunsUntilItReportsEvenAcrossARestart(t *testing.T) {
 	worker.call(first, `{"state": "succeeded"}`).is(409, "code", "attempt_over")
 	worker.call(second, `{"state": "succeeded"}`).is(200, "state", "succeeded")
 	s.get("/v1/tasks/k/attempts").is(200, "items.0.error", "disk full", "items.1.outcome", "succeeded")
-	if log := s.get("/v1/tasks/k/log").is(200).says("halfway").body; strings.Contains(log, "event: progress") {
-		t.Errorf("the second attempt has the progress of the first:\n%s", log)
-	}
+	check.Omits(t, "the second attempt's log", s.get("/v1/tasks/k/log").is(200).says("halfway").body, "event: progress")
 }
 
 func TestAnAsyncCallbackIsToldToStopAndFailsBySilence(t *testing.T) {
-	t.Parallel()
-	s, r := start(t, app.Config{Grace: check.Timeout, Lease: 6 * time.Second}), receive(t,
-		answering(202)) // Silence is noticed at a heartbeat.
+	s, r := start(t, app.Config{Grace: check.Timeout, Lease: 6 * time.Second}), receive(t, answering(202)) // A heartbeat notices silence.
 	s.call("POST /v1/tasks", `{"key": "k", "url": %q, "async": true, "timeout": "1h"}`, r.URL).is(201)
 	report := "POST " + strings.TrimPrefix(r.next().Header.Get("Duetime-Report"), s.URL())
 	s = s.restart(s.config) // which waits until the 202 is on record
@@ -220,4 +206,36 @@ func TestAnAsyncCallbackIsToldToStopAndFailsBySilence(t *testing.T) {
 	s.await("mute", "state", "failed")
 	s.call("POST /v1/tasks", `{"key": "plain", "url": %q}`, r.URL).is(201)
 	s.await("plain", "state", "succeeded")
+}
+
+func TestACallbacksJSONReplyIsItsResult(t *testing.T) {
+	largest := `"` + strings.Repeat("x", jobs.MaxResult-2) + `"`
+	replies := map[string]struct{ body, result string }{
+		"json": {`{"id":9007199254740993}`, `{"id":9007199254740993}`}, "text": {"done", ""}, "empty": {"", ""},
+		"largest": {largest, strings.Trim(largest, `"`)}, "too-large": {largest + " ", ""},
+	}
+	s, receiver := startShared(t), receive(t, func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, replies[r.Header.Get("Duetime-Key")].body)
+	})
+	for key, reply := range replies {
+		s.call("POST /v1/tasks", `{"key": %q, "url": %q}`, key, receiver.URL).is(201)
+		s.await(key, "state", "succeeded").is(200, "result", reply.result)
+	}
+	s.get("/task?key=json").is(200).says("9007199254740993")
+}
+
+func TestOnlyTheAttemptThatSucceedsLeavesAResult(t *testing.T) {
+	s := start(t, app.Config{Setup: func(r *jobs.Runner) {
+		jobs.Define[int]("double").Handle(r, func(ctx context.Context, task jobs.Task[int]) error {
+			if err := jobs.SetResult(ctx, task.Info, 2*task.Payload); err != nil || task.Payload > 0 {
+				return err
+			}
+			return jobs.Fatal(errors.New("negative"))
+		})
+	}})
+	s.call("POST /v1/batch", `{"tasks": [{"key": "good", "executor": "double", "payload": 21},
+		{"key": "bad", "executor": "double", "payload": -1}]}`).is(200)
+	s.await("good", "state", "succeeded").is(200, "result", "42")
+	s.await("bad", "state", "failed").is(200, "result", "")
+	check.Equal(t, "its history", s.outcomes("bad"), "failed")
 }

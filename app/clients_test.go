@@ -20,11 +20,7 @@ func runProgram(t *testing.T, dir string, env []string, name string, args ...str
 	check.Program(t, name)
 	command := exec.CommandContext(t.Context(), name, args...)
 	command.Dir, command.Env = dir, append(os.Environ(), env...)
-	out, err := command.CombinedOutput()
-	if err != nil {
-		t.Fatalf("%s %q: %v\n%s", name, args, err, out)
-	}
-	return string(out)
+	return check.Output(t, command)
 }
 
 // nodeProject returns a temporary folder with the files of another, and the given packages.
@@ -37,10 +33,9 @@ func nodeProject(t *testing.T, source string, packages ...string) string {
 }
 
 func TestAGeneratedTypeScriptClientDrivesTheServer(t *testing.T) {
-	t.Parallel()
 	dir := nodeProject(t, "testdata/typescript", "openapi-typescript@7.8.0", "openapi-fetch@0.14.0", "typescript@5.8.3")
 	s, receiver := start(t, app.Config{}), receive(t, nil)
-	check.OK(t, os.WriteFile(filepath.Join(dir, "openapi.json"), []byte(s.as("").get("/openapi.json").is(200).body), 0o600))
+	check.WriteFile(t, filepath.Join(dir, "openapi.json"), s.as("").get("/openapi.json").is(200).body)
 	runProgram(t, dir, nil, "node", "node_modules/.bin/openapi-typescript", "openapi.json", "--output", "duetime.ts")
 	runProgram(t, dir, nil, "node", "node_modules/.bin/tsc", "--strict", "--skipLibCheck", "--target", "es2022", "--module", "nodenext", "drive.mts")
 	env := []string{"DUETIME_URL=" + s.URL(), "DUETIME_TOKEN=" + s.Token(), "CALLBACK_URL=" + receiver.URL, "FORCE_COLOR=0"}
@@ -60,7 +55,6 @@ func TestOtherLanguagesScheduleInTheirOwnTransactions(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			s, receiver := start(t, app.Config{}), receive(t, nil)
 			run(t, s.config.DatabaseURL, []string{"DATABASE_URL=" + s.config.DatabaseURL, "CALLBACK_URL=" + receiver.URL})
 
@@ -73,25 +67,28 @@ func TestOtherLanguagesScheduleInTheirOwnTransactions(t *testing.T) {
 	}
 }
 
+// paths returns the operations of an OpenAPI document, by path and method.
+func (a answer) paths() map[string]map[string]struct{ OperationID string } {
+	a.t.Helper()
+	var document struct {
+		Paths map[string]map[string]struct{ OperationID string }
+	}
+	check.OK(a.t, json.Unmarshal([]byte(a.body), &document))
+	check.True(a.t, len(document.Paths) >= 20, "the document has %d paths", len(document.Paths))
+	return document.Paths
+}
+
 func TestTheReferenceShowsEveryOperationAndLoadsNothing(t *testing.T) {
-	t.Parallel()
 	anyone := start(t, app.Config{PublicURL: "https://ops.example/duetime"}).as("")
 	page := anyone.get("/duetime/docs").is(200).says(`href="openapi.json"`)
-	if policy := page.header.Get("Content-Security-Policy"); !strings.HasPrefix(policy, "default-src 'none'; style-src 'sha256-") {
-		t.Errorf("the policy is %q", policy)
-	}
+	policy := page.header.Get("Content-Security-Policy")
+	check.True(t, strings.HasPrefix(policy, "default-src 'none'; style-src 'sha256-"), "the policy is %q", policy)
 	check.Equal(t, "what it loads", regexp.MustCompile(`<script|<link|src=|href="(/|http)`).FindString(page.body), "")
 	for _, link := range regexp.MustCompile(`href="#([^"]+)"`).FindAllStringSubmatch(page.body, -1) {
 		page.says(`id="` + link[1] + `"`)
 	}
 
-	var document struct {
-		Paths map[string]map[string]struct{ OperationID string }
-	}
-	if err := json.Unmarshal([]byte(anyone.get("/duetime/openapi.json").body), &document); err != nil || len(document.Paths) == 0 {
-		t.Fatalf("the document has no paths: %v", err)
-	}
-	for _, operations := range document.Paths {
+	for _, operations := range anyone.get("/duetime/openapi.json").paths() {
 		for _, operation := range operations {
 			page.says(`id="` + operation.OperationID + `"`)
 		}
@@ -99,7 +96,6 @@ func TestTheReferenceShowsEveryOperationAndLoadsNothing(t *testing.T) {
 }
 
 func TestADryRunOfABatchChecksItAndStoresNothing(t *testing.T) {
-	t.Parallel()
 	s := start(t, app.Config{})
 	const task = `{"key": "k", "url": "http://127.0.0.1/", "delay": "1h"}`
 	s.call("POST /v1/batch", `{"dry_run": true, "tasks": [%s]}`, task).is(200, "items.0.created", "true")

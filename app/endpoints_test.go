@@ -11,25 +11,15 @@ import (
 	"github.com/duetime/duetime/internal/testing/check"
 )
 
-const endpointKey = "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA="
+const encryptionKey = "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA="
 
 // everything is the text of each row of each of duetime's tables.
 func (s *server) everything() string {
 	return s.value(`SELECT query_to_xml(format('SELECT t::text FROM duetime.%I t', tablename), false, false, '') FROM pg_tables WHERE schemaname = 'duetime'`)
 }
 
-func hides(t *testing.T, where, text string, secrets ...string) {
-	t.Helper()
-	for _, secret := range secrets {
-		if strings.Contains(text, secret) {
-			t.Errorf("%s has %q", where, secret)
-		}
-	}
-}
-
 func TestOnePutRedirectsWhatIsPendingAndNoCredentialIsShown(t *testing.T) {
-	t.Parallel()
-	s := start(t, app.Config{EncryptionKey: []string{endpointKey}})
+	s := start(t, app.Config{EncryptionKey: []string{encryptionKey}})
 	old := receive(t, nil)
 	moved := receive(t, func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(w, `{"echo": %q}`, r.Header.Get("X-Api-Key"))
@@ -50,8 +40,8 @@ func TestOnePutRedirectsWhatIsPendingAndNoCredentialIsShown(t *testing.T) {
 
 	shown := s.get("/v1/endpoints").is(200, "items.0.success_rate", "1", "items.0.recent_attempts", "2").body +
 		s.get("/v1/tasks/k/attempts").body + s.get("/v1/audit").is(200, "items.0.to.credentials", "changed", "items.0.to.url", moved.URL).body
-	hides(t, "a reply or the log", shown+s.log.String(), "first-secret", "second-secret")
-	hides(t, "the database", s.everything(), "first-secret", "second-secret", "hidden-path")
+	check.Omits(t, "a reply or the log", shown+s.log.String(), "first-secret", "second-secret")
+	check.Omits(t, "the database", s.everything(), "first-secret", "second-secret", "hidden-path")
 
 	// A task that is given a URL takes none of the endpoint's credentials there.
 	s.call("POST /v1/tasks", `{"key": "away", "endpoint": "partner", "path": "/p", "delay": "1h"}`).is(201)
@@ -68,8 +58,7 @@ func TestOnePutRedirectsWhatIsPendingAndNoCredentialIsShown(t *testing.T) {
 }
 
 func TestAnEndpointsRuleRetriesAndTimeoutYieldToATasksOwn(t *testing.T) {
-	t.Parallel()
-	s := start(t, app.Config{})
+	s := startShared(t)
 	r := receive(t, func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case "/hang":
@@ -83,7 +72,7 @@ func TestAnEndpointsRuleRetriesAndTimeoutYieldToATasksOwn(t *testing.T) {
 	s.call("PUT /v1/endpoints/p", `{"url": %q, "success": {"body": "success"}, "retry": {"delays": ["1ms", "2ms"]}, "timeout": "1h"}`, r.URL).is(201)
 	s.call("POST /v1/tasks", `{"key": "inherits", "endpoint": "p"}`).is(201)
 	failed := s.await("inherits", "state", "failed").is(200, "attempts", "3").says("success.body")
-	hides(t, "the error", failed.body, "no such order")
+	check.Omits(t, "the error", failed.body, "no such order")
 	s.get("/v1/tasks/inherits/attempts").is(200, "items.2.reply", "fail: no such order", "items.2.status", "200")
 	s.get("/v1/endpoints/p").is(200, "success_rate", "0", "last_error", failed.at("last_error"), "retry.delays.1", "2ms")
 	s.call("POST /v1/tasks/inherits/run", "").is(200)
@@ -104,9 +93,8 @@ func TestAnEndpointsRuleRetriesAndTimeoutYieldToATasksOwn(t *testing.T) {
 }
 
 func TestAnEndpointIsPausedAndLimitedUnderItsPendingTasks(t *testing.T) {
-	t.Parallel()
 	s := start(t, app.Config{})
-	start(t, s.config)
+	launch(t, s.config)
 	var inFlight, most atomic.Int32
 	release := make(chan struct{})
 	r := receive(t, func(_ http.ResponseWriter, r *http.Request) {
@@ -137,14 +125,11 @@ func TestAnEndpointIsPausedAndLimitedUnderItsPendingTasks(t *testing.T) {
 
 	s.call("PUT /v1/endpoints/p", `{"url": %q}`, r.URL).is(200)
 	close(release)
-	check.Eventually(t, "all to succeed", func() bool {
-		return s.value(`SELECT count(*) FROM duetime.river_job WHERE state = 'completed'`) == "600"
-	})
+	s.awaitValue("600", `SELECT count(*) FROM duetime.river_job WHERE state = 'completed'`)
 	check.Equal(t, "the callbacks", len(r.calls), tasks)
 }
 
 func TestAnOAuth2TokenIsSharedAndFetchedAgainAfterA401(t *testing.T) {
-	t.Parallel()
 	s := start(t, app.Config{WebhookDeny: []string{"127.0.0.2"}})
 	var issued, valid atomic.Int32
 	authority := receive(t, func(w http.ResponseWriter, r *http.Request) {
@@ -170,9 +155,7 @@ func TestAnOAuth2TokenIsSharedAndFetchedAgainAfterA401(t *testing.T) {
 	for round := range int32(2) {
 		valid.Store(round + 1)
 		s.call("POST /v1/batch", `{"tasks": [%s{"endpoint": "p"}]}`, strings.Repeat(`{"endpoint": "p", "headers": {"Authorization": "mine"}},`, 19)).is(200)
-		check.Eventually(t, "each to succeed at its first attempt", func() bool {
-			return s.value(`SELECT count(*) FROM duetime.river_job WHERE state = 'completed' AND attempt = 1`) == fmt.Sprint(20*(round+1))
-		})
+		s.awaitValue(fmt.Sprint(20*(round+1)), `SELECT count(*) FROM duetime.river_job WHERE state = 'completed' AND attempt = 1`)
 		check.Equal(t, "the tokens", issued.Load(), round+1)
 	}
 	check.Equal(t, "the request for a token", authority.next().body, "grant_type=client_credentials&scope=a+b")
@@ -180,15 +163,15 @@ func TestAnOAuth2TokenIsSharedAndFetchedAgainAfterA401(t *testing.T) {
 	put(authority.URL, "wrong-secret").is(200)
 	s.call("POST /v1/tasks", `{"key": "refused", "endpoint": "p", "retry": {"max_attempts": 1}}`).is(201)
 	refused := s.await("refused", "state", "failed").says("OAuth2", "401 invalid_client")
-	hides(t, "what is shown", refused.body+s.log.String()+s.value(`SELECT reply, error FROM duetime.attempt`), "wrong-secret", "access-")
+	attempts := s.value(`SELECT reply, error FROM duetime.attempt`)
+	check.Omits(t, "what is shown", refused.body+s.log.String()+attempts, "wrong-secret", "access-")
 
 	put("http://127.0.0.2:1/token?key=in-query", "client-secret").is(200)
 	s.call("POST /v1/tasks", `{"key": "denied", "endpoint": "p"}`).is(201)
-	hides(t, "the error", s.await("denied", "state", "failed").says("deny list").body, "in-query")
+	check.Omits(t, "the error", s.await("denied", "state", "failed").says("deny list").body, "in-query")
 }
 
 func TestAConfinedTokenKeepsToItsOwnEndpointsSerialsAndLimits(t *testing.T) {
-	t.Parallel()
 	s := start(t, app.Config{Role: app.RoleAPI})
 	for _, name := range []string{"team:p", "other"} {
 		s.call("PUT /v1/endpoints/"+name, `{"url": "http://127.0.0.1/"}`).is(201)
@@ -214,7 +197,6 @@ func TestAConfinedTokenKeepsToItsOwnEndpointsSerialsAndLimits(t *testing.T) {
 }
 
 func TestABadEndpointIsRefusedByItsField(t *testing.T) {
-	t.Parallel()
 	s := start(t, app.Config{Role: app.RoleAPI})
 	const client = `"token_url": "http://127.0.0.1/", "client_id": "a"`
 	for members, field := range map[string]string{
@@ -235,16 +217,13 @@ func TestABadEndpointIsRefusedByItsField(t *testing.T) {
 }
 
 func TestAnEndpointThatANodeCannotOpenHoldsItsTasksAndSaysSo(t *testing.T) {
-	t.Parallel()
-	keyed := start(t, app.Config{Role: app.RoleAPI, EncryptionKey: []string{endpointKey}})
+	keyed := start(t, app.Config{Role: app.RoleAPI, EncryptionKey: []string{encryptionKey}})
 	r := receive(t, nil)
 	keyed.call("PUT /v1/endpoints/p", `{"url": %q}`, r.URL).is(201)
-	s := start(t, app.Config{Database: keyed.config.Database})
+	s := launch(t, app.Config{Database: keyed.config.Database})
 	s.get("/v1/endpoints/p").is(200, "sealed", "true")
 	s.call("POST /v1/tasks", `{"key": "k", "endpoint": "p", "retry": {"max_attempts": 1}}`).is(201)
-	check.Eventually(t, "the cause", func() bool {
-		return strings.Contains(s.get("/v1/tasks/k").at("last_error"), "DUETIME_ENCRYPTION_KEY")
-	})
+	s.awaitError("k", "DUETIME_ENCRYPTION_KEY")
 	s.call("PUT /v1/endpoints/p", `{"url": %q}`, r.URL).is(200)
 	s.await("k", "state", "succeeded")
 }

@@ -31,8 +31,7 @@ func (in interpreter) serve(t *testing.T, example string, env ...string) *bufio.
 	dir, words := in(t, example)
 	command, log := exec.CommandContext(t.Context(), words[0], words[1:]...), new(logBuffer)
 	command.Dir, command.Env, command.Stderr = dir, append(os.Environ(), env...), log
-	output, err := command.StdoutPipe()
-	check.OK(t, err)
+	output := check.Must(command.StdoutPipe())
 	check.OK(t, command.Start())
 	t.Cleanup(func() {
 		_ = command.Wait() // It has been killed.
@@ -50,9 +49,7 @@ func TestTheExampleWorkersCompleteAndFailTasks(t *testing.T) {
 			s := start(t, app.Config{})
 			s.value(`CREATE TABLE coupon AS SELECT 42 AS id, false AS expired`)
 			output := interpreter.serve(t, "worker", "DATABASE_URL="+s.roleURL(), "DUETIME_URL="+s.URL(), "DUETIME_TOKEN="+s.Token(), "FORCE_COLOR=0")
-			check.Eventually(t, "the worker's first take", func() bool {
-				return strings.Contains(s.get("/v1/executors").body, "expire-coupon")
-			})
+			s.awaitText("/v1/executors", "expire-coupon")
 
 			s.call("POST /v1/tasks", `{"key": "no payload", "executor": "expire-coupon", "retry": {"max_attempts": 1}}`).is(201)
 			s.call("POST /v1/tasks", `{"key": "good", "executor": "expire-coupon", "payload": {"id": 42}, "delay": "200ms"}`).is(201)

@@ -14,8 +14,7 @@ import (
 )
 
 func TestFetchSendsAndReadsAsABrowserDoes(t *testing.T) {
-	t.Parallel()
-	s := start(t, app.Config{})
+	s := startShared(t)
 	r := receive(t, func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case "/moved":
@@ -57,7 +56,6 @@ func TestFetchSendsAndReadsAsABrowserDoes(t *testing.T) {
 }
 
 func TestFetchIsBoundedAndUnderTheAddressPolicy(t *testing.T) {
-	t.Parallel()
 	s := start(t, app.Config{WebhookAllow: []string{"127.0.0.1"}})
 	var open, most atomic.Int32
 	full := make(chan struct{})

@@ -16,18 +16,16 @@ import (
 
 // startWithRole starts a server whose functions have one connection, of a role that may use the table item and nothing else.
 func startWithRole(t *testing.T) (s *server, role string) {
-	t.Helper()
+	t.Parallel()
 	pool, role := jobstest.Database(t), "functions_"+strings.ToLower(rand.Text())
-	_, err := pool.Exec(t.Context(), fmt.Sprintf(`
-		CREATE ROLE %[1]s LOGIN PASSWORD 'secret'; CREATE TABLE item (n bigint UNIQUE DEFERRABLE INITIALLY DEFERRED); GRANT ALL ON item TO %[1]s`, role))
-	check.OK(t, err)
+	check.Must(pool.Exec(t.Context(), fmt.Sprintf(`CREATE ROLE %[1]s LOGIN PASSWORD 'secret';
+		CREATE TABLE item (n bigint UNIQUE DEFERRABLE INITIALLY DEFERRED); GRANT ALL ON item TO %[1]s`, role)))
 	t.Cleanup(func() { _, _ = pool.Exec(context.Background(), "DROP OWNED BY "+role+"; DROP ROLE "+role) })
-	config := app.Config{Database: app.Database{DatabaseURL: pool.Config().ConnString()}}
-	address, err := url.Parse(config.DatabaseURL)
-	check.OK(t, err)
+	config := app.Config{Database: app.Database{DatabaseURL: pool.Config().ConnString()}, NoOrders: true}
+	address := check.Must(url.Parse(config.DatabaseURL))
 	address.User, address.RawQuery = url.UserPassword(role, "secret"), address.RawQuery+"&pool_max_conns=1"
 	config.FunctionsDatabaseURL = address.String()
-	return start(t, config), role
+	return launch(t, config), role
 }
 
 // ticks lets a Go string hold template literals, with ‹ and › for their backquotes.
@@ -38,7 +36,6 @@ func (s *server) items() string {
 }
 
 func TestWritesCommitOnlyWithTheTasksCompletion(t *testing.T) {
-	t.Parallel()
 	s, _ := startWithRole(t)
 	s.call("POST /v1/tasks", `{"key": "old", "url": "http://127.0.0.1/", "delay": "1h"}`).is(201)
 	const work = `await sql‹INSERT INTO item VALUES (1)›; await schedule({key: "new", executor: "f", delay: "1h"}); await cancel("old");`
@@ -69,9 +66,7 @@ func TestWritesCommitOnlyWithTheTasksCompletion(t *testing.T) {
 		untouched()
 	}
 	s.saveAndRun(ticks(work+`await sql‹SELECT pg_sleep(600)›`), `"timeout": "3s"`).says("timeout after 3s")
-	check.Eventually(t, "the statement to be cancelled", func() bool {
-		return s.value(`SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND query = 'SELECT pg_sleep(600)'`) == "0"
-	})
+	s.awaitValue("0", `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND query = 'SELECT pg_sleep(600)'`)
 
 	s.put("f", ticks(work+`console.log("done"); return (await sql‹SELECT count(*) FROM item›)[0]`)).is(200)
 	s.call("POST /v1/functions/f/test", "").is(200).says(`"text":"done"`, `"outcome":"succeeded","result":{"count":1}`)
@@ -85,7 +80,6 @@ func TestWritesCommitOnlyWithTheTasksCompletion(t *testing.T) {
 }
 
 func TestTheFenceRefusesAFunctionWhoseAttemptIsOver(t *testing.T) {
-	t.Parallel()
 	s, _ := startWithRole(t)
 	release := make(chan struct{})
 	r := receive(t, func(http.ResponseWriter, *http.Request) { <-release })
@@ -99,7 +93,6 @@ func TestTheFenceRefusesAFunctionWhoseAttemptIsOver(t *testing.T) {
 }
 
 func TestValuesAreParametersAndKeepTheirDigits(t *testing.T) {
-	t.Parallel()
 	s, _ := startWithRole(t)
 	s.put("f", ticks(`const { id, text } = task.payload
 		const inserted = await sql‹INSERT INTO item VALUES (${id}), (${2})›
@@ -115,7 +108,6 @@ func TestValuesAreParametersAndKeepTheirDigits(t *testing.T) {
 }
 
 func TestCodeLeavesNothingOnItsConnection(t *testing.T) {
-	t.Parallel()
 	s, _ := startWithRole(t)
 	const look = `return (await sql‹SELECT pg_backend_pid() AS pid, current_setting('search_path') AS path, to_regclass('pg_temp.left_over') AS temporary,
 		(SELECT count(*) FROM pg_prepared_statements) + (SELECT count(*) FROM pg_cursors WHERE name <> '') + (SELECT count(*) FROM pg_listening_channels())
@@ -130,15 +122,14 @@ func TestCodeLeavesNothingOnItsConnection(t *testing.T) {
 }
 
 func TestSQLNeedsARoleOfItsOwnAndTheRestDoesNot(t *testing.T) {
-	t.Parallel()
-	bare := start(t, app.Config{})
+	s, role := startWithRole(t)
+	bare := launch(t, app.Config{})
 	bare.saveAndRun(ticks(`await sql‹SELECT 1›`)).says("sql: set DUETIME_FUNCTIONS_DATABASE_URL")
 	bare.saveAndRun(`return (await schedule({executor: "f", delay: "1h"})).created`).is(200, "result", "true")
 
 	config := app.Config{Database: bare.config.Database, Token: bare.Token(), FunctionsDatabaseURL: bare.config.DatabaseURL}
 	bare.restart(config).saveAndRun(ticks(`await sql‹SELECT 1›`)).says("is a superuser")
 
-	s, role := startWithRole(t)
 	s.value(`GRANT SELECT (name) ON duetime.secret TO ` + role)
 	s.saveAndRun(ticks(`await sql‹SELECT 1›`)).says("has rights on duetime's tables")
 	s.value(`ALTER ROLE ` + role + ` NOLOGIN`)

@@ -8,11 +8,8 @@ import (
 	"testing"
 	"time"
 
-	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
-
 	"github.com/duetime/duetime/app"
 	"github.com/duetime/duetime/internal/testing/check"
-	"github.com/duetime/duetime/jobs/jobstest"
 )
 
 // put saves a function with a body, which starts on line 2, and with further JSON members.
@@ -36,17 +33,13 @@ func (c client) once(name, payload string) (task answer) {
 // saveAndRun is put and then once.
 func (c client) saveAndRun(body string, members ...string) answer {
 	c.t.Helper()
-	if saved := c.put("f", body, members...); saved.status >= 300 {
-		c.t.Fatal(saved.body)
-	}
+	c.put("f", body, members...).succeeds()
 	return c.once("f", "null")
 }
 
 func TestEachAttemptTakesTheCurrentVersionOnEveryNode(t *testing.T) {
-	t.Parallel()
-	database := app.Database{DatabaseURL: jobstest.Database(t).Config().ConnString()}
-	s := start(t, app.Config{Database: database, Role: app.RoleAPI})
-	start(t, app.Config{Database: database, Role: app.RoleWorker, DatabaseListenURL: "off", Lease: 18 * time.Second})
+	s := start(t, app.Config{Role: app.RoleAPI})
+	launch(t, app.Config{Database: s.config.Database, Role: app.RoleWorker, DatabaseListenURL: "off", Lease: 18 * time.Second})
 
 	s.put("greet", `throw new Error("not yet")`, `"note": "first"`).is(201, "version", "1", "created_by", "admin", "timeout", "30s")
 	s.put("greet", `throw new Error("not yet")`).is(200, "version", "1", "note", "first")
@@ -81,12 +74,10 @@ func TestEachAttemptTakesTheCurrentVersionOnEveryNode(t *testing.T) {
 }
 
 func TestAnAttemptHasTheTimeoutOfTheVersionThatItRuns(t *testing.T) {
-	t.Parallel()
-	database := app.Database{DatabaseURL: jobstest.Database(t).Config().ConnString()}
-	s := start(t, app.Config{Database: database, Role: app.RoleAPI})
+	s := start(t, app.Config{Role: app.RoleAPI})
 	s.put("f", "", `"timeout": "200ms"`).is(201)
 	// With no notifications and so rare a heartbeat, this node hears of no later save.
-	worker := start(t, app.Config{Database: database, Role: app.RoleWorker, DatabaseListenURL: "off", Lease: time.Hour})
+	worker := launch(t, app.Config{Database: s.config.Database, Role: app.RoleWorker, DatabaseListenURL: "off", Lease: time.Hour})
 
 	s.saveAndRun(`for (;;);`, `"timeout": "100ms"`).is(200, "last_error", "timeout after 100ms: the function was stopped")
 
@@ -106,7 +97,6 @@ func TestAnAttemptHasTheTimeoutOfTheVersionThatItRuns(t *testing.T) {
 }
 
 func TestABadFunctionIsRefusedWithItsCause(t *testing.T) {
-	t.Parallel()
 	s := start(t, app.Config{})
 	s.put("f", "const a = 1\nlet b: = 2").is(422, "code", "syntax_error", "field", "source", "line", "3").says("line 3")
 	s.put("Close Order", "").is(422, "field", "name")
@@ -114,12 +104,11 @@ func TestABadFunctionIsRefusedWithItsCause(t *testing.T) {
 	s.put("f", "", `"concurrency": 1001`).is(422, "field", "concurrency")
 	s.put("f", "", `"secrets": ["sk-live-1"]`).is(422, "field", "secrets")
 	s.put("f", "//"+strings.Repeat("x", 4<<20)).is(413, "field", "source")
-	s.as(s.call("POST /v1/tokens", `{"name": "w", "scope": "write"}`).at("token")).put("f", "").is(403)
+	s.holder("w", "write", "").put("f", "").is(403)
 	s.get("/v1/functions").is(200, "items", "[]")
 }
 
 func TestAFunctionChoosesHowItsAttemptEnds(t *testing.T) {
-	t.Parallel()
 	s := start(t, app.Config{})
 	s.put("f", `if (task.payload === 1) throw fatal("no such order")
 		if (task.payload === 2) return later("2h")
@@ -133,9 +122,7 @@ func TestAFunctionChoosesHowItsAttemptEnds(t *testing.T) {
 	check.Eventually(t, "it to be put off", func() bool { return s.outcomes("k2") == "postponed" })
 	busy := s.await("k3", "last_error", "line 4: busy")
 	check.Equal(t, "the hours to its retry", int(busy.time("run_at").Sub(busy.time("started_at")).Hours()), 3)
-	check.Eventually(t, "a bare number to be refused", func() bool {
-		return strings.Contains(s.get("/v1/tasks/k4").at("last_error"), "need a duration")
-	})
+	s.awaitError("k4", "need a duration")
 
 	s.call("POST /v1/tasks", `{"key": "slow", "executor": "f", "timeout": "100ms", "retry": {"max_attempts": 1}}`).is(201)
 	s.await("slow", "state", "failed").is(200, "last_error", "timeout after 100ms: the function was stopped")
@@ -146,7 +133,6 @@ func TestAFunctionChoosesHowItsAttemptEnds(t *testing.T) {
 }
 
 func TestAFunctionServesShardsDependantsAndOtherQueuesWithinItsConcurrency(t *testing.T) {
-	t.Parallel()
 	s := start(t, app.Config{})
 	release := make(chan struct{})
 	r := receive(t, func(http.ResponseWriter, *http.Request) { <-release })
@@ -177,9 +163,8 @@ func TestAFunctionServesShardsDependantsAndOtherQueuesWithinItsConcurrency(t *te
 }
 
 func TestSecretsReachOnlyTheCodeThatNamesThem(t *testing.T) {
-	t.Parallel()
 	const value = `sk "live"/9f8e7d6c5b4a`
-	s := start(t, app.Config{EncryptionKey: []string{endpointKey}})
+	s := start(t, app.Config{EncryptionKey: []string{encryptionKey}})
 	r := receive(t, nil)
 	s.call("PUT /v1/secrets/OTHER", `{"value": "not-for-it"}`).is(201)
 	s.put("f", fmt.Sprintf(`await fetch(%q, {headers: {"X-Key": secrets.PAY_KEY}})
@@ -198,27 +183,24 @@ func TestSecretsReachOnlyTheCodeThatNamesThem(t *testing.T) {
 	failed := s.once("f", "1").is(200, "last_error", "line 4: Error: bad key REDACTED")
 	log := s.get("/v1/tasks/"+failed.at("key")+"/log").says(`{\"PAY_KEY\":\"REDACTED\"} REDACTED REDACTED`, `"message":"REDACTED"`)
 	shown := log.body + s.call("POST /v1/functions/f/test", `{"payload": 1}`).says("bad key REDACTED").body + s.get("/v1/secrets").says("PAY_KEY").body + s.get("/v1/audit").body
-	hides(t, "a reply, the log or the database", shown+s.log.String()+s.everything(), "9f8e7d6c5b4a", "not-for-it", "old-value")
+	check.Omits(t, "a reply, the log or the database", shown+s.log.String()+s.everything(), "9f8e7d6c5b4a", "not-for-it", "old-value")
 	s.call("DELETE /v1/secrets/OTHER", "").is(200)
 	s.call("DELETE /v1/secrets/OTHER", "").is(404)
 
 	keyless := s.restart(app.Config{Database: s.config.Database, Token: s.Token()})
 	keyless.call("POST /v1/tasks", `{"key": "k", "executor": "f"}`).is(201)
-	check.Eventually(t, "it to wait for the key", func() bool {
-		return strings.Contains(keyless.get("/v1/tasks/k").at("last_error"), "waiting: secret PAY_KEY is sealed")
-	})
+	keyless.awaitError("k", "waiting: secret PAY_KEY is sealed")
 }
 
 func TestAFunctionKeepsTheLimitsOfItsTasksCreator(t *testing.T) {
-	t.Parallel()
-	s := start(t, app.Config{EncryptionKey: []string{endpointKey}})
+	s := start(t, app.Config{EncryptionKey: []string{encryptionKey}})
 	r := receive(t, nil)
 	const relay = `return task.payload.cancel ? await cancel(task.payload.cancel) : (await schedule(task.payload)).created`
 	s.put("billing-relay", relay).is(201)
 	s.put("refund", relay).is(201)
 	s.call("POST /v1/tasks", `{"key": "billing:admins", "executor": "refund", "delay": "1h"}`).is(201)
 	s.call("POST /v1/tasks", `{"key": "other", "executor": "refund", "delay": "1h"}`).is(201)
-	issued := s.call("POST /v1/tokens", `{"name": "billing", "scope": "write", "key_prefix": "billing:"}`).is(201)
+	issued := s.issue("billing", "write", "billing:")
 	billing := s.as(issued.at("token"))
 
 	billing.get("/v1/functions").is(200, "items.#", "1")
@@ -233,11 +215,8 @@ func TestAFunctionKeepsTheLimitsOfItsTasksCreator(t *testing.T) {
 	s.await("billing:2", "state", "failed").is(200, "created_by", "function:billing-relay").says("confined")
 
 	billing.once("billing-relay", fmt.Sprintf(`{"url": %q, "payload": "card-4242"}`, r.URL)).is(200, "result", "true")
-	call := r.next()
-	verifier, err := standardwebhooks.NewWebhook(issued.at("webhook_secret"))
-	check.OK(t, err)
-	check.OK(t, verifier.Verify([]byte(call.body), call.Header))
-	hides(t, "the database", s.everything(), "card-4242")
+	check.Equal(t, "signed by the token", r.next().signedBy(issued.at("webhook_secret")), true)
+	check.Omits(t, "the database", s.everything(), "card-4242")
 
 	s.once("billing-relay", `{"cancel": "other"}`).is(200, "result", "true")
 	s.once("billing-relay", `{"cancel": "unknown"}`).is(200, "result", "false")

@@ -13,7 +13,7 @@ import (
 func TestWorkersThatPullKeepToSerialsAndLimitsWithNoNodeToHelp(t *testing.T) {
 	t.Parallel()
 	for _, isolation := range []string{"read committed", "repeatable read"} {
-		s := start(t, app.Config{Role: app.RoleAPI})
+		s := launch(t, app.Config{Role: app.RoleAPI})
 		worker := s.session()
 		check.OK(t, s.Stop())
 		worker.value(`SET default_transaction_isolation = '` + isolation + `'`)
@@ -31,7 +31,7 @@ func TestWorkersThatPullKeepToSerialsAndLimitsWithNoNodeToHelp(t *testing.T) {
 func TestAWorkerWithAnOldSnapshotPassesNoSerialAndNoLimit(t *testing.T) {
 	t.Parallel()
 	for _, gate := range []string{`serial => 's'`, `"limit" => '{"key": "l", "concurrency": 1}'`} {
-		s := start(t, app.Config{Role: app.RoleAPI})
+		s := launch(t, app.Config{Role: app.RoleAPI})
 		stale, other := s.session(), s.session()
 		other.value(`SELECT duetime.schedule('seen', executor => 'mail', register => true, ` + gate + `)`)
 		stale.value(`BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT FROM duetime.get('seen')`)
@@ -45,7 +45,6 @@ func TestAWorkerWithAnOldSnapshotPassesNoSerialAndNoLimit(t *testing.T) {
 }
 
 func TestAWaitingWorkerIsGivenTheNextOfASerialWhenALeaseIsLostAndACallbackEnds(t *testing.T) {
-	t.Parallel()
 	s := start(t, app.Config{Lease: 6 * time.Second})
 	r := receive(t, nil)
 	take := func(lease string) answer {
@@ -68,8 +67,7 @@ func TestAWaitingWorkerIsGivenTheNextOfASerialWhenALeaseIsLostAndACallbackEnds(t
 }
 
 func TestAnOrdersCallbacksGoInOrderWhenItAsks(t *testing.T) {
-	t.Parallel()
-	s := start(t, app.Config{})
+	s := startShared(t)
 	var calls atomic.Int32
 	r := receive(t, func(w http.ResponseWriter, _ *http.Request) {
 		if calls.Add(1) == 1 {

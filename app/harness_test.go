@@ -3,16 +3,15 @@ package app_test
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
-	"fmt"
+	"context"
 	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
-	"net/url"
-	"strconv"
-	"strings"
+	"runtime/debug"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -28,6 +27,7 @@ const shortLease = 3 * time.Second
 
 func TestMain(m *testing.M) {
 	gin.SetMode(gin.TestMode)
+	debug.SetGCPercent(300) // Each server leaves much garbage as it starts.
 	check.RunParallel(m, 8)
 }
 
@@ -37,10 +37,23 @@ type server struct {
 	client
 	config app.Config // to start another on the same database
 	log    *logBuffer
+	owner  func() sqlSession
 }
 
-// start runs a server until the test ends, on a new database unless config names one.
+// start makes the test parallel, and launches its first server.
 func start(t *testing.T, config app.Config) *server {
+	t.Helper()
+	t.Parallel()
+	return launch(t, config)
+}
+
+// launch runs a server until the test ends, on a new database unless config names one.
+func launch(t *testing.T, config app.Config) *server {
+	t.Helper()
+	return boot(t, config).usedBy(t)
+}
+
+func boot(t testing.TB, config app.Config) server {
 	t.Helper()
 	if config.DatabaseURL == "" {
 		config.DatabaseURL = jobstest.Database(t).Config().ConnString()
@@ -54,25 +67,71 @@ func start(t *testing.T, config app.Config) *server {
 	config.Lease = cmp.Or(config.Lease, check.Timeout) // A loaded machine must not pass for a dead node.
 	running, err := app.Start(t.Context(), config)
 	check.OK(t, err)
-	// A connection to each request: one that was opened ahead and never used would hold up the stop.
-	web := &http.Client{Timeout: check.Timeout, Transport: &http.Transport{DisableKeepAlives: true}}
-	web.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	t.Cleanup(func() {
 		if err := running.Stop(); err != nil {
 			t.Error(err)
 		}
+		running = nil // Package testing keeps each cleanup until all tests have ended, and a server holds megabytes.
+	})
+	return server{Server: running, config: config, log: log}
+}
+
+// usedBy gives the server a client and a session whose failures are this test's.
+func (s server) usedBy(t *testing.T) *server {
+	// A connection to each request: one that was opened ahead and never used would hold up the stop.
+	s.client = client{t, &http.Transport{DisableKeepAlives: true}, s.URL(), s.Token()}
+	s.owner = sync.OnceValue(func() sqlSession { return connect(t, s.config.DatabaseURL) })
+	log := s.log
+	t.Cleanup(func() {
 		if t.Failed() {
 			t.Logf("the server's log:\n%.4000s", log)
 		}
 	})
-	return &server{running, client{t, web, running.URL(), running.Token()}, config, log}
+	return &s
+}
+
+// A sharedServer stands in for the test that starts it, so that it lasts until the last of its users has ended.
+type sharedServer struct {
+	testing.TB
+	running  server
+	users    atomic.Int32
+	cleanups []func()
+}
+
+var shared sharedServer
+
+func (s *sharedServer) Context() context.Context { return context.Background() }
+func (s *sharedServer) Cleanup(cleanup func())   { s.cleanups = append(s.cleanups, cleanup) }
+
+// startShared is start with the default settings, for a top-level test that can share its server with others.
+// Its keys and names must be its own, and it must not list, pause or stop anything, nor move the clock.
+func startShared(t *testing.T) *server {
+	t.Helper()
+	t.Cleanup(func() {
+		if shared.users.Add(-1) == 0 {
+			shared.TB = t
+			for _, cleanup := range slices.Backward(shared.cleanups) {
+				cleanup()
+			}
+		}
+	})
+	if shared.users.Add(1) == 1 { // Until they call Parallel, tests run one at a time.
+		shared.TB, shared.cleanups = t, nil
+		shared.running = boot(&shared, app.Config{Token: "the-shared-servers-token"})
+	}
+	t.Parallel()
+	return shared.running.usedBy(t)
+}
+
+func newDatabase(t *testing.T) app.Database {
+	return app.Database{DatabaseURL: jobstest.Database(t).Config().ConnString()}
 }
 
 // restart stops the server, and starts one with the given settings.
 func (s *server) restart(config app.Config) *server {
 	s.t.Helper()
 	check.OK(s.t, s.Stop())
-	return start(s.t, config)
+	return launch(s.t, config)
 }
 
 type logBuffer struct {
@@ -90,132 +149,6 @@ func (b *logBuffer) String() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.text.String()
-}
-
-// A client calls the API with one token.
-type client struct {
-	t     *testing.T
-	http  *http.Client
-	base  string
-	token string
-}
-
-func (c client) as(token string) client {
-	c.token = token
-	return c
-}
-
-// call sends a request such as "POST /v1/tasks". With args, body is a format.
-func (c client) call(route, body string, args ...any) answer {
-	c.t.Helper()
-	if len(args) > 0 {
-		body = fmt.Sprintf(body, args...)
-	}
-	return c.send(c.request(route, strings.NewReader(body)))
-}
-
-func (c client) get(path string) answer {
-	c.t.Helper()
-	return c.call("GET "+path, "")
-}
-
-func (c client) request(route string, body io.Reader) *http.Request {
-	c.t.Helper()
-	method, path, _ := strings.Cut(route, " ")
-	request, err := http.NewRequest(method, c.base+path, body)
-	check.OK(c.t, err)
-	request.Header.Set("Content-Type", "application/x-www-form-urlencoded") // as curl -d does
-	if c.token != "" {
-		request.Header.Set("Authorization", "Bearer "+c.token)
-	}
-	return request
-}
-
-func (c client) send(request *http.Request) answer {
-	c.t.Helper()
-	reply, err := c.http.Do(request)
-	check.OK(c.t, err)
-	defer reply.Body.Close()
-	body, err := io.ReadAll(reply.Body)
-	check.OK(c.t, err)
-	return answer{c.t, request.Method + " " + request.URL.RequestURI(), reply.StatusCode, reply.Header, string(body)}
-}
-
-// await returns the task with a key once a field of it has a value.
-func (c client) await(key, field, value string) (task answer) {
-	c.t.Helper()
-	check.Eventually(c.t, fmt.Sprintf("task %s to have %s %s", key, field, value), func() bool {
-		task = c.get("/v1/tasks/" + url.PathEscape(key))
-		return task.at(field) == value
-	})
-	return task
-}
-
-// An answer is the server's reply to a request.
-type answer struct {
-	t      *testing.T
-	to     string
-	status int
-	header http.Header
-	body   string
-}
-
-// at returns the value at a path such as "items.0.key": a string's text, any
-// other value's JSON, and "" for none. "items.#" is the length of a list.
-func (a answer) at(path string) string {
-	value := json.RawMessage(a.body)
-	for step := range strings.SplitSeq(path, ".") {
-		var (
-			object map[string]json.RawMessage
-			list   []json.RawMessage
-		)
-		if json.Unmarshal(value, &list) != nil {
-			_ = json.Unmarshal(value, &object)
-		} else if step == "#" {
-			return strconv.Itoa(len(list))
-		}
-		value = object[step]
-		if i, err := strconv.Atoi(step); err == nil && i < len(list) {
-			value = list[i]
-		}
-	}
-	text := string(value)
-	_ = json.Unmarshal(value, &text)
-	return text
-}
-
-// is requires a status, and then pairs of a path and its value.
-func (a answer) is(status int, pairs ...string) answer {
-	a.t.Helper()
-	if a.status != status {
-		a.t.Fatalf("%s: got %d, want %d: %.600s", a.to, a.status, status, a.body)
-	}
-	for i := 0; i < len(pairs); i += 2 {
-		if got := a.at(pairs[i]); got != pairs[i+1] {
-			a.t.Errorf("%s: %s is %q, want %q: %.600s", a.to, pairs[i], got, pairs[i+1], a.body)
-		}
-	}
-	return a
-}
-
-// says requires each text somewhere in the body.
-func (a answer) says(texts ...string) answer {
-	a.t.Helper()
-	for _, text := range texts {
-		if !strings.Contains(a.body, text) {
-			a.t.Errorf("%s: no %q in %.600s", a.to, text, a.body)
-		}
-	}
-	return a
-}
-
-func (a answer) time(path string) time.Time {
-	a.t.Helper()
-	at, err := time.Parse(time.RFC3339, a.at(path))
-	if err != nil {
-		a.t.Fatalf("%s: %s: %v", a.to, path, err)
-	}
-	return at
 }
 
 // A receiver is a loopback server that records the callbacks that it gets.
@@ -255,11 +188,5 @@ func unstartedReceiver(t *testing.T, handle http.HandlerFunc) *receiver {
 
 func (r *receiver) next() callback {
 	r.t.Helper()
-	select {
-	case call := <-r.calls:
-		return call
-	case <-time.After(check.Timeout):
-		r.t.Fatal("no callback came")
-		return callback{}
-	}
+	return check.Receive(r.t, "a callback", r.calls)
 }

@@ -26,7 +26,6 @@ func (a answer) story() string {
 }
 
 func TestHistorySaysWhoChangedATaskByEveryWayInAndKeepsNoSecret(t *testing.T) {
-	t.Parallel()
 	s := start(t, app.Config{Role: app.RoleAPI})
 	alice, service := s.confined("alice:"), s.session()
 	const history = "/v1/tasks/alice:k/history"
@@ -54,23 +53,22 @@ func TestHistorySaysWhoChangedATaskByEveryWayInAndKeepsNoSecret(t *testing.T) {
 	check.Equal(t, "the history", shown.story(),
 		"alice created, admin moved, admin edited, sql:"+service.value(`SELECT session_user`)+" moved, admin edited, "+
 			"admin in River UI cancelled, admin in River UI run, alice run, alice cancelled")
-	hides(t, "the history", s.value(`SELECT * FROM duetime.task_change`), "password", "query", "header1", "header2", "payload1", "payload2")
+	check.Omits(t, "the history", s.value(`SELECT * FROM duetime.task_change`),
+		"password", "query", "header1", "header2", "payload1", "payload2")
 }
 
 func TestHistoryOfAnEncryptedTaskNamesOnlyWhatChanged(t *testing.T) {
-	t.Parallel()
-	s := start(t, app.Config{Role: app.RoleAPI, EncryptionKey: []string{endpointKey}})
+	s := start(t, app.Config{Role: app.RoleAPI, EncryptionKey: []string{encryptionKey}})
 	s.call("POST /v1/tasks", `{"key": "k", "url": "http://old.example/private-path", "payload": 1, "delay": "1h"}`).is(201)
 	s.call("PATCH /v1/tasks/k", `{"payload": 2}`).is(200)
 	s.call("PATCH /v1/tasks/k", `{"url": "http://new.example/private-path"}`).is(200)
 	s.get("/v1/tasks/k/history").is(200, "items.1.to", `{"payload":"encrypted"}`, "items.2.from", `{"host":"old.example","request":"REDACTED"}`)
-	hides(t, "the database", s.everything(), "private-path")
+	check.Omits(t, "the database", s.everything(), "private-path")
 }
 
 func TestTheAuditTrailHasEachChangeOnceAndRetentionBoundsItAndHistory(t *testing.T) {
-	t.Parallel()
 	s := start(t, app.Config{})
-	ops := s.as(s.call("POST /v1/tokens", `{"name": "ops", "scope": "admin"}`).is(201).at("token"))
+	ops := s.holder("ops", "admin", "")
 	const task = `"task": {"url": "http://127.0.0.1:1/", "headers": {"X-Key": "%s"}}`
 	for _, step := range [][2]string{
 		{"PUT /v1/queues/q", ""}, {"PUT /v1/queues/q", ""}, {"PATCH /v1/queues/q", `{"rate": 5}`}, {"POST /v1/queues/q/pause", ""},
@@ -85,15 +83,13 @@ func TestTheAuditTrailHasEachChangeOnceAndRetentionBoundsItAndHistory(t *testing
 		{"POST /v1/bulk", `{"filter": {}, "action": "cancel", "dry_run": true}`}, {"POST /v1/bulk", `{"filter": {}, "action": "shift", "shift": "1h"}`},
 		{"DELETE /v1/tokens/ops", ""},
 	} {
-		if reply := ops.call(step[0], step[1]); reply.status/100 != 2 {
-			t.Fatalf("%s: %s", step[0], reply.body)
-		}
+		ops.call(step[0], step[1]).succeeds()
 	}
 	trail := s.get("/v1/audit").is(200, "items.2.from.state", "pending", "items.2.to.count", "1", "items.2.to.edit", "header X-Key")
 	check.Equal(t, "the trail", trail.story(), "ops revoked token:ops, ops moved bulk, ops edited bulk, "+
 		"ops deleted endpoint:e, ops paused endpoint:e, ops created endpoint:e, ops deleted schedule:s, ops edited schedule:s, ops created schedule:s, "+
 		"ops deleted queue:q, ops in River UI resumed queue:q, ops paused queue:q, ops edited queue:q, ops created queue:q, admin created token:ops")
-	hides(t, "the trail", trail.body, "secret", ops.token)
+	check.Omits(t, "the trail", trail.body, "secret", ops.token)
 	page := s.get("/v1/audit?subject=schedule:s&limit=2").is(200, "items.1.from", `{"every":"3600s"}`, "items.1.to", `{"task":"changed","every":"7200s"}`)
 	s.get("/v1/audit?subject=schedule:s&cursor="+page.at("next_cursor")).is(200, "items.#", "1", "next_cursor", "null")
 
@@ -104,13 +100,10 @@ func TestTheAuditTrailHasEachChangeOnceAndRetentionBoundsItAndHistory(t *testing
 	config := s.config
 	config.Retain, config.RetainFailed = time.Millisecond, time.Millisecond
 	s = s.restart(config)
-	check.Eventually(t, "both to be deleted", func() bool {
-		return s.value(`SELECT (SELECT count(*) FROM duetime.task_change) + (SELECT count(*) FROM duetime.audit)`) == "0"
-	})
+	s.awaitValue("0", `SELECT (SELECT count(*) FROM duetime.task_change) + (SELECT count(*) FROM duetime.audit)`)
 }
 
 func TestATokenStopsWorkingWhenItExpires(t *testing.T) {
-	t.Parallel()
 	s := start(t, app.Config{Role: app.RoleAPI})
 	made := s.call("POST /v1/tokens", `{"name": "intern", "scope": "read", "expires_in": "7d"}`).is(201)
 	check.Equal(t, "its life", made.time("expires_at").Sub(made.time("created_at")).Round(time.Hour), 7*24*time.Hour)

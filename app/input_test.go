@@ -15,7 +15,6 @@ import (
 )
 
 func TestOneInstantIsReadInEveryWayThatItIsSent(t *testing.T) {
-	t.Parallel()
 	s, r := start(t, app.Config{Timezone: "Asia/Shanghai"}), receive(t, nil)
 	at := time.Now().UTC().Add(48 * time.Hour).Truncate(time.Minute)
 	for _, body := range []string{
@@ -33,7 +32,6 @@ func TestOneInstantIsReadInEveryWayThatItIsSent(t *testing.T) {
 }
 
 func TestBadInputIsRefusedByNameAndSchedulesNothing(t *testing.T) {
-	t.Parallel()
 	s, r := start(t, app.Config{}), receive(t, nil)
 	for _, c := range []struct {
 		fields      string
@@ -76,9 +74,7 @@ func TestBadInputIsRefusedByNameAndSchedulesNothing(t *testing.T) {
 		s.call("POST /v1/tasks", `{"url": %q, %s}`, r.URL, c.fields).is(c.status, "field", c.field).says(c.says)
 	}
 	for _, url := range []string{"", "file:///x", "127.0.0.1/x", "http://", "http://127.0.0.1:99999/", "http://u:hunter2/x@127.0.0.1/"} {
-		if refused := s.call("POST /v1/tasks", `{"url": %q}`, url).is(422, "field", "url"); strings.Contains(refused.body, "hunter2") {
-			t.Errorf("the refusal shows the password: %s", refused.body)
-		}
+		check.Omits(t, "the refusal", s.call("POST /v1/tasks", `{"url": %q}`, url).is(422, "field", "url").body, "hunter2")
 	}
 	s.call("POST /v1/tasks", `{"executor": "nobody"}`).is(422, "field", "executor").says("webhook")
 	s.call("POST /v1/tasks", `[]`).is(400)
@@ -86,19 +82,16 @@ func TestBadInputIsRefusedByNameAndSchedulesNothing(t *testing.T) {
 }
 
 func TestAnOversizedBodyIsRefusedBeforeItEnds(t *testing.T) {
-	t.Parallel()
-	s := start(t, app.Config{})
+	s := startShared(t)
 	const over = 1<<20 + 1
 	for _, rest := range []string{
 		"Content-Length: 1048577\r\n\r\n{",
 		fmt.Sprintf("Transfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n", over, strings.Repeat(" ", over)),
 	} {
-		conn, err := net.Dial("tcp", strings.TrimPrefix(s.URL(), "http://"))
-		check.OK(t, err)
+		conn := check.Must(net.Dial("tcp", strings.TrimPrefix(s.URL(), "http://")))
 		_ = conn.SetDeadline(time.Now().Add(30 * time.Second)) // before the server would give up on the body
 		_, _ = io.WriteString(conn, "POST /v1/tasks HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer "+s.token+"\r\n"+rest)
-		reply, err := http.ReadResponse(bufio.NewReader(conn), nil)
-		check.OK(t, err)
+		reply := check.Must(http.ReadResponse(bufio.NewReader(conn), nil))
 		check.Equal(t, "the status", reply.StatusCode, 413)
 		conn.Close()
 		reply.Body.Close()
@@ -106,7 +99,6 @@ func TestAnOversizedBodyIsRefusedBeforeItEnds(t *testing.T) {
 }
 
 func TestWhatWouldWidenARequestIsRefusedAndNotDropped(t *testing.T) {
-	t.Parallel()
 	s, r := start(t, app.Config{}), receive(t, nil)
 	s.call("POST /v1/tasks", `{"key": "k", "group": "g", "url": %q, "delay": "1h"}`, r.URL).is(201)
 
@@ -126,4 +118,14 @@ func TestWhatWouldWidenARequestIsRefusedAndNotDropped(t *testing.T) {
 
 	s.get("/v1/tasks/k").is(200, "state", "pending", "attempts", "0")
 	s.call("DELETE /v1/groups/g", `{}`).is(200, "cancelled", "1")
+}
+
+func TestAClientThatNeverEndsItsHeadersIsCutOff(t *testing.T) {
+	s := startShared(t)
+	conn := check.Must(net.Dial("tcp", strings.TrimPrefix(s.URL(), "http://")))
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(time.Minute))
+	_, _ = io.WriteString(conn, "POST /v1/tasks HTTP/1.1\r\nHost: duetime\r\n")
+	_, err := io.ReadAll(conn)
+	check.True(t, err == nil, "the server kept the connection: %v", err)
 }

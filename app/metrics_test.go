@@ -1,7 +1,6 @@
 package app_test
 
 import (
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -12,12 +11,9 @@ import (
 )
 
 func TestMetricsCoverAttemptsQueuesAndEveryAlert(t *testing.T) {
-	t.Parallel()
 	s, receiver := start(t, app.Config{}), receive(t, nil)
 	s.call("POST /v1/tasks", `{"url": %q}`, receiver.URL).is(201)
-	check.Eventually(t, "the attempt to be measured", func() bool {
-		return strings.Contains(s.get("/metrics").body, `duetime_attempt_duration_seconds_count{executor="webhook"} 1`)
-	})
+	s.awaitText("/metrics", `duetime_attempt_duration_seconds_count{executor="webhook"} 1`)
 	s.call("POST /v1/queues/webhook/pause", "").is(200)
 	s.call("POST /v1/tasks", `{"url": %q}`, receiver.URL).is(201)
 	served := s.get("/metrics").is(200).says(
@@ -25,17 +21,13 @@ func TestMetricsCoverAttemptsQueuesAndEveryAlert(t *testing.T) {
 		`duetime_queue_overdue_tasks{queue="webhook"} 1`, `duetime_queue_paused{queue="webhook"} 1`,
 		`duetime_nodes{state="alive"} 1`, "duetime_database_up 1")
 
-	rules, err := os.ReadFile("../docs/alerts.yml")
-	check.OK(t, err)
-	for _, name := range regexp.MustCompile(`duetime_\w+`).FindAllString(string(rules), -1) {
-		if !regexp.MustCompile(`(?m)^` + name + `[{ ]`).MatchString(served.body) {
-			t.Errorf("an alert needs %s, which is not served", name)
-		}
+	rules := check.ReadFile(t, "../docs/alerts.yml")
+	for _, name := range regexp.MustCompile(`duetime_\w+`).FindAllString(rules, -1) {
+		check.True(t, regexp.MustCompile(`(?m)^`+name+`[{ ]`).MatchString(served.body), "an alert needs %s, which is not served", name)
 	}
 }
 
 func TestMetricsCoverEachOfANodesPools(t *testing.T) {
-	t.Parallel()
 	served := start(t, app.Config{}).get("/metrics").is(200)
 	var pools []string
 	for _, match := range regexp.MustCompile(`duetime_pool_connections_max\{pool="(.*)"\} [1-9]`).FindAllStringSubmatch(served.body, -1) {
@@ -52,13 +44,12 @@ func TestAlertRulesFireWhenTheyShould(t *testing.T) {
 }
 
 func TestMetricsNeedATokenOnEveryRole(t *testing.T) {
-	t.Parallel()
 	api := start(t, app.Config{Role: app.RoleAPI, Token: "the-admin-token-of-this-test"})
 	config := api.config
 	config.Role = app.RoleWorker
-	worker := start(t, config)
-	reader := api.call("POST /v1/tokens", `{"name": "reader", "scope": "read"}`).is(201).at("token")
-	confined := api.call("POST /v1/tokens", `{"name": "confined", "scope": "read", "key_prefix": "a:"}`).is(201).at("token")
+	worker := launch(t, config)
+	reader := api.issue("reader", "read", "").at("token")
+	confined := api.issue("confined", "read", "a:").at("token")
 	for _, s := range []*server{api, worker} {
 		s.get("/metrics").is(200)
 		s.as(reader).get("/metrics").is(200)
@@ -69,12 +60,11 @@ func TestMetricsNeedATokenOnEveryRole(t *testing.T) {
 
 func TestAScraperSeesADatabaseOutage(t *testing.T) {
 	t.Parallel()
-	postgres, err := local.StartTemp(t.Context())
-	check.OK(t, err)
+	postgres := check.Must(local.StartTemp(t.Context()))
 	t.Cleanup(func() { _ = postgres.Stop() })
-	s := start(t, app.Config{Database: app.Database{DatabaseURL: postgres.URL()}})
-	scraper := s.as(s.call("POST /v1/tokens", `{"name": "scraper", "scope": "read"}`).at("token"))
-	former := s.as(s.call("POST /v1/tokens", `{"name": "former", "scope": "read"}`).at("token"))
+	s := launch(t, app.Config{Database: app.Database{DatabaseURL: postgres.URL()}})
+	scraper := s.holder("scraper", "read", "")
+	former := s.holder("former", "read", "")
 	scraper.get("/metrics").is(200)
 	former.get("/metrics").is(200)
 	s.call("DELETE /v1/tokens/former", "").is(200)

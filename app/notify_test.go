@@ -10,7 +10,6 @@ import (
 )
 
 func TestTheNotifyAPIIsAViewOfTasks(t *testing.T) {
-	t.Parallel()
 	s, r := start(t, app.Config{Timezone: "Asia/Shanghai"}), receive(t, answering(500))
 	local := func(at time.Time) string { return at.Add(8 * time.Hour).Format("20060102150405") }
 	at := time.Now().UTC().Add(time.Hour).Truncate(time.Second)

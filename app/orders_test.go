@@ -2,7 +2,6 @@ package app_test
 
 import (
 	"fmt"
-	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,7 +15,6 @@ import (
 const twoTeas = `"items": [{"sku": "tea", "quantity": 2}]`
 
 func TestAnOrderGoesFromCheckoutToAutoConfirm(t *testing.T) {
-	t.Parallel()
 	s, shop := start(t, app.Config{PayWithin: time.Hour}), receive(t, nil)
 	s.call("PUT /v1/products/tea", `{"stock": 3, "price_cents": 450}`).is(200, "stock", "3")
 
@@ -51,8 +49,7 @@ func TestAnOrderGoesFromCheckoutToAutoConfirm(t *testing.T) {
 }
 
 func TestFiveHundredOrdersPaidAtOneDeadlineAllGetAnAnswer(t *testing.T) {
-	t.Parallel()
-	s := start(t, app.Config{}) // Not parallel: it takes all of a small machine.
+	s := start(t, app.Config{})
 	s.call("PUT /v1/products/tea", `{"stock": 1000, "price_cents": 450}`).is(200)
 	s.call("POST /v1/queues/cancel-unpaid-order/pause", "").is(200)
 	for id := range 500 {
@@ -78,13 +75,12 @@ func TestFiveHundredOrdersPaidAtOneDeadlineAllGetAnAnswer(t *testing.T) {
 	}
 	buyers.Wait()
 
-	s.get("/v1/orders?limit=500&state=paid").is(http.StatusOK, "items.#", fmt.Sprint(paid.Load()))
-	s.get("/v1/orders?limit=500&state=cancelled").is(http.StatusOK, "items.#", fmt.Sprint(500-paid.Load()))
-	s.get("/v1/products/tea").is(http.StatusOK, "stock", fmt.Sprint(1000-2*paid.Load()))
+	s.get("/v1/orders?limit=500&state=paid").is(200, "items.#", fmt.Sprint(paid.Load()))
+	s.get("/v1/orders?limit=500&state=cancelled").is(200, "items.#", fmt.Sprint(500-paid.Load()))
+	s.get("/v1/products/tea").is(200, "stock", fmt.Sprint(1000-2*paid.Load()))
 }
 
 func TestWithoutOrdersTheirRoutesAndExecutorsAreGone(t *testing.T) {
-	t.Parallel()
 	s := start(t, app.Config{NoOrders: true})
 	s.get("/v1/orders").is(404, "code", "route_not_found")
 	s.call("POST /v1/tasks", `{"executor": "cancel-unpaid-order"}`).is(422, "code", "unknown_executor")

@@ -22,7 +22,6 @@ func (a answer) isOutsideQueues(field string) {
 }
 
 func TestABoundTokenAddsTasksOnlyToItsQueues(t *testing.T) {
-	t.Parallel()
 	s, bound := startWithQueues(t)
 	const own, foreign = `{` + laterURL + `, "queue": "billing"}`, `{` + laterURL + `, "queue": "search"}`
 	bound.call("POST /v1/tasks", foreign).isOutsideQueues("queue")
@@ -47,7 +46,6 @@ func TestABoundTokenAddsTasksOnlyToItsQueues(t *testing.T) {
 }
 
 func TestABoundTokenReadsAndCancelsElsewhereButGivesNoWork(t *testing.T) {
-	t.Parallel()
 	s, bound := startWithQueues(t)
 	for _, queue := range []string{"billing", "search"} {
 		s.call("POST /v1/tasks", `{`+laterURL+`, "key": %q, "queue": %[1]q, "delay": "1h"}`, queue).is(201)
@@ -73,7 +71,6 @@ func TestABoundTokenReadsAndCancelsElsewhereButGivesNoWork(t *testing.T) {
 }
 
 func TestOnlyAWriterIsBoundAndOnlyToWellFormedQueues(t *testing.T) {
-	t.Parallel()
 	s, _ := startWithQueues(t)
 	for body, field := range map[string]string{
 		`"scope": "admin", "queues": ["billing"]`:   "queues",

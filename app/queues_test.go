@@ -1,14 +1,14 @@
 package app_test
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/duetime/duetime/app"
-	"github.com/duetime/duetime/internal/testing/check"
 )
 
 func TestAQueueIsMadeWorkedAndDeletedWithNoRestart(t *testing.T) {
-	t.Parallel()
 	s, receiver := start(t, app.Config{}), receive(t, nil)
 	const task = `{"key": %q, "url": %q, "queue": "reports", "delay": %q}`
 	for _, key := range []string{"first", "made again"} {
@@ -22,9 +22,7 @@ func TestAQueueIsMadeWorkedAndDeletedWithNoRestart(t *testing.T) {
 		s.call("DELETE /v1/queues/reports", "").is(409, "code", "queue_not_empty")
 		s.call("DELETE /v1/tasks/later", "").is(200)
 		s.call("DELETE /v1/queues/reports", "").is(200)
-		check.Eventually(t, "the node to let go of it", func() bool {
-			return s.value(`SELECT queues::text LIKE '%reports%' FROM duetime.node`) == "f"
-		})
+		s.awaitValue("f", `SELECT queues::text LIKE '%reports%' FROM duetime.node`)
 		s.call("DELETE /v1/queues/reports", "").is(404)
 	}
 	s.call("DELETE /v1/queues/webhook", "").is(409, "code", "queue_in_use")
@@ -33,7 +31,6 @@ func TestAQueueIsMadeWorkedAndDeletedWithNoRestart(t *testing.T) {
 }
 
 func TestATaskThatCommitsIntoADeletedQueueStillRuns(t *testing.T) {
-	t.Parallel()
 	s, receiver := start(t, app.Config{Lease: shortLease}), receive(t, nil)
 	s.call("PUT /v1/queues/reports", "").is(201)
 	slow := s.session()
@@ -41,4 +38,20 @@ func TestATaskThatCommitsIntoADeletedQueueStillRuns(t *testing.T) {
 	s.call("DELETE /v1/queues/reports", "").is(200)
 	slow.value(`COMMIT`)
 	s.await("k", "state", "succeeded")
+}
+
+func TestATokenWithAPrefixGetsHalfOfAQueueByTasksAndSchedulesTogether(t *testing.T) {
+	s, stuck, good := start(t, app.Config{Queues: []string{"shared"}}), receive(t, hanging), receive(t, nil)
+	confined := s.holder("a", "write", "a:")
+	task := fmt.Sprintf(`{"url": %q, "timeout": "1h", "queue": "shared"}`, stuck.URL)
+	confined.call("PUT /v1/schedules/a:s", `{"every": "1h", "shards": 30, "task": %s}`, task).is(201)
+	for range 30 {
+		stuck.next()
+	}
+	confined.call("POST /v1/batch", `{"tasks": [%s%s]}`, strings.Repeat(task+",", 99), task).is(200)
+
+	s.call("POST /v1/tasks", `{"key": "k", "url": %q, "queue": "shared"}`, good.URL).is(201)
+	s.await("k", "state", "succeeded")
+	s.get("/v1/tasks?state=running&limit=500").is(200, "items.#", "50")
+	s.get("/v1/tasks?state=pending&limit=500").is(200, "items.#", "80", "items.0.attempts", "0")
 }

@@ -28,9 +28,8 @@ func (c client) keys(query string) (keys string, pages int) {
 }
 
 func TestOneReceiversFailuresAreFoundMendedAndRunAgain(t *testing.T) {
-	t.Parallel()
-	s := start(t, app.Config{EncryptionKey: []string{endpointKey}})
-	broken := receive(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
+	s := start(t, app.Config{EncryptionKey: []string{encryptionKey}})
+	broken := receive(t, answering(http.StatusBadGateway))
 	mended := receive(t, nil)
 	brokenHost, mendedHost := strings.TrimPrefix(broken.URL, "http://"), strings.TrimPrefix(mended.URL, "http://")
 	s.call("PUT /v1/endpoints/p", `{"url": %q}`, broken.URL).is(201)
@@ -40,7 +39,7 @@ func TestOneReceiversFailuresAreFoundMendedAndRunAgain(t *testing.T) {
 		{"key": "by endpoint", "endpoint": "p", "retry": {"max_attempts": 1}},
 		{"key": "elsewhere", "url": "http://127.0.0.10/", "delay": "1h"},
 		{"key": "other port", "url": "http://127.0.0.1:1/", "delay": "1h"}]}`, brokenHost).is(200)
-	check.Eventually(t, "three failures", func() bool { return s.value(`SELECT count(*) FROM duetime.attempt`) == "3" })
+	s.awaitValue("3", `SELECT count(*) FROM duetime.attempt`)
 	for query, want := range map[string]string{
 		"host=" + brokenHost:               "failed retrying",
 		"host=127.0.0.1":                   "failed other port retrying",
@@ -78,7 +77,6 @@ func TestOneReceiversFailuresAreFoundMendedAndRunAgain(t *testing.T) {
 }
 
 func TestABulkUpdateChangesAllOrNothing(t *testing.T) {
-	t.Parallel()
 	s := start(t, app.Config{})
 	r := receive(t, nil)
 	s.call("PUT /v1/queues/spare", "").is(201)
@@ -103,7 +101,6 @@ func TestABulkUpdateChangesAllOrNothing(t *testing.T) {
 }
 
 func TestASearchStopsAtItsBudgetAndItsCursorGoesOn(t *testing.T) {
-	t.Parallel()
 	s := start(t, app.Config{Role: app.RoleAPI})
 	// The two that match lie just at the end of the first page's budget, and just after it.
 	s.value(`INSERT INTO duetime.river_job (kind, queue, key, args, max_attempts, state, scheduled_at, lane)
@@ -115,27 +112,26 @@ func TestASearchStopsAtItsBudgetAndItsCursorGoesOn(t *testing.T) {
 }
 
 func TestATaskIsReadByItsIDThoughItsKeyWasReused(t *testing.T) {
-	t.Parallel()
-	s := start(t, app.Config{})
-	r := receive(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusGone) })
-	old := "?id=" + s.call("POST /v1/tasks", `{"key": "k", "url": %q}`, r.URL).is(201).at("id")
-	s.await("k", "state", "failed")
-	newer := s.call("POST /v1/tasks", `{"key": "k", "url": %q, "delay": "7d"}`, r.URL).is(201)
+	s := startShared(t)
+	r := receive(t, answering(http.StatusGone))
+	old := "?id=" + s.call("POST /v1/tasks", `{"key": "id", "url": %q}`, r.URL).is(201).at("id")
+	s.await("id", "state", "failed")
+	newer := s.call("POST /v1/tasks", `{"key": "id", "url": %q, "delay": "7d"}`, r.URL).is(201)
 	s.call("POST /v1/tasks", `{"key": "other", "url": %q, "delay": "7d"}`, r.URL).is(201)
 
-	s.get("/v1/tasks/k"+old).is(200, "state", "failed")
-	s.get("/v1/tasks/k/attempts"+old).is(200, "items.0.status", "410")
-	s.get("/v1/tasks/k/history"+old).is(200, "items.#", "1")
-	s.get("/v1/tasks/k/log" + old).says(`{"state":"failed"}`)
+	s.get("/v1/tasks/id"+old).is(200, "state", "failed")
+	s.get("/v1/tasks/id/attempts"+old).is(200, "items.0.status", "410")
+	s.get("/v1/tasks/id/history"+old).is(200, "items.#", "1")
+	s.get("/v1/tasks/id/log" + old).says(`{"state":"failed"}`)
 	s.get("/v1/tasks/other" + old).is(404)
-	s.get("/v1/tasks/k?id=0").is(422)
-	s.call("DELETE /v1/tasks/none"+old, "").is(404)
+	s.get("/v1/tasks/id?id=0").is(422)
+	s.call("DELETE /v1/tasks/absent"+old, "").is(404)
 	for _, write := range [][2]string{
-		{"POST /v1/tasks/k/run", ""}, {"POST /v1/tasks/k/run", `{"payload": 1}`},
-		{"PATCH /v1/tasks/k", `{"delay": "1s"}`}, {"PATCH /v1/tasks/k", `{"payload": 1}`}, {"DELETE /v1/tasks/k", ""},
+		{"POST /v1/tasks/id/run", ""}, {"POST /v1/tasks/id/run", `{"payload": 1}`},
+		{"PATCH /v1/tasks/id", `{"delay": "1s"}`}, {"PATCH /v1/tasks/id", `{"payload": 1}`}, {"DELETE /v1/tasks/id", ""},
 	} {
 		s.call(write[0]+old, write[1]).is(409, "code", "key_reused")
 	}
-	s.get("/v1/tasks/k").is(200, "run_at", newer.at("run_at"), "modified_at", "null")
-	s.call("DELETE /v1/tasks/k?id="+newer.at("id"), "").is(200, "state", "cancelled")
+	s.get("/v1/tasks/id").is(200, "run_at", newer.at("run_at"), "modified_at", "null")
+	s.call("DELETE /v1/tasks/id?id="+newer.at("id"), "").is(200, "state", "cancelled")
 }

@@ -6,15 +6,12 @@ import (
 	"testing"
 	"time"
 
-	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
-
 	"github.com/duetime/duetime/app"
 	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/jobstest"
 )
 
 func TestAFixedRateKeepsItsFirstPhaseThroughRestartsAndDeclarations(t *testing.T) {
-	t.Parallel()
 	s, hook := start(t, app.Config{}), receive(t, nil)
 	const declaration = `{"every": "20m", "overlap": "allow", "misfire": "all", "task": {"url": %q}}`
 	first := s.call("PUT /v1/schedules/sweep", declaration, hook.URL).is(201).time("next_at")
@@ -34,27 +31,23 @@ func TestAFixedRateKeepsItsFirstPhaseThroughRestartsAndDeclarations(t *testing.T
 }
 
 func TestAConfinedTokensShardsAreSignedWithItsSecretAndFollowedUp(t *testing.T) {
-	t.Parallel()
-	s, hook := start(t, app.Config{}), receive(t, nil)
-	issued := s.call("POST /v1/tokens", `{"name": "team-a", "scope": "write", "key_prefix": "a:"}`).is(201)
-	verifier, err := standardwebhooks.NewWebhook(issued.at("webhook_secret"))
-	check.OK(t, err)
+	s, hook := startShared(t), receive(t, nil)
+	issued := s.issue("team-a", "write", "a:")
 	team := s.as(issued.at("token"))
 	team.call("PUT /v1/schedules/a:mail", `{"every": "1h", "task": {"executor": "email"}}`).is(403, "field", "task.executor")
 	team.call("PUT /v1/schedules/a:s", `{"every": "1h", "shards": 2, "task": {"url": %q}, "then": {"url": %[1]q}}`, hook.URL).is(201)
 	var shards string
 	for range 3 {
 		call := hook.next()
-		check.OK(t, verifier.Verify([]byte(call.body), call.Header))
+		check.Equal(t, "signed by the token", call.signedBy(issued.at("webhook_secret")), true)
 		shards += call.Header.Get("Duetime-Shard") + ";"
 	}
 	check.Equal(t, "the shards, then the follow-up", strings.Replace(shards, "1/2;0/2", "0/2;1/2", 1), "0/2;1/2;;")
 }
 
 func TestAFailureRaisesAnAlertByCallback(t *testing.T) {
-	t.Parallel()
 	operators := receive(t, nil)
-	gone := receive(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusGone) })
+	gone := receive(t, answering(http.StatusGone))
 	s := start(t, app.Config{AlertURL: operators.URL, AlertEvery: 200 * time.Millisecond})
 	s.call("POST /v1/tasks", `{"key": "doomed", "url": %q}`, gone.URL).is(201)
 	answer{t: t, to: "the alert", body: operators.next().body}.is(0, "alert", "tasks_failed", "count", "1", "failures.0.key", "doomed")
@@ -62,8 +55,7 @@ func TestAFailureRaisesAnAlertByCallback(t *testing.T) {
 }
 
 func TestAManualScheduleRunsWithAPayloadAndFiresItsChild(t *testing.T) {
-	t.Parallel()
-	s, hook := start(t, app.Config{}), receive(t, nil)
+	s, hook := startShared(t), receive(t, nil)
 	s.call("PUT /v1/schedules/child", `{"manual": true, "task": {"url": %q, "payload": "child"}}`, hook.URL).is(201, "ended", "false", "next_at", "null")
 	s.call("PUT /v1/schedules/parent", `{"manual": true, "description": "日结", "children": ["child"], "task": {"url": %q, "body": "usual"}}`, hook.URL).
 		is(201, "description", "日结", "children.0", "child", "health", "ok")
@@ -79,12 +71,11 @@ func TestAManualScheduleRunsWithAPayloadAndFiresItsChild(t *testing.T) {
 	s.call("PUT /v1/schedules/x", `{"manual": true, "cron": "@daily", "task": {"url": %q}}`, hook.URL).is(422)
 	s.call("PUT /v1/schedules/x", `{"manual": true, "children": ["a\nb"], "task": {"url": %q}}`, hook.URL).is(422).says("children")
 	s.call("PUT /v1/schedules/x", `{"manual": true, "alert_email": "nobody", "task": {"url": %q}}`, hook.URL).is(422).says("alert_email")
-	confined := s.as(s.call("POST /v1/tokens", `{"name": "x", "scope": "write", "key_prefix": "x"}`).is(201).at("token"))
+	confined := s.holder("x", "write", "x")
 	confined.call("PUT /v1/schedules/x", `{"manual": true, "alert_email": "a@example.com", "task": {"url": %q}}`, hook.URL).is(403)
 }
 
 func TestAMendedURLIsCalledAtTheNextFiringAndTheFailureIsShownAndAlerted(t *testing.T) {
-	t.Parallel()
 	mended, chat := receive(t, nil), receive(t, nil)
 	broken := receive(t, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Retry-After", "20000")

@@ -11,7 +11,6 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -29,7 +28,6 @@ import (
 )
 
 func TestRolesShareTheWork(t *testing.T) {
-	t.Parallel()
 	greeted := make(chan string, 1)
 	api := start(t, app.Config{Role: app.RoleAPI, Setup: func(runner *jobs.Runner) {
 		jobs.Define[string]("greet").Handle(runner, func(_ context.Context, task jobs.Task[string]) error {
@@ -46,7 +44,7 @@ func TestRolesShareTheWork(t *testing.T) {
 	check.Equal(t, "the payload", <-greeted, "once")
 
 	config.Once = false
-	worker := start(t, config)
+	worker := launch(t, config)
 	worker.get("/healthz").is(200)
 	worker.get("/readyz").is(200)
 	worker.get("/v1/tasks").is(404)
@@ -55,7 +53,6 @@ func TestRolesShareTheWork(t *testing.T) {
 }
 
 func TestAStoppingServerIsNotReadyAndFinishesItsTasks(t *testing.T) {
-	t.Parallel()
 	release := make(chan struct{})
 	s, r := start(t, app.Config{Grace: check.Timeout}), receive(t, func(http.ResponseWriter, *http.Request) { <-release })
 	s.call("POST /v1/tasks", `{"key": "k", "url": %q, "timeout": "1h"}`, r.URL).is(201)
@@ -71,8 +68,7 @@ type gate struct{ shut atomic.Bool }
 
 func (g *gate) before(t *testing.T, databaseURL string) string {
 	u, _ := url.Parse(databaseURL)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check.OK(t, err)
+	listener := check.Must(net.Listen("tcp", "127.0.0.1:0"))
 	t.Cleanup(func() { listener.Close() })
 	go func(target string) {
 		for from, err := listener.Accept(); err == nil; from, err = listener.Accept() {
@@ -113,7 +109,7 @@ func TestASilentDatabaseIsWaitedForAndAnswered503(t *testing.T) {
 	})
 	check.OK(t, err)
 	defer func() { check.OK(t, running.Stop()) }()
-	c := client{t, &http.Client{Timeout: check.Timeout}, running.URL(), "t"}
+	c := client{t, http.DefaultTransport, running.URL(), "t"}
 	c.get("/readyz").is(200)
 
 	g.shut.Store(true)
@@ -125,19 +121,12 @@ func TestASilentDatabaseIsWaitedForAndAnswered503(t *testing.T) {
 }
 
 func TestAReadOnlyDatabaseIsNotReady(t *testing.T) {
-	t.Parallel()
-	pool, r := jobstest.Database(t), receive(t, nil)
-	s := start(t, app.Config{Database: app.Database{DatabaseURL: pool.Config().ConnString()}})
-	if _, err := pool.Exec(t.Context(), `ALTER DATABASE `+pool.Config().ConnConfig.Database+` SET default_transaction_read_only = on`); err != nil {
-		t.Fatal(err)
-	}
+	s := start(t, app.Config{})
+	s.value(`ALTER DATABASE ` + s.owner().Config().Database + ` SET default_transaction_read_only = on`)
 	// The default holds for new sessions.
-	if _, err := pool.Exec(t.Context(), `
-		SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()`); err != nil {
-		t.Fatal(err)
-	}
+	s.value(`SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()`)
 	check.Eventually(t, "a new session", func() bool { return strings.Contains(s.get("/readyz").is(503).body, "read-only") })
-	s.call("POST /v1/tasks", later(r, "k")).is(503)
+	s.call("POST /v1/tasks", later(receive(t, nil), "k")).is(503)
 }
 
 func TestThePrivateDatabasesDeathEndsTheServerWithTheCause(t *testing.T) {
@@ -148,33 +137,23 @@ func TestThePrivateDatabasesDeathEndsTheServerWithTheCause(t *testing.T) {
 	running, err := app.Start(t.Context(), app.Config{Database: app.Database{DataDir: dir}, Listen: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)})
 	check.OK(t, err)
 	var pid int
-	text, err := os.ReadFile(filepath.Join(dir, "postgres", "postmaster.pid"))
-	if err == nil {
-		_, err = fmt.Sscan(string(text), &pid)
-	}
-	if err != nil || pid <= 1 {
-		t.Fatalf("read the process id of this test's PostgreSQL: %d, %v", pid, err)
-	}
+	check.Must(fmt.Sscan(check.ReadFile(t, dir, "postgres", "postmaster.pid"), &pid))
+	check.True(t, pid > 1, "the process id of this test's PostgreSQL is %d", pid)
 	check.OK(t, syscall.Kill(pid, syscall.SIGQUIT))
-	if err := running.Wait(); err == nil || !strings.Contains(err.Error(), "private PostgreSQL") {
-		t.Errorf("Wait returned %v", err)
-	}
+	check.ErrorContains(t, running.Wait(), "private PostgreSQL")
 }
 
 func TestTLSIsServedDirectly(t *testing.T) {
-	t.Parallel()
 	lender := httptest.NewTLSServer(nil) // of a certificate for 127.0.0.1, and a client that trusts it
 	defer lender.Close()
-	key, err := x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey)
-	check.OK(t, err)
+	key := check.Must(x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey))
 	s := start(t, app.Config{TLSCert: writePEM(t, "CERTIFICATE", lender.Certificate().Raw), TLSKey: writePEM(t, "PRIVATE KEY", key)})
-	s.http = lender.Client()
+	s.transport = lender.Client().Transport
 	check.Equal(t, "the scheme", s.URL()[:6], "https:")
 	s.get("/v1/tasks").is(200)
 }
 
 func TestContentIsSealedAndWaitsForItsKey(t *testing.T) {
-	t.Parallel()
 	old, current := strings.Repeat("1", 64), strings.Repeat("2", 64)
 	s := start(t, app.Config{EncryptionKey: []string{old}})
 	r := receive(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "classified reply") })
@@ -183,9 +162,7 @@ func TestContentIsSealedAndWaitsForItsKey(t *testing.T) {
 	s.config.EncryptionKey = []string{current}
 	s = s.restart(s.config)
 	s.call("POST /v1/tasks/k/run", "").is(200, "sealed", "true", "payload", "")
-	check.Eventually(t, "the task to say what it lacks", func() bool {
-		return strings.Contains(s.get("/v1/tasks/k").at("last_error"), "DUETIME_ENCRYPTION_KEY")
-	})
+	s.awaitError("k", "DUETIME_ENCRYPTION_KEY")
 
 	s.config.EncryptionKey = []string{current, old}
 	s = s.restart(s.config)
@@ -193,19 +170,17 @@ func TestContentIsSealedAndWaitsForItsKey(t *testing.T) {
 	s.await("k", "state", "succeeded").is(200, "payload", "classified", "attempts", "1")
 	check.Equal(t, "the header", r.next().Header.Get("X-A"), "classified")
 	s.get("/v1/tasks/k/attempts").says("classified reply")
-	if stored := s.stored(); strings.Contains(stored, "classified") || !strings.Contains(stored, "sealed:") {
-		t.Error("the database does not hold the content sealed")
-	}
+	check.Omits(t, "the database", s.everything(), "classified")
+	check.Contains(t, "the database", s.everything(), "sealed:")
 }
 
 func TestTheAPIMountsInAnApplicationsOwnEngine(t *testing.T) {
-	t.Parallel()
 	s, r := start(t, app.Config{}), receive(t, nil)
 	engine := gin.New()
 	handlers.Mount(engine.Group("/ops/duetime"), handlers.Config{Pool: s.Pool(), Tokens: tokens.NewStore(s.Pool())})
 	own := httptest.NewServer(engine)
 	defer own.Close()
-	c := client{t, own.Client(), own.URL + "/ops/duetime", s.issue("w", "write", "").at("token")}
+	c := client{t, own.Client().Transport, own.URL + "/ops/duetime", s.issue("w", "write", "").at("token")}
 	for key, escaped := range map[string]string{"a/b+c": "a%2Fb+c", "50%": "50%25", "..": "%2E%2E"} {
 		c.call("POST /v1/tasks", later(r, key)).is(201)
 		c.get("/v1/tasks/"+escaped).is(200, "key", key)
@@ -213,44 +188,6 @@ func TestTheAPIMountsInAnApplicationsOwnEngine(t *testing.T) {
 	confined := c.as(s.issue("c", "write", "a:").at("token"))
 	for _, executor := range []string{"email", "cancel-unpaid-order", "auto-confirm-receipt"} {
 		confined.call("POST /v1/tasks", `{"key": "a:1", "executor": %q}`, executor).is(403, "field", "executor")
-	}
-}
-
-func TestFlagsAndVariablesMakeTheConfig(t *testing.T) {
-	t.Setenv("DUETIME_RETAIN", "14d")
-	t.Setenv("DUETIME_QUEUES", "a,b")
-	t.Setenv("DUETIME_ROLE", "api")
-	t.Setenv("DUETIME_NO_ORDERS", "")
-	config, err := app.ParseConfig([]string{"--role", "worker"})
-	check.OK(t, err)
-	check.Equal(t, "Retain", config.Retain, 14*24*time.Hour)
-	check.Equal(t, "Queues", strings.Join(config.Queues, " "), "a b")
-	check.Equal(t, "Role", config.Role, app.RoleWorker)
-	t.Setenv("DUETIME_RETAIN", "14")
-	if _, err := app.ParseConfig(nil); err == nil || !strings.Contains(err.Error(), "DUETIME_RETAIN") {
-		t.Errorf("a duration without a unit gave %v", err)
-	}
-}
-
-func TestABadSettingIsNamed(t *testing.T) {
-	t.Parallel()
-	database := app.Database{DatabaseURL: jobstest.Database(t).Config().ConnString()}
-	for name, config := range map[string]app.Config{
-		"set DATABASE_URL":          {Role: app.RoleWorker},
-		"DUETIME_NO_LOCAL_DATABASE": {Database: app.Database{NoLocalDatabase: true}},
-		"does not exist":            {Database: app.Database{DatabaseURL: strings.Replace(database.DatabaseURL, "duetime_test_", "missing_", 1)}},
-		"DUETIME_TIMEZONE":          {Database: database, Timezone: "Local"},
-		"DUETIME_ENCRYPTION_KEY":    {Database: database, EncryptionKey: []string{"short"}},
-		"DUETIME_TLS_KEY":           {Database: database, TLSCert: "cert.pem"},
-		"DUETIME_PUBLIC_URL":        {Database: database, PublicURL: "ops.example"},
-		"webhook secret 1":          {Database: database, WebhookSecret: []string{"whsec_!"}},
-		"deny list":                 {Database: database, WebhookDeny: []string{"intranet"}},
-		"call Run":                  {Database: database, Once: true},
-	} {
-		config.Listen, config.DataDir = "127.0.0.1:0", t.TempDir()
-		if _, err := app.Start(t.Context(), config); err == nil || !strings.Contains(err.Error(), name) {
-			t.Errorf("want an error with %q, got %v", name, err)
-		}
 	}
 }
 

@@ -55,15 +55,14 @@ var taskCases = []struct{ members, refused string }{
 // checks sends tasks over HTTP and over SQL. Their checks are written twice, in Go and in SQL, and these tests hold the two together.
 type checks struct {
 	*server
-	service, owner sqlSession
+	service sqlSession
 }
 
 func newChecks(t *testing.T) checks {
-	t.Parallel()
 	s := start(t, app.Config{Role: app.RoleAPI})
 	s.call("PUT /v1/endpoints/p", `{"url": "http://shop.example/"}`).is(201)
 	s.call("PUT /v1/calendars/c", `{"weekdays": ["mon"]}`).is(201)
-	return checks{s, s.session(), connect(t, s.config.DatabaseURL)}
+	return checks{s, s.session()}
 }
 
 // taskOf returns a callback with the members, of which the last of a name counts.
@@ -81,7 +80,7 @@ func (c checks) post(key string, task map[string]json.RawMessage) answer {
 }
 
 func (c checks) stored(key string) string {
-	return c.owner.value(`SELECT args - 'key', envelope::jsonb, metadata - 'created_by' FROM duetime.task($1)`, key)
+	return c.value(`SELECT args - 'key', envelope::jsonb, metadata - 'created_by' FROM duetime.task($1)`, key)
 }
 
 const byOptions = `SELECT duetime.schedule($1, options => $2)`

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -20,21 +19,20 @@ import (
 // confined returns a client whose token may write under a key prefix.
 func (s *server) confined(prefix string) client {
 	s.t.Helper()
-	return s.as(s.call("POST /v1/tokens", `{"name": %q, "scope": "write", "key_prefix": %q}`, strings.Trim(prefix, ":"), prefix).is(201).at("token"))
+	return s.holder(strings.Trim(prefix, ":"), "write", prefix)
 }
 
 // roleURL connects as a new role. It has the functions that the manual grants to a service, and the tables of the schema public.
 func (s *server) roleURL() string {
 	s.t.Helper()
-	manual, err := os.ReadFile("../docs/database.md")
-	check.OK(s.t, err)
+	manual := check.ReadFile(s.t, "../docs/database.md")
 	role := "service_" + strings.ToLower(rand.Text())
-	grants := strings.Join(regexp.MustCompile(`GRANT (USAGE ON SCHEMA|EXECUTE) [^;]* TO checkout;`).FindAllString(string(manual), -1), "")
+	grants := strings.Join(regexp.MustCompile(`GRANT (USAGE ON SCHEMA|EXECUTE) [^;]* TO checkout;`).FindAllString(manual, -1), "")
 	s.value(fmt.Sprintf(`CREATE ROLE %[1]s LOGIN PASSWORD 'secret'; GRANT ALL ON SCHEMA public TO %[1]s; GRANT ALL ON ALL TABLES IN SCHEMA public TO %[1]s;`, role) +
 		strings.ReplaceAll(grants, "checkout", role))
-	s.t.Cleanup(func() { _, _ = s.Pool().Exec(context.Background(), "DROP OWNED BY "+role+"; DROP ROLE "+role) }) // It may be connected still.
-	address, err := url.Parse(s.config.DatabaseURL)
-	check.OK(s.t, err)
+	pool := s.Pool()
+	s.t.Cleanup(func() { _, _ = pool.Exec(context.Background(), "DROP OWNED BY "+role+"; DROP ROLE "+role) }) // It may be connected still.
+	address := check.Must(url.Parse(s.config.DatabaseURL))
 	address.User = url.UserPassword(role, "secret")
 	return address.String()
 }
@@ -42,9 +40,13 @@ func (s *server) roleURL() string {
 // value runs statements as the database's owner.
 func (s *server) value(sql string, args ...any) string {
 	s.t.Helper()
-	owner := connect(s.t, s.config.DatabaseURL)
-	defer owner.Close(s.t.Context())
-	return owner.value(sql, args...)
+	return s.owner().value(sql, args...)
+}
+
+// awaitValue returns once a query gives a value.
+func (s *server) awaitValue(want, sql string, args ...any) {
+	s.t.Helper()
+	check.Eventually(s.t, sql+" to give "+want, func() bool { return s.value(sql, args...) == want })
 }
 
 // A sqlSession is one connection of a service that uses the SQL functions.
@@ -79,9 +81,7 @@ func (s sqlSession) try(sql string, args ...any) (string, error) {
 func (s sqlSession) value(sql string, args ...any) string {
 	s.t.Helper()
 	text, err := s.try(sql, args...)
-	if err != nil {
-		s.t.Fatalf("%s: %v", sql, err)
-	}
+	check.True(s.t, err == nil, "%s: %v", sql, err)
 	return text
 }
 
@@ -117,4 +117,10 @@ func (c client) outcomes(key string) string {
 		outcomes = append(outcomes, match[1])
 	}
 	return strings.Join(outcomes, " ")
+}
+
+// holder returns a client with a new token.
+func (s *server) holder(name, scope, prefix string) client {
+	s.t.Helper()
+	return s.as(s.issue(name, scope, prefix).at("token"))
 }

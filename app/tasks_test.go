@@ -28,8 +28,7 @@ func answering(status int) http.HandlerFunc {
 func hanging(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
 
 func TestATaskIsScheduledReadMovedAndCancelled(t *testing.T) {
-	t.Parallel()
-	s, r := start(t, app.Config{}), receive(t, nil)
+	s, r := startShared(t), receive(t, nil)
 	made := s.call("POST /v1/tasks", `{"key": "k", "url": %q, "delay": "30d", "group": "g", "priority": 2, "timeout": "PT90S", "retry": {"max_attempts": 3}}`, r.URL).
 		is(201, "created", "true", "state", "pending", "executor", "webhook", "queue", "webhook", "group", "g", "priority", "2",
 			"method", "POST", "timeout", "1m30s", "retry.max_attempts", "3", "attempts", "0", "created_by", "admin").says(`"finished_at":null`)
@@ -56,8 +55,7 @@ func TestATaskIsScheduledReadMovedAndCancelled(t *testing.T) {
 }
 
 func TestAnyTextIsAKeyInAPath(t *testing.T) {
-	t.Parallel()
-	s, r := start(t, app.Config{}), receive(t, nil)
+	s, r := startShared(t), receive(t, nil)
 	for _, key := range []string{"a/b", "订单:1", "50%", "a+b", "a+b/c d", "..", ".", "%2F", "a/run", "/", "a?b#c", "🎉"} {
 		escaped := strings.ReplaceAll(url.PathEscape(key), ".", "%2E")
 		s.call("POST /v1/tasks", `{"key": %q, "group": %[1]q, "url": %q, "delay": "1h"}`, key, r.URL).is(201)
@@ -73,22 +71,20 @@ func TestAnyTextIsAKeyInAPath(t *testing.T) {
 }
 
 func TestAKeyIsFreeAfterFailureAndHeldAfterSuccess(t *testing.T) {
-	t.Parallel()
-	s, gone, good := start(t, app.Config{}), receive(t, answering(410)), receive(t, nil)
-	s.call("POST /v1/tasks", `{"key": "k", "url": %q}`, gone.URL).is(201)
-	s.await("k", "state", "failed").is(200, "attempts", "1").says("410")
-	s.call("POST /v1/tasks/k/run", "").is(200)
-	s.await("k", "attempts", "2")
-	s.await("k", "state", "failed")
+	s, gone, good := startShared(t), receive(t, answering(410)), receive(t, nil)
+	s.call("POST /v1/tasks", `{"key": "reused", "url": %q}`, gone.URL).is(201)
+	s.await("reused", "state", "failed").is(200, "attempts", "1").says("410")
+	s.call("POST /v1/tasks/reused/run", "").is(200)
+	s.await("reused", "attempts", "2")
+	s.await("reused", "state", "failed")
 
-	s.call("POST /v1/tasks", `{"key": "k", "url": %q}`, good.URL).is(201)
-	s.await("k", "state", "succeeded")
-	s.call("POST /v1/tasks", later(good, "k")).is(200, "created", "false", "state", "succeeded")
-	s.call("DELETE /v1/tasks/k", "").is(409, "code", "task_finished")
+	s.call("POST /v1/tasks", `{"key": "reused", "url": %q}`, good.URL).is(201)
+	s.await("reused", "state", "succeeded")
+	s.call("POST /v1/tasks", later(good, "reused")).is(200, "created", "false", "state", "succeeded")
+	s.call("DELETE /v1/tasks/reused", "").is(409, "code", "task_finished")
 }
 
 func TestACallbackReplacesItsOwnTask(t *testing.T) {
-	t.Parallel()
 	s, second := start(t, app.Config{}), receive(t, nil)
 	release := make(chan struct{})
 	first := receive(t, func(http.ResponseWriter, *http.Request) { <-release })
@@ -102,34 +98,32 @@ func TestACallbackReplacesItsOwnTask(t *testing.T) {
 }
 
 func TestARunningTaskIsAskedToStopAndCannotBeMoved(t *testing.T) {
-	t.Parallel()
-	s, r := start(t, app.Config{}), receive(t, hanging)
-	s.call("POST /v1/tasks", `{"key": "k", "url": %q, "timeout": "1h"}`, r.URL).is(201)
+	s, r := startShared(t), receive(t, hanging)
+	s.call("POST /v1/tasks", `{"key": "busy", "url": %q, "timeout": "1h"}`, r.URL).is(201)
 	r.next()
-	s.call("PATCH /v1/tasks/k", `{"delay": "1h"}`).is(409, "code", "task_running")
-	s.call("DELETE /v1/tasks/k", "").is(202, "state", "running", "stopping", "true")
-	s.await("k", "state", "cancelled")
+	s.call("PATCH /v1/tasks/busy", `{"delay": "1h"}`).is(409, "code", "task_running")
+	s.call("DELETE /v1/tasks/busy", "").is(202, "state", "running", "stopping", "true")
+	s.await("busy", "state", "cancelled")
 }
 
 func TestAWaitingRetryIsMovedAndEdited(t *testing.T) {
-	t.Parallel()
-	s, bad, good := start(t, app.Config{}), receive(t, answering(500)), receive(t, nil)
-	s.call("POST /v1/tasks", `{"key": "k", "url": %q, "payload": 1, "headers": {"X-Old": "1"}, "retry": {"delay": "1h"}}`, bad.URL).is(201)
-	s.await("k", "last_error", "the receiver answered 500 Internal Server Error")
-	s.call("PATCH /v1/tasks/k", `{"delay": "2h", "payload": null, "url": null}`).is(200, "attempts", "1", "payload", "1", "url", bad.URL)
-	s.call("PATCH /v1/tasks/k", `{"url": "ftp://127.0.0.1/"}`).is(422, "field", "url")
-	s.call("PATCH /v1/tasks/k", `{"delay": "50ms", "url": %q, "payload": [ 2.0 ], "headers": {"X-New": "2"}}`, good.URL).is(200)
+	s, bad, good := startShared(t), receive(t, answering(500)), receive(t, nil)
+	s.call("POST /v1/tasks", `{"key": "retry", "url": %q, "payload": 1, "headers": {"X-Old": "1"}, "retry": {"delay": "1h"}}`, bad.URL).
+		is(201)
+	s.await("retry", "last_error", "the receiver answered 500 Internal Server Error")
+	s.call("PATCH /v1/tasks/retry", `{"delay": "2h", "payload": null, "url": null}`).is(200, "attempts", "1", "payload", "1", "url", bad.URL)
+	s.call("PATCH /v1/tasks/retry", `{"url": "ftp://127.0.0.1/"}`).is(422, "field", "url")
+	s.call("PATCH /v1/tasks/retry", `{"delay": "50ms", "url": %q, "payload": [ 2.0 ], "headers": {"X-New": "2"}}`, good.URL).is(200)
 	call := good.next()
 	check.Equal(t, "the call", call.body+call.Header.Get("X-Old")+call.Header.Get("X-New")+call.Header.Get("Duetime-Attempt"), "[ 2.0 ]22")
 }
 
 func TestConcurrentCreatesOfOneKeyMakeOneTask(t *testing.T) {
-	t.Parallel()
-	s, r := start(t, app.Config{}), receive(t, nil)
+	s, r := startShared(t), receive(t, nil)
 	statuses := make([]int, 50)
 	var clients sync.WaitGroup
 	for i := range statuses {
-		clients.Go(func() { statuses[i] = s.call("POST /v1/tasks", later(r, "k")).status })
+		clients.Go(func() { statuses[i] = s.call("POST /v1/tasks", later(r, "raced")).status })
 	}
 	clients.Wait()
 	count := map[int]int{}
@@ -140,26 +134,25 @@ func TestConcurrentCreatesOfOneKeyMakeOneTask(t *testing.T) {
 }
 
 func TestABatchIsAsIfSentOneByOneButAllOrNone(t *testing.T) {
-	t.Parallel()
-	s, r := start(t, app.Config{}), receive(t, nil)
+	s, r := startShared(t), receive(t, nil)
 	s.call("POST /v1/tasks", later(r, "held")).is(201)
 	s.call("POST /v1/batch", `{"tasks": [%s, %s, %[2]s]}`, later(r, "held"), later(r, "new")).
 		is(200, "items.#", "3", "items.0.created", "false", "items.1.created", "true", "items.2.created", "false", "items.2.key", "new")
 	s.call("POST /v1/batch", `{"tasks": []}`).is(200, "items", "[]")
 
-	s.call("POST /v1/batch", `{"tasks": [%s, {"delya": "1s"}]}`, later(r, "x")).is(422, "field", "tasks[1].delya")
-	s.call("POST /v1/batch", `{"tasks": [%s, {"url": "x"}]}`, later(r, "x")).is(422, "field", "tasks[1].url")
-	s.call("POST /v1/batch", `{"tasks": [%s, {"executor": "nobody"}]}`, later(r, "x")).is(422).says("nobody")
-	s.call("POST /v1/batch", `{"tasks": [%s], "atomic": true}`, later(r, "x")).is(422, "field", "atomic")
-	s.call("POST /v1/batch", `{"tasks": [%s`, later(r, "x")).is(400)
+	s.call("POST /v1/batch", `{"tasks": [%s, {"delya": "1s"}]}`, later(r, "none")).is(422, "field", "tasks[1].delya")
+	s.call("POST /v1/batch", `{"tasks": [%s, {"url": "none"}]}`, later(r, "none")).is(422, "field", "tasks[1].url")
+	s.call("POST /v1/batch", `{"tasks": [%s, {"executor": "nobody"}]}`, later(r, "none")).is(422).says("nobody")
+	s.call("POST /v1/batch", `{"tasks": [%s], "atomic": true}`, later(r, "none")).is(422, "field", "atomic")
+	s.call("POST /v1/batch", `{"tasks": [%s`, later(r, "none")).is(400)
 	s.call("POST /v1/batch", `[]`).is(400)
-	s.call("POST /v1/batch", `{"tasks": [%s%s]}`, strings.Repeat(later(r, "x")+",", jobs.MaxBatch), later(r, "x")).is(413)
-	s.get("/v1/tasks/x").is(404)
-	s.call("POST /v1/batch", `{"tasks": [%s%s]}`, strings.Repeat(later(r, "x")+",", jobs.MaxBatch-1), later(r, "x")).is(200, "items.#", "1000")
+	s.call("POST /v1/batch", `{"tasks": [%s%s]}`, strings.Repeat(later(r, "none")+",", jobs.MaxBatch), later(r, "none")).is(413)
+	s.get("/v1/tasks/none").is(404)
+	s.call("POST /v1/batch", `{"tasks": [%s%s]}`, strings.Repeat(later(r, "none")+",", jobs.MaxBatch-1), later(r, "none")).
+		is(200, "items.#", "1000")
 }
 
 func TestTasksAreListedAndChangedByFilter(t *testing.T) {
-	t.Parallel()
 	s, r := start(t, app.Config{}), receive(t, nil)
 	for _, key := range []string{"a:1", "a:2", "a:3", "b:1"} {
 		s.call("POST /v1/tasks", later(r, key)).is(201)
@@ -182,8 +175,7 @@ func TestTasksAreListedAndChangedByFilter(t *testing.T) {
 }
 
 func TestATaskWaitsForOthers(t *testing.T) {
-	t.Parallel()
-	s, r := start(t, app.Config{}), receive(t, nil)
+	s, r := startShared(t), receive(t, nil)
 	s.call("POST /v1/tasks", `{"url": %q, "after": ["first"]}`, r.URL).is(422, "field", "after")
 	s.call("POST /v1/tasks", later(r, "first")).is(201)
 	s.call("POST /v1/tasks", `{"key": "then", "url": %q, "after": ["first"]}`, r.URL).is(201, "waiting", "true")
@@ -194,7 +186,6 @@ func TestATaskWaitsForOthers(t *testing.T) {
 }
 
 func TestQueuesArePausedAndLimited(t *testing.T) {
-	t.Parallel()
 	s, r := start(t, app.Config{Queues: []string{"webhook"}}), receive(t, nil)
 	s.get("/v1/nodes").is(200, "items.#", "1", "items.0.alive", "true", "items.0.queues", `["webhook"]`)
 	s.get("/v1/executors").is(200).says(`{"name":"webhook"}`)
@@ -212,26 +203,19 @@ func TestQueuesArePausedAndLimited(t *testing.T) {
 }
 
 func TestSQLGoAndHTTPSeeOneAnothersTasks(t *testing.T) {
-	t.Parallel()
-	s, r, ctx := start(t, app.Config{}), receive(t, nil), t.Context()
-	sql := func(query string, args ...any) (result bool) {
-		t.Helper()
-		check.OK(t, s.Pool().QueryRow(ctx, query, args...).Scan(&result))
-		return result
-	}
+	s, r, ctx := startShared(t), receive(t, nil), t.Context()
 	const schedule = `SELECT created FROM duetime.schedule($1, now() + interval '1 hour', url => $2, payload => '{"n": 1.0}'::text)`
-	check.Equal(t, "created by SQL", sql(schedule, "sql", r.URL), true)
+	s.owner().gives("t", schedule, "sql", r.URL)
 	byGo, err := webhook.Schedule(ctx, s.Pool(), webhook.Request{URL: r.URL, Payload: json.RawMessage(`"go"`)}, jobs.Key("go"), jobs.After(time.Hour))
 	check.OK(t, err)
 	s.call("POST /v1/tasks", later(r, "http")).is(201)
 
 	s.call("POST /v1/tasks", later(r, "sql")).is(200, "created", "false", "url", r.URL, "method", "POST")
 	s.call("POST /v1/tasks", later(r, "go")).is(200, "payload", "go")
-	check.Equal(t, "created over Go's", sql(schedule, "go", r.URL), false)
-	check.Equal(t, "cancelled by SQL", sql(`SELECT duetime.cancel('http')`), true)
+	s.owner().gives("f", schedule, "go", r.URL)
+	s.owner().gives("t", `SELECT duetime.cancel('http')`)
 	s.get("/v1/tasks/http").is(200, "state", "cancelled")
-	bySQL, err := jobs.RunNow(ctx, s.Pool(), "sql")
-	check.OK(t, err)
+	bySQL := check.Must(jobs.RunNow(ctx, s.Pool(), "sql"))
 	check.Equal(t, "SQL's lane", bySQL.Lane, byGo.Lane)
 	check.Equal(t, "SQL's payload", r.next().body, `{"n": 1.0}`)
 }

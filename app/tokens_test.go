@@ -1,7 +1,6 @@
 package app_test
 
 import (
-	"encoding/json"
 	"net/http"
 	"net/url"
 	"os"
@@ -23,31 +22,14 @@ func (s *server) issue(name, scope, prefix string) answer {
 	return s.call("POST /v1/tokens", `{"name": %q, "scope": %q, "key_prefix": %q}`, name, scope, prefix).is(201)
 }
 
-// stored returns every row of duetime's tables, as text.
-func (s *server) stored() (text string) {
-	s.t.Helper()
-	err := s.Pool().QueryRow(s.t.Context(), `SELECT string_agg(query_to_xml(format('SELECT t::text FROM duetime.%I t', tablename), true, true, '')::text, '')
-		FROM pg_tables WHERE schemaname = 'duetime'`).Scan(&text)
-	check.OK(s.t, err)
-	return text
-}
-
 func TestEveryRouteHoldsItsCallerToScopeAndPrefix(t *testing.T) {
-	t.Parallel()
 	s := start(t, app.Config{})
-	reader, writer := s.as(s.issue("r", "read", "").at("token")), s.as(s.issue("w", "write", "").at("token"))
-	confined := s.as(s.issue("c", "write", "a:").at("token"))
-	var document struct {
-		Paths map[string]map[string]struct{}
-	}
-	if err := json.Unmarshal([]byte(s.as("").get("/openapi.json").is(200, "openapi", "3.1.0").body), &document); err != nil || len(document.Paths) < 20 {
-		t.Fatalf("the document has %d paths: %v", len(document.Paths), err)
-	}
+	reader, writer := s.holder("r", "read", ""), s.holder("w", "write", "")
+	confined := s.holder("c", "write", "a:")
+	paths := s.as("").get("/openapi.json").is(200, "openapi", "3.1.0").paths()
 	// These two hold each thing to the need of its own route: see apply_test.go.
-	if document.Paths["/v1/apply"] == nil || document.Paths["/v1/dump"] == nil {
-		t.Error("the document lacks apply or dump")
-	}
-	for path, methods := range document.Paths {
+	check.True(t, paths["/v1/apply"] != nil && paths["/v1/dump"] != nil, "the document lacks apply or dump")
+	for path, methods := range paths {
 		noun := strings.Split(path, "/")[min(2, strings.Count(path, "/"))]
 		if noun == "reports" {
 			continue // The ticket is its authority.
@@ -74,9 +56,8 @@ func TestEveryRouteHoldsItsCallerToScopeAndPrefix(t *testing.T) {
 }
 
 func TestAConfinedTokenNeitherSeesNorTouchesOtherTasks(t *testing.T) {
-	t.Parallel()
 	s, r := start(t, app.Config{Timezone: "UTC"}), receive(t, nil)
-	a := s.as(s.issue("shop", "write", "a:").at("token"))
+	a := s.holder("shop", "write", "a:")
 	s.call("POST /v1/tasks", `{"key": "b:1", "group": "g", "url": %q, "delay": "1h"}`, r.URL).is(201)
 	own := a.call("POST /v1/tasks", `{"group": "g", "url": %q, "delay": "1h"}`, r.URL).is(201, "created_by", "shop")
 	check.Equal(t, "a generated key's start", own.at("key")[:2], "a:")
@@ -97,9 +78,8 @@ func TestAConfinedTokenNeitherSeesNorTouchesOtherTasks(t *testing.T) {
 }
 
 func TestARevokedTokenIsRefusedEverywhereAndItsSecretStillSigns(t *testing.T) {
-	t.Parallel()
 	s, r := start(t, app.Config{}), receive(t, nil)
-	other, issued := start(t, s.config), s.issue("shop", "write", "a:")
+	other, issued := launch(t, s.config), s.issue("shop", "write", "a:")
 	shop := other.as(issued.at("token"))
 	shop.call("POST /v1/tasks", later(r, "a:own")).is(201)
 	s.call("POST /v1/tasks", later(r, "a:edited")).is(201)
@@ -109,9 +89,8 @@ func TestARevokedTokenIsRefusedEverywhereAndItsSecretStillSigns(t *testing.T) {
 	s.call("POST /v1/tokens", `{"name": "x", "scope": "root"}`).is(422, "field", "scope")
 	s.call("POST /v1/tokens", `{"name": "x", "scope": "admin", "key_prefix": "a:"}`).is(422, "field", "key_prefix")
 	s.get("/v1/tokens").is(200, "items.0.name", "shop", "items.0.token", "", "items.0.webhook_secret", "")
-	if stored := s.stored(); strings.Contains(stored, shop.token) || strings.Contains(stored, s.token) || !strings.Contains(stored, "shop") {
-		t.Error("the database does not hold the tokens by hash alone")
-	}
+	check.Omits(t, "the database", s.everything(), shop.token, s.token)
+	check.Contains(t, "the database", s.everything(), "shop")
 
 	s.call("DELETE /v1/tokens/shop", "").is(200)
 	s.call("DELETE /v1/tokens/shop", "").is(404)
@@ -126,13 +105,11 @@ func TestARevokedTokenIsRefusedEverywhereAndItsSecretStillSigns(t *testing.T) {
 }
 
 func TestGeneratedSecretsLastUntilOthersAreConfigured(t *testing.T) {
-	t.Parallel()
 	s := start(t, app.Config{})
 	token, secret := s.token, s.get("/v1/webhook-secret").at("secrets.0")
-	file, err := os.Stat(filepath.Join(s.config.DataDir, "token"))
-	check.OK(t, err)
+	file := check.Must(os.Stat(filepath.Join(s.config.DataDir, "token")))
 	check.Equal(t, "the token file's mode", file.Mode().Perm(), 0o600)
-	check.Equal(t, "the token is logged", strings.Contains(s.log.String(), token), false)
+	check.Omits(t, "the log", s.log.String(), token)
 
 	s = s.restart(s.config)
 	s.as(token).get("/v1/webhook-secret").is(200, "secrets.0", secret)
@@ -143,7 +120,6 @@ func TestGeneratedSecretsLastUntilOthersAreConfigured(t *testing.T) {
 }
 
 func TestRiverUINeedsAnAdminsSession(t *testing.T) {
-	t.Parallel()
 	s := start(t, app.Config{PublicURL: "https://ops.example/duetime"})
 	browser := s.as("")
 	visit := func(route, cookie, site string) answer {
@@ -159,7 +135,7 @@ func TestRiverUINeedsAnAdminsSession(t *testing.T) {
 	browser.get("/sign-in").is(200).says(`action="/duetime/sign-in"`)
 	browser.get("/riverui/api/states").is(401)
 	s.get("/riverui/api/states").is(200)
-	s.as(s.issue("w", "write", "").at("token")).get("/riverui/api/states").is(403)
+	s.holder("w", "write", "").get("/riverui/api/states").is(403)
 	signIn("wrong", "/").is(401)
 	check.Equal(t, "a foreign next leads to", signIn(s.token, "//elsewhere.example").is(303).header.Get("Location"), "/duetime/")
 

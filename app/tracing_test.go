@@ -13,7 +13,22 @@ import (
 
 	"github.com/duetime/duetime/app"
 	"github.com/duetime/duetime/internal/testing/check"
+	"github.com/duetime/duetime/jobs"
 )
+
+const (
+	traceID    = "4bf92f3577b34da6a3ce929d0e0e4736"
+	callerID   = "00f067aa0ba902b7"
+	traceState = "vendor=opaque,other=7"
+)
+
+// callTraced sends the trace state as two header lines, which the standard allows.
+func (c client) callTraced(route, body string) answer {
+	request := c.request(route, strings.NewReader(body))
+	request.Header.Set("Traceparent", "00-"+traceID+"-"+callerID+"-01")
+	request.Header["Tracestate"] = strings.Split(traceState, ",")
+	return c.send(request)
+}
 
 // traced starts a server that exports to a loopback collector. The function
 // stops it, and returns its spans by name and all that it sent.
@@ -21,7 +36,7 @@ func traced(t *testing.T) (*server, func() (map[string]*spans.Span, string)) {
 	sink := receive(t, nil)
 	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", sink.URL)
 	t.Setenv("OTEL_BSP_SCHEDULE_DELAY", "20")
-	s := start(t, app.Config{})
+	s := launch(t, app.Config{})
 	return s, func() (map[string]*spans.Span, string) {
 		check.OK(t, s.Stop())
 		byName, sent := map[string]*spans.Span{}, ""
@@ -39,14 +54,11 @@ func traced(t *testing.T) (*server, func() (map[string]*spans.Span, string)) {
 }
 
 func TestOneTraceLeadsFromACheckoutToItsTaskAndOnToTheCallback(t *testing.T) {
-	const traceID, callerID = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
 	s, exported := traced(t)
 	receiver := receive(t, nil)
 	s.call("PUT /v1/products/tea", `{"stock": 1, "price_cents": 1}`).is(200)
-	checkout := s.request("POST /v1/orders", strings.NewReader(
-		`{"id": "A", "items": [{"sku": "tea", "quantity": 1}], "pay_within": "50ms", "notify_url": "`+receiver.URL+`"}`))
-	checkout.Header.Set("Traceparent", "00-"+traceID+"-"+callerID+"-01")
-	s.send(checkout).is(201)
+	s.callTraced("POST /v1/orders",
+		`{"id": "A", "items": [{"sku": "tea", "quantity": 1}], "pay_within": "50ms", "notify_url": "`+receiver.URL+`"}`).is(201)
 	call := receiver.next()
 	for !strings.Contains(call.body, "cancelled") {
 		call = receiver.next()
@@ -61,10 +73,10 @@ func TestOneTraceLeadsFromACheckoutToItsTaskAndOnToTheCallback(t *testing.T) {
 	check.Equal(t, "the callback's trace", strings.HasPrefix(call.Header.Get("Traceparent"), "00-"+traceID), true)
 }
 
-func TestABatchLinksToTheTraceOfEachTask(t *testing.T) {
+func TestABatchLinksToTheTraceOfEachTaskAndKeepsItsState(t *testing.T) {
 	s, exported := traced(t)
 	s.call("POST /v1/queues/cancel-unpaid-order/pause", "").is(200)
-	s.call("POST /v1/batch", `{"tasks": [
+	s.callTraced("POST /v1/batch", `{"tasks": [
 		{"key": "a", "executor": "cancel-unpaid-order", "payload": {"order_id": "A"}},
 		{"key": "b", "executor": "cancel-unpaid-order", "payload": {"order_id": "B"}}]}`).is(200)
 	s.call("POST /v1/queues/cancel-unpaid-order/resume", "").is(200)
@@ -75,12 +87,13 @@ func TestABatchLinksToTheTraceOfEachTask(t *testing.T) {
 	check.Equal(t, "the number of links", len(links), 2)
 	for _, link := range links {
 		check.Equal(t, "the linked span", string(link.GetSpanId()), string(byName["POST /v1/batch"].GetSpanId()))
+		check.Equal(t, "the link's state", link.GetTraceState(), traceState)
 	}
 }
 
 func TestSpansHoldNoSecretAndAnAsyncCallbackIsNoError(t *testing.T) {
 	s, exported := traced(t)
-	receiver := receive(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusAccepted) })
+	receiver := receive(t, answering(http.StatusAccepted))
 	s.call("POST /v1/tasks", `{"key": "k", "async": true, "url": %q}`, strings.Replace(receiver.URL, "//", "//user:hunter2@", 1)).is(201)
 	ticket := path.Base(receiver.next().Header.Get("Duetime-Report"))
 	s.call("POST /v1/reports/"+ticket, `{"state": "succeeded"}`).is(200)
@@ -90,7 +103,17 @@ func TestSpansHoldNoSecretAndAnAsyncCallbackIsNoError(t *testing.T) {
 	check.Equal(t, "the report's kind", byName["POST /v1/reports/{ticket}"].GetKind(), spans.Span_SPAN_KIND_SERVER)
 	check.Equal(t, "the attempt's kind", byName["run webhook"].GetKind(), spans.Span_SPAN_KIND_CONSUMER)
 	check.Equal(t, "the attempt's status", byName["run webhook"].GetStatus().GetCode(), spans.Status_STATUS_CODE_UNSET)
-	for _, secret := range []string{ticket, "hunter2", s.Token()} {
-		check.Equal(t, "the presence of "+secret, strings.Contains(sent, secret), false)
-	}
+	check.Omits(t, "the export of spans", sent, ticket, "hunter2", s.Token())
+}
+
+func TestATraceStateReachesTheTaskItsAttemptAndItsCallback(t *testing.T) {
+	s, exported := traced(t)
+	receiver := receive(t, nil)
+	s.callTraced("POST /v1/tasks", `{"key": "k", "url": "`+receiver.URL+`"}`).is(201)
+	check.Equal(t, "the callback's state", receiver.next().Header.Get("Tracestate"), traceState)
+	task := check.Must(jobs.Get(t.Context(), s.Pool(), "k"))
+	check.Equal(t, "the task's state", task.TraceState, traceState)
+
+	byName, _ := exported()
+	check.Equal(t, "the attempt's state", byName["run webhook"].GetTraceState(), traceState)
 }

@@ -16,9 +16,7 @@ func (s *server) longPoll(c client, worker string) <-chan answer {
 	s.t.Helper()
 	reply := make(chan answer, 1)
 	go func() { reply <- c.call(takeMail, `{"wait": "50s", "lease": "1h", "worker": %q}`, worker) }()
-	check.Eventually(s.t, worker+" to wait", func() bool {
-		return s.value(`SELECT count(*) FROM duetime.worker WHERE name = $1 AND expires_at > now() + interval '20 seconds'`, worker) != "0"
-	})
+	s.awaitValue("t", `SELECT count(*) > 0 FROM duetime.worker WHERE name = $1 AND expires_at > now() + interval '20 seconds'`, worker)
 	return reply
 }
 
@@ -26,7 +24,6 @@ func TestALongPollOnAnAPINodeGetsATaskWhenItIsDue(t *testing.T) {
 	t.Parallel()
 	for name, listen := range map[string]string{"with LISTEN": "", "without": "off"} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			s := start(t, app.Config{Role: app.RoleAPI, DatabaseListenURL: listen})
 			s.call(takeMail, `{"wait": "50ms"}`).is(200, "items", "[]")
 			reply := s.longPoll(s.client, "w")
@@ -45,7 +42,6 @@ func TestALongPollOnAnAPINodeGetsATaskWhenItIsDue(t *testing.T) {
 }
 
 func TestAnAPINodeAloneEndsALapsedLease(t *testing.T) {
-	t.Parallel()
 	s := start(t, app.Config{Lease: shortLease, Role: app.RoleAPI})
 	s.call(takeMail, "").is(200)
 	s.mail("k")
@@ -55,11 +51,11 @@ func TestAnAPINodeAloneEndsALapsedLease(t *testing.T) {
 }
 
 func TestMoreLongPollsThanConnectionsEachGetOneTask(t *testing.T) {
-	t.Parallel()
-	config := start(t, app.Config{}).config
+	first := start(t, app.Config{})
+	config := first.config
 	config.DatabaseURL += "&pool_max_conns=2"
-	s := start(t, config)
-	s.config.DatabaseURL = strings.TrimSuffix(config.DatabaseURL, "&pool_max_conns=2")
+	s := launch(t, config)
+	s.owner = first.owner // A single connection cannot take that parameter.
 	var replies []<-chan answer
 	for i := range 5 {
 		replies = append(replies, s.longPoll(s.client, fmt.Sprint("w", i)))
@@ -74,7 +70,6 @@ func TestMoreLongPollsThanConnectionsEachGetOneTask(t *testing.T) {
 }
 
 func TestALongPollEndsWithItsTokenAndItsServer(t *testing.T) {
-	t.Parallel()
 	s, _ := startWithWorker(t, app.Config{})
 	revoked := s.longPoll(s.confined("a:"), "revoked")
 	s.call("DELETE /v1/tokens/a", "").is(200)
@@ -88,7 +83,6 @@ func TestALongPollEndsWithItsTokenAndItsServer(t *testing.T) {
 }
 
 func TestATokenTakesOnlyWhatItMay(t *testing.T) {
-	t.Parallel()
 	s, _ := startWithWorker(t, app.Config{})
 	token := func(body string) client { return s.as(s.call("POST /v1/tokens", body).is(201).at("token")) }
 	s.call("PUT /v1/queues/bulk", "").is(201)
@@ -106,8 +100,7 @@ func TestATokenTakesOnlyWhatItMay(t *testing.T) {
 }
 
 func TestAnEncryptedPayloadIsOpenedOverHTTPAndNeverGivenOverSQL(t *testing.T) {
-	t.Parallel()
-	s, worker := startWithWorker(t, app.Config{EncryptionKey: []string{strings.Repeat("A", 43) + "="}})
+	s, worker := startWithWorker(t, app.Config{EncryptionKey: []string{encryptionKey}})
 	s.mail("sealed", `"payload": "card 4111"`)
 	worker.value(`SELECT duetime.schedule('plain', executor => 'mail', payload => 1)`)
 	worker.gives("plain|1", `SELECT key, payload FROM duetime.take('mail', lease => '1 hour')`)
@@ -122,7 +115,6 @@ func TestAnEncryptedPayloadIsOpenedOverHTTPAndNeverGivenOverSQL(t *testing.T) {
 }
 
 func TestAReportChoosesHowAnAttemptFails(t *testing.T) {
-	t.Parallel()
 	s, worker := startWithWorker(t, app.Config{})
 	s.mail("later")
 	report := "POST /v1/reports/" + worker.awaitTicket("1 hour")
@@ -141,18 +133,17 @@ func TestAReportChoosesHowAnAttemptFails(t *testing.T) {
 }
 
 func TestWorkersShowBesideNodesAndInTheStatistics(t *testing.T) {
-	t.Parallel()
 	s, worker := startWithWorker(t, app.Config{})
 	s.mail("k")
 	ticket := worker.awaitTicket("1 hour")
 	s.get("/v1/nodes").is(200, "items.1.id", "w", "items.1.worker", "true", "items.1.executors.0", "mail", "items.1.running", "1", "items.1.alive", "true")
 	s.get("/").is(200).says("Workers")
 	worker.value(`SELECT duetime.complete($1)`, ticket)
-	check.Eventually(t, "the statistics", func() bool { return strings.Contains(s.get("/v1/stats").body, `"executor":"mail"`) })
+	s.awaitText("/v1/stats", `"executor":"mail"`)
 
 	s.mail("waits")
 	s.value(`UPDATE duetime.worker SET expires_at = now()`)
 	s.get("/metrics").is(200).says(`duetime_queue_workers{queue="mail"} 0`)
 	again := s.restart(s.config)
-	check.Eventually(t, "the warning", func() bool { return strings.Contains(again.log.String(), "queues=mail") })
+	check.EventuallyContains(t, "queues=mail", again.log.String)
 }

@@ -18,6 +18,7 @@ const (
 
 // startWithWorker returns a server, and the session of a worker that has registered the executor "mail".
 func startWithWorker(t *testing.T, config app.Config) (*server, sqlSession) {
+	config.NoOrders = true
 	s := start(t, config)
 	s.value(`CREATE TABLE effect (key text)`)
 	worker := s.session()
@@ -57,7 +58,6 @@ func TestAWorkersWritesCommitWithItsTaskOrNotAtAll(t *testing.T) {
 }
 
 func TestALapsedLeaseUsesNoRetryAndItsTicketChangesNothing(t *testing.T) {
-	t.Parallel()
 	s, worker := startWithWorker(t, app.Config{Lease: shortLease})
 	s.mail("k", `"retry": {"max_attempts": 1}`)
 	old, current := worker.awaitTicket("100 ms"), worker.awaitTicket("1 hour")
@@ -75,7 +75,6 @@ func TestALapsedLeaseUsesNoRetryAndItsTicketChangesNothing(t *testing.T) {
 }
 
 func TestATaskThatKeepsLosingItsLeaseFailsAndSaysSo(t *testing.T) {
-	t.Parallel()
 	s, worker := startWithWorker(t, app.Config{Lease: shortLease})
 	s.mail("k")
 	for range 5 {
@@ -86,9 +85,8 @@ func TestATaskThatKeepsLosingItsLeaseFailsAndSaysSo(t *testing.T) {
 }
 
 func TestForgedAndForeignTicketsAreRefused(t *testing.T) {
-	t.Parallel()
 	s, worker := startWithWorker(t, app.Config{})
-	elsewhere := start(t, app.Config{})
+	elsewhere := launch(t, app.Config{})
 	elsewhere.value(`UPDATE duetime.secret SET value = md5(value) WHERE name = 'report key'`) // Tests' databases are copies of one.
 	other := elsewhere.session()
 	for _, session := range []sqlSession{worker, other} {
@@ -108,7 +106,6 @@ func TestForgedAndForeignTicketsAreRefused(t *testing.T) {
 }
 
 func TestAWorkerChoosesHowAnAttemptEnds(t *testing.T) {
-	t.Parallel()
 	s, worker := startWithWorker(t, app.Config{})
 	for key, c := range map[string]struct{ call, want string }{
 		"later": {`fail($1, 'busy', retry_after => '2 hours')`, "pending|busy|t"},
@@ -130,7 +127,6 @@ func TestAWorkerChoosesHowAnAttemptEnds(t *testing.T) {
 }
 
 func TestATakeHonoursTimesPrioritiesPausesAndExpiry(t *testing.T) {
-	t.Parallel()
 	s, worker := startWithWorker(t, app.Config{})
 	s.call("POST /v1/queues/mail/pause", "").is(200)
 	s.mail("low", `"priority": 4`)
@@ -149,7 +145,6 @@ func TestATakeHonoursTimesPrioritiesPausesAndExpiry(t *testing.T) {
 }
 
 func TestATakeHonoursRatesDependenciesAndCancels(t *testing.T) {
-	t.Parallel()
 	s, worker := startWithWorker(t, app.Config{})
 	s.mail("parent")
 	s.mail("child", `"after": ["parent"]`)
@@ -173,7 +168,6 @@ func TestATakeHonoursRatesDependenciesAndCancels(t *testing.T) {
 }
 
 func TestATimeoutEndsAnAttemptThoughItsLeaseIsLonger(t *testing.T) {
-	t.Parallel()
 	s, worker := startWithWorker(t, app.Config{Lease: shortLease})
 	s.mail("k", `"timeout": "100ms", "retry": {"max_attempts": 1}`)
 	worker.value(`SELECT duetime.extend($1)`, worker.awaitTicket("1 hour"))
@@ -181,7 +175,6 @@ func TestATimeoutEndsAnAttemptThoughItsLeaseIsLonger(t *testing.T) {
 }
 
 func TestANearTaskIsAnnouncedAndShortensTheSleep(t *testing.T) {
-	t.Parallel()
 	s, worker := startWithWorker(t, app.Config{})
 	worker.value(`LISTEN "duetime.due"`)
 	worker.gives("1", `SELECT duetime.sleep_time('mail')`)
@@ -198,7 +191,6 @@ func TestANearTaskIsAnnouncedAndShortensTheSleep(t *testing.T) {
 }
 
 func TestTasksBehindAWorkersBookmarkAreFound(t *testing.T) {
-	t.Parallel()
 	s, worker := startWithWorker(t, app.Config{})
 	slow, locker := s.session(), s.session()
 	s.mail("locked")
@@ -217,7 +209,6 @@ func TestTasksBehindAWorkersBookmarkAreFound(t *testing.T) {
 }
 
 func TestRacingWorkersAreEachGivenOtherTasks(t *testing.T) {
-	t.Parallel()
 	s, worker := startWithWorker(t, app.Config{})
 	worker.value(`SELECT duetime.schedule(executor => 'mail') FROM generate_series(1, 300)`)
 	var racers sync.WaitGroup
@@ -240,7 +231,6 @@ func TestRacingWorkersAreEachGivenOtherTasks(t *testing.T) {
 }
 
 func TestABadTakeIsRefusedWithItsField(t *testing.T) {
-	t.Parallel()
 	s, worker := startWithWorker(t, app.Config{})
 	for arguments, want := range map[string]string{
 		`'webhook'`: "run_by_nodes executor", `NULL`: "invalid_value executor", `'Not a name'`: "invalid_value executor",

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -33,7 +32,7 @@ type xxlAdmin struct {
 
 func startXXL(t *testing.T, config app.Config) xxlAdmin {
 	t.Helper()
-	config.XXLJobToken = xxlToken
+	config.XXLJobToken, config.NoOrders = xxlToken, true
 	return xxlAdmin{start(t, config), new(sync.Map)}
 }
 
@@ -92,7 +91,7 @@ func (x xxlAdmin) executors(n int) (all []*xxlexecutor.Executor) {
 func (x xxlAdmin) add(key, handler string, more ...string) {
 	x.t.Helper()
 	x.call("POST /v1/tasks", `{"key": %q, "executor": "xxl-job", "retry": {"max_attempts": 1}, "payload": {%s}}`,
-		key, strings.Join(append(more, `"app": "shop", "param": "`+key+`", "handler": "`+handler+`"`), ", ")).is(http.StatusCreated)
+		key, strings.Join(append(more, `"app": "shop", "param": "`+key+`", "handler": "`+handler+`"`), ", ")).is(201)
 }
 
 // fromExecutor makes one of an executor's calls by hand.
@@ -138,9 +137,8 @@ func (x xxlAdmin) awaitLook() {
 	x.t.Helper()
 	for range 2 {
 		var last string
-		if err := x.Pool().QueryRow(x.t.Context(), `SELECT look_at::text FROM duetime.xxl_job_run`).Scan(&last); err != nil {
-			x.t.Fatal("the run has ended: ", err)
-		}
+		err := x.Pool().QueryRow(x.t.Context(), `SELECT look_at::text FROM duetime.xxl_job_run`).Scan(&last)
+		check.True(x.t, err == nil, "the run has ended: %v", err)
 		x.awaitSQL(`NOT EXISTS (SELECT FROM duetime.xxl_job_run WHERE held OR look_at = '` + last + `')`)
 	}
 	x.awaitSQL(`EXISTS (SELECT FROM duetime.xxl_job_run)`)

@@ -19,17 +19,16 @@ func TestXXLJobOutcomesAndLogsComeFromExecutorsOfEveryVersion(t *testing.T) {
 	t.Parallel()
 	for _, version := range []string{"2.2", "", "3.4"} {
 		t.Run("version "+version, func(t *testing.T) {
-			t.Parallel()
-			x := startXXL(t, app.Config{EncryptionKey: []string{strings.Repeat("A", 43) + "="}})
+			x := startXXL(t, app.Config{EncryptionKey: []string{encryptionKey}})
 			e := x.executor(xxlexecutor.Config{Version: version})
 			x.add("good", "quick")
 			x.add("bad", "refuse")
 			x.add("unknown", "nobody")
 			x.add("rolling", "slow")
 			x.call("POST /v1/tasks", `{"key": "late", "executor": "xxl-job", "timeout": "300ms", "retry": {"max_attempts": 1},
-				"payload": {"app": "shop", "handler": "slow", "param": "late"}}`).is(http.StatusCreated)
+				"payload": {"app": "shop", "handler": "slow", "param": "late"}}`).is(201)
 
-			x.await("good", "state", "succeeded").is(http.StatusOK, "result", "good")
+			x.await("good", "state", "succeeded").is(200, "result", "good")
 			x.get("/v1/tasks/good/log").says("结算 good", "execute end", e.Address)
 			x.await("bad", "state", "failed").says("库存不足", e.Address)
 			x.await("unknown", "state", "failed").says("job handler [nobody] not found.")
@@ -44,13 +43,12 @@ func TestXXLJobOutcomesAndLogsComeFromExecutorsOfEveryVersion(t *testing.T) {
 			x.release("rolling")
 			log := x.get("/v1/tasks/rolling/log").says("released", "execute end", "succeeded").body
 			check.Equal(t, "the copies of a line", strings.Count(log, "waiting for rolling"), 1)
-			check.Equal(t, "markup in the log", strings.Contains(log, "br"), false)
+			check.Omits(t, "the log", log, "br")
 		})
 	}
 }
 
 func TestXXLJobTakesACallbackThatComesBeforeTheReplyToItsRun(t *testing.T) {
-	t.Parallel()
 	x := startXXL(t, app.Config{})
 	x.executor(xxlexecutor.Config{Around: func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		next.ServeHTTP(w, r) // The reply stays in its buffer until this returns.
@@ -59,31 +57,29 @@ func TestXXLJobTakesACallbackThatComesBeforeTheReplyToItsRun(t *testing.T) {
 		}
 	}})
 	x.add("early", "quick")
-	x.await("early", "state", "succeeded").is(http.StatusOK, "attempts", "1")
+	x.await("early", "state", "succeeded").is(200, "attempts", "1")
 }
 
 func TestXXLJobIgnoresUnknownRepeatedAndLateCallbacks(t *testing.T) {
-	t.Parallel()
 	x := startXXL(t, app.Config{})
 	e := x.executor(xxlexecutor.Config{})
 	x.add("twice", "slow")
 	first := x.awaitRun(e, "twice")
 	e.Forget()
 	callback := func(id int64, code int) string { return fmt.Sprintf(`{"logId": %d, "handleCode": %d}`, id, code) }
-	x.fromExecutor(xxlToken, "callback", "["+callback(7, 200)+","+callback(first.LogID, 500)+"]").is(http.StatusOK, "code", "200")
-	x.fromExecutor(xxlToken, "callback", "["+callback(first.LogID, 200)+"]").is(http.StatusOK, "code", "200")
+	x.fromExecutor(xxlToken, "callback", "["+callback(7, 200)+","+callback(first.LogID, 500)+"]").is(200, "code", "200")
+	x.fromExecutor(xxlToken, "callback", "["+callback(first.LogID, 200)+"]").is(200, "code", "200")
 	x.await("twice", "state", "failed").says("failed with code 500")
 
-	x.call("POST /v1/tasks/twice/run", "").is(http.StatusOK)
+	x.call("POST /v1/tasks/twice/run", "").is(200)
 	check.Eventually(t, "the second run", func() bool { return len(e.Runs()) == 2 })
-	x.fromExecutor(xxlToken, "callback", "["+callback(first.LogID, 200)+"]").is(http.StatusOK, "code", "200")
-	x.fromExecutor(xxlToken, "callback", "[]").is(http.StatusOK, "code", "200")
+	x.fromExecutor(xxlToken, "callback", "["+callback(first.LogID, 200)+"]").is(200, "code", "200")
+	x.fromExecutor(xxlToken, "callback", "[]").is(200, "code", "200")
 	x.awaitLook()
-	x.get("/v1/tasks/twice").is(http.StatusOK, "state", "running", "attempts", "2")
+	x.get("/v1/tasks/twice").is(200, "state", "running", "attempts", "2")
 }
 
 func TestXXLJobDoesNotSendARunAgainWhoseReplyWasLost(t *testing.T) {
-	t.Parallel()
 	x := startXXL(t, app.Config{})
 	e := x.executor(xxlexecutor.Config{Around: func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		if r.URL.Path == "/run" {
@@ -101,7 +97,6 @@ func TestXXLJobDoesNotSendARunAgainWhoseReplyWasLost(t *testing.T) {
 }
 
 func TestXXLJobTriesAgainARunThatNeverArrived(t *testing.T) {
-	t.Parallel()
 	x := startXXL(t, app.Config{})
 	drop := make(chan struct{}, 1)
 	drop <- struct{}{}
@@ -116,29 +111,25 @@ func TestXXLJobTriesAgainARunThatNeverArrived(t *testing.T) {
 	x.add("dropped", "quick")
 	x.outlast("idle", 5*time.Second)
 	x.await("dropped", "state", "succeeded")
-	x.attempts("dropped").is(http.StatusOK, "items.0.outcome", "lost").says("did not reply to the run")
+	x.attempts("dropped").is(200, "items.0.outcome", "lost").says("did not reply to the run")
 }
 
 func TestXXLJobAttemptIsRescuedIfItsNodeDiesAfterWithdrawingItsRun(t *testing.T) {
-	t.Parallel()
 	x := startXXL(t, app.Config{})
 	e := x.executor(xxlexecutor.Config{})
 	x.add("held", "slow")
 	x.awaitRun(e, "held")
 	x.awaitSQL(`EXISTS (SELECT FROM duetime.xxl_job_run WHERE delivered)`)
 	check.OK(t, x.Stop())
-	x.server = start(t, app.Config{Database: x.config.Database})
-	if _, err := x.Pool().Exec(t.Context(), `
+	x.server = launch(t, app.Config{Database: x.config.Database})
+	x.value(`
 		UPDATE duetime.xxl_job_run SET held = true;
 		SELECT duetime.xxl_job_withdraw(log_id, look_at) FROM duetime.xxl_job_run;
-		SELECT duetime.rescue()`); err != nil {
-		t.Fatal(err)
-	}
-	x.attempts("held").is(http.StatusOK, "items.0.outcome", "lost")
+		SELECT duetime.rescue()`)
+	x.attempts("held").is(200, "items.0.outcome", "lost")
 }
 
 func TestXXLJobRunWithNoTimeoutOutlivesARestartAndAYear(t *testing.T) {
-	t.Parallel()
 	x := startXXL(t, app.Config{})
 	e := x.executor(xxlexecutor.Config{})
 	x.add("long", "slow")
@@ -152,11 +143,11 @@ func TestXXLJobRunWithNoTimeoutOutlivesARestartAndAYear(t *testing.T) {
 	x.outlast("idle", 30*time.Second)
 	x.awaitLook()
 	e.PointAt(x.URL() + "/xxl-job-admin")
-	x.await("long", "state", "succeeded").is(http.StatusOK, "attempts", "1")
+	x.await("long", "state", "succeeded").is(200, "attempts", "1")
 
 	// The registration has lapsed while nobody could take one.
 	x.add("next", "quick")
-	check.Eventually(t, "the task to wait", func() bool { return strings.Contains(x.get("/v1/tasks/next").body, "yet to register again") })
+	x.awaitText("/v1/tasks/next", "yet to register again")
 	check.OK(t, e.Register())
 	x.await("next", "state", "succeeded")
 }
@@ -175,7 +166,7 @@ func TestXXLJobRunIsLostAndRetriedWhenItsExecutorIsGone(t *testing.T) {
 			x.outlast("silent", 45*time.Second)
 		}, "lost", "the executor is gone"},
 		"its address is listed": {func(x xxlAdmin, first, second *xxlexecutor.Executor) {
-			x.call("PUT /v1/xxl-job/apps/shop", `{"addresses": [%q, %q]}`, first.Address, second.Address).is(http.StatusOK)
+			x.call("PUT /v1/xxl-job/apps/shop", `{"addresses": [%q, %q]}`, first.Address, second.Address).is(200)
 			first.Close()
 			x.outlast("silent", 90*time.Second)
 		}, "lost", "the executor is gone"},
@@ -189,7 +180,6 @@ func TestXXLJobRunIsLostAndRetriedWhenItsExecutorIsGone(t *testing.T) {
 		}, "interrupted", "the executor was stopped"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			x := startXXL(t, app.Config{})
 			all := x.executors(2)
 			x.add("orphan", "slow")
@@ -198,17 +188,16 @@ func TestXXLJobRunIsLostAndRetriedWhenItsExecutorIsGone(t *testing.T) {
 			check.Eventually(t, "the second run", func() bool { return len(all[0].Runs())+len(all[1].Runs()) == 2 })
 			x.release("orphan")
 			x.await("orphan", "state", "succeeded")
-			x.attempts("orphan").is(http.StatusOK, "items.#", "2", "items.0.outcome", test.outcome).says(test.cause)
+			x.attempts("orphan").is(200, "items.#", "2", "items.0.outcome", test.outcome).says(test.cause)
 		})
 	}
 }
 
 func TestXXLJobKillsARunThatOutlastsItsTimeout(t *testing.T) {
-	t.Parallel()
 	x := startXXL(t, app.Config{})
 	e := x.executor(xxlexecutor.Config{})
 	x.call("POST /v1/tasks", `{"key": "stuck", "executor": "xxl-job", "timeout": "1m", "retry": {"max_attempts": 1},
-		"payload": {"app": "shop", "handler": "deaf", "param": "stuck"}}`).is(http.StatusCreated)
+		"payload": {"app": "shop", "handler": "deaf", "param": "stuck"}}`).is(201)
 	x.awaitRun(e, "stuck")
 	jobstest.Jump(t, x.Pool(), 70*time.Second)
 	x.outlast("killed", 2*time.Second)
@@ -216,7 +205,6 @@ func TestXXLJobKillsARunThatOutlastsItsTimeout(t *testing.T) {
 }
 
 func TestXXLJobSaysWhereTheRestOfAnOversizedLogIs(t *testing.T) {
-	t.Parallel()
 	x := startXXL(t, app.Config{})
 	e := x.executor(xxlexecutor.Config{})
 	x.add("verbose", "slow")
@@ -228,29 +216,25 @@ func TestXXLJobSaysWhereTheRestOfAnOversizedLogIs(t *testing.T) {
 }
 
 func TestXXLJobRunsOnNodesOfEachRoleInADatabaseWithOtherDefaults(t *testing.T) {
-	t.Parallel()
 	pool := jobstest.Database(t)
 	for _, setting := range []string{
 		`default_transaction_isolation = serializable`, `DateStyle = 'SQL, DMY'`, `IntervalStyle = sql_standard`,
 		`TimeZone = 'Asia/Kathmandu'`, `standard_conforming_strings = off`, `client_encoding = GBK`, `search_path = ''`,
 	} {
-		if _, err := pool.Exec(t.Context(), `ALTER DATABASE `+pool.Config().ConnConfig.Database+` SET `+setting); err != nil {
-			t.Fatal(err)
-		}
+		check.Must(pool.Exec(t.Context(), `ALTER DATABASE `+pool.Config().ConnConfig.Database+` SET `+setting))
 	}
-	address, err := url.Parse(pool.Config().ConnString())
-	check.OK(t, err)
+	address := check.Must(url.Parse(pool.Config().ConnString()))
 	address.RawQuery += "&default_query_exec_mode=exec" // as behind a transaction pooler
 	database := app.Database{DatabaseURL: address.String()}
 	x := startXXL(t, app.Config{Database: database, Role: app.RoleAPI})
-	worker := startXXL(t, app.Config{Database: database, Role: app.RoleWorker})
+	worker := xxlAdmin{server: launch(t, app.Config{Database: database, Role: app.RoleWorker, XXLJobToken: xxlToken})}
 	all := x.executors(2)
-	worker.fromExecutor(xxlToken, "callback", "[]").is(http.StatusNotFound)
+	worker.fromExecutor(xxlToken, "callback", "[]").is(404)
 
 	x.add("失败", "refuse", `"route": "ROUND"`)
 	x.await("失败", "state", "failed").says("库存不足")
-	x.call("PUT /v1/xxl-job/apps/shop", `{"addresses": [%q]}`, all[0].Address).is(http.StatusOK)
-	x.call("PUT /v1/xxl-job/scripts/a", `{"type": "GLUE_SHELL", "source": "echo"}`).is(http.StatusCreated)
+	x.call("PUT /v1/xxl-job/apps/shop", `{"addresses": [%q]}`, all[0].Address).is(200)
+	x.call("PUT /v1/xxl-job/scripts/a", `{"type": "GLUE_SHELL", "source": "echo"}`).is(201)
 	x.add("取消", "slow")
 	x.awaitRun(all[0], "取消")
 	check.OK(t, worker.Stop())

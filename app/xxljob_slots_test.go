@@ -2,7 +2,6 @@ package app_test
 
 import (
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -13,7 +12,6 @@ import (
 )
 
 func TestXXLJobOneOffTasksShareABoundedPoolOfIDsAndAKillEndsOnlyOne(t *testing.T) {
-	t.Parallel()
 	const pool, tasks = 32, 40
 	x := startXXL(t, app.Config{})
 	e := x.executor(xxlexecutor.Config{})
@@ -28,9 +26,8 @@ func TestXXLJobOneOffTasksShareABoundedPoolOfIDsAndAKillEndsOnlyOne(t *testing.T
 	byAPI, byRiver := e.Runs()[0].Param, e.Runs()[1].Param
 	x.call("DELETE /v1/tasks/"+byAPI, "")
 	// This is all that River UI's cancel does to a running job.
-	if _, err := x.Pool().Exec(t.Context(), `UPDATE duetime.river_job SET metadata = metadata || jsonb_build_object('cancel_attempted_at', now()) WHERE key = $1`, byRiver); err != nil {
-		t.Fatal(err)
-	}
+	x.value(`UPDATE duetime.river_job SET metadata = metadata || jsonb_build_object('cancel_attempted_at', now()) WHERE key = $1`,
+		byRiver)
 	x.await(byAPI, "state", "cancelled").says("kill job")
 	x.await(byRiver, "state", "cancelled").says("kill job")
 
@@ -41,7 +38,7 @@ func TestXXLJobOneOffTasksShareABoundedPoolOfIDsAndAKillEndsOnlyOne(t *testing.T
 	for i := range tasks {
 		key := fmt.Sprint("task", i)
 		if ids[x.awaitRun(e, key).JobID] = true; key != byAPI && key != byRiver {
-			x.await(key, "state", "succeeded").is(http.StatusOK, "attempts", "1")
+			x.await(key, "state", "succeeded").is(200, "attempts", "1")
 		}
 	}
 	check.Equal(t, "the jobIds used", len(ids), pool)
@@ -51,7 +48,6 @@ func TestXXLJobOneOffTasksShareABoundedPoolOfIDsAndAKillEndsOnlyOne(t *testing.T
 func TestXXLJobBlockStrategiesDecideWhatBecomesOfASecondRun(t *testing.T) {
 	t.Parallel()
 	begin := func(t *testing.T, block string) (xxlAdmin, *xxlexecutor.Executor) {
-		t.Parallel()
 		x := startXXL(t, app.Config{})
 		e := x.executor(xxlexecutor.Config{})
 		x.add("first", "slow", `"block": "`+block+`"`)
@@ -65,8 +61,8 @@ func TestXXLJobBlockStrategiesDecideWhatBecomesOfASecondRun(t *testing.T) {
 		x.add("moved", "slow", `"block": "SERIAL_EXECUTION"`)
 		x.add("last", "slow", `"block": "SERIAL_EXECUTION"`)
 		x.awaitSQL(`(SELECT count(*) FROM duetime.xxl_job_wait) = 3`)
-		x.call("DELETE /v1/tasks/second", "").is(http.StatusOK, "state", "cancelled")
-		x.call("PATCH /v1/tasks/moved", `{"delay": "1h"}`).is(http.StatusOK).says("an earlier run has yet to end")
+		x.call("DELETE /v1/tasks/second", "").is(200, "state", "cancelled")
+		x.call("PATCH /v1/tasks/moved", `{"delay": "1h"}`).is(200).says("an earlier run has yet to end")
 		x.release("first")
 		x.release("last")
 		x.await("first", "state", "succeeded")
@@ -83,12 +79,11 @@ func TestXXLJobBlockStrategiesDecideWhatBecomesOfASecondRun(t *testing.T) {
 	t.Run("it takes the first one's place", func(t *testing.T) {
 		x, _ := begin(t, "COVER_EARLY")
 		x.await("second", "state", "succeeded")
-		x.get("/v1/tasks/first").is(http.StatusOK, "state", "cancelled")
+		x.get("/v1/tasks/first").is(200, "state", "cancelled")
 	})
 }
 
 func TestXXLJobScheduleKeepsItsIDAndReplacingARunSparesTheNext(t *testing.T) {
-	t.Parallel()
 	x := startXXL(t, app.Config{})
 	e := x.executor(xxlexecutor.Config{})
 	fire := func(name, handler, param string) xxlexecutor.Run {
@@ -106,7 +101,6 @@ func TestXXLJobScheduleKeepsItsIDAndReplacingARunSparesTheNext(t *testing.T) {
 }
 
 func TestXXLJobRoutesChooseAmongTheLiveAddresses(t *testing.T) {
-	t.Parallel()
 	x := startXXL(t, app.Config{})
 	all := x.executors(3)
 	added := 0
@@ -124,13 +118,11 @@ func TestXXLJobRoutesChooseAmongTheLiveAddresses(t *testing.T) {
 	}
 	check.Equal(t, "the default", spread("", "quick", 2), "00")
 	check.Equal(t, "LAST", spread("last", "quick", 2), "22")
-	if order := spread("ROUND", "quick", 4); !slices.Contains([]string{"0120", "1201", "2012"}, order) {
-		t.Errorf("ROUND went %s", order)
-	} else {
-		// The first of those has now had two, and the second is the least recent.
-		check.Equal(t, "LEAST_RECENTLY_USED", spread("LEAST_RECENTLY_USED", "quick", 1), order[1:2])
-		check.Equal(t, "LEAST_FREQUENTLY_USED", spread("LEAST_FREQUENTLY_USED", "quick", 1), order[2:3])
-	}
+	order := spread("ROUND", "quick", 4)
+	check.True(t, slices.Contains([]string{"0120", "1201", "2012"}, order), "ROUND went %s", order)
+	// The first of those has now had two, and the second is the least recent.
+	check.Equal(t, "LEAST_RECENTLY_USED", spread("LEAST_RECENTLY_USED", "quick", 1), order[1:2])
+	check.Equal(t, "LEAST_FREQUENTLY_USED", spread("LEAST_FREQUENTLY_USED", "quick", 1), order[2:3])
 	hashed := spread("CONSISTENT_HASH", "quick", 3)
 	check.Equal(t, "CONSISTENT_HASH", hashed, strings.Repeat(hashed[:1], 3))
 	random := spread("RANDOM", "quick", 20)
@@ -149,11 +141,10 @@ func TestXXLJobRoutesChooseAmongTheLiveAddresses(t *testing.T) {
 }
 
 func TestXXLJobBroadcastSendsEachShardToItsOwnAddress(t *testing.T) {
-	t.Parallel()
 	x := startXXL(t, app.Config{})
 	all := x.executors(3)
 	x.call("PUT /v1/schedules/sweep", `{"every": "1h", "shards": "instances",
-		"task": {"executor": "xxl-job", "payload": {"app": "shop", "handler": "quick", "param": "sweep"}}}`).is(http.StatusCreated)
+		"task": {"executor": "xxl-job", "payload": {"app": "shop", "handler": "quick", "param": "sweep"}}}`).is(201)
 	for i, e := range all {
 		run := x.awaitRun(e, "sweep")
 		check.Equal(t, "the shard", fmt.Sprint(run.Index, run.Total), fmt.Sprint(i, 3))
