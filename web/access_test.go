@@ -27,9 +27,7 @@ func TestSignInTradesATokenForACookieThatEndsWithIt(t *testing.T) {
 	issued := check.Must(c.Tokens.Create(t.Context(), "ops", tokens.Read, ""))
 	cookie := check.Must(http.ParseSetCookie(c.post("/sign-in", "token", " "+issued.Text+"\n", "next",
 		"/tasks").leadsTo("/tasks").header.Get("Set-Cookie")))
-	if !cookie.HttpOnly || cookie.SameSite != http.SameSiteLaxMode || cookie.Path != prefix+"/" {
-		t.Errorf("the cookie is %v", cookie)
-	}
+	check.True(t, cookie.HttpOnly && cookie.SameSite == http.SameSiteLaxMode && cookie.Path == prefix+"/", "the cookie is %v", cookie)
 	c = c.with("Cookie", cookie.Name+"="+cookie.Value)
 	c.get("/tasks").is(200).omits(issued.Text)
 	check.Must(c.Tokens.Revoke(t.Context(), "ops"))

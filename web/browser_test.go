@@ -2,11 +2,15 @@ package web_test
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"regexp"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -31,6 +35,7 @@ func TestMain(m *testing.M) {
 		}
 		fmt.Fprintln(out, "web: no Chromium or Chrome on PATH, so the console's browser tests are skipped")
 	}
+	debug.SetGCPercent(300) // Each console leaves much garbage as it starts.
 	check.RunParallel(m, 4)
 	if shared.quit != nil {
 		shared.quit()
@@ -46,20 +51,27 @@ type browser struct {
 	ctx context.Context
 }
 
-// launch starts Chromium in Shanghai's time zone.
-func launch(path string, more ...chromedp.ExecAllocatorOption) (ctx context.Context, quit func(), err error) {
-	ctx, quit = chromedp.NewExecAllocator(context.Background(), slices.Concat(chromedp.DefaultExecAllocatorOptions[:], more,
-		[]chromedp.ExecAllocatorOption{
-			chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WindowSize(1280, 900), chromedp.WSURLReadTimeout(check.Timeout),
-			chromedp.Env("TZ=Asia/Shanghai"), chromedp.Flag("accept-lang", "en"), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
-			chromedp.Flag("disable-quic", true), chromedp.Flag("disable-background-networking", true),
-			chromedp.Flag("disable-component-update", true),
-		})...)
+// unusedFeatures are chromedp's own two, and those for which Chromium starts renderers in each window that show no page of ours.
+const unusedFeatures = "Translate,BlinkGenPropertyTrees,SpareRendererForSitePerProcess,PreloadTopChromeWebUI," +
+	"InitialWebUI,WebUIReloadButton,WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup"
+
+// launch starts Chromium in Shanghai's time zone. It trusts the certificate that all of httptest's servers have.
+func launch(path string) (ctx context.Context, quit func(), err error) {
+	lender := httptest.NewTLSServer(nil)
+	defer lender.Close()
+	key := sha256.Sum256(lender.Certificate().RawSubjectPublicKeyInfo)
+	ctx, quit = chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WindowSize(1280, 900), chromedp.WSURLReadTimeout(check.Timeout),
+		chromedp.Env("TZ=Asia/Shanghai"), chromedp.Flag("accept-lang", "en"), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("ignore-certificate-errors-spki-list", base64.StdEncoding.EncodeToString(key[:])),
+		chromedp.Flag("disable-features", unusedFeatures),
+	)...)
 	ctx, _ = chromedp.NewContext(ctx) // It ends with its allocator.
 	return ctx, quit, chromedp.Do(ctx)
 }
 
-// shared is the Chromium of every test that needs no options of its own. The first of them starts it.
+// shared is the Chromium of every test. The first of them starts it.
 var shared struct {
 	sync.Once
 	ctx  context.Context
@@ -68,18 +80,12 @@ var shared struct {
 }
 
 // browse opens a window with cookies and storage of its own, and signs in.
-func (c console) browse(options ...chromedp.ExecAllocatorOption) browser {
+func (c console) browse() browser {
 	t, path := c.t, check.Program(c.t, browsers...)
 	shared.Do(func() { shared.ctx, shared.quit, shared.err = launch(path) })
-	ctx, err := shared.ctx, shared.err
-	if len(options) > 0 {
-		var quit func()
-		ctx, quit, err = launch(path, options...)
-		t.Cleanup(quit)
-	}
-	check.OK(t, err)
+	check.OK(t, shared.err)
 
-	ctx, giveUp := context.WithTimeout(ctx, 2*check.Timeout)
+	ctx, giveUp := context.WithTimeout(shared.ctx, 2*check.Timeout)
 	ctx, closeTab := chromedp.NewContext(ctx, chromedp.WithNewBrowserContext(), chromedp.WithListener(func(event any) {
 		sent, ok := event.(*network.EventRequestWillBeSent)
 		if ok && strings.HasPrefix(sent.Request.URL, "http") && !strings.HasPrefix(sent.Request.URL, c.origin+prefix) {

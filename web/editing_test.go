@@ -2,7 +2,6 @@ package web_test
 
 import (
 	"net/url"
-	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -76,11 +75,9 @@ func TestEditingAScheduleChangesOnlyWhatWasEdited(t *testing.T) {
 	request := check.Must(webhook.Read(want.Task.Content))
 	unchangedBy := func(edit string) {
 		got := check.Must(schedule.Get(t.Context(), c.Pool, "a/b")).Spec
-		gotRequest := check.Must(webhook.Read(got.Task.Content))
+		check.Equal(t, "the request after "+edit, check.Must(webhook.Read(got.Task.Content)), request)
 		got.Task.Envelope, got.Task.Lane = want.Task.Envelope, want.Task.Lane
-		if !reflect.DeepEqual(got, want) || !reflect.DeepEqual(gotRequest, request) {
-			t.Errorf("after %s, the schedule is\n%+v\n%+v, want\n%+v\n%+v", edit, got, gotRequest, want, request)
-		}
+		check.Equal(t, "the schedule after "+edit, got, want)
 	}
 
 	page := c.get(editor)
@@ -106,9 +103,7 @@ func TestAnEditorOpensThePartsInWhichSomethingIsSet(t *testing.T) {
 			open = append(open, textOf(elements(part, "summary")[0]))
 		}
 	}
-	if got := strings.Join(open, "; "); got != "Queue, order and limits" {
-		t.Errorf("the open parts are %q", got)
-	}
+	check.Equal(t, "the open parts", open, []string{"Queue, order and limits"})
 }
 
 func TestThePreviewIsWhatSavingDoes(t *testing.T) {
@@ -127,17 +122,14 @@ func TestThePreviewIsWhatSavingDoes(t *testing.T) {
 	next := func() time.Time { return check.Must(schedule.Get(t.Context(), c.Pool, "s")).NextAt }
 
 	first, says := save("", "new_name", "s", "url", laterURL, "kind", "every", "rule", "1d")
-	if !strings.Contains(says, "It fires at once") || next().Sub(first).Abs() > time.Minute {
-		t.Errorf("a new interval fires at %v, and the preview says %s", next(), says)
-	}
+	check.True(t, strings.Contains(says, "It fires at once") && next().Sub(first).Abs() <= time.Minute,
+		"a new interval fires at %v, and the preview says %s", next(), says)
 	first, says = save("s", "rule", "2d", "initial_delay", "3h")
-	if strings.Contains(says, "at once") || next().Sub(first).Abs() > time.Minute {
-		t.Errorf("with a delay it fires at %v, and the preview says %s", next(), says)
-	}
+	check.True(t, !strings.Contains(says, "at once") && next().Sub(first).Abs() <= time.Minute,
+		"with a delay it fires at %v, and the preview says %s", next(), says)
 	jobstest.Jump(t, c.Pool, time.Hour)
-	if first, says = save("s", "description", "same timing"); !first.Equal(next()) {
-		t.Errorf("with its timing unchanged it fires at %v, and the preview says %s", next(), says)
-	}
+	first, says = save("s", "description", "same timing")
+	check.True(t, first.Equal(next()), "with its timing unchanged it fires at %v, and the preview says %s", next(), says)
 }
 
 func TestAnEndpointIsMadeEditedPausedAndDeleted(t *testing.T) {
@@ -151,9 +143,8 @@ func TestAnEndpointIsMadeEditedPausedAndDeleted(t *testing.T) {
 	c.get(page).form("Pause").submit().is(303)
 	c.get("/endpoints").shows("list", "paused", laterURL)
 	got := check.Must(webhook.GetEndpoint(c.context(), c.Pool, "e"))
-	if got.Concurrency != 3 || got.Rate != 2.5 || c.count("duetime.endpoint e WHERE e::text LIKE '%sesame%' AND e::text LIKE '%hunter2%'") != 1 {
-		t.Errorf("the endpoint is %+v", got)
-	}
+	check.True(t, got.Concurrency == 3 && got.Rate == 2.5, "the endpoint is %+v", got)
+	check.Equal(t, "the endpoints with both secrets", c.count("duetime.endpoint e WHERE e::text ~ 'sesame' AND e::text ~ 'hunter2'"), 1)
 	c.get(page).form("Delete").submit().leadsTo("/endpoints")
 	c.get(page).is(404)
 }
@@ -164,9 +155,8 @@ func TestACalendarIsMadeEditedAndDeleted(t *testing.T) {
 	c.get("/calendar").form("Save").with("new_name", "c", "timezone", "Asia/Shanghai", "weekdays", "mon-fri", "closed", "*-10-01，*-10-02").submit().leadsTo(page)
 	c.get(page).form("Save").with("hours", "08:00-22:00").submit().follow().says("Next open times")
 	c.get("/calendars").shows("list", "08:00-22:00", "Asia/Shanghai")
-	if got := check.Must(calendar.Get(t.Context(), c.Pool, "c")); len(got.Closed) != 2 || len(got.Weekdays) != 5 {
-		t.Errorf("the calendar is %+v", got)
-	}
+	got := check.Must(calendar.Get(t.Context(), c.Pool, "c"))
+	check.True(t, len(got.Closed) == 2 && len(got.Weekdays) == 5, "the calendar is %+v", got)
 	c.get(page).form("Delete").submit().leadsTo("/calendars")
 	c.get(page).is(404)
 }

@@ -59,12 +59,7 @@ func (r reply) find(id string) *html.Node {
 // shows checks the text of the element with an id.
 func (r reply) shows(id string, texts ...string) reply {
 	r.by.t.Helper()
-	shown := strings.Join(strings.Fields(textOf(r.find(id))), " ")
-	for _, text := range texts {
-		if !strings.Contains(shown, text) {
-			r.by.t.Errorf("#%s of %s lacks %q: %s", id, r.to, text, shown)
-		}
-	}
+	check.Contains(r.by.t, "#"+id+" of "+r.to, strings.Join(strings.Fields(textOf(r.find(id))), " "), texts...)
 	return r
 }
 
@@ -110,9 +105,7 @@ func (f form) with(fields ...string) form {
 	f.by.t.Helper()
 	f.values = maps.Clone(f.values)
 	for i := 0; i < len(fields); i += 2 {
-		if !f.values.Has(fields[i]) {
-			f.by.t.Errorf("the form of %s has no field %s", f.action, fields[i])
-		}
+		check.True(f.by.t, f.values.Has(fields[i]), "the form of %s has no field %s", f.action, fields[i])
 		f.values.Set(fields[i], fields[i+1])
 	}
 	return f
@@ -122,9 +115,7 @@ func (f form) with(fields ...string) form {
 func (f form) has(fields ...string) form {
 	f.by.t.Helper()
 	for i := 0; i < len(fields); i += 2 {
-		if got := f.values.Get(fields[i]); got != fields[i+1] {
-			f.by.t.Errorf("the field %s of %s is %q, want %q", fields[i], f.action, got, fields[i+1])
-		}
+		check.Equal(f.by.t, "the field "+fields[i]+" of "+f.action, f.values.Get(fields[i]), fields[i+1])
 	}
 	return f
 }

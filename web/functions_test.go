@@ -84,11 +84,11 @@ func TestAFunctionsFormKeepsWhatWasTypedAndOverwritesNobody(t *testing.T) {
 	// A browser sends line breaks as CR LF, and is not shown a bundle's source map.
 	const bundle = source + "//# sourceMappingURL=data:application/json;base64,e30=\n"
 	_, _, err := functions.Put(c.context(), c.Pool, "f", functions.Draft{Source: bundle}, functions.AnyVersion)
+	check.OK(t, err)
 	c.get("/function?name=f").omits("sourceMappingURL", "'</textarea>'")
 	c.post("/function?name=f", "base", "2", "source", "export default () => '</textarea>';\r\n", "concurrency", "3").leadsTo("/function?name=f")
-	if saved := check.Must(functions.Get(c.context(), c.Pool, "f", 0)); err != nil || saved.Source != bundle || saved.Concurrency != 3 {
-		t.Errorf("saved %+v, after %v", saved, err)
-	}
+	saved := check.Must(functions.Get(c.context(), c.Pool, "f", 0))
+	check.True(t, saved.Source == bundle && saved.Concurrency == 3, "saved %+v", saved)
 
 	c.post("/function?name=f", "base", "2", "source", source).is(409).says("Saving again replaces")
 	c.post("/function?name=f", "base", "3", "source", source).leadsTo("/function?name=f")

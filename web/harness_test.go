@@ -3,7 +3,6 @@ package web_test
 import (
 	"context"
 	"html"
-	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -88,9 +87,8 @@ func (c console) fail(key, cause string) {
 func (c console) api(route, body string) {
 	c.t.Helper()
 	method, path, _ := strings.Cut(route, " ")
-	if r := c.with("Content-Type", "application/json").send(method, "/ops/api"+path, body); r.status >= 300 {
-		c.t.Fatalf("%s answered %d: %s", route, r.status, r.body)
-	}
+	r := c.with("Content-Type", "application/json").send(method, "/ops/api"+path, body)
+	check.True(c.t, r.status < 300, "%s answered %d: %s", route, r.status, r.body)
 }
 
 func (c console) get(path string) reply { return c.send(http.MethodGet, prefix+path, "") }
@@ -107,10 +105,8 @@ func (c console) post(path string, fields ...string) reply {
 func (c console) send(method, path, body string) reply {
 	r := check.Must(http.NewRequestWithContext(c.t.Context(), method, c.origin+path, strings.NewReader(body)))
 	r.Header = c.header
-	response, err := c.transport.RoundTrip(r)
-	check.OK(c.t, err)
-	defer response.Body.Close()
-	return reply{c, method + " " + path, response.StatusCode, response.Header, string(check.Must(io.ReadAll(response.Body)))}
+	response := check.Send(c.t, c.transport, r)
+	return reply{c, method + " " + path, response.Status, response.Header, response.Body}
 }
 
 type reply struct {
@@ -123,36 +119,24 @@ type reply struct {
 
 func (r reply) is(status int) reply {
 	r.by.t.Helper()
-	if r.status != status {
-		r.by.t.Fatalf("%s answered %d, want %d:\n%s", r.to, r.status, status, r.body)
-	}
+	check.True(r.by.t, r.status == status, "%s answered %d, want %d:\n%s", r.to, r.status, status, r.body)
 	return r
 }
 
 func (r reply) leadsTo(path string) reply {
 	r.by.t.Helper()
-	if got := r.is(http.StatusSeeOther).header.Get("Location"); got != prefix+path {
-		r.by.t.Errorf("%s leads to %s, want %s", r.to, got, prefix+path)
-	}
+	check.Equal(r.by.t, "where "+r.to+" leads", r.is(http.StatusSeeOther).header.Get("Location"), prefix+path)
 	return r
 }
 
 func (r reply) says(texts ...string) reply {
 	r.by.t.Helper()
-	for _, text := range texts {
-		if !strings.Contains(html.UnescapeString(r.body), text) {
-			r.by.t.Errorf("%s lacks %q:\n%s", r.to, text, r.body)
-		}
-	}
+	check.Contains(r.by.t, r.to, html.UnescapeString(r.body), texts...)
 	return r
 }
 
 // omits looks at the page's source, so markup that was escaped does not count.
 func (r reply) omits(texts ...string) {
 	r.by.t.Helper()
-	for _, text := range texts {
-		if strings.Contains(r.body, text) {
-			r.by.t.Errorf("%s has %q", r.to, text)
-		}
-	}
+	check.Omits(r.by.t, r.to, r.body, texts...)
 }

@@ -26,8 +26,7 @@ func TestADoubleClickPlacesOneOrderAndOnlyPaysIt(t *testing.T) {
 	// The listener notes when a click last got through to a button.
 	const script = `Date.now = () => Number(sessionStorage.getItem("now"));
 		addEventListener("click", (e) => e.target.closest("button") && sessionStorage.setItem("pressed", Date.now()))`
-	_, err := chromedp.Call(b.ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: script})
-	check.OK(t, err)
+	check.Must(chromedp.Call(b.ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: script}))
 	var now time.Duration
 	advance := func(d time.Duration) {
 		now += d
@@ -115,9 +114,7 @@ func TestADialogThatWasOpenWhileItsTaskChangedIsRefused(t *testing.T) {
 	b.sees("#history", "moved")
 	b.click("#move .primary")
 	b.sees("#problem", "Nothing was done")
-	if got := jobstest.RequireState(t, b.Pool, "k", jobs.Pending).RunAt; !got.Equal(moved.RunAt) {
-		t.Errorf("it is due at %v", got)
-	}
+	check.Equal(t, "the time that it is due", jobstest.RequireState(t, b.Pool, "k", jobs.Pending).RunAt, moved.RunAt)
 }
 
 func TestPagesSayThatTheDatabaseIsAwayAndRecover(t *testing.T) {

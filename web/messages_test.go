@@ -33,9 +33,8 @@ func TestEveryMessageExistsInBothLanguages(t *testing.T) {
 	templates, _ := filepath.Glob("templates/*")
 	message := regexp.MustCompile(`(?:\bv\.t\(|[{(]t |template "badge" )"([^"]+)"`)
 	for _, name := range slices.Concat(code, templates) {
-		source, err := os.ReadFile(name)
-		check.OK(t, err)
-		for _, match := range message.FindAllStringSubmatch(string(source), -1) {
+		source := check.ReadFile(t, name)
+		for _, match := range message.FindAllStringSubmatch(source, -1) {
 			used = append(used, match[1])
 		}
 	}

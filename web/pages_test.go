@@ -45,9 +45,7 @@ func TestATypedTimeIsInTheViewersZone(t *testing.T) {
 	c.add("k")
 	want := time.Now().UTC().Add(48 * time.Hour).Truncate(time.Minute)
 	c.post("/task?key=k", "do", "move", "run_at", want.Add(8*time.Hour).Format("2006-01-02T15:04")).is(303)
-	if got := jobstest.RequireState(t, c.Pool, "k", jobs.Pending).RunAt; !got.Equal(want) {
-		t.Errorf("it is due at %v, want %v", got, want)
-	}
+	check.Equal(t, "the time that it is due", jobstest.RequireState(t, c.Pool, "k", jobs.Pending).RunAt, want)
 }
 
 func TestAChangeByFilterCountsFirstAndCoversEveryPage(t *testing.T) {
@@ -64,9 +62,7 @@ func TestAChangeByFilterCountsFirstAndCoversEveryPage(t *testing.T) {
 	c.post(list, "do", "cancel").is(200).says(`id="count">51<`)
 	before := jobstest.RequireState(t, c.Pool, "a:50", jobs.Pending).RunAt
 	c.post(list, "do", "shift", "shift", "2h", "confirmed", "yes").leadsTo("/tasks?changed=51&key_prefix=a%3A&state=pending")
-	if moved := jobstest.RequireState(t, c.Pool, "a:50", jobs.Pending).RunAt.Sub(before); moved != 2*time.Hour {
-		t.Errorf("it moved by %v", moved)
-	}
+	check.Equal(t, "the shift", jobstest.RequireState(t, c.Pool, "a:50", jobs.Pending).RunAt.Sub(before), 2*time.Hour)
 	c.post(list, "do", "cancel", "confirmed", "yes").is(303)
 	jobstest.RequireState(t, c.Pool, "a:50", jobs.Cancelled)
 	jobstest.RequireState(t, c.Pool, "b", jobs.Pending)
@@ -81,9 +77,7 @@ func TestAnOrderGoesThroughItsSteps(t *testing.T) {
 		c.get(page).says(`value="` + step + `"`)
 		c.post(page, "do", step, "by", "1m").leadsTo(page)
 	}
-	if state := check.Must(c.Shop.Get(t.Context(), id)).State; state != orders.Completed {
-		t.Errorf("the order is %s", state)
-	}
+	check.Equal(t, "the order's state", check.Must(c.Shop.Get(t.Context(), id)).State, orders.Completed)
 	c.get(page).says(":cancel-unpaid", ":auto-confirm", "12.50")
 }
 

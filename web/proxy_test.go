@@ -1,15 +1,12 @@
 package web_test
 
 import (
-	"crypto/sha256"
 	"crypto/x509"
-	"encoding/base64"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -21,12 +18,6 @@ import (
 	"github.com/duetime/duetime/jobs/webhook"
 	"github.com/duetime/duetime/web"
 )
-
-// pinned has the browser trust one server's certificate.
-func pinned(server *httptest.Server) chromedp.ExecAllocatorOption {
-	key := sha256.Sum256(server.Certificate().RawSubjectPublicKeyInfo)
-	return chromedp.Flag("ignore-certificate-errors-spki-list", base64.StdEncoding.EncodeToString(key[:]))
-}
 
 func TestBehindAProxyThatEndsTLSAReceiversFailuresAreMendedInOneStep(t *testing.T) {
 	proxy := httptest.NewUnstartedServer(nil)
@@ -52,7 +43,7 @@ func TestBehindAProxyThatEndsTLSAReceiversFailuresAreMendedInOneStep(t *testing.
 		c.api("POST /v1/tasks", fmt.Sprintf(`{"key": "k%d", "url": %q}`, i, receiver.URL))
 	}
 
-	b := c.browse(pinned(proxy))
+	b := c.browse()
 	b.open("/failures")
 	b.sees("#receivers tbody tr .count", "3")
 	b.sees("#receivers tbody tr", receiver.Listener.Addr().String())
@@ -67,9 +58,7 @@ func TestBehindAProxyThatEndsTLSAReceiversFailuresAreMendedInOneStep(t *testing.
 
 	b.do(chromedp.Navigate(b.origin + prefix)) // with no last slash, and still signed in
 	b.sees("h1", "Overview")
-	if cookie := c.post("/sign-in", "token", adminToken).header.Get("Set-Cookie"); !strings.Contains(cookie, "; Secure") {
-		t.Errorf("the cookie is %s", cookie)
-	}
+	check.Contains(t, "the cookie", c.post("/sign-in", "token", adminToken).header.Get("Set-Cookie"), "; Secure")
 }
 
 func TestTheConsoleCanBeMountedUnderTheNameOfOneOfItsPages(t *testing.T) {

@@ -23,9 +23,8 @@ func TestTaskThatIsCancelledOrDeletedInRiverUISaysByWhom(t *testing.T) {
 	} {
 		c.inRiverUI(button, c.add(button)).is(200)
 		task := check.Must(jobs.Get(c.context(), c.Pool, button))
-		if task.State != jobs.Cancelled || task.LastError != cause || task.ModifiedBy != "admin in River UI" {
-			t.Errorf("after %s, the task is %s, changed by %q: %q", button, task.State, task.ModifiedBy, task.LastError)
-		}
+		check.True(t, task.State == jobs.Cancelled && task.LastError == cause && task.ModifiedBy == "admin in River UI",
+			"after %s, the task is %s, changed by %q: %q", button, task.State, task.ModifiedBy, task.LastError)
 		c.inRiverUI("delete", task).is(200)
 		c.get("/task?key=" + button).is(404)
 	}

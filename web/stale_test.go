@@ -24,9 +24,7 @@ func TestRunAgainDoesNotFireTheTaskThatHasSinceTakenTheKey(t *testing.T) {
 	runAgain := c.get("/task?key=k").form("Run again")
 	newer := c.add("k")
 	runAgain.submit().is(409).shows("problem", "State: was failed, is now unfinished").shows("newer", "A newer task")
-	if got := jobstest.RequireState(t, c.Pool, "k", jobs.Pending); !got.RunAt.Equal(newer.RunAt) {
-		t.Errorf("the newer task is due at %v", got.RunAt)
-	}
+	check.Equal(t, "the time that the newer task is due", jobstest.RequireState(t, c.Pool, "k", jobs.Pending).RunAt, newer.RunAt)
 }
 
 func TestAFailedTaskWhoseKeyWasReusedHasItsOwnPage(t *testing.T) {
@@ -43,9 +41,7 @@ func TestCancellingFromAPageOfBeforeThePaymentIsRefused(t *testing.T) {
 	cancel := c.get(page).form("Cancel order")
 	check.Must(c.Shop.Pay(t.Context(), id))
 	cancel.submit().is(409).shows("problem", "State: was unpaid, is now paid")
-	if state := check.Must(c.Shop.Get(t.Context(), id)).State; state != orders.Paid {
-		t.Errorf("the order is %s", state)
-	}
+	check.Equal(t, "the order's state", check.Must(c.Shop.Get(t.Context(), id)).State, orders.Paid)
 }
 
 func TestSavingAfterAnothersSaveIsRefusedAndThenKeepsBothEdits(t *testing.T) {
@@ -55,9 +51,8 @@ func TestSavingAfterAnothersSaveIsRefusedAndThenKeepsBothEdits(t *testing.T) {
 	c.get("/schedules/edit?name=s").form("Save the schedule").with("rule", "0 8 * * *").submit().is(303)
 	refused := editor.with("description", "mine").submit().is(409).shows("problem", "was 0 9 * * *, is now 0 8 * * *")
 	refused.form("Save the schedule").has("description", "mine", "rule", "0 8 * * *").submit().is(303)
-	if got := check.Must(schedule.Get(t.Context(), c.Pool, "s")); got.Cron != "0 8 * * *" || got.Description != "mine" {
-		t.Errorf("the schedule is %q, %q", got.Cron, got.Description)
-	}
+	got := check.Must(schedule.Get(t.Context(), c.Pool, "s"))
+	check.True(t, got.Cron == "0 8 * * *" && got.Description == "mine", "the schedule is %q, %q", got.Cron, got.Description)
 }
 
 func TestEachKindOfSubjectRefusesAFormFromBeforeItsChange(t *testing.T) {

@@ -43,17 +43,13 @@ func TestAFormThatIsSentAgainTakesEffectOnce(t *testing.T) {
 		for _, r := range replies {
 			r.leadsTo(strings.TrimPrefix(replies[0].header.Get("Location"), prefix))
 		}
-		if n := c.count(effect); n != 1 {
-			t.Errorf("there are %d of %s", n, effect)
-		}
+		check.Equal(t, "the count of "+effect, c.count(effect), 1)
 	}
 
 	for _, r := range c.post("/tasks?key_prefix=shifted", "do", "shift", "shift", "1h").form("Confirm").thrice() {
 		r.leadsTo("/tasks?changed=1&key_prefix=shifted")
 	}
-	if moved := jobstest.RequireState(t, c.Pool, "shifted", jobs.Pending).RunAt.Sub(before); moved != time.Hour {
-		t.Errorf("it has moved by %v", moved)
-	}
+	check.Equal(t, "the shift", jobstest.RequireState(t, c.Pool, "shifted", jobs.Pending).RunAt.Sub(before), time.Hour)
 }
 
 func TestTheSameFormFromAFreshPageTakesEffectAgain(t *testing.T) {
@@ -61,9 +57,7 @@ func TestTheSameFormFromAFreshPageTakesEffectAgain(t *testing.T) {
 	for range 2 {
 		c.get("/orders").form("Place an order").submit().is(303)
 	}
-	if n := c.count("duetime.orders"); n != 2 {
-		t.Errorf("there are %d orders", n)
-	}
+	check.Equal(t, "the count of orders", c.count("duetime.orders"), 2)
 }
 
 func TestAFormThatWasRefusedCanBeSentAgain(t *testing.T) {
@@ -85,9 +79,7 @@ func TestAReloadShowsANewTokenAgainButDoesNotRemakeARevokedOne(t *testing.T) {
 		r.is(200).shows("issued", secret)
 	}
 	c.with("Authorization", "Bearer "+secret).get("/tasks").is(200)
-	if n := c.count("duetime.submission WHERE outcome LIKE '%" + secret + "%'"); n != 0 {
-		t.Error("the secret is stored as it is")
-	}
+	check.Equal(t, "the count of rows with the secret", c.count("duetime.submission WHERE outcome LIKE '%"+secret+"%'"), 0)
 
 	c.get("/tokens").form("Revoke").submit().is(303)
 	f.submit().says("has since been revoked").omits(secret)
@@ -97,9 +89,7 @@ func TestAReloadShowsANewTokenAgainButDoesNotRemakeARevokedOne(t *testing.T) {
 func TestAPageTooOldForItsOutcomeToBeKnownDoesNothing(t *testing.T) {
 	c := start(t)
 	c.get("/orders").form("Place an order").with("form", "1000000000.X").submit().is(409).says("over a week old")
-	if n := c.count("duetime.orders"); n != 0 {
-		t.Errorf("there are %d orders", n)
-	}
+	check.Equal(t, "the count of orders", c.count("duetime.orders"), 0)
 }
 
 func TestEveryFormThatChangesSomethingIsGuarded(t *testing.T) {
@@ -112,7 +102,5 @@ func TestEveryFormThatChangesSomethingIsGuarded(t *testing.T) {
 			}
 		}
 	}
-	if forms == 0 {
-		t.Error("no form was found")
-	}
+	check.True(t, forms != 0, "no form was found")
 }

@@ -31,10 +31,8 @@ func TestAnOrderShowsItsTrueDeadlineOrWhyItHasNone(t *testing.T) {
 	check.Must(jobs.Cancel(c.context(), c.Pool, key))
 	jobstest.Jump(t, c.Pool, 30*24*time.Hour)
 	c.get(page).shows("stopped", "has ended as cancelled").form("Extend").with("by", "1h").submit().is(303)
-	if left := jobstest.RequireState(t, c.Pool, key,
-		jobs.Pending).RunAt.Sub(check.Must(jobs.Now(t.Context(), c.Pool))); left < 50*time.Minute {
-		t.Errorf("after it was extended by an hour, it has %v", left)
-	}
+	left := jobstest.RequireState(t, c.Pool, key, jobs.Pending).RunAt.Sub(check.Must(jobs.Now(t.Context(), c.Pool)))
+	check.True(t, left >= 50*time.Minute, "after it was extended by an hour, it has %v", left)
 }
 
 func TestAFilterLinkFromAnotherZoneShowsTheSameTimesInThisOne(t *testing.T) {
