@@ -152,13 +152,10 @@ func TestEachObjectSelectsThePodsThatItIsFor(t *testing.T) {
 
 func TestTheRulesAreTheManualsAndGetTheJobThatTheyExpect(t *testing.T) {
 	objects := render(t, monitored)
-	text, err := os.ReadFile("../docs/alerts.yml")
-	check.OK(t, err)
 	var manual struct{ Groups []ruleGroup }
-	check.OK(t, yaml.Unmarshal(text, &manual))
-	if len(manual.Groups) == 0 || !reflect.DeepEqual(objects["PrometheusRule/duetime"].Spec.Groups, manual.Groups) {
-		t.Error("the chart's rules differ: copy docs/alerts.yml to deploy/helm/duetime/files")
-	}
+	check.OK(t, yaml.Unmarshal([]byte(check.ReadFile(t, "../docs/alerts.yml")), &manual))
+	check.True(t, len(manual.Groups) != 0 && reflect.DeepEqual(objects["PrometheusRule/duetime"].Spec.Groups, manual.Groups),
+		"the chart's rules differ: copy docs/alerts.yml to deploy/helm/duetime/files")
 	check.Equal(t, "the job",
 		objects["Deployment/duetime-worker"].Spec.Template.Metadata.Labels[objects["PodMonitor/duetime"].Spec.JobLabel], "duetime")
 }
@@ -172,21 +169,18 @@ func TestValuesThatWouldLeakOrBreakAreRefusedByName(t *testing.T) {
 		"graceSeconds: 25s":                          "graceSeconds",
 		"worker: {replica: 3}":                       "replica",
 	} {
-		if _, err := helm(t, values, "template", "duetime"); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: got %v, want %q", values, err, want)
-		}
+		_, err := helm(t, values, "template", "duetime")
+		check.ErrorContains(t, err, want)
 	}
 }
 
 func TestAPodRunsAsTheImagesUserAndOutlastsTheServersGrace(t *testing.T) {
-	dockerfile, err := os.ReadFile("../Dockerfile")
-	check.OK(t, err)
+	dockerfile := check.ReadFile(t, "../Dockerfile")
 	objects := render(t, "graceSeconds: 100\napi: {drainSeconds: 7}")
 	for role, grace := range map[string]int{"api": 122, "worker": 115} {
 		p := objects["Deployment/duetime-"+role].Spec.Template.Spec
 		check.Equal(t, role+"'s grace", p.Grace, grace)
 		check.Equal(t, role+" has the server's grace", slices.Contains(p.Containers[0].Args, "--grace=100s"), true)
-		check.Equal(t, role+" is the image's user",
-			bytes.Contains(dockerfile, fmt.Appendf(nil, "\nUSER %d:%d\n", p.Security.User, p.Security.Group)), true)
+		check.Contains(t, "the Dockerfile", dockerfile, fmt.Sprintf("\nUSER %d:%d\n", p.Security.User, p.Security.Group))
 	}
 }

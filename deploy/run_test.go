@@ -2,7 +2,6 @@ package deploy
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -31,9 +30,8 @@ type node struct {
 
 // environment returns the variables that a container of the image has.
 func environment(t *testing.T, c container, secret map[string]string) []string {
-	dockerfile, err := os.ReadFile("../Dockerfile")
-	check.OK(t, err)
-	env := regexp.MustCompile(`\bDUETIME_\w+=\S+`).FindAllString(string(dockerfile), -1)
+	dockerfile := check.ReadFile(t, "../Dockerfile")
+	env := regexp.MustCompile(`\bDUETIME_\w+=\S+`).FindAllString(dockerfile, -1)
 	for _, v := range c.Env {
 		env = append(env, v.Name+"="+v.Value+secret[v.From.Secret.Key])
 	}
@@ -45,15 +43,12 @@ func startNode(t *testing.T, program string, c container, secret map[string]stri
 	env := environment(t, c, secret)
 	args := slices.Clone(c.Args)
 	listen := slices.Index(args, fmt.Sprintf("--listen=:%d", c.Ports[0].Number))
-	if listen < 0 {
-		t.Fatalf("%q does not listen on the container's port", args)
-	}
+	check.True(t, listen >= 0, "%q does not listen on the container's port", args)
 	args[listen] = "--listen=127.0.0.1:0"
 
 	// The root is read-only, so the server must get by without writing a file.
 	files := t.TempDir()
-	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
-	check.OK(t, err)
+	log := check.Must(os.Create(filepath.Join(t.TempDir(), "log")))
 	defer log.Close()
 	process := exec.CommandContext(t.Context(), program, args...)
 	env = append(env, "DUETIME_DATA_DIR="+filepath.Join(files, "data"), "TMPDIR="+filepath.Join(files, "tmp"))
@@ -67,48 +62,35 @@ func startNode(t *testing.T, program string, c container, secret map[string]stri
 	var ready [][]byte
 	check.Eventually(t, "the node to start", func() bool {
 		text, _ := os.ReadFile(log.Name())
-		if regexp.MustCompile(`(?m)^(duetime|panic): `).Match(text) {
-			t.Fatalf("the node did not start:\n%s", text)
-		}
+		check.True(t, !regexp.MustCompile(`(?m)^(duetime|panic): `).Match(text), "the node did not start:\n%s", text)
 		ready = regexp.MustCompile(`is ready","url":"([^"]+)`).FindSubmatch(text)
 		return ready != nil
 	})
 	return node{t, string(ready[1]), process}
 }
 
-func (n node) call(method, path, token, body string) (int, string) {
-	request, err := http.NewRequestWithContext(n.t.Context(), method, n.url+path, strings.NewReader(body))
-	check.OK(n.t, err)
+func (n node) call(method, path, token, body string) check.Reply {
+	request := check.Must(http.NewRequestWithContext(n.t.Context(), method, n.url+path, strings.NewReader(body)))
 	if request.Close = true; token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
-	reply, err := http.DefaultClient.Do(request)
-	check.OK(n.t, err)
-	defer reply.Body.Close()
-	text, err := io.ReadAll(reply.Body)
-	check.OK(n.t, err)
-	return reply.StatusCode, string(text)
+	return check.Send(n.t, http.DefaultTransport, request)
 }
 
-func (n node) status(path, token string) int {
-	status, _ := n.call(http.MethodGet, path, token, "")
-	return status
-}
+func (n node) status(path, token string) int { return n.call(http.MethodGet, path, token, "").Status }
 
 func TestTheRenderedPodsUpgradeAnswerTheirProbesRunATaskAndDrain(t *testing.T) {
 	objects := render(t, monitored+`
 env: {DUETIME_WEBHOOK_ALLOW: 127.0.0.0/8, DUETIME_WEBHOOK_HOST_LIMIT: 1000000, DUETIME_NO_ORDERS: true}
 worker: {queues: [webhook, reports]}`)
 	program := filepath.Join(t.TempDir(), "duetime")
-	if output, err := exec.CommandContext(t.Context(), "go", "build", "-o", program, "../cmd/duetime").CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, output)
-	}
+	check.Output(t, exec.CommandContext(t.Context(), "go", "build", "-ldflags=-s -w", "-o", program, "../cmd/duetime"))
 	pool := jobstest.Database(t)
 	secret := map[string]string{"DATABASE_URL": pool.Config().ConnString(), "DUETIME_TOKEN": token}
 	// A stored database of the last release, whose node outlives the test, as an old pod outlives the start of a rolling update.
-	stored := check.Must(os.ReadFile("../internal/testing/releases/testdata/format-027.dump"))
+	stored := check.ReadFile(t, "../internal/testing/releases/testdata/format-027.dump")
 	conn := check.Must(pgx.Connect(t.Context(), secret["DATABASE_URL"]))
-	check.Must(conn.Exec(t.Context(), "DROP SCHEMA duetime CASCADE;\n"+string(stored)+`;
+	check.Must(conn.Exec(t.Context(), "DROP SCHEMA duetime CASCADE;\n"+stored+`;
 		UPDATE duetime.node SET died_at = NULL, expires_at = now() + interval '1 hour';
 		TRUNCATE duetime.river_job, duetime.schedule CASCADE`))
 	check.OK(t, conn.Close(t.Context()))
@@ -117,9 +99,7 @@ worker: {queues: [webhook, reports]}`)
 	check.Equal(t, "when the Job runs", job.Metadata.Annotations["helm.sh/hook"], "pre-upgrade")
 	migrate := exec.CommandContext(t.Context(), program, job.Spec.Template.Spec.Containers[0].Args...)
 	migrate.Env = environment(t, job.Spec.Template.Spec.Containers[0], secret)
-	if output, err := migrate.CombinedOutput(); err != nil {
-		t.Fatalf("the Job has failed: %v\n%s", err, output)
-	}
+	check.Output(t, migrate)
 
 	nodes, scrape := map[string]node{}, objects["PodMonitor/duetime"].Spec.Endpoints[0]
 	for _, role := range []string{"worker", "api"} {
@@ -145,10 +125,10 @@ worker: {queues: [webhook, reports]}`)
 	}))
 	t.Cleanup(receiver.Close)
 	api, worker := nodes["api"], nodes["worker"]
-	status, _ := api.call(http.MethodPost, "/v1/tasks", token, fmt.Sprintf(`{"key": "k", "url": %q, "queue": "reports", "async": true}`, receiver.URL))
-	check.Equal(t, "the task's status", status, http.StatusCreated)
-	check.Eventually(t, "the callback", func() bool { return len(reportTo) > 0 })
-	check.Equal(t, "a report goes to the Service", strings.HasPrefix(<-reportTo, "http://duetime.ops.svc:8080/"), true)
+	task := fmt.Sprintf(`{"key": "k", "url": %q, "queue": "reports", "async": true}`, receiver.URL)
+	check.Equal(t, "the task's status", api.call(http.MethodPost, "/v1/tasks", token, task).Status, http.StatusCreated)
+	report := check.Receive(t, "the callback", reportTo)
+	check.True(t, strings.HasPrefix(report, "http://duetime.ops.svc:8080/"), "a report goes to %s, and not to the Service", report)
 
 	// While it drains, a worker is alive and not ready.
 	c := objects["Deployment/duetime-worker"].Spec.Template.Spec.Containers[0]
@@ -159,6 +139,5 @@ worker: {queues: [webhook, reports]}`)
 	check.Equal(t, "its liveness", worker.status(c.Liveness.Get.Path, ""), http.StatusOK)
 	close(answer)
 	check.OK(t, worker.process.Wait())
-	_, task := api.call(http.MethodGet, "/v1/tasks/k", token, "")
-	check.Equal(t, "the task has succeeded", strings.Contains(task, `"state":"succeeded"`), true)
+	check.Contains(t, "the task", api.call(http.MethodGet, "/v1/tasks/k", token, "").Body, `"state":"succeeded"`)
 }

@@ -3,7 +3,6 @@ package docs
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -25,9 +24,7 @@ func pages(t *testing.T) map[string]string {
 	readmes, _ := filepath.Glob("../README*.md")
 	texts := make(map[string]string)
 	for _, path := range append(manual, readmes...) {
-		text, err := os.ReadFile(path)
-		check.OK(t, err)
-		texts[path] = string(text)
+		texts[path] = check.ReadFile(t, path)
 	}
 	return texts
 }
@@ -45,9 +42,7 @@ func eachPage(t *testing.T, language string, test func(t *testing.T, pool *pgxpo
 			t.Run(filepath.Base(path), func(t *testing.T) { test(t, jobstest.Database(t), blocks) })
 		}
 	}
-	if !found {
-		t.Fatalf("no page has an example in %s", language)
-	}
+	check.True(t, found, "no page has an example in %s", language)
 }
 
 // serve runs a server until the test ends. Its callbacks go only to this machine.
@@ -66,7 +61,7 @@ func TestShellExamplesSucceedAgainstAServer(t *testing.T) {
 	check.Program(t, "curl")
 	check.Program(t, "psql")
 	path, curlHome := pathWithProgram(t), t.TempDir()
-	check.OK(t, os.WriteFile(filepath.Join(curlHome, ".curlrc"), []byte("fail-with-body\n"), 0o600))
+	check.WriteFile(t, filepath.Join(curlHome, ".curlrc"), "fail-with-body\n")
 
 	eachPage(t, "sh", func(t *testing.T, pool *pgxpool.Pool, blocks []string) {
 		dir, url := t.TempDir(), pool.Config().ConnString()
@@ -96,20 +91,17 @@ func TestGoExamplesRunInAnotherModule(t *testing.T) {
 	module := newModule(t)
 	eachPage(t, "go", func(t *testing.T, pool *pgxpool.Pool, blocks []string) {
 		for _, block := range blocks {
-			dir, err := os.MkdirTemp(module, "example")
-			check.OK(t, err)
+			dir := check.Must(os.MkdirTemp(module, "example"))
 			file, command := "main.go", "run"
 			if !strings.HasPrefix(block, "package main") {
 				file, command = "example_test.go", "test"
 			}
-			check.OK(t, os.WriteFile(filepath.Join(dir, file), []byte(block), 0o600))
+			check.WriteFile(t, filepath.Join(dir, file), block)
 			env := []string{"GOFLAGS=-mod=mod", "DATABASE_URL=" + pool.Config().ConnString(), "DUETIME_ONCE=true"}
 			output := run(t, dir, env, "go", command, "-ldflags=-s -w", ".")
 
 			for _, said := range regexp.MustCompile(`Println\(.*\) // (.*)`).FindAllStringSubmatch(block, -1) {
-				if !strings.Contains(output, said[1]) {
-					t.Errorf("the example printed %q, not %q", output, said[1])
-				}
+				check.Contains(t, "the example's output", output, said[1])
 			}
 		}
 	})
@@ -117,8 +109,7 @@ func TestGoExamplesRunInAnotherModule(t *testing.T) {
 
 func newModule(t *testing.T) string {
 	dir := t.TempDir()
-	checkout, absErr := filepath.Abs("..")
-	sums, sumErr := os.ReadFile("../go.sum")
+	checkout := check.Must(filepath.Abs(".."))
 	mod := fmt.Sprintf(`module example.com/shop
 		go 1.26.0
 		require github.com/duetime/duetime v0.0.0
@@ -127,16 +118,15 @@ func newModule(t *testing.T) string {
 		replace github.com/duetime/duetime => %q
 		replace github.com/riverqueue/apiframe => %q
 		`, checkout, filepath.Join(checkout, "web", "internal", "apiframe"))
-	check.OK(t, errors.Join(absErr, sumErr,
-		os.WriteFile(filepath.Join(dir, "go.mod"), []byte(mod), 0o600), os.WriteFile(filepath.Join(dir, "go.sum"), sums, 0o600)))
+	check.WriteFile(t, filepath.Join(dir, "go.mod"), mod)
+	check.WriteFile(t, filepath.Join(dir, "go.sum"), check.ReadFile(t, "../go.sum"))
 	return dir
 }
 
 func TestLibraryLinksNoServerConsoleOrEngine(t *testing.T) {
 	linked := run(t, "..", nil, "go", "list", "-deps", "./jobs", "./jobs/webhook", "./jobs/schedule")
-	if heavy := regexp.MustCompile(`.*(gin-gonic|riverui|huma|quickjs|esbuild|duetime/web\b).*`).FindString(linked); heavy != "" {
-		t.Errorf("the library links %s", heavy)
-	}
+	heavy := regexp.MustCompile(`.*(gin-gonic|riverui|huma|quickjs|esbuild|duetime/web\b).*`).FindString(linked)
+	check.True(t, heavy == "", "the library links %s", heavy)
 }
 
 // Go refuses to install a version of a module whose go.mod has a replace directive. Without go.work's
@@ -155,12 +145,8 @@ func TestTheModuleCanBeInstalledAtAVersion(t *testing.T) {
 			version = required.Version
 		}
 	}
-	sums := string(check.Must(os.ReadFile("../go.sum")))
-	for _, line := range []string{apiframe + " " + version + " h1:", apiframe + " " + version + "/go.mod h1:"} {
-		if !strings.Contains(sums, "\n"+line) {
-			t.Errorf("go.sum has no line that starts with %q", line)
-		}
-	}
+	line := "\n" + apiframe + " " + version
+	check.Contains(t, "go.sum", check.ReadFile(t, "../go.sum"), line+" h1:", line+"/go.mod h1:")
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {

@@ -21,6 +21,7 @@ func TestMain(m *testing.M) {
 	bin = check.Must(os.MkdirTemp("", "duetime-docs-"))
 	defer os.RemoveAll(bin)
 	_ = os.Setenv("JAVA_TOOL_OPTIONS", jvm.QuickStart) // The name is valid.
+	_ = os.Setenv("GOGC", "400")                       // for the compiler, and the short runs of duetime
 	check.RunParallel(m, 4)
 }
 
@@ -30,9 +31,8 @@ var build = sync.OnceValues(func() ([]byte, error) {
 
 // pathWithProgram returns a setting of PATH that finds duetime.
 func pathWithProgram(t *testing.T) string {
-	if output, err := build(); err != nil {
-		t.Fatalf("go build: %v\n%s", err, output)
-	}
+	output, err := build()
+	check.True(t, err == nil, "go build: %v\n%s", err, output)
 	return "PATH=" + bin + ":" + os.Getenv("PATH")
 }
 
@@ -40,19 +40,14 @@ func pathWithProgram(t *testing.T) string {
 // file, since a pipe would stay open for as long as anything that it left in the background.
 func start(ctx context.Context, t *testing.T, dir string, env []string, command ...string) (process *exec.Cmd, output func() string) {
 	t.Helper()
-	log, err := os.Create(filepath.Join(t.TempDir(), "output"))
-	check.OK(t, err)
+	log := check.Must(os.Create(filepath.Join(t.TempDir(), "output")))
 	defer log.Close()
 	process = exec.CommandContext(ctx, check.Program(t, command[0]), command[1:]...)
 	process.Dir, process.Env, process.Stdout, process.Stderr = dir, append(os.Environ(), env...), log, log
 	process.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	process.Cancel = func() error { return syscall.Kill(-process.Process.Pid, syscall.SIGTERM) }
 	check.OK(t, process.Start())
-	return process, func() string {
-		text, err := os.ReadFile(log.Name())
-		check.OK(t, err)
-		return string(text)
-	}
+	return process, func() string { return check.ReadFile(t, log.Name()) }
 }
 
 // run returns the output of a command that must succeed.

@@ -2,7 +2,6 @@ package docs
 
 import (
 	"html"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -17,21 +16,14 @@ import (
 
 // referenceOf returns the page at a server's /docs, which needs no token.
 func referenceOf(t *testing.T, server *app.Server) string {
-	reply, err := http.Get(server.URL() + "/docs")
-	check.OK(t, err)
-	defer reply.Body.Close()
-	page, err := io.ReadAll(reply.Body)
-	check.OK(t, err)
-	return string(page)
+	return check.Send(t, http.DefaultTransport, check.Must(http.NewRequest(http.MethodGet, server.URL()+"/docs", nil))).Body
 }
 
 // copied returns one of the page's examples as a browser would copy it.
 func copied(t *testing.T, page, name string) string {
 	t.Helper()
 	match := regexp.MustCompile(`<pre id="example-` + name + `"><code>([^<]*)</code>`).FindStringSubmatch(page)
-	if match == nil {
-		t.Fatalf("the page has no example %q that is only text", name)
-	}
+	check.True(t, match != nil, "the page has no example %q that is only text", name)
 	return html.UnescapeString(match[1]) + "\n"
 }
 
@@ -55,24 +47,17 @@ func TestTheReferencePageIsEnoughForAFirstCallback(t *testing.T) {
 			received := background(t, dir, nil, setUp+example(language)+"wait")
 			awaitListener(t, "http://"+address)
 			paste(example("schedule"))
-			check.Eventually(t, "the callback's success", func() bool {
-				return strings.Contains(paste(example("attempts")), `"succeeded"`)
-			})
+			check.EventuallyContains(t, `"succeeded"`, func() string { return paste(example("attempts")) })
 
 			// The page's other token signs with another secret, so to this receiver its callback is a forgery.
 			token := regexp.MustCompile(`"token":"([^"]+)"`).FindStringSubmatch(paste(example("token")))
-			if token == nil {
-				t.Fatal("the example made no token")
-			}
+			check.True(t, token != nil, "the example made no token")
 			asBilling := strings.NewReplacer("hello:", "billing:", "$DUETIME_TOKEN", token[1]).Replace
 			paste(asBilling(example("schedule")))
-			check.Eventually(t, "the forgery's refusal", func() bool {
-				return strings.Contains(paste(asBilling(example("attempts"))), "answered 401")
-			})
+			check.EventuallyContains(t, "answered 401", func() string { return paste(asBilling(example("attempts"))) })
 
-			if got := regexp.MustCompile(`(?m)^received msg_\S+ (.*)$`).FindAllStringSubmatch(received(), -1); len(got) != 1 || got[0][1] != `{"id": 1}` {
-				t.Errorf("the receiver printed %q", got)
-			}
+			got := regexp.MustCompile(`(?m)^received msg_\S+ (.*)$`).FindAllStringSubmatch(received(), -1)
+			check.True(t, len(got) == 1 && got[0][1] == `{"id": 1}`, "the receiver printed %q", got)
 			if language == "java" {
 				run(t, dir, nil, "javac", "--release", "11", "-Xlint:all,-options", "-Werror", "Receiver.java")
 			}
@@ -86,10 +71,8 @@ func TestThePublicURLStaysTextOnTheReferencePageAndInAShell(t *testing.T) {
 	dir := t.TempDir()
 	page := referenceOf(t, serve(t, app.Config{PublicURL: url}, jobstest.Database(t), dir))
 	assignment, _, _ := strings.Cut(copied(t, page, "setup"), "\n") // The lines after it would call that host.
-	if got := run(t, dir, nil, "bash", "-ec", assignment+`; printf %s "$DUETIME_URL"`); got != url {
-		t.Errorf("the shell read the URL as %q", got)
-	}
-	if _, err := os.Stat(filepath.Join(dir, "expanded")); err == nil || strings.Contains(page, "<b>") {
-		t.Error("a part of the URL was taken as a command, or as markup")
-	}
+	check.Equal(t, "the URL that the shell read", run(t, dir, nil, "bash", "-ec", assignment+`; printf %s "$DUETIME_URL"`), url)
+	_, err := os.Stat(filepath.Join(dir, "expanded"))
+	check.True(t, err != nil, "a part of the URL was taken as a command")
+	check.Omits(t, "the page", page, "<b>")
 }

@@ -1,7 +1,6 @@
 package docs
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -29,9 +28,7 @@ func blocksOf(t *testing.T, heading string) (blocks []block) {
 	for _, match := range regexp.MustCompile("(?ms)(?:Save this as `([^`]+)`:\n\n)?^```(\\w+)\n(.*?)^```").FindAllStringSubmatch(section, -1) {
 		blocks = append(blocks, block{language: match[2], text: match[3], saveAs: match[1]})
 	}
-	if len(blocks) == 0 {
-		t.Fatalf("the tutorial has no blocks under %q", heading)
-	}
+	check.True(t, len(blocks) != 0, "the tutorial has no blocks under %q", heading)
 	return blocks
 }
 
@@ -65,14 +62,15 @@ func newReader(t *testing.T) reader {
 	dir, err := os.MkdirTemp("", "tutorial") // Under root, PostgreSQL's user could not enter a t.TempDir.
 	check.OK(t, err)
 	t.Cleanup(func() { check.OK(t, os.RemoveAll(dir)) })
-	clone, err := filepath.Abs("..")
+	clone := check.Must(filepath.Abs(".."))
 	psqlrc := filepath.Join(t.TempDir(), "psqlrc")
-	check.OK(t, errors.Join(err, os.Chmod(dir, 0o755), os.WriteFile(psqlrc, []byte("\\set ON_ERROR_STOP on\n"), 0o600)))
+	check.WriteFile(t, psqlrc, "\\set ON_ERROR_STOP on\n")
+	check.OK(t, os.Chmod(dir, 0o755))
 
 	address := check.FreeAddress(t)
 	r := reader{dir: dir, env: []string{
 		pathWithProgram(t), "CLONE=" + clone, "DRIVER=" + jvm.Jar("postgresql"), "PSQLRC=" + psqlrc,
-		"DUETIME_LISTEN=" + address,
+		"DUETIME_LISTEN=" + address, "GOFLAGS=" + os.Getenv("GOFLAGS") + " -ldflags=-w",
 		"GOSUMDB=off", // A new module has no go.sum, and would look up even the modules that are cached.
 	}}
 	blocks := blocksOf(t, "Set up")
@@ -97,9 +95,8 @@ func TestTheTutorialCancelsTheUnpaidOrderExactlyOnce(t *testing.T) {
 		t.Parallel()
 		r.types(t, typed(append(blocksOf(t, heading), blocksOf(t, "What happened")...)))
 		tasks := r.types(t, fmt.Sprintf(`psql -Atc "SELECT state, attempts FROM unnest('{1,2}'::int[]) n, duetime.get('cancel:%s-' || n) ORDER BY n"`, orders))
-		if want := "cancelled|0\nsucceeded|2\n"; !strings.HasSuffix(tasks, want) {
-			t.Errorf("the tasks' states and attempts are not %q:\n%s", want, tasks)
-		}
+		want := "cancelled|0\nsucceeded|2\n"
+		check.True(t, strings.HasSuffix(tasks, want), "the tasks' states and attempts are not %q:\n%s", want, tasks)
 	}
 
 	t.Run("in Go", func(t *testing.T) { follow(t, "In Go", "go") })
@@ -117,9 +114,9 @@ func TestTheFunctionsOfTheTutorialAndTheManualAreWellTyped(t *testing.T) {
 	t.Parallel()
 	check.Program(t, "npx")
 	dir := t.TempDir()
-	check.OK(t, os.WriteFile(filepath.Join(dir, "duetime.d.ts"), []byte(typings.Declarations()), 0o600))
+	check.WriteFile(t, filepath.Join(dir, "duetime.d.ts"), typings.Declarations())
 	example := regexp.MustCompile(`(?s)<<'EOF'(.*?)EOF`).FindStringSubmatch(pages(t)["functions.md"])[1]
-	check.OK(t, os.WriteFile(filepath.Join(dir, "from-the-manual.ts"), []byte(example), 0o600))
+	check.WriteFile(t, filepath.Join(dir, "from-the-manual.ts"), example)
 	run(t, dir, nil, "npx", "--yes", "--prefer-offline", "--package", "typescript@5.8.3", "tsc", "--strict", "--noEmit",
 		"--target", "es2022", "--lib", "es2023,webworker", "--module", "es2022",
 		"duetime.d.ts", "from-the-manual.ts", saveFile(t, dir, "With a function"))
@@ -130,7 +127,7 @@ func saveFile(t *testing.T, dir, heading string) string {
 	for _, b := range blocksOf(t, heading) {
 		if b.saveAs != "" {
 			path := filepath.Join(dir, b.saveAs)
-			check.OK(t, os.WriteFile(path, []byte(b.text), 0o600))
+			check.WriteFile(t, path, b.text)
 			return path
 		}
 	}

@@ -7,6 +7,11 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
+
+	"github.com/duetime/duetime/internal/testing/check"
+	"github.com/duetime/duetime/jobs"
+	"github.com/duetime/duetime/jobs/webhook"
 )
 
 // robot answers as WeCom does: with 200, whether or not it knows the key.
@@ -41,4 +46,15 @@ func TestATestAlertGoesByEachOfTheServersWays(t *testing.T) {
 	sh, _ = sh.serve("--alert-url", url+"right", "--alert-format=wecom", "--alert-email=ops@example.com",
 		"--smtp-url=smtp://"+noMailServer.Listener.Addr().String(), "--mail-from=duetime@example.com")
 	sh.exits(exitFailed, "alert", "test", "--json").says(`{"to":"url","state":"succeeded"}`, "the test alert by mail did not arrive")
+}
+
+func TestAnExportHidesTheAlertURLAndItsRowCannotBeImported(t *testing.T) {
+	s := newStation(t)
+	alert := webhook.Request{URL: "http://127.0.0.1/hooks/s3cret?token=s3cret"}
+	check.Must(webhook.Schedule(t.Context(), s.Pool(), alert, jobs.Key("duetime:alert:1"), jobs.After(time.Hour)))
+	for _, file := range []string{"alerts.jsonl", "alerts.csv"} {
+		s.run("task", "export", file, "--key-prefix", "duetime:alert").says("1 with secrets")
+		check.Omits(t, file, s.read(file), "s3cret")
+		s.exits(exitFailed, "task", "import", file).says("1 refused", "url: must start with")
+	}
 }

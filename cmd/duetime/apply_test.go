@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"reflect"
 	"strings"
 	"testing"
@@ -19,20 +18,10 @@ var everySecret = []string{"KEY=key-s3cret", "PASSWORD=p@ss/s3cret", "CLIENT_SEC
 // withEverything returns a shell with a file that has every field of every kind.
 func withEverything(t *testing.T) shell {
 	sh := served(t)
-	text, err := os.ReadFile("testdata/everything.yaml")
-	check.OK(t, err)
-	sh.write("ops/duetime.yaml", string(text))
+	sh.write("ops/duetime.yaml", check.ReadFile(t, "testdata/everything.yaml"))
 	sh.write("ops/close.ts", "import { word } from './word'\nexport default () => word\n")
 	sh.write("ops/word.ts", "export const word = 'closed'\n")
 	return sh
-}
-
-func (o output) hides(text string) output {
-	o.t.Helper()
-	if strings.Contains(o.stdout+o.stderr, text) {
-		o.t.Errorf("the output has %q:\n%.3000s", text, o.stdout+o.stderr)
-	}
-	return o
 }
 
 func (sh shell) auditTrail() string { return sh.run("audit", "list", "--json", "--limit", "0").stdout }
@@ -44,11 +33,7 @@ func requireFields(t *testing.T, body reflect.Type, dump string) {
 		if name != "" && name != "group" && !strings.Contains(dump, " "+name+":") { // A schedule sets its tasks' group.
 			t.Errorf("the dump has no %s of %s", name, body)
 		}
-		inner := field.Type
-		if inner.Kind() == reflect.Pointer {
-			inner = inner.Elem()
-		}
-		if inner.Kind() == reflect.Struct {
+		if inner := pointee(field.Type); inner.Kind() == reflect.Struct {
 			requireFields(t, inner, dump)
 		}
 	}
@@ -60,7 +45,7 @@ func TestApplyingADumpOrTheSameFileAgainTouchesNothing(t *testing.T) {
 	sh.run("schedule", "put", "spaced", "--every", "1h", "--initial-delay", "1h", "--url", "http://127.0.0.1:1/${a}", "--payload", `{ "é\/": [1.0, "\ud800"], "b": {"x": 1, "x": 2} }`)
 	trail, schedules := sh.auditTrail(), sh.run("schedule", "list", "--json").stdout
 
-	dump := sh.run("dump").says("${ENDPOINT_CARRIER_X_API_KEY}", "bob:${ENDPOINT_CARRIER_URL_PASSWORD}@").hides("s3cret").hides("REDACTED").stdout
+	dump := sh.run("dump").says("${ENDPOINT_CARRIER_X_API_KEY}", "bob:${ENDPOINT_CARRIER_URL_PASSWORD}@").hides("s3cret", "REDACTED").stdout
 	requireFields(t, reflect.TypeFor[struct {
 		Queue    request.QueueSettings
 		Endpoint request.Endpoint
@@ -185,7 +170,7 @@ func TestPruneTakesOnlyListedKindsAndKeepsWhatIsInUse(t *testing.T) {
 	sh.run("apply", "-f", "d.yaml", "--prune", "--dry-run").says("8 to delete")
 	sh.run("apply", "-f", "d.yaml", "--prune").says("delete schedule report", "delete schedule after", "keep endpoint bank", "8 deleted")
 	check.Equal(t, "the schedules", sh.run("schedule", "list", "--json").stdout, "")
-	sh.run("queue", "list").says("webhook", "cancel-unpaid-order").hides("reports").hides("close")
+	sh.run("queue", "list").says("webhook", "cancel-unpaid-order").hides("reports", "close")
 }
 
 func TestDumpWritesOverNoFileUnlessForced(t *testing.T) {

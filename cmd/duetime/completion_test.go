@@ -54,9 +54,5 @@ func (sh shell) other(name string, args ...string) string {
 	command := sh.command()
 	command.Path, _ = exec.LookPath(name)
 	command.Args = append([]string{name}, args...)
-	out, err := command.CombinedOutput()
-	if err != nil {
-		sh.t.Errorf("%s: %v", name, err)
-	}
-	return string(out)
+	return check.Output(sh.t, command)
 }

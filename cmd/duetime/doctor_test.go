@@ -20,20 +20,15 @@ type patient struct {
 
 func newPatient(t *testing.T, settings ...string) patient {
 	sh := newShell(t)
-	postgres, err := local.StartTemp(t.Context(), settings...)
-	check.OK(t, err)
+	postgres := check.Must(local.StartTemp(t.Context(), settings...))
 	t.Cleanup(func() { _ = postgres.Stop() })
 	return patient{sh.with("DATABASE_URL=" + postgres.URL()), postgres}
 }
 
 // exec runs a statement in a session of its own, and returns the function that ends that.
 func (p patient) exec(sql string) (end func()) {
-	p.t.Helper()
-	conn, err := pgx.Connect(p.t.Context(), p.postgres.URL())
-	if err == nil {
-		_, err = conn.Exec(p.t.Context(), sql)
-	}
-	check.OK(p.t, err)
+	conn := check.Must(pgx.Connect(p.t.Context(), p.postgres.URL()))
+	check.Must(conn.Exec(p.t.Context(), sql))
 	return func() { _ = conn.Close(p.t.Context()) }
 }
 
@@ -84,7 +79,7 @@ func TestDoctorWarnsOfATableThatIsNotVacuumed(t *testing.T) {
 	p.exec("ALTER TABLE duetime.bloated SET (autovacuum_enabled = on, autovacuum_vacuum_threshold = 9000000, autovacuum_vacuum_insert_threshold = -1)")()
 	p.exec("BEGIN; INSERT INTO duetime.bloated SELECT FROM generate_series(1, 1100000); ROLLBACK")()
 	// A session reports its counts as it ends.
-	check.Eventually(t, "a warning of dead rows", func() bool { return strings.Contains(p.run("doctor").stdout, "run VACUUM") })
+	check.EventuallyContains(t, "run VACUUM", func() string { return p.run("doctor").stdout })
 }
 
 func TestDoctorWarnsOfAPausedQueue(t *testing.T) {
@@ -117,14 +112,9 @@ func TestDoctorWarnsAfterARestoreWithoutPrivileges(t *testing.T) {
 	p.run("migrate")
 	p.exec("CREATE DATABASE restored")()
 	dump := filepath.Join(t.TempDir(), "dump")
-	for _, command := range [][]string{
-		{"pg_dump", "--format=custom", "--file", dump, p.postgres.URL()},
-		{"pg_restore", "--no-acl", "--exit-on-error", "--dbname", p.postgres.URL() + "&dbname=restored", dump},
-	} {
-		program := check.Program(t, filepath.Join(p.postgres.BinDir(), command[0]))
-		if out, err := exec.Command(program, command[1:]...).CombinedOutput(); err != nil {
-			t.Fatalf("%s: %v: %s", command[0], err, out)
-		}
-	}
+	program := func(name string) string { return check.Program(t, filepath.Join(p.postgres.BinDir(), name)) }
+	url := p.postgres.URL()
+	check.Output(t, exec.Command(program("pg_dump"), "--format=custom", "--file", dump, url))
+	check.Output(t, exec.Command(program("pg_restore"), "--no-acl", "--exit-on-error", "--dbname", url+"&dbname=restored", dump))
 	p.examine(0, "dbname=restored").says("grants warning PUBLIC may call", "duetime.cancel, duetime.cancel_group, duetime.complete,", "duetime.reschedule, duetime.schedule,")
 }

@@ -38,9 +38,8 @@ func (p position) put(s station, name string, task sample) {
 	if p == followUp {
 		spec.Task, spec.Then = jobs.Spec{Executor: sampleExecutor}, new(task.spec())
 	}
-	if _, _, err := schedule.Put(s.t.Context(), s.Pool(), spec); err != nil {
-		s.t.Fatal(err)
-	}
+	_, _, err := schedule.Put(s.t.Context(), s.Pool(), spec)
+	check.OK(s.t, err)
 }
 
 func (p position) get(s station, name string) sample {
@@ -120,7 +119,5 @@ func TestTheCommandLineAndTheConsoleDeclareEveryFieldOfASchedule(t *testing.T) {
 	}
 	s.run("schedule", "run", "flags", "--payload", `{"day": 1}`)
 	runs, _, err := jobs.List(t.Context(), s.Pool(), schedule.Runs("flags"), jobs.Page{})
-	if err != nil || len(runs) != 1 || string(runs[0].RawPayload) != `{"day": 1}` {
-		t.Errorf("its runs are %+v (%v)", runs, err)
-	}
+	check.True(t, err == nil && len(runs) == 1 && string(runs[0].RawPayload) == `{"day": 1}`, "its runs are %+v (%v)", runs, err)
 }

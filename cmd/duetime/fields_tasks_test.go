@@ -75,10 +75,9 @@ func (s station) stored(key string, holder int64) sample {
 	}
 	var node, share string
 	var maxWait time.Duration
-	if err := s.Pool().QueryRow(s.t.Context(), `SELECT coalesce(node, ''), coalesce(metadata ->> 'share', ''),
-		coalesce((metadata -> 'max_wait_us')::bigint, 0) * 1000 FROM duetime.river_job WHERE id = $1`, task.ID).Scan(&node, &share, (*int64)(&maxWait)); err != nil {
-		s.t.Fatal(err)
-	}
+	row := s.Pool().QueryRow(s.t.Context(), `SELECT coalesce(node, ''), coalesce(metadata ->> 'share', ''),
+		coalesce((metadata -> 'max_wait_us')::bigint, 0) * 1000 FROM duetime.river_job WHERE id = $1`, task.ID)
+	check.OK(s.t, row.Scan(&node, &share, (*int64)(&maxWait)))
 	if maxWait != 0 {
 		got["OnConflict"], got["MaxWait"] = string(jobs.Debounce), when.FormatDuration(maxWait)
 	}

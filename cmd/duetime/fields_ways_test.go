@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"html"
-	"io"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -51,11 +50,7 @@ func newStation(t *testing.T) station {
 			})
 		},
 	}))
-	t.Cleanup(func() {
-		if err := s.Stop(); err != nil {
-			t.Error(err)
-		}
-	})
+	t.Cleanup(func() { check.OK(t, s.Stop()) })
 	s.shell = s.with("DUETIME_URL="+s.URL(), "DUETIME_TOKEN="+s.Token())
 	s.call(http.MethodPut, "/v1/endpoints/sample-endpoint", `{"url": "http://127.0.0.1/sample"}`)
 	s.call(http.MethodPut, "/v1/calendars/sample-calendar", `{}`)
@@ -85,14 +80,9 @@ func (s station) call(method, path, body string) string {
 	request.Header.Set("Authorization", "Bearer "+s.Token())
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded") // The API reads JSON whatever this says.
 	request.AddCookie(&http.Cookie{Name: "duetime_zone", Value: sampleZone})
-	reply, err := http.DefaultTransport.RoundTrip(request)
-	check.OK(s.t, err)
-	defer reply.Body.Close()
-	text := string(check.Must(io.ReadAll(reply.Body)))
-	if reply.StatusCode >= http.StatusBadRequest {
-		s.t.Fatalf("%s %s answered %d: %.2000s", method, path, reply.StatusCode, text)
-	}
-	return text
+	reply := check.Send(s.t, http.DefaultTransport, request)
+	check.True(s.t, reply.Status < http.StatusBadRequest, "%s %s answered %d: %.2000s", method, path, reply.Status, reply.Body)
+	return reply.Body
 }
 
 // flatName is a field's name among flags, a form's inputs or SQL arguments.

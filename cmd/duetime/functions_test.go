@@ -1,8 +1,6 @@
 package main
 
 import (
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -20,16 +18,13 @@ func TestFunctionsFromTheCommandLineOnThePrivateDatabase(t *testing.T) {
 	sh.write("count.ts", plain)
 	put := sh.command("secret", "put", "KEY")
 	put.Stdin = strings.NewReader("hidden-value\r\n")
-	if output, err := put.CombinedOutput(); err != nil || strings.Contains(string(output), "hidden-value") {
-		t.Fatalf("%v: %s", err, output)
-	}
+	check.Omits(t, "the output", check.Output(t, put), "hidden-value")
 	sh.run("function", "deploy", "count.ts", "--secret", "KEY", "--timeout", "1m", "--note", "first").says("name count", "version 1")
 	sh.run("function", "source", "count").says("// kept")
 	sh.run("function", "run", "count", "--payload", "2").says("the key has 12", `{"sum":2}`)
 	sh.run("function", "run", "count", "--payload", "3", "--test").says("requests are real", "the key has 12", `{"sum":5}`)
 	sh.run("function", "run", "count", "--payload", "4").says(`{"sum":6}`)
 
-	check.OK(t, os.MkdirAll(filepath.Join(sh.dir, "node_modules", "half"), 0o700))
 	sh.write("node_modules/half/index.js", "module.exports = (n) => n / 2;")
 	sh.write("check.ts", "export function check(n: number) {\n  if (n > 9) throw new Error('too many');\n  return n;\n}")
 	sh.write("main.ts", "import half from 'half';\nimport { check } from './check';\n\nexport default (task) => half(check(task.payload));")

@@ -15,7 +15,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs/jobstest"
@@ -42,6 +41,7 @@ type shell struct {
 func newShell(t *testing.T) shell {
 	t.Parallel()
 	env := slices.DeleteFunc(os.Environ(), regexp.MustCompile(`^(DUETIME_|DATABASE_URL=|OTEL_)`).MatchString)
+	env = append(env, "GOGC=400") // Most commands then end before their first collection.
 	dir := t.TempDir()
 	return shell{t, dir, append(env, asProgram+"=1", "DUETIME_DATA_DIR="+filepath.Join(dir, "my data"), "DUETIME_LISTEN=127.0.0.1:0")}
 }
@@ -62,11 +62,9 @@ func (sh shell) withDatabase() shell {
 }
 
 func (sh shell) command(args ...string) *exec.Cmd {
-	self, err := os.Executable()
-	check.OK(sh.t, err)
 	ctx, cancel := context.WithTimeout(context.Background(), 5*check.Timeout)
 	sh.t.Cleanup(cancel)
-	command := exec.CommandContext(ctx, self, args...)
+	command := exec.CommandContext(ctx, check.Must(os.Executable()), args...)
 	command.Dir, command.Env = sh.dir, sh.env
 	return command
 }
@@ -74,8 +72,7 @@ func (sh shell) command(args ...string) *exec.Cmd {
 // serve starts a server. The shell that it returns knows no more than that server's DUETIME_LISTEN.
 func (sh shell) serve(args ...string) (beside shell, end func(os.Signal)) {
 	sh.t.Helper()
-	log, err := os.CreateTemp(sh.dir, "log")
-	check.OK(sh.t, err)
+	log := check.Must(os.CreateTemp(sh.dir, "log"))
 	defer log.Close()
 	server := sh.with("DUETIME_LISTEN=127.0.0.1:0").command(append([]string{"serve", "--grace=200ms", "--lease=2m"}, args...)...)
 	server.Stderr = log
@@ -90,23 +87,13 @@ func (sh shell) serve(args ...string) (beside shell, end func(os.Signal)) {
 		return ready.MatchString(text) || strings.Contains("\n"+text, "\nduetime: ")
 	})
 	match := ready.FindStringSubmatch(text)
-	if match == nil {
-		sh.t.Fatalf("the server did not start:\n%s", text)
-	}
+	check.True(sh.t, match != nil, "the server did not start:\n%s", text)
 	return sh.with("DUETIME_LISTEN=" + match[1]), end
 }
 
-func (sh shell) read(name string) string {
-	text, err := os.ReadFile(filepath.Join(sh.dir, name))
-	check.OK(sh.t, err)
-	return string(text)
-}
+func (sh shell) read(name string) string { return check.ReadFile(sh.t, sh.dir, name) }
 
-func (sh shell) write(name, text string) {
-	path := filepath.Join(sh.dir, name)
-	check.OK(sh.t, os.MkdirAll(filepath.Dir(path), 0o755))
-	check.OK(sh.t, os.WriteFile(path, []byte(text), 0o600))
-}
+func (sh shell) write(name, text string) { check.WriteFile(sh.t, filepath.Join(sh.dir, name), text) }
 
 type output struct {
 	t              *testing.T
@@ -119,9 +106,8 @@ func (sh shell) exits(code int, args ...string) output {
 	var stdout, stderr bytes.Buffer
 	command := sh.command(args...)
 	command.Stdout, command.Stderr = &stdout, &stderr
-	if err := command.Run(); command.ProcessState.ExitCode() != code {
-		sh.t.Fatalf("duetime %q: %v, want exit code %d\n%s%s", args, err, code, &stdout, &stderr)
-	}
+	err := command.Run()
+	check.True(sh.t, command.ProcessState.ExitCode() == code, "duetime %q: %v, want exit code %d\n%s%s", args, err, code, &stdout, &stderr)
 	return output{sh.t, stdout.String(), stderr.String()}
 }
 
@@ -133,22 +119,18 @@ func (sh shell) run(args ...string) output {
 // says requires each text, with any run of spaces taken as one.
 func (o output) says(texts ...string) output {
 	o.t.Helper()
-	all := regexp.MustCompile(` +`).ReplaceAllString(o.stdout+o.stderr, " ")
-	for _, text := range texts {
-		if !strings.Contains(all, text) {
-			o.t.Errorf("the output lacks %q:\n%.3000s", text, all)
-		}
-	}
+	check.Contains(o.t, "the output", regexp.MustCompile(` +`).ReplaceAllString(o.stdout+o.stderr, " "), texts...)
+	return o
+}
+
+func (o output) hides(texts ...string) output {
+	o.t.Helper()
+	check.Omits(o.t, "the output", o.stdout+o.stderr, texts...)
 	return o
 }
 
 func (o output) field(name string) string {
-	o.t.Helper()
-	var fields map[string]json.RawMessage
-	if err := json.Unmarshal([]byte(o.stdout), &fields); err != nil {
-		o.t.Fatalf("%v: %s", err, o.stdout)
-	}
-	return cell(fields[name])
+	return cell(decoded[map[string]json.RawMessage](o.stdout)[name])
 }
 
 // receive returns a callback URL, and a function that waits for the next body sent to it.
@@ -159,13 +141,5 @@ func receive(t *testing.T) (url string, next func() string) {
 		bodies <- string(body)
 	}))
 	t.Cleanup(server.Close)
-	return server.URL, func() string {
-		select {
-		case body := <-bodies:
-			return body
-		case <-time.After(check.Timeout):
-			t.Fatal("no callback came")
-			return ""
-		}
-	}
+	return server.URL, func() string { return check.Receive(t, "a callback", bodies) }
 }

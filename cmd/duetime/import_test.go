@@ -61,7 +61,7 @@ func TestAnExportMovesPendingTasksToAnotherServer(t *testing.T) {
 
 	for _, file := range []string{"tasks.csv", "tasks.jsonl"} {
 		from.run("task", "export", file).says("4 exported", "2 with secrets", "REDACTED")
-		check.Equal(t, "the presence of a secret", strings.Contains(from.read(file), "hunter2"), false)
+		check.Omits(t, file, from.read(file), "hunter2")
 		to, _ := from.withDatabase().with("DUETIME_DATA_DIR=" + t.TempDir()).serve()
 		to.exits(exitFailed, "task", "import", file).says("1 created, 0 there already, 1 finished and passed over, 2 refused")
 		to.run("task", "get", "plain").says(due, `{"a":1.10}`)

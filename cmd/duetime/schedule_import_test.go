@@ -2,10 +2,10 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"golang.org/x/text/encoding/simplifiedchinese"
 
@@ -29,8 +29,7 @@ func TestImportedJobsRunOnTheirExecutorsAndASecondImportDisturbsNothing(t *testi
 	record := func(_ context.Context, run *xxlexecutor.Run) (string, error) { runs <- *run; return "", nil }
 	executor := xxlexecutor.Start(xxlexecutor.Config{App: "shop", Token: xxlJobToken, Handlers: map[string]xxlexecutor.Handler{"settle": record, "GLUE_SHELL": record}})
 	defer executor.Close()
-	file, err := simplifiedchinese.GBK.NewEncoder().String(strings.Replace(jobTable, "ADDRESS", executor.Address, 1))
-	check.OK(t, err)
+	file := check.Must(simplifiedchinese.GBK.NewEncoder().String(strings.Replace(jobTable, "ADDRESS", executor.Address, 1)))
 	sh.write("jobs.csv", file)
 	importing := []string{"schedule", "import", "--xxl-job", "jobs.csv", "--encoding", "gbk", "--timezone", "Asia/Shanghai"}
 	get := func(name string) output { return sh.run("schedule", "get", name, "--json") }
@@ -55,12 +54,8 @@ func TestImportedJobsRunOnTheirExecutorsAndASecondImportDisturbsNothing(t *testi
 	sh.run("schedule", "run", "xxl-job:1")
 	var chain []string
 	for !slices.Contains(chain, "third") || len(chain) < 3 {
-		select {
-		case run := <-runs:
-			chain = append(chain, run.Param+run.GlueSource)
-		case <-time.After(check.Timeout):
-			t.Fatalf("only these ran: %q", chain)
-		}
+		run := check.Receive(t, fmt.Sprintf("a run after %q", chain), runs)
+		chain = append(chain, run.Param+run.GlueSource)
 	}
 	check.Equal(t, "the chain", strings.Join(chain, ", "), "first, secondecho a\necho b, third")
 }

@@ -142,11 +142,7 @@ func TestAnInterruptIsNotBlamedOnTheServer(t *testing.T) {
 	command := newShell(t).command("task", "log", "k", "--server", server.URL, "--token", "any")
 	command.Stderr = &stderr
 	check.OK(t, command.Start())
-	select {
-	case <-called:
-	case <-time.After(check.Timeout):
-		t.Error("no call came")
-	}
+	check.Receive(t, "a call", called)
 	_, _ = command.Process.Signal(os.Interrupt), command.Wait()
 	check.Equal(t, "the exit code", command.ProcessState.ExitCode(), exitFailed)
 	check.Equal(t, "the message", stderr.String(), "duetime: interrupt signal received\n")
