@@ -40,16 +40,11 @@ type auditQuery struct {
 	rest.PageQuery
 }
 
-type auditPage struct {
-	Items      []event `json:"items" nullable:"false" doc:"Newest first."`
-	NextCursor *string `json:"next_cursor" doc:"Null on the last page."`
-}
-
-func (a *api) listAudit(ctx context.Context, in *auditQuery) (*rest.Reply[auditPage], error) {
+func (a *api) listAudit(ctx context.Context, in *auditQuery) (*rest.Reply[rest.Page[event]], error) {
 	entries, next, err := audit.List(ctx, a.Pool, audit.Query{Subject: in.Subject, Limit: in.Limit, Cursor: in.Cursor})
-	return rest.OK(auditPage{rest.ListOf(entries, func(e audit.Entry) event {
+	return rest.OK(rest.PageOf(entries, func(e audit.Entry) event {
 		shown := eventOf(e.Event)
 		shown.Subject = e.Subject
 		return shown
-	}).Items, rest.OrNull(next)}), err
+	}, next)), err
 }

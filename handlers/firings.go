@@ -41,12 +41,7 @@ type firingQuery struct {
 	rest.PageQuery
 }
 
-type firingPage struct {
-	Items      []firing `json:"items" nullable:"false" doc:"Newest first."`
-	NextCursor *string  `json:"next_cursor" doc:"Null on the last page."`
-}
-
-func (a *api) listFirings(ctx context.Context, in *firingQuery) (*rest.Reply[firingPage], error) {
+func (a *api) listFirings(ctx context.Context, in *firingQuery) (*rest.Reply[rest.Page[firing]], error) {
 	found, next, err := schedule.Firings(ctx, a.Pool, in.Name, in.Page())
-	return rest.OK(firingPage{rest.ListOf(found, firingOf).Items, rest.OrNull(next)}), err
+	return rest.OK(rest.PageOf(found, firingOf, next)), err
 }

@@ -130,6 +130,7 @@ func humaConfig() huma.Config {
 var releasedNames = map[string]string{
 	"Document": "ApplyDocument", "PageStoredCalendar": "CalendarPage", "PageEndpoint": "EndpointPage",
 	"PageRecurrence": "SchedulePage", "PageFunction": "VersionPage",
+	"PageEvent": "AuditPage", "PageFiring": "FiringPage", "PageOrder": "OrderPage",
 }
 
 // schemaName tells request.Task, which comes in, from task, which goes out, and says whose plan a plan is.

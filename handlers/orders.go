@@ -121,14 +121,9 @@ type orderQuery struct {
 	Cursor string       `query:"cursor"`
 }
 
-type orderPage struct {
-	Items      []order `json:"items" nullable:"false"`
-	NextCursor *string `json:"next_cursor"`
-}
-
-func (a *api) listOrders(ctx context.Context, in *orderQuery) (*rest.Reply[orderPage], error) {
+func (a *api) listOrders(ctx context.Context, in *orderQuery) (*rest.Reply[rest.Page[order]], error) {
 	found, next, err := a.Shop.List(ctx, orders.Query(*in))
-	return rest.OK(orderPage{rest.ListOf(found, orderOf).Items, rest.OrNull(next)}), err
+	return rest.OK(rest.PageOf(found, orderOf, next)), err
 }
 
 type deliveryRequest struct {

@@ -43,7 +43,7 @@ func (a *api) addRoutes(r rest.Router) {
 	rest.Route(r, a.runSchedule, op{Route: "POST /v1/schedules/{name}/run", ID: "runSchedule", Need: write,
 		Summary: "Fire a schedule once more, now"})
 	rest.Route(r, a.listFirings, op{Route: "GET /v1/schedules/{name}/firings", ID: "listFirings", Need: read,
-		Summary: "List a schedule's firings, the skipped ones too"})
+		Summary: "List a schedule's firings, newest first, the skipped ones too"})
 	rest.Route(r, a.previewCron, op{Route: "GET /v1/cron", ID: "previewCron", Need: read,
 		Summary: "List the next times of a cron expression"})
 	rest.Route(r, a.testFunction, op{Route: "POST /v1/functions/{name}/test", ID: "testFunction", Need: admin,
@@ -66,7 +66,7 @@ func (a *api) addRoutes(r rest.Router) {
 	rest.Route(r, a.getStats, op{Route: "GET /v1/stats", ID: "getStats", Need: readAll,
 		Summary: "Count attempts and their lateness, by executor and hour"})
 	rest.Route(r, a.listAudit, op{Route: "GET /v1/audit", ID: "listAudit", Need: admin,
-		Summary: "List who changed anything but a single task"})
+		Summary: "List who changed anything but a single task, newest first"})
 	if a.TestAlert != nil {
 		rest.Route(r, a.testAlert, op{Route: "POST /v1/alerts/test", ID: "testAlert", Need: admin,
 			Summary: "Send a test alert: one task for each way that alerts go"})

@@ -17,16 +17,10 @@ type Change struct {
 	Timing
 	Shift Duration `json:"shift,omitempty" doc:"Signed, from the present run_at."`
 
-	URL      string            `json:"url,omitempty" doc:"Also takes the task from its endpoint."`
-	Endpoint string            `json:"endpoint,omitempty"`
-	Path     *string           `json:"path,omitempty"`
-	Headers  map[string]string `json:"headers,omitempty" doc:"Replaces all of the headers."`
-	Payload  json.RawMessage   `json:"payload,omitempty"`
-	Body     *string           `json:"body,omitempty"`
-	Success  *Success          `json:"success,omitempty" doc:"An empty one removes the task's own."`
+	Mend
 }
 
-// Mend is what is changed in a task that is run now or again. Its fields are those of a [Change].
+// Mend is what is changed in a task's work, also when it is run now or again.
 type Mend struct {
 	URL      string            `json:"url,omitempty" doc:"Also takes the task from its endpoint."`
 	Endpoint string            `json:"endpoint,omitempty"`
@@ -41,7 +35,7 @@ type Mend struct {
 func (c Change) Parse(ctx context.Context, rules Rules) (jobs.Change, error) {
 	due, dueErr := c.due(rules)
 	shift, shiftErr := c.Shift.Signed("shift")
-	change := jobs.Change{Shift: shift, Edit: Mend{c.URL, c.Endpoint, c.Path, c.Headers, c.Payload, c.Body, c.Success}.edit(ctx, rules)}
+	change := jobs.Change{Shift: shift, Edit: c.edit(ctx, rules)}
 	if c.RunAt != "" || c.Delay != "" || c.WorkingDays != nil {
 		change.Due = &due
 	}

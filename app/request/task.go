@@ -18,12 +18,12 @@ type Task struct {
 	When       jobs.When     `json:"when,omitempty" enum:"succeeded,failed,finished" doc:"How those tasks must end."`
 }
 
-// Timing is when a task is due. With none of RunAt, Delay and WorkingDays, that is now.
+// Timing is when a task is due. With none of RunAt, Delay and WorkingDays, that is now. It is also a set of flags.
 type Timing struct {
-	RunAt       Instant  `json:"run_at,omitempty"`
-	Delay       Duration `json:"delay,omitempty"`
-	WorkingDays *int     `json:"working_days,omitempty" minimum:"0" maximum:"1000" doc:"In place of delay: at this time of day, so many of the calendar's open days after today."`
-	Timezone    string   `json:"timezone,omitempty" doc:"The IANA zone of a run_at that names none."`
+	RunAt       Instant  `json:"run_at,omitempty" aliases:"at" placeholder:"TIME" help:"When it is due, as 2027-01-01T09:00:00Z."`
+	Delay       Duration `json:"delay,omitempty" placeholder:"DURATION" help:"Or how long from now, as 90s or 7d."`
+	WorkingDays *int     `json:"working_days,omitempty" minimum:"0" maximum:"1000" doc:"In place of delay: at this time of day, so many of the calendar's open days after today." placeholder:"N" help:"Or how many of its calendar's open days from now."`
+	Timezone    string   `json:"timezone,omitempty" doc:"The IANA zone of a run_at that names none." env:"DUETIME_TIMEZONE" placeholder:"ZONE" help:"IANA zone of a time that names none."`
 }
 
 // Spec returns the task as the context's token may schedule it.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/duetime/duetime/app/tokens"
+	"github.com/duetime/duetime/internal/server/rest"
 	"github.com/duetime/duetime/internal/server/worktype"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/webhook"
@@ -84,7 +85,7 @@ func (t Template) path() *string {
 func TemplateOf(spec jobs.Spec) Template {
 	work := workTypeOf(spec.Executor, spec.Key).Show(spec.Content)
 	return Template{
-		Executor: asRequested(spec.Executor), Group: spec.Group, Queue: spec.Queue, Priority: countOf(spec.Priority),
+		Executor: asRequested(spec.Executor), Group: spec.Group, Queue: spec.Queue, Priority: rest.OrNull(spec.Priority),
 		Payload: work.Payload, URL: work.URL, Method: work.Method, Headers: work.Headers, Body: work.Body, Async: work.Async,
 		Endpoint: work.Endpoint, Path: *cmp.Or(work.Path, new("")), Success: Success(*cmp.Or(work.Success, new(webhook.Success))),
 		Retry:        retryOf(spec.Retry),
@@ -116,7 +117,7 @@ func (r Retry) parse() (jobs.Retry, error) {
 
 func retryOf(r jobs.Retry) Retry {
 	return Retry{
-		MaxAttempts: countOf(r.MaxAttempts), Backoff: r.Backoff, Delay: DurationOf(r.Delay), MaxDelay: DurationOf(r.MaxDelay),
+		MaxAttempts: rest.OrNull(r.MaxAttempts), Backoff: r.Backoff, Delay: DurationOf(r.Delay), MaxDelay: DurationOf(r.MaxDelay),
 		Delays: durationsOf(r.Delays.Waits()),
 	}
 }
@@ -130,12 +131,4 @@ func count(field string, n *int) (int, error) {
 		return 0, jobs.Invalid(field, "must be 1 or more, and is %d", *n)
 	}
 	return *n, nil
-}
-
-// countOf is the inverse of count.
-func countOf(n int) *int {
-	if n == 0 {
-		return nil
-	}
-	return &n
 }

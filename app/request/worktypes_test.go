@@ -25,7 +25,7 @@ func TestZeroRulesKeepMailAndOrdersFromAConfinedCaller(t *testing.T) {
 func TestAConfinedCallerMayEditWhatItMaySchedule(t *testing.T) {
 	confined := jobs.WithCaller(t.Context(), jobs.Caller{KeyPrefix: "shop:"})
 	rules := request.Rules{Reserved: []string{"report", webhook.Name}}
-	change, err := request.Change{Payload: []byte(`1`)}.Parse(confined, rules)
+	change, err := request.Change{Mend: request.Mend{Payload: []byte(`1`)}}.Parse(confined, rules)
 	check.OK(t, err)
 	for _, c := range []struct {
 		template request.Template

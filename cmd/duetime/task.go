@@ -66,7 +66,7 @@ func (c taskLog) Run(ctx context.Context, r *remote) error {
 
 type taskMove struct {
 	taskKey
-	timingFlags
+	request.Timing
 	Shift request.Duration `placeholder:"DURATION" help:"Or how far from its present time, as 1h or -1h."`
 }
 
@@ -78,7 +78,7 @@ func (c taskMove) Run(ctx context.Context, r *remote) error {
 	if c.RunAt == "" && c.Delay == "" && c.WorkingDays == nil && c.Shift == "" {
 		return usagef("give --run-at, --delay, --working-days or --shift")
 	}
-	return r.show(ctx, http.MethodPatch, c.path(""), encode(request.Change{Timing: request.Timing(c.timingFlags), Shift: c.Shift}))
+	return r.show(ctx, http.MethodPatch, c.path(""), encode(request.Change{Timing: c.Timing, Shift: c.Shift}))
 }
 
 // mendFlags are a [request.Mend].

@@ -82,18 +82,10 @@ func (f templateFlags) template() (t request.Template, err error) {
 	return t, cmp.Or(checkPayload(f.Payload), err)
 }
 
-// timingFlags are a [request.Timing].
-type timingFlags struct {
-	RunAt       request.Instant  `aliases:"at" placeholder:"TIME" help:"When it is due, as 2027-01-01T09:00:00Z."`
-	Delay       request.Duration `placeholder:"DURATION" help:"Or how long from now, as 90s or 7d."`
-	WorkingDays *int             `placeholder:"N" help:"Or how many of its calendar's open days from now."`
-	Timezone    string           `env:"DUETIME_TIMEZONE" placeholder:"ZONE" help:"IANA zone of a time that names none."`
-}
-
 type taskAdd struct {
 	Key *string `arg:"" optional:"" help:"Your name for the task. Default: generated."`
 	templateFlags
-	timingFlags
+	request.Timing
 	Group      string           `placeholder:"NAME" help:"Names tasks that are cancelled together."`
 	OnConflict jobs.Conflict    `placeholder:"keep" help:"If a task holds the key: keep, error, replace, once or debounce."`
 	MaxWait    request.Duration `placeholder:"DURATION" help:"With debounce: the longest wait after the first request."`
@@ -113,7 +105,7 @@ func (c taskAdd) Run(ctx context.Context, r *remote) error {
 	}
 	template.Group = c.Group
 	task := request.Task{
-		Key: c.Key, Timing: request.Timing(c.timingFlags), Template: template, OnConflict: c.OnConflict, MaxWait: c.MaxWait, After: c.After, When: c.When,
+		Key: c.Key, Timing: c.Timing, Template: template, OnConflict: c.OnConflict, MaxWait: c.MaxWait, After: c.After, When: c.When,
 	}
 	return r.show(ctx, http.MethodPost, "/v1/tasks", withField(encode(task), "payload", []byte(c.Payload)))
 }

@@ -14,6 +14,9 @@ import (
 	"github.com/duetime/duetime/jobs"
 )
 
+// followEvery is how often a followed log is read.
+const followEvery = 250 * time.Millisecond
+
 const (
 	// A poll serves up to pollSize followers, and polls are at least shortestPause
 	// apart. That bounds the database's work, and how many followers wake at once.
@@ -66,9 +69,9 @@ func NewPoller(pool *pgxpool.Pool, stop <-chan struct{}) *Poller {
 	return p
 }
 
-// Follow is the function [Follow] for a server with many followers. It yields only
-// what is new, and an empty log after 15 s of quiet. Each log is read four times a
-// second; past 1,250 followers, they share 5,000 readings a second.
+// Follow yields what is new in a log, and an empty log after 15 s of quiet; Progress is nil unless it
+// has changed. It stops after the task's end or an error, which the end of ctx is too. Each log is
+// read four times a second; past 1,250 followers, they share 5,000 readings a second.
 func (p *Poller) Follow(ctx context.Context, task jobs.Info, after int64) iter.Seq2[Log, error] {
 	return func(yield func(Log, error) bool) {
 		if err := jobs.CallerFrom(ctx).Allow("key", task.Key); err != nil {
@@ -185,4 +188,23 @@ func (w *waiter) deliver(a answer) {
 	case w.answer <- a:
 	default:
 	}
+}
+
+// A cursor is what a follower has been given.
+type cursor struct {
+	line     int64
+	progress *Progress
+}
+
+// advance moves past a log, and returns it without a progress that has been given already.
+func (c *cursor) advance(log Log) Log {
+	if n := len(log.Lines); n > 0 {
+		c.line = log.Lines[n-1].Number
+	}
+	if log.Progress == nil || c.progress != nil && *c.progress == *log.Progress {
+		log.Progress = nil
+	} else {
+		c.progress = new(*log.Progress)
+	}
+	return log
 }

@@ -3,19 +3,13 @@ package tasklog
 import (
 	"context"
 	"fmt"
-	"iter"
 	"log/slog"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/duetime/duetime/internal/postgres"
-	"github.com/duetime/duetime/internal/wait"
 	"github.com/duetime/duetime/jobs"
 )
-
-// followEvery is how often a followed log is read.
-const followEvery = 250 * time.Millisecond
 
 // Log is the part of a task's log that follows a cursor.
 type Log struct {
@@ -65,39 +59,4 @@ func openLine(ctx context.Context, task jobs.Info, number int64, stored string) 
 	}
 	line.Number = number
 	return line
-}
-
-// Follow yields what [Read] finds now, and then what is new, four times a
-// second, whether or not there is any; Progress is nil unless it has changed.
-// It stops after the task's end or an error, which the end of ctx is too.
-// Each follower makes its own statements: for many, use a [Poller].
-func Follow(ctx context.Context, db jobs.DB, task jobs.Info, after int64) iter.Seq2[Log, error] {
-	return func(yield func(Log, error) bool) {
-		for seen := (cursor{line: after}); ; {
-			log, err := Read(ctx, db, task, seen.line)
-			if !yield(seen.advance(log), err) || err != nil || log.Ended {
-				return
-			}
-			wait.Sleep(ctx, followEvery, nil)
-		}
-	}
-}
-
-// A cursor is what a follower has been given.
-type cursor struct {
-	line     int64
-	progress *Progress
-}
-
-// advance moves past a log, and returns it without a progress that has been given already.
-func (c *cursor) advance(log Log) Log {
-	if n := len(log.Lines); n > 0 {
-		c.line = log.Lines[n-1].Number
-	}
-	if log.Progress == nil || c.progress != nil && *c.progress == *log.Progress {
-		log.Progress = nil
-	} else {
-		c.progress = new(*log.Progress)
-	}
-	return log
 }

@@ -96,7 +96,7 @@ func TestAFollowerSeesLinesWhileTheTaskRunsAndStopsAtItsEnd(t *testing.T) {
 
 	var texts []string
 	progresses := 0
-	for log, err := range tasklog.Follow(t.Context(), pool, task, 0) {
+	for log, err := range tasklog.NewPoller(pool, nil).Follow(t.Context(), task, 0) {
 		check.OK(t, err)
 		if log.Progress != nil {
 			progresses++

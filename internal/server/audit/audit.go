@@ -1,4 +1,4 @@
-// Package audit reads the audit trail, which db/sql/audit.sql writes.
+// Package audit reads the audit trail, which package auditlog writes.
 package audit
 
 import (

@@ -65,7 +65,7 @@ type scheduleQuery struct {
 
 func (s Store) listSchedules(ctx context.Context, in *scheduleQuery) (*rest.Reply[rest.Page[recurrence]], error) {
 	found, next, err := schedule.List(ctx, s.DB, in.NamePrefix, in.Page())
-	return rest.OK(rest.Page[recurrence]{Items: rest.ListOf(found, recurrenceOf).Items, NextCursor: rest.OrNull(next)}), err
+	return rest.OK(rest.PageOf(found, recurrenceOf, next)), err
 }
 
 // recurrence is a schedule as the API shows it.

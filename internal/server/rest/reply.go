@@ -66,6 +66,11 @@ type Page[T any] struct {
 	NextCursor *string `json:"next_cursor" doc:"Null on the last page."`
 }
 
+// PageOf returns the view of each item, and the next page's cursor, which is empty at the end.
+func PageOf[S, T any](items []S, view func(S) T, next string) Page[T] {
+	return Page[T]{ListOf(items, view).Items, OrNull(next)}
+}
+
 // ListOf returns the view of each item.
 func ListOf[S, T any](items []S, view func(S) T) List[T] {
 	l := List[T]{Items: make([]T, len(items))}
