@@ -131,8 +131,7 @@ func TestAReadOnlyDatabaseIsNotReady(t *testing.T) {
 
 func TestThePrivateDatabasesDeathEndsTheServerWithTheCause(t *testing.T) {
 	t.Parallel()
-	dir, err := os.MkdirTemp("", "duetime") // PostgreSQL's own user could not enter t.TempDir's parent.
-	check.OK(t, err)
+	dir := check.Must(os.MkdirTemp("", "duetime")) // PostgreSQL's own user could not enter t.TempDir's parent.
 	defer os.RemoveAll(dir)
 	running, err := app.Start(t.Context(), app.Config{Database: app.Database{DataDir: dir}, Listen: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)})
 	check.OK(t, err)

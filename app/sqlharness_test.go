@@ -58,9 +58,7 @@ type sqlSession struct {
 func (s *server) session() sqlSession { return connect(s.t, s.roleURL()) }
 
 func connect(t *testing.T, url string) sqlSession {
-	t.Helper()
-	conn, err := pgx.Connect(t.Context(), url)
-	check.OK(t, err)
+	conn := check.Must(pgx.Connect(t.Context(), url))
 	t.Cleanup(func() { _ = conn.Close(context.Background()) })
 	return sqlSession{conn, t}
 }
@@ -95,9 +93,8 @@ func (s sqlSession) refuses(want, sql string, args ...any) {
 	s.t.Helper()
 	_, err := s.try(sql, args...)
 	refusal, isRefusal := errors.AsType[*pgconn.PgError](err)
-	if !isRefusal || strings.TrimSpace(refusal.Code+" "+refusal.ConstraintName+" "+refusal.ColumnName) != want {
-		s.t.Errorf("%.200s gives %#v, want %s", sql, err, want)
-	}
+	check.True(s.t, isRefusal && strings.TrimSpace(refusal.Code+" "+refusal.ConstraintName+" "+refusal.ColumnName) == want,
+		"%.200s gives %#v, want %s", sql, err, want)
 }
 
 // awaitTicket takes from the executor "mail" until it is given a task.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -111,7 +112,8 @@ func TestAWaitingRetryIsMovedAndEdited(t *testing.T) {
 	s.call("POST /v1/tasks", `{"key": "retry", "url": %q, "payload": 1, "headers": {"X-Old": "1"}, "retry": {"delay": "1h"}}`, bad.URL).
 		is(201)
 	s.await("retry", "last_error", "the receiver answered 500 Internal Server Error")
-	s.call("PATCH /v1/tasks/retry", `{"delay": "2h", "payload": null, "url": null}`).is(200, "attempts", "1", "payload", "1", "url", bad.URL)
+	s.call("PATCH /v1/tasks/retry", `{"delay": "2h", "payload": null, "url": null}`).
+		is(200, "attempts", "1", "payload", "1", "url", bad.URL)
 	s.call("PATCH /v1/tasks/retry", `{"url": "ftp://127.0.0.1/"}`).is(422, "field", "url")
 	s.call("PATCH /v1/tasks/retry", `{"delay": "50ms", "url": %q, "payload": [ 2.0 ], "headers": {"X-New": "2"}}`, good.URL).is(200)
 	call := good.next()
@@ -126,11 +128,8 @@ func TestConcurrentCreatesOfOneKeyMakeOneTask(t *testing.T) {
 		clients.Go(func() { statuses[i] = s.call("POST /v1/tasks", later(r, "raced")).status })
 	}
 	clients.Wait()
-	count := map[int]int{}
-	for _, status := range statuses {
-		count[status]++
-	}
-	check.Equal(t, "the statuses", fmt.Sprint(count), "map[200:49 201:1]")
+	slices.Sort(statuses)
+	check.Equal(t, "the statuses", statuses, append(slices.Repeat([]int{200}, 49), 201))
 }
 
 func TestABatchIsAsIfSentOneByOneButAllOrNone(t *testing.T) {

@@ -17,7 +17,7 @@ func registration(address string) string {
 }
 
 func TestXXLJobIsOffByDefault(t *testing.T) {
-	x := xxlAdmin{server: start(t, app.Config{})}
+	x := xxlAdmin{server: startShared(t)}
 	check.Equal(t, "the code of a registration", x.fromExecutor("", "registry", registration("http://127.0.0.1:1/")).at("code"), "")
 	x.get("/v1/xxl-job/apps").is(200, "items.#", "0")
 	x.call("POST /v1/tasks", `{"executor": "xxl-job", "payload": {"app": "shop", "handler": "quick"}}`).is(422, "code", "unknown_executor")
@@ -103,8 +103,7 @@ func TestXXLJobShowsAnAddressThatThePolicyRefusesAndSendsItNothing(t *testing.T)
 }
 
 func TestXXLJobPassesOnScriptsThatOnlyAnAdminMayWrite(t *testing.T) {
-	x := startXXL(t, app.Config{})
-	e := x.executor(xxlexecutor.Config{})
+	x, e := startWithExecutor(t)
 	writer := x.holder("writer", "write", "")
 	const script, task = `{"type": "GLUE_SHELL", "source": "echo %s\n"}`,
 		`{"key": %[1]q, "executor": "xxl-job", "retry": {"max_attempts": 1}, "payload": {"app": "shop", "script": "tidy", "param": %[1]q}}`

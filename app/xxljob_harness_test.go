@@ -31,9 +31,19 @@ type xxlAdmin struct {
 }
 
 func startXXL(t *testing.T, config app.Config) xxlAdmin {
-	t.Helper()
+	t.Parallel()
+	return launchXXL(t, config)
+}
+
+func launchXXL(t *testing.T, config app.Config) xxlAdmin {
 	config.XXLJobToken, config.NoOrders = xxlToken, true
-	return xxlAdmin{start(t, config), new(sync.Map)}
+	return xxlAdmin{launch(t, config), new(sync.Map)}
+}
+
+// startWithExecutor is startXXL with the default settings, and one executor that has registered.
+func startWithExecutor(t *testing.T) (xxlAdmin, *xxlexecutor.Executor) {
+	x := startXXL(t, app.Config{})
+	return x, x.executor(xxlexecutor.Config{})
 }
 
 func (x xxlAdmin) gate(param string) chan struct{} {

@@ -61,8 +61,7 @@ func TestXXLJobTakesACallbackThatComesBeforeTheReplyToItsRun(t *testing.T) {
 }
 
 func TestXXLJobIgnoresUnknownRepeatedAndLateCallbacks(t *testing.T) {
-	x := startXXL(t, app.Config{})
-	e := x.executor(xxlexecutor.Config{})
+	x, e := startWithExecutor(t)
 	x.add("twice", "slow")
 	first := x.awaitRun(e, "twice")
 	e.Forget()
@@ -115,8 +114,7 @@ func TestXXLJobTriesAgainARunThatNeverArrived(t *testing.T) {
 }
 
 func TestXXLJobAttemptIsRescuedIfItsNodeDiesAfterWithdrawingItsRun(t *testing.T) {
-	x := startXXL(t, app.Config{})
-	e := x.executor(xxlexecutor.Config{})
+	x, e := startWithExecutor(t)
 	x.add("held", "slow")
 	x.awaitRun(e, "held")
 	x.awaitSQL(`EXISTS (SELECT FROM duetime.xxl_job_run WHERE delivered)`)
@@ -130,8 +128,7 @@ func TestXXLJobAttemptIsRescuedIfItsNodeDiesAfterWithdrawingItsRun(t *testing.T)
 }
 
 func TestXXLJobRunWithNoTimeoutOutlivesARestartAndAYear(t *testing.T) {
-	x := startXXL(t, app.Config{})
-	e := x.executor(xxlexecutor.Config{})
+	x, e := startWithExecutor(t)
 	x.add("long", "slow")
 	x.awaitRun(e, "long")
 	jobstest.Jump(t, x.Pool(), 365*24*time.Hour)
@@ -194,8 +191,7 @@ func TestXXLJobRunIsLostAndRetriedWhenItsExecutorIsGone(t *testing.T) {
 }
 
 func TestXXLJobKillsARunThatOutlastsItsTimeout(t *testing.T) {
-	x := startXXL(t, app.Config{})
-	e := x.executor(xxlexecutor.Config{})
+	x, e := startWithExecutor(t)
 	x.call("POST /v1/tasks", `{"key": "stuck", "executor": "xxl-job", "timeout": "1m", "retry": {"max_attempts": 1},
 		"payload": {"app": "shop", "handler": "deaf", "param": "stuck"}}`).is(201)
 	x.awaitRun(e, "stuck")
@@ -205,8 +201,7 @@ func TestXXLJobKillsARunThatOutlastsItsTimeout(t *testing.T) {
 }
 
 func TestXXLJobSaysWhereTheRestOfAnOversizedLogIs(t *testing.T) {
-	x := startXXL(t, app.Config{})
-	e := x.executor(xxlexecutor.Config{})
+	x, e := startWithExecutor(t)
 	x.add("verbose", "slow")
 	run := x.awaitRun(e, "verbose")
 	run.Log(strings.Repeat("x", 9<<20))
@@ -216,6 +211,7 @@ func TestXXLJobSaysWhereTheRestOfAnOversizedLogIs(t *testing.T) {
 }
 
 func TestXXLJobRunsOnNodesOfEachRoleInADatabaseWithOtherDefaults(t *testing.T) {
+	t.Parallel()
 	pool := jobstest.Database(t)
 	for _, setting := range []string{
 		`default_transaction_isolation = serializable`, `DateStyle = 'SQL, DMY'`, `IntervalStyle = sql_standard`,
@@ -226,8 +222,8 @@ func TestXXLJobRunsOnNodesOfEachRoleInADatabaseWithOtherDefaults(t *testing.T) {
 	address := check.Must(url.Parse(pool.Config().ConnString()))
 	address.RawQuery += "&default_query_exec_mode=exec" // as behind a transaction pooler
 	database := app.Database{DatabaseURL: address.String()}
-	x := startXXL(t, app.Config{Database: database, Role: app.RoleAPI})
-	worker := xxlAdmin{server: launch(t, app.Config{Database: database, Role: app.RoleWorker, XXLJobToken: xxlToken})}
+	x := launchXXL(t, app.Config{Database: database, Role: app.RoleAPI})
+	worker := launchXXL(t, app.Config{Database: database, Role: app.RoleWorker})
 	all := x.executors(2)
 	worker.fromExecutor(xxlToken, "callback", "[]").is(404)
 

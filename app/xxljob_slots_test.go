@@ -13,8 +13,7 @@ import (
 
 func TestXXLJobOneOffTasksShareABoundedPoolOfIDsAndAKillEndsOnlyOne(t *testing.T) {
 	const pool, tasks = 32, 40
-	x := startXXL(t, app.Config{})
-	e := x.executor(xxlexecutor.Config{})
+	x, e := startWithExecutor(t)
 	for i := range tasks {
 		x.add(fmt.Sprint("task", i), "slow")
 	}
@@ -48,8 +47,7 @@ func TestXXLJobOneOffTasksShareABoundedPoolOfIDsAndAKillEndsOnlyOne(t *testing.T
 func TestXXLJobBlockStrategiesDecideWhatBecomesOfASecondRun(t *testing.T) {
 	t.Parallel()
 	begin := func(t *testing.T, block string) (xxlAdmin, *xxlexecutor.Executor) {
-		x := startXXL(t, app.Config{})
-		e := x.executor(xxlexecutor.Config{})
+		x, e := startWithExecutor(t)
 		x.add("first", "slow", `"block": "`+block+`"`)
 		check.Equal(t, "the strategy that is sent", x.awaitRun(e, "first").Block, block)
 		x.add("second", "slow", `"block": "`+block+`"`)
@@ -84,8 +82,7 @@ func TestXXLJobBlockStrategiesDecideWhatBecomesOfASecondRun(t *testing.T) {
 }
 
 func TestXXLJobScheduleKeepsItsIDAndReplacingARunSparesTheNext(t *testing.T) {
-	x := startXXL(t, app.Config{})
-	e := x.executor(xxlexecutor.Config{})
+	x, e := startWithExecutor(t)
 	fire := func(name, handler, param string) xxlexecutor.Run {
 		x.call("PUT /v1/schedules/"+name, `{"cron": "@yearly", "overlap": "replace",
 			"task": {"executor": "xxl-job", "payload": {"app": "shop", "handler": %q, "param": %q}}}`, handler, param)

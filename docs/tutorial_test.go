@@ -59,8 +59,7 @@ type reader struct {
 // newReader follows "Set up", and leaves its server running until the test ends.
 func newReader(t *testing.T) reader {
 	check.Program(t, "psql")
-	dir, err := os.MkdirTemp("", "tutorial") // Under root, PostgreSQL's user could not enter a t.TempDir.
-	check.OK(t, err)
+	dir := check.Must(os.MkdirTemp("", "tutorial")) // Under root, PostgreSQL's user could not enter a t.TempDir.
 	t.Cleanup(func() { check.OK(t, os.RemoveAll(dir)) })
 	clone := check.Must(filepath.Abs(".."))
 	psqlrc := filepath.Join(t.TempDir(), "psqlrc")

@@ -95,10 +95,9 @@ func TestWithoutAShopThereAreNoOrderPages(t *testing.T) {
 
 func TestATokenIsShownOnceAndCanBeRevoked(t *testing.T) {
 	c := start(t)
-	_, rest, _ := strings.Cut(c.post("/tokens", "name", "billing", "scope", "write", "key_prefix", "b:").is(200).says("whsec_").body, ">dt_")
-	secret, _, _ := strings.Cut(rest, "<")
-	c.get("/tokens").is(200).says("billing").omits(secret, "whsec_")
-	billing := c.with("Authorization", "Bearer dt_"+secret)
+	secret := textOf(c.post("/tokens", "name", "billing", "scope", "write", "key_prefix", "b:").is(200).says("whsec_").find("issued"))
+	c.get("/tokens").is(200).says("billing").omits(strings.TrimPrefix(secret, "dt_"), "whsec_")
+	billing := c.with("Authorization", "Bearer "+secret)
 	billing.get("/tasks").is(200)
 	c.post("/tokens", "revoke", "billing").leadsTo("/tokens")
 	billing.get("/tasks").is(401)
@@ -109,9 +108,8 @@ func TestATokenIsBoundToQueuesAndItsFormsOfferThem(t *testing.T) {
 	check.Must(c.Pool.Exec(t.Context(), `INSERT INTO duetime.river_queue (name) VALUES ('billing')`))
 	c.add("foreign")
 	c.post("/schedules/edit", "new_name", "foreign", "rule", "0 9 * * *", "url", laterURL).leadsTo("/schedule?name=foreign")
-	_, rest, _ := strings.Cut(c.post("/tokens", "name", "b", "scope", "write", "queues", "refunds，billing").is(200).says("billing, refunds").body, ">dt_")
-	secret, _, _ := strings.Cut(rest, "<")
-	bound := c.with("Authorization", "Bearer dt_"+secret)
+	issued := c.post("/tokens", "name", "b", "scope", "write", "queues", "refunds，billing").is(200).says("billing, refunds").find("issued")
+	bound := c.with("Authorization", "Bearer "+textOf(issued))
 
 	bound.get("/tasks/new").is(200).says("<option>billing</option>")
 	bound.post("/tasks/new", "key", "own", "url", laterURL, "queue", "billing").leadsTo("/task?key=own")

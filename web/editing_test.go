@@ -18,9 +18,8 @@ import (
 func (r reply) blames(field string, texts ...string) reply {
 	r.by.t.Helper()
 	notice := r.shows("problem", texts...).find("problem")
-	if beside := notice.PrevSibling; attrOf(beside, "name") != field || attrOf(beside, "aria-invalid") != "true" {
-		r.by.t.Errorf("the cause in %s is not beside %s", r.to, field)
-	}
+	check.Equal(r.by.t, "the field beside the cause in "+r.to, attrOf(notice.PrevSibling, "name"), field)
+	check.Equal(r.by.t, "its aria-invalid", attrOf(notice.PrevSibling, "aria-invalid"), "true")
 	for around := range notice.Ancestors() {
 		if _, open := attr(around, "open"); !open && (around.Data == "dialog" || around.Data == "details") {
 			r.by.t.Errorf("the cause in %s is within a closed %s", r.to, around.Data)

@@ -2,8 +2,10 @@ package web_test
 
 import (
 	"context"
+	"errors"
 	"html"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -12,6 +14,7 @@ import (
 	"time"
 
 	"github.com/gin-gonic/gin"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/duetime/duetime/app/orders"
 	"github.com/duetime/duetime/app/tokens"
@@ -56,6 +59,22 @@ func start(t *testing.T, changes ...func(*web.Config)) console {
 	server := httptest.NewServer(engine)
 	t.Cleanup(server.Close)
 	return console{config, t, server.Client().Transport, server.URL, http.Header{"Authorization": {"Bearer " + adminToken}}}
+}
+
+// cutOffWhile gives the console a pool that can open no connection while away holds.
+func cutOffWhile(t *testing.T, away func() bool) func(*web.Config) {
+	return func(config *web.Config) {
+		cuttable := config.Pool.Config()
+		dial := cuttable.ConnConfig.DialFunc
+		cuttable.ConnConfig.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+			if away() {
+				return nil, errors.New("no route")
+			}
+			return dial(ctx, network, address)
+		}
+		config.Pool = check.Must(pgxpool.NewWithConfig(t.Context(), cuttable))
+		t.Cleanup(config.Pool.Close)
+	}
 }
 
 func (c console) context() context.Context { return jobs.WithKeyring(c.t.Context(), c.Keyring) }

@@ -1,23 +1,17 @@
 package web_test
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"net"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
-	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/duetime/duetime/app/orders"
 	"github.com/duetime/duetime/internal/testing/check"
 	"github.com/duetime/duetime/jobs"
 	"github.com/duetime/duetime/jobs/jobstest"
-	"github.com/duetime/duetime/web"
 )
 
 func TestADoubleClickPlacesOneOrderAndOnlyPaysIt(t *testing.T) {
@@ -59,9 +53,8 @@ func TestADoubleClickPlacesOneOrderAndOnlyPaysIt(t *testing.T) {
 		b.press("[name=pay_within]", "1h")
 		doubleClick(".invitation .primary", "unpaid", slowly)
 		doubleClick("[value=pay]", "paid", slowly)
-		if all, paid := b.count("duetime.orders"), b.count("duetime.orders WHERE state = '"+string(orders.Paid)+"'"); all != i+1 || paid != all {
-			t.Errorf("after %d rounds of double clicks, there are %d orders, of which %d are paid", i+1, all, paid)
-		}
+		check.Equal(t, "the count of orders", b.count("duetime.orders"), i+1)
+		check.Equal(t, "the count of paid orders", b.count("duetime.orders WHERE state = 'paid'"), i+1)
 	}
 }
 
@@ -119,18 +112,7 @@ func TestADialogThatWasOpenWhileItsTaskChangedIsRefused(t *testing.T) {
 
 func TestPagesSayThatTheDatabaseIsAwayAndRecover(t *testing.T) {
 	var away atomic.Bool
-	b := start(t, func(config *web.Config) {
-		cuttable := config.Pool.Config()
-		dial := cuttable.ConnConfig.DialFunc
-		cuttable.ConnConfig.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
-			if away.Load() {
-				return nil, errors.New("no route")
-			}
-			return dial(ctx, network, address)
-		}
-		config.Pool = check.Must(pgxpool.NewWithConfig(t.Context(), cuttable))
-		t.Cleanup(config.Pool.Close)
-	}).browse()
+	b := start(t, cutOffWhile(t, away.Load)).browse()
 	for i := range 40 {
 		b.add(fmt.Sprint("k", i))
 	}

@@ -1,17 +1,12 @@
 package web_test
 
 import (
-	"context"
-	"errors"
-	"net"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/duetime/duetime/app/orders"
 	"github.com/duetime/duetime/internal/testing/check"
@@ -94,12 +89,7 @@ func TestTheOverviewShowsAComingBurstAndAQueueThatIsBehind(t *testing.T) {
 }
 
 func TestWithoutItsDatabaseAPageSaysSo(t *testing.T) {
-	c := start(t, func(config *web.Config) {
-		unreachable := config.Pool.Config()
-		unreachable.ConnConfig.DialFunc = func(context.Context, string, string) (net.Conn, error) { return nil, errors.New("no route") }
-		config.Pool = check.Must(pgxpool.NewWithConfig(t.Context(), unreachable))
-		t.Cleanup(config.Pool.Close)
-	})
+	c := start(t, cutOffWhile(t, func() bool { return true }))
 	c.get("/tasks").is(503).says("The database did not answer").omits("no route")
 	c.get("/sign-in").is(200)
 }

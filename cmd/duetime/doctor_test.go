@@ -82,12 +82,6 @@ func TestDoctorWarnsOfATableThatIsNotVacuumed(t *testing.T) {
 	check.EventuallyContains(t, "run VACUUM", func() string { return p.run("doctor").stdout })
 }
 
-func TestDoctorWarnsOfAPausedQueue(t *testing.T) {
-	sh := served(t)
-	sh.run("queue", "pause", "webhook")
-	sh.run("doctor").says("queues warning paused: webhook")
-}
-
 func TestDoctorReportsSettingsAndRightsThatDuetimeCannotMend(t *testing.T) {
 	p := newPatient(t)
 	p.run("migrate")

@@ -85,6 +85,7 @@ func TestSchedulesQueuesAndTokensAreManaged(t *testing.T) {
 	sh.run("queue", "delete", "reports")
 	sh.exits(exitNotFound, "queue", "delete", "reports")
 	sh.run("queue", "pause", "webhook")
+	sh.run("doctor").says("queues warning paused: webhook")
 	sh.run("queue", "rate", "webhook", "2.5")
 	sh.run("queue", "list").says("2.5 true")
 	sh.run("queue", "resume", "webhook").says("paused false")
