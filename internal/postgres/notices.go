@@ -13,7 +13,7 @@ import (
 const (
 	DueChannel     = "duetime.due"
 	DutyChannel    = "duetime.duty"
-	controlChannel = "duetime.river_control" // River's own: River UI usesUTF8AndISODates on it too
+	controlChannel = "duetime.river_control" // River's own: River UI sends on it too
 )
 
 // Heartbeat is sent on [DutyChannel] to have each node renew its lease at once, and so hear of a changed function.

@@ -65,7 +65,7 @@ func New(ctx context.Context, config Config) (*Admin, error) {
 	if err != nil {
 		return nil, err
 	}
-	polls, err := postgres.Open(ctx, postgres.Own(postgres.Like(config.Model, "duetime xxl-job looks", 2)))
+	polls, err := postgres.Open(ctx, postgres.Own(postgres.Like(config.Model, "duetime xxl-job polls", 2)))
 	if err != nil {
 		starts.Close()
 		return nil, err
