@@ -2,10 +2,8 @@ package db_test
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -42,18 +40,8 @@ func unmigrated(t *testing.T) *pgxpool.Pool {
 
 func TestNodesThatStartTogetherMigrateOnce(t *testing.T) {
 	pool := unmigrated(t)
-	if err := db.CheckMigrated(t.Context(), pool); !errors.Is(err, db.ErrNotMigrated) {
-		t.Fatalf("before migrating: %v", err)
-	}
-	var nodes sync.WaitGroup
-	for range 5 {
-		nodes.Go(func() {
-			if err := db.Migrate(t.Context(), pool); err != nil {
-				t.Error(err)
-			}
-		})
-	}
-	nodes.Wait()
+	check.ErrorIs(t, db.CheckMigrated(t.Context(), pool), db.ErrNotMigrated)
+	check.AtOnce(t, 5, func() error { return db.Migrate(t.Context(), pool) })
 	check.OK(t, db.CheckMigrated(t.Context(), pool))
 	check.Equal(t, "migrations applied twice", ask(t, pool, `SELECT count(*) - count(DISTINCT version_id) FROM duetime.migration`), "0")
 }

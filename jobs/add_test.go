@@ -95,21 +95,14 @@ func TestDelayCountsFromTheCallNotTheTransactionsStart(t *testing.T) {
 
 func TestConcurrentCreatesWithOneKeyMakeOneTask(t *testing.T) {
 	w := newWorld(t)
-	var (
-		created atomic.Int32
-		group   sync.WaitGroup
-	)
-	for range 50 {
-		group.Go(func() {
-			task, err := remind.Schedule(w.ctx, w.pool, note{}, jobs.Key("k"), inAnHour)
-			if err != nil {
-				t.Error(err)
-			} else if task.Created {
-				created.Add(1)
-			}
-		})
-	}
-	group.Wait()
+	var created atomic.Int32
+	check.AtOnce(w, 50, func() error {
+		task, err := remind.Schedule(w.ctx, w.pool, note{}, jobs.Key("k"), inAnHour)
+		if task.Created {
+			created.Add(1)
+		}
+		return err
+	})
 	check.Equal(w, "created", created.Load(), 1)
 	check.Equal(w, "stored", w.count(`SELECT count(*) FROM duetime.river_job`), 1)
 }

@@ -49,8 +49,7 @@ func TestEachEndOfAParentReachesOnlyTheChildrenThatWaitedForIt(t *testing.T) {
 	w.add("parent")
 	w.addMany(numbered("early", 3), jobs.WaitFor(jobs.WhenFailed, "parent"))
 	w.exec(`UPDATE duetime.river_job SET state = 'discarded', finalized_at = now() WHERE key = 'parent'`)
-	_, err := jobs.RunNow(w.ctx, w.pool, "parent")
-	check.OK(w, err)
+	w.runNow("parent")
 	w.add("late", jobs.WaitFor(jobs.WhenSucceeded, "parent"))
 	w.exec(`UPDATE duetime.river_job SET state = 'completed', finalized_at = now() WHERE key = 'parent'`)
 	for w.release(1) {

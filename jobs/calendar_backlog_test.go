@@ -1,7 +1,6 @@
 package jobs_test
 
 import (
-	"fmt"
 	"testing"
 	"time"
 
@@ -39,11 +38,7 @@ func (o *office) deferBacklogs() {
 func TestOneClaimReachesTheTaskBehindAClosedBacklog(t *testing.T) {
 	o := newOffice(t)
 	claim := o.claimer()
-	keys := make([]string, 50)
-	for i := range keys {
-		keys[i] = fmt.Sprint("closed", i)
-	}
-	o.addMany(keys, inOffice)
+	o.addMany(numbered("closed", 50), inOffice)
 	o.add("plain")
 	o.jumpTo("Mon 18:00")
 	check.Equal(o.world, "what the first claim starts", claim(), "plain")

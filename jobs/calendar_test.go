@@ -64,8 +64,7 @@ func TestMovesRunsAndDebouncesKeepToTheCalendar(t *testing.T) {
 	o.add("b", jobs.Debounce, o.due("Mon 18:00"))
 	o.wantRun("Mon 19:00", "b Mon 18:00")
 
-	_, err = jobs.RunNow(o.ctx, o.pool, "a")
-	check.OK(o, err)
+	o.runNow("a")
 	o.wantDue("a", "Tue 09:00")
 	o.wantRun("Tue 10:00", "a Tue 09:00")
 }
@@ -161,8 +160,7 @@ func TestASerialKeepsItsOrderThroughAClosure(t *testing.T) {
 	o.add("second", jobs.Serial("s"))
 	o.jumpTo("Tue 18:00")
 	o.wantRun("Tue 19:00", "")
-	_, err := jobs.Move(o.ctx, o.pool, "first", o.due("Thu 12:00"))
-	check.OK(o, err)
+	o.move(o.pool, "first", o.due("Thu 12:00"))
 	o.wantRun("Tue 20:00", "second Tue 19:00")
 }
 
@@ -194,8 +192,7 @@ func TestATaskWhoseCalendarHasRunOutWaitsAndSaysWhy(t *testing.T) {
 
 	_, err = calendar.Delete(o.ctx, o.pool, "office")
 	check.OK(o, err)
-	_, err = jobs.RunNow(o.ctx, o.pool, "a")
-	check.OK(o, err)
+	o.runNow("a")
 	o.wantRun("Tue 10:30", "")
 	check.Equal(o.world, "its last error", o.get("a").LastError, `waiting: its calendar "office" does not exist`)
 }

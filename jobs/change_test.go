@@ -18,18 +18,16 @@ func TestMovedTaskRunsAtItsNewTimeOnly(t *testing.T) {
 
 	tx := w.begin()
 	w.addIn(tx, remind, "put-off", jobs.After(100*time.Millisecond))
-	_, err := jobs.Move(w.ctx, tx, "put-off", inAnHour)
-	check.OK(w, err)
+	w.move(tx, "put-off", inAnHour)
 	check.OK(w, tx.Commit(w.ctx))
 	w.add("brought-forward", inAnHour)
-	moved, err := jobs.Move(w.ctx, w.pool, "brought-forward", jobs.After(300*time.Millisecond))
-	check.OK(w, err)
+	moved := w.move(w.pool, "brought-forward", jobs.After(300*time.Millisecond))
 
 	if done := w.await("brought-forward", jobs.Succeeded); done.StartedAt.Before(moved.RunAt) {
 		t.Errorf("started at %s, before %s", done.StartedAt, moved.RunAt)
 	}
 	check.Equal(w, "attempts at the task put off", w.get("put-off").Attempts, 0)
-	_, err = jobs.Move(w.ctx, w.pool, "brought-forward", inAnHour)
+	_, err := jobs.Move(w.ctx, w.pool, "brought-forward", inAnHour)
 	w.refused(err, "task_finished")
 }
 
@@ -39,8 +37,7 @@ func TestMovingARetryKeepsItsAttemptCount(t *testing.T) {
 	w.add("k", jobs.Retry{Delay: time.Hour})
 	check.Eventually(w, "it waits to retry", func() bool { return w.get("k").LastError == "broken" })
 
-	moved, err := jobs.Move(w.ctx, w.pool, "k", jobs.After(0))
-	check.OK(w, err)
+	moved := w.move(w.pool, "k", jobs.After(0))
 	check.Equal(w, "attempts when moved", moved.Attempts, 1)
 	check.Equal(w, "attempts at the end", w.await("k", jobs.Succeeded).Attempts, 2)
 }
@@ -143,35 +140,27 @@ func TestRunNowRepeatsAFailedTaskButNotASucceededOne(t *testing.T) {
 	w := newWorld(t)
 	w.work(failOnce)
 	w.add("k", oneTry, inAnHour)
-	_, err := jobs.RunNow(w.ctx, w.pool, "k")
-	check.OK(w, err)
+	w.runNow("k")
 	w.await("k", jobs.Failed)
 
-	_, err = jobs.RunNow(w.ctx, w.pool, "k")
-	check.OK(w, err)
+	w.runNow("k")
 	w.await("k", jobs.Succeeded)
-	_, err = jobs.RunNow(w.ctx, w.pool, "k")
+	_, err := jobs.RunNow(w.ctx, w.pool, "k")
 	w.refused(err, "task_finished")
 }
 
 func TestConcurrentEditsAreAllKept(t *testing.T) {
 	w := newWorld(t)
-	_, err := jobs.Add(w.ctx, w.pool, jobs.Spec{Executor: "webhook", Key: "k", Due: inAnHour, Content: jobs.Content{RawPayload: []byte("0")}})
-	check.OK(w, err)
+	w.addSpecs(jobs.Spec{Executor: "webhook", Key: "k", Due: inAnHour, Content: jobs.Content{RawPayload: []byte("0")}})
 	raise := jobs.Change{Edit: func(task jobs.Info) (jobs.Content, error) {
 		n, err := strconv.Atoi(string(task.RawPayload))
 		return jobs.Content{RawPayload: []byte(strconv.Itoa(n + 1))}, err
 	}}
 
-	var group sync.WaitGroup
-	for range 10 {
-		group.Go(func() {
-			if _, err := jobs.Update(w.ctx, w.pool, "k", raise); err != nil {
-				t.Error(err)
-			}
-		})
-	}
-	group.Wait()
+	check.AtOnce(w, 10, func() error {
+		_, err := jobs.Update(w.ctx, w.pool, "k", raise)
+		return err
+	})
 	check.Equal(w, "payload", string(w.get("k").RawPayload), "10")
 }
 
@@ -185,16 +174,10 @@ func TestListPagesInOrderOfDueTimeAndFilters(t *testing.T) {
 	w.cancel(w.pool, keys[1])
 
 	list := func(filter jobs.Filter, descending bool) (got []string) {
-		for page := (jobs.Page{Limit: 2, Descending: descending}); ; {
-			tasks, next, err := jobs.List(w.ctx, w.pool, filter, page)
-			check.OK(w, err)
-			for _, task := range tasks {
-				got = append(got, task.Key)
-			}
-			if page.Cursor = next; next == "" {
-				return got
-			}
+		for _, task := range w.list(filter, jobs.Page{Limit: 2, Descending: descending}) {
+			got = append(got, task.Key)
 		}
+		return got
 	}
 	for name, c := range map[string][2][]string{
 		"prefix":     {list(jobs.Filter{KeyPrefix: "50%_"}, false), keys},

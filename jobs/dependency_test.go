@@ -67,12 +67,8 @@ func TestFanInRunsOnceAfterParentsThatEndTogether(t *testing.T) {
 
 func TestDependencyBindsToTheTaskNotItsKey(t *testing.T) {
 	w := newWorld(t)
-	parent, err := remind.Spec(note{}, jobs.Key("parent"), inAnHour)
-	check.OK(w, err)
-	child, err := remind.Spec(note{}, jobs.Key("child"), jobs.WaitFor(jobs.WhenSucceeded, "parent"))
-	check.OK(w, err)
-	_, err = jobs.AddMany(w.ctx, w.pool, []jobs.Spec{parent, child})
-	check.OK(w, err)
+	parent := jobs.Spec{Executor: "remind", Key: "parent", Due: inAnHour, Unregistered: true}
+	w.addSpecs(parent, jobs.Spec{Executor: "remind", Key: "child", Unregistered: true}.With(jobs.WaitFor(jobs.WhenSucceeded, "parent")))
 
 	w.work(succeed)
 	w.add("parent", jobs.Replace)

@@ -20,15 +20,7 @@ const deadRows = 20_000
 
 // keepTheDead opens a snapshot until the test ends, as pg_dump does.
 func (w *world) keepTheDead() {
-	_, err := w.begin().Exec(w.ctx, `SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT FROM duetime.river_queue`)
-	check.OK(w, err)
-}
-
-func (w *world) wantRead(what string, least, most int, f func(pgx.Tx)) {
-	w.Helper()
-	if read := w.rowsRead(f); read < least || read > most {
-		w.Errorf("%s read %d rows, want %d to %d", what, read, least, most)
-	}
+	w.begin(`SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT FROM duetime.river_queue`)
 }
 
 func TestRetentionReadsNoDeadEntriesBeforeItsMark(t *testing.T) {
@@ -88,10 +80,8 @@ func TestChildIsReleasedByAnEndThatCommitsBehindTheMarkUnannounced(t *testing.T)
 	w.work(succeed)
 	w.await("second", jobs.Succeeded) // So the duty has a mark.
 
-	tx := w.begin()
-	_, err := tx.Exec(w.ctx, `
+	tx := w.begin(`
 		SET LOCAL duetime.notify = off; SELECT duetime.cancel('parent'); UPDATE duetime.parent_end SET queued_at = now() - interval '1 hour'`)
-	check.OK(w, err)
 	check.OK(w, tx.Commit(w.ctx))
 	w.await("child", jobs.Succeeded)
 }

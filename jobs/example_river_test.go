@@ -11,7 +11,6 @@ import (
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 
 	"github.com/duetime/duetime/db"
-	"github.com/duetime/duetime/db/local"
 	"github.com/duetime/duetime/jobs"
 )
 
@@ -26,13 +25,8 @@ func (CloseOrder) Kind() string { return "close-order" }
 // A job that River's own client inserts into duetime's schema is a task.
 func Example_riverClient() {
 	ctx := context.Background()
-	server, err := local.StartTemp(ctx) // Your program has a database of its own.
-	exitIf(err)
-	defer func() { exitIf(server.Stop()) }()
-	pool, err := db.Open(ctx, server.URL())
-	exitIf(err)
-	defer pool.Close()
-	exitIf(db.Migrate(ctx, pool))
+	pool, stop := exampleDatabase(ctx)
+	defer stop()
 
 	// This client only inserts. It is never started.
 	client, err := river.NewClient(riverpgxv5.New(pool), &river.Config{Schema: db.Schema})

@@ -51,8 +51,7 @@ func TestEachWayToFailIsRecordedWithItsCause(t *testing.T) {
 	w.add("slow", oneTry, jobs.Timeout(20*time.Millisecond))
 	w.add("retried", jobs.Retry{MaxAttempts: 3, Delay: time.Millisecond})
 	w.add("stale", jobs.At(time.Now().Add(-time.Hour)), jobs.ExpiresAfter(time.Minute))
-	_, err := jobs.Add(w.ctx, w.pool, jobs.Spec{Executor: "remind", Key: "misfit", Content: jobs.Content{RawPayload: []byte("7")}})
-	check.OK(w, err)
+	w.addSpecs(jobs.Spec{Executor: "remind", Key: "misfit", Content: jobs.Content{RawPayload: []byte("7")}})
 
 	w.wantError(w.await("panics", jobs.Failed), "panic: oh no", "executor_test.go")
 	w.wantError(w.await("slow", jobs.Failed), "timeout after 20ms")
@@ -169,9 +168,7 @@ func TestOneFailureInABatchNeitherLosesNorRepeatsItsNeighbours(t *testing.T) {
 func TestBatchIsNotHeldUpByOneLockedRow(t *testing.T) {
 	w := newWorld(t)
 	w.exec(`CREATE TABLE counter AS SELECT key, 0 AS n FROM unnest('{a,b,c,d}'::text[]) AS key`)
-	tx := w.begin()
-	_, err := tx.Exec(w.ctx, `SELECT FROM counter WHERE key = 'd' FOR UPDATE`)
-	check.OK(w, err)
+	tx := w.begin(`SELECT FROM counter WHERE key = 'd' FOR UPDATE`)
 	w.addMany([]string{"d", "a", "b", "c"})
 	w.start(jobs.Config{}, func(r *jobs.Runner) {
 		remind.HandleBatch(r, func(ctx context.Context, tx pgx.Tx, tasks []noteTask) error {
@@ -243,8 +240,7 @@ func TestSealedTaskWaitsForANodeWithItsKey(t *testing.T) {
 	check.Equal(w, "sealed and pending", w.get("k").Sealed && w.get("k").State == jobs.Pending, true)
 
 	w.ctx = with(newKey, oldKey)
-	_, err = jobs.RunNow(w.ctx, w.pool, "k")
-	check.OK(w, err)
+	w.runNow("k")
 	w.work(echo)
 	w.await("k", jobs.Succeeded)
 	check.Equal(w, "reply", w.history("k")[0].Reply, "confidential")

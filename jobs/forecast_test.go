@@ -1,7 +1,6 @@
 package jobs_test
 
 import (
-	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -40,7 +39,6 @@ func TestForecastIsExactInASmallTableAndEstimatesABurstInALargeOne(t *testing.T)
 	}
 
 	confined := jobs.WithCaller(t.Context(), jobs.Caller{KeyPrefix: "a:"})
-	if _, err := jobs.Forecast(confined, pool, spans); !errors.Is(err, jobs.ErrForbidden) {
-		t.Errorf("a confined caller got %v", err)
-	}
+	_, err = jobs.Forecast(confined, pool, spans)
+	check.ErrorIs(t, err, jobs.ErrForbidden)
 }

@@ -74,14 +74,12 @@ func TestASerialRunsByDueTimeAndWaitsThroughARetry(t *testing.T) {
 	check.Equal(w, "the attempts of a task that waits", w.get("third").Attempts, 0)
 	check.Equal(w, "whether one that is not due waits", w.get("later").Waiting, false)
 
-	_, err := jobs.RunNow(w.ctx, w.pool, "first")
-	check.OK(w, err)
+	w.runNow("first")
 	for _, key := range []string{"first", "earliest", "second", "third"} {
 		s.next(key)
 		s.gate(key) <- nil
 	}
-	_, err = jobs.RunNow(w.ctx, w.pool, "later")
-	check.OK(w, err)
+	w.runNow("later")
 	s.next("later")
 }
 
@@ -186,11 +184,7 @@ func TestARateSpacesStartsAndLeavesNothingBehind(t *testing.T) {
 
 func TestABacklogUnderOneKeyIsStoredOutOfTheClaimsWay(t *testing.T) {
 	w := newWorld(t)
-	keys := make([]string, 600)
-	for i := range keys {
-		keys[i] = fmt.Sprint("k", i)
-	}
-	w.addMany(keys, jobs.Limit{Key: "k", Concurrency: 400})
+	w.addMany(numbered("k", 600), jobs.Limit{Key: "k", Concurrency: 400})
 	const awake = `SELECT count(*) FROM duetime.river_job WHERE state = 'scheduled'`
 	check.Equal(w, "the tasks that a claim can see", w.count(awake), 250)
 	check.Equal(w, "the wakeups for them all", w.count(`SELECT count(*) FROM duetime.gate_wakeup`), 1)

@@ -119,9 +119,39 @@ func (w *world) addMany(keys []string, options ...jobs.Option) []jobs.Scheduled 
 		check.OK(w, err)
 		specs[i] = spec.With(jobs.Key(key))
 	}
+	return w.addSpecs(specs...)
+}
+
+func (w *world) addSpecs(specs ...jobs.Spec) []jobs.Scheduled {
+	w.Helper()
 	tasks, err := jobs.AddMany(w.ctx, w.pool, specs)
 	check.OK(w, err)
 	return tasks
+}
+
+func (w *world) move(db jobs.DB, key string, due jobs.Due) jobs.Info {
+	w.Helper()
+	task, err := jobs.Move(w.ctx, db, key, due)
+	check.OK(w, err)
+	return task
+}
+
+func (w *world) runNow(key string) {
+	w.Helper()
+	_, err := jobs.RunNow(w.ctx, w.pool, key)
+	check.OK(w, err)
+}
+
+// list reads a list to its end.
+func (w *world) list(filter jobs.Filter, page jobs.Page) (all []jobs.Info) {
+	w.Helper()
+	for {
+		tasks, next, err := jobs.List(w.ctx, w.pool, filter, page)
+		check.OK(w, err)
+		if all, page.Cursor = append(all, tasks...), next; next == "" {
+			return all
+		}
+	}
 }
 
 func (w *world) get(key string) jobs.Info {
@@ -186,10 +216,15 @@ func (w *world) awaitTasks(n int, condition string, args ...any) {
 	})
 }
 
-func (w *world) begin() pgx.Tx {
+// begin opens a transaction, and runs some statements in it.
+func (w *world) begin(statements ...string) pgx.Tx {
 	w.Helper()
 	tx, err := w.pool.Begin(w.ctx)
 	check.OK(w, err)
 	w.Cleanup(func() { _ = tx.Rollback(context.Background()) })
+	for _, statement := range statements {
+		_, err := tx.Exec(w.ctx, statement)
+		check.OK(w, err)
+	}
 	return tx
 }

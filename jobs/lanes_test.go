@@ -15,8 +15,7 @@ func (w *world) addToLane(lane string, count int, due jobs.Due) {
 	for i := range specs {
 		specs[i] = jobs.Spec{Executor: "remind", Due: due, Content: jobs.Content{Lane: lane}}
 	}
-	_, err := jobs.AddMany(w.ctx, w.pool, specs)
-	check.OK(w, err)
+	w.addSpecs(specs...)
 }
 
 func TestFullLaneHoldsNoWorkerAndUsesNoAttempt(t *testing.T) {

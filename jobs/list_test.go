@@ -3,7 +3,6 @@ package jobs_test
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -13,12 +12,10 @@ import (
 	"github.com/duetime/duetime/jobs"
 )
 
-// rowsRead counts the table rows and index entries, dead ones too, that f reads in the schema.
-func (w *world) rowsRead(f func(pgx.Tx)) int {
+// wantRead bounds the table rows and index entries, dead ones too, that f reads in the schema.
+func (w *world) wantRead(what string, least, most int, f func(pgx.Tx)) {
 	w.Helper()
-	tx := w.begin()
-	_, err := tx.Exec(w.ctx, `SET LOCAL max_parallel_workers_per_gather = 0`) // A worker's reads would not be counted here.
-	check.OK(w, err)
+	tx := w.begin(`SET LOCAL max_parallel_workers_per_gather = 0`) // A worker's reads would not be counted here.
 	read := func() (n int) {
 		check.OK(w, tx.QueryRow(w.ctx, `
 			SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relnamespace = 'duetime'::regnamespace`).Scan(&n))
@@ -26,9 +23,9 @@ func (w *world) rowsRead(f func(pgx.Tx)) int {
 	}
 	before := read()
 	f(tx)
-	after := read()
+	n := read() - before
 	check.OK(w, tx.Commit(w.ctx))
-	return after - before
+	check.True(w, least <= n && n <= most, "%s read %d rows, want %d to %d", what, n, least, most)
 }
 
 // keep stores count finished tasks, three to each second of the past. The
@@ -74,22 +71,13 @@ func TestPagesOfAListHoldEveryTaskOfItsFilterInOrder(t *testing.T) {
 			count == min(len(wanted), jobs.MaxSurvey) && more == (len(wanted) > jobs.MaxSurvey) || mayStop && more && count <= len(wanted), true)
 		for _, descending := range []bool{false, true} {
 			var listed []int64
-			for page := (jobs.Page{Limit: jobs.MaxPage, Descending: descending}); ; {
-				tasks, next, err := jobs.List(w.ctx, w.pool, filter, page)
-				check.OK(w, err)
-				for _, task := range tasks {
-					listed = append(listed, task.ID)
-				}
-				if page.Cursor = next; next == "" {
-					break
-				}
+			for _, task := range w.list(filter, jobs.Page{Limit: jobs.MaxPage, Descending: descending}) {
+				listed = append(listed, task.ID)
 			}
 			if descending {
 				slices.Reverse(listed)
 			}
-			check.Equal(w,
-				fmt.Sprintf("%s, descending %t: the %d listed are the %d stored", condition, descending, len(listed), len(wanted)),
-				slices.Equal(listed, wanted), true)
+			check.Equal(w, fmt.Sprintf("%s, descending %t", condition, descending), slices.Equal(listed, wanted), true)
 		}
 	}
 }
@@ -115,13 +103,10 @@ func TestListReadsFewOfTheTasksThatAreKept(t *testing.T) {
 		{KeyPrefix: "sale:"}:                  kept / 3,
 	} {
 		for _, descending := range []bool{false, true} {
-			read := w.rowsRead(func(tx pgx.Tx) {
+			w.wantRead(fmt.Sprintf("%+v, descending %t", filter, descending), 0, limit, func(tx pgx.Tx) {
 				_, _, err := jobs.List(w.ctx, tx, filter, jobs.Page{Limit: 10, Descending: descending})
 				check.OK(w, err)
 			})
-			if read > limit {
-				t.Errorf("%+v, descending %t: read %d rows, want at most %d", filter, descending, read, limit)
-			}
 		}
 	}
 }
@@ -131,25 +116,18 @@ func TestChangeByFilterReadsNoTaskThatHasSucceeded(t *testing.T) {
 	w.keep(10_000)
 	w.add("usual:pending", inAnHour)
 	for _, action := range []jobs.Action{jobs.ActionCancel, jobs.ActionRun} {
-		read := w.rowsRead(func(tx pgx.Tx) {
+		w.wantRead(string(action), 0, 1000, func(tx pgx.Tx) {
 			_, err := jobs.Bulk{Filter: jobs.Filter{KeyPrefix: "usual:"}, Action: action, DryRun: true}.Apply(w.ctx, tx)
 			check.OK(w, err)
 		})
-		if read > 1000 {
-			t.Errorf("%s: read %d rows", action, read)
-		}
 	}
 }
 
 func TestPlanForAnEmptyTableFindsAStateWithoutTheIndexOfExecutors(t *testing.T) {
 	w := newWorld(t)
 	w.exec(`VACUUM ANALYZE duetime.river_job`)
-	tx := w.begin()
-	_, err := tx.Exec(w.ctx, `SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off`)
-	check.OK(w, err)
+	tx := w.begin(`SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off`)
 	var plan string
 	check.OK(w, tx.QueryRow(w.ctx, `EXPLAIN SELECT * FROM duetime.river_job WHERE state = 'running'`).Scan(&plan))
-	if strings.Contains(plan, "task_by_executor") {
-		t.Errorf("the plan, which a function would keep as the table grows, is %s", plan)
-	}
+	check.Omits(t, "the plan, which a function would keep as the table grows,", plan, "task_by_executor")
 }

@@ -35,8 +35,7 @@ func TestAStormIsSummarisedAndALoneFailureIsLoggedInFull(t *testing.T) {
 				specs[i].Lane = "stormy"
 			}
 			specs[storm].Key, specs[storm].Lane, specs[storm].Priority = "lone", "quiet", 4
-			_, err := jobs.AddMany(w.ctx, w.pool, specs)
-			check.OK(w, err)
+			w.addSpecs(specs...)
 
 			var log bytes.Buffer
 			runner := jobs.NewRunner(w.pool, jobs.Config{Lease: time.Minute, Logger: slog.New(slog.NewJSONHandler(&log, nil))})

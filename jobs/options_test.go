@@ -9,7 +9,7 @@ import (
 	"github.com/duetime/duetime/jobs"
 )
 
-func TestOptionsAreStoredUnderTheNamesThatSQLAndTheFirstReleaseRead(t *testing.T) {
+func TestOptionsAreStoredUnderTheNamesThatSQLReads(t *testing.T) {
 	const stored = `{"retry":{"max_attempts":3,"backoff":"fixed","delay_us":1000000,"max_delay_us":2000000},"timeout_us":3000000,"expires_after_us":4000000}`
 	options := jobs.Spec{
 		Retry:   jobs.Retry{MaxAttempts: 3, Backoff: jobs.Fixed, Delay: time.Second, MaxDelay: 2 * time.Second},

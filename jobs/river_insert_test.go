@@ -54,8 +54,7 @@ func TestJobFromRiversClientIsATaskThatCanBeMovedAndCancelled(t *testing.T) {
 	check.Equal(w, "a repeat is a duplicate", duplicate && again == key, true)
 	check.Equal(w, "scheduling its key creates a task", w.add(key).Created, false)
 
-	moved, err := jobs.Move(w.ctx, w.pool, key, jobs.After(100*time.Millisecond))
-	check.OK(w, err)
+	moved := w.move(w.pool, key, jobs.After(100*time.Millisecond))
 	w.await(key, jobs.Succeeded)
 	got := <-ran
 	check.Equal(w, "what the executor is given", got.Key+" "+got.Payload.Text, key+" A1")

@@ -235,9 +235,7 @@ func TestRunnerSaysSoWhenTheDatabaseIsNotMigrated(t *testing.T) {
 	w.exec(`DROP SCHEMA duetime CASCADE`)
 	_, scheduleErr := remind.Schedule(w.ctx, w.pool, note{})
 	for _, err := range []error{scheduleErr, jobs.NewRunner(w.pool, jobs.Config{}).Run(w.ctx)} {
-		if !errors.Is(err, db.ErrNotMigrated) {
-			t.Errorf("got %v, want %v", err, db.ErrNotMigrated)
-		}
+		check.ErrorIs(t, err, db.ErrNotMigrated)
 	}
 }
 

@@ -142,9 +142,8 @@ func TestAFailedStartDoesNotWedgeTheFolder(t *testing.T) {
 
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := Start(cancelled, Config{Dir: dir}); !errors.Is(err, context.Canceled) {
-		t.Errorf("a cancelled start gave %v", err)
-	}
+	_, err = Start(cancelled, Config{Dir: dir})
+	check.ErrorIs(t, err, context.Canceled)
 	wantAnswer(t, startIn(t, dir).URL(), "SELECT current_user", superuser)
 }
 
@@ -188,9 +187,8 @@ func TestATemporaryFolderGoesAtStop(t *testing.T) {
 	check.OK(t, err)
 	wantAnswer(t, s.URL(), "SHOW fsync", "off")
 	check.OK(t, s.Stop())
-	if _, err := os.Stat(filepath.Dir(s.DataDir())); !errors.Is(err, fs.ErrNotExist) {
-		t.Errorf("the folder remains: %v", err)
-	}
+	_, err = os.Stat(filepath.Dir(s.DataDir()))
+	check.ErrorIs(t, err, fs.ErrNotExist)
 }
 
 func TestATemporaryServerGoesWhenItsOwnerIsKilled(t *testing.T) {
@@ -202,7 +200,5 @@ func TestATemporaryServerGoesWhenItsOwnerIsKilled(t *testing.T) {
 		_, err := os.Stat(filepath.Dir(o.dataDir))
 		return errors.Is(err, fs.ErrNotExist)
 	})
-	if err := syscall.Kill(postmaster, 0); !errors.Is(err, syscall.ESRCH) {
-		t.Errorf("the postmaster remains: %v", err)
-	}
+	check.ErrorIs(t, syscall.Kill(postmaster, 0), syscall.ESRCH)
 }

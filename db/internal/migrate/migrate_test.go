@@ -94,12 +94,7 @@ func TestMigrationOutlastsTheSessionsTimeouts(t *testing.T) {
 	check.OK(d, err)
 	defer impatient.Close()
 
-	failures := make(chan error)
-	for range 2 {
-		go func() { failures <- migrate.Apply(t.Context(), impatient, d.plus(`SELECT pg_sleep(0.6)`)) }()
-	}
-	check.OK(d, <-failures)
-	check.OK(d, <-failures)
+	check.AtOnce(d, 2, func() error { return migrate.Apply(t.Context(), impatient, d.plus(`SELECT pg_sleep(0.6)`)) })
 	d.want("1", `SELECT count(*) FROM duetime.migration WHERE version_id > $1`, len(d.migrations))
 }
 

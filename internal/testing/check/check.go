@@ -4,11 +4,13 @@
 package check
 
 import (
+	"errors"
 	"reflect"
 	"strings"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"golang.org/x/sync/errgroup"
 )
 
 // Timeout bounds every wait for something that must happen. It measures
@@ -81,6 +83,22 @@ func ErrorContains(t T, err error, phrases ...string) {
 			t.Fatalf("got the error %q, want one that says %q", err, phrase)
 		}
 	}
+}
+
+// ErrorIs requires an error that matches a target.
+func ErrorIs(t T, err, target error) {
+	t.Helper()
+	True(t, errors.Is(err, target), "got the error %v, want %v", err, target)
+}
+
+// AtOnce calls f from n goroutines, and requires that every call succeeds.
+func AtOnce(t T, n int, f func() error) {
+	t.Helper()
+	var calls errgroup.Group
+	for range n {
+		calls.Go(f)
+	}
+	OK(t, calls.Wait())
 }
 
 // Eventually requires that a condition comes to hold within [Timeout].
