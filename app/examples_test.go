@@ -72,8 +72,7 @@ func TestTheExampleReceiversDropRepeatsAndForgeries(t *testing.T) {
 		t.Run(language, func(t *testing.T) {
 			s := start(t, app.Config{WebhookSecret: []string{current, old}})
 			s.value(`CREATE TABLE received (webhook_id text PRIMARY KEY); CREATE TABLE reminder (coupon integer)`)
-			url, err := interpreter.serve(t, "receiver", "DATABASE_URL="+s.config.DatabaseURL, "WEBHOOK_SECRET="+old, "PORT=0").ReadString('\n')
-			check.OK(t, err)
+			url := check.Must(interpreter.serve(t, "receiver", "DATABASE_URL="+s.config.DatabaseURL, "WEBHOOK_SECRET="+old, "PORT=0").ReadString('\n'))
 			const task = `{"key": %q, "url": %q, "payload": {"id": %d, "note": "过期"}, "retry": {"max_attempts": 1}}`
 
 			s.call("POST /v1/tasks", task, "k", strings.TrimSpace(url), 42).is(201)

@@ -65,8 +65,7 @@ func boot(t testing.TB, config app.Config) server {
 	config.Logger = slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	config.Listen, config.Grace = cmp.Or(config.Listen, "127.0.0.1:0"), cmp.Or(config.Grace, 200*time.Millisecond)
 	config.Lease = cmp.Or(config.Lease, check.Timeout) // A loaded machine must not pass for a dead node.
-	running, err := app.Start(t.Context(), config)
-	check.OK(t, err)
+	running := check.Must(app.Start(t.Context(), config))
 	t.Cleanup(func() {
 		if err := running.Stop(); err != nil {
 			t.Error(err)

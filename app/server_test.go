@@ -133,8 +133,7 @@ func TestThePrivateDatabasesDeathEndsTheServerWithTheCause(t *testing.T) {
 	t.Parallel()
 	dir := check.Must(os.MkdirTemp("", "duetime")) // PostgreSQL's own user could not enter t.TempDir's parent.
 	defer os.RemoveAll(dir)
-	running, err := app.Start(t.Context(), app.Config{Database: app.Database{DataDir: dir}, Listen: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)})
-	check.OK(t, err)
+	running := check.Must(app.Start(t.Context(), app.Config{Database: app.Database{DataDir: dir}, Listen: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)}))
 	var pid int
 	check.Must(fmt.Sscan(check.ReadFile(t, dir, "postgres", "postmaster.pid"), &pid))
 	check.True(t, pid > 1, "the process id of this test's PostgreSQL is %d", pid)

@@ -205,8 +205,7 @@ func TestSQLGoAndHTTPSeeOneAnothersTasks(t *testing.T) {
 	s, r, ctx := startShared(t), receive(t, nil), t.Context()
 	const schedule = `SELECT created FROM duetime.schedule($1, now() + interval '1 hour', url => $2, payload => '{"n": 1.0}'::text)`
 	s.owner().gives("t", schedule, "sql", r.URL)
-	byGo, err := webhook.Schedule(ctx, s.Pool(), webhook.Request{URL: r.URL, Payload: json.RawMessage(`"go"`)}, jobs.Key("go"), jobs.After(time.Hour))
-	check.OK(t, err)
+	byGo := check.Must(webhook.Schedule(ctx, s.Pool(), webhook.Request{URL: r.URL, Payload: json.RawMessage(`"go"`)}, jobs.Key("go"), jobs.After(time.Hour)))
 	s.call("POST /v1/tasks", later(r, "http")).is(201)
 
 	s.call("POST /v1/tasks", later(r, "sql")).is(200, "created", "false", "url", r.URL, "method", "POST")

@@ -32,12 +32,10 @@ const unusual = `
 
 // callersPool is a pool that duetime has not opened, whose one session has run setUp.
 func callersPool(t *testing.T, model *pgxpool.Pool, mode pgx.QueryExecMode, setUp string) *pgxpool.Pool {
-	config, err := pgxpool.ParseConfig(model.Config().ConnString())
-	check.OK(t, err)
+	config := check.Must(pgxpool.ParseConfig(model.Config().ConnString()))
 	config.MaxConns, config.ConnConfig.DefaultQueryExecMode = 1, mode
 	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error { return conn.PgConn().Exec(ctx, setUp).Close() }
-	pool, err := pgxpool.NewWithConfig(t.Context(), config)
-	check.OK(t, err)
+	pool := check.Must(pgxpool.NewWithConfig(t.Context(), config))
 	t.Cleanup(pool.Close)
 	return pool
 }
@@ -76,8 +74,7 @@ func TestLibraryIsRightInASessionWithUnusualSettingsAndLeavesThem(t *testing.T) 
 			t.Parallel()
 			ctx, plain := t.Context(), jobstest.Database(t)
 			pool := callersPool(t, plain, mode, unusual)
-			spec, err := webhook.Request{URL: "https://shop.example/", Payload: []byte(`"订单"`)}.Spec()
-			check.OK(t, err)
+			spec := check.Must(webhook.Request{URL: "https://shop.example/", Payload: []byte(`"订单"`)}.Spec())
 			use := func(db jobs.DB, key string) {
 				_, added := jobs.Add(ctx, db, spec.With(jobs.Key(key), jobs.After(time.Hour)))
 				moved, shifted := jobs.Shift(ctx, db, key, time.Minute)
@@ -98,8 +95,7 @@ func TestLibraryIsRightInASessionWithUnusualSettingsAndLeavesThem(t *testing.T) 
 				_, err := schedule.RunNow(ctx, tx, "乙")
 				return err
 			}))
-			_, err = schedule.RunNow(ctx, pool, "甲")
-			check.OK(t, err)
+			check.Must(schedule.RunNow(ctx, pool, "甲"))
 			if info, err := schedule.Get(ctx, pool, "甲"); err != nil || !info.Running {
 				t.Errorf("the schedule is %+v: %v", info, err)
 			}
@@ -130,11 +126,9 @@ func TestNumbersMayBeOfAnyIntegerType(t *testing.T) {
 func TestTransactionThatTurnsNotifyOffCanBePrepared(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
-	postgres, err := local.StartTemp(ctx, "max_prepared_transactions=1")
-	check.OK(t, err)
+	postgres := check.Must(local.StartTemp(ctx, "max_prepared_transactions=1"))
 	defer func() { check.OK(t, postgres.Stop()) }()
-	pool, err := db.Open(ctx, postgres.URL())
-	check.OK(t, err)
+	pool := check.Must(db.Open(ctx, postgres.URL()))
 	defer pool.Close()
 	check.OK(t, db.Migrate(ctx, pool))
 	runner, noop := jobs.NewRunner(pool, jobs.Config{}), jobs.Define[int]("noop")
@@ -142,23 +136,21 @@ func TestTransactionThatTurnsNotifyOffCanBePrepared(t *testing.T) {
 	check.OK(t, runner.RunDue(ctx))
 
 	twoPhase := func(first string) error {
-		conn, err := pgx.Connect(ctx, postgres.URL())
-		check.OK(t, err)
+		conn := check.Must(pgx.Connect(ctx, postgres.URL()))
 		defer conn.Close(ctx)
-		_, err = conn.Exec(ctx, `BEGIN; `+first+`;
+		check.Must(conn.Exec(ctx, `BEGIN; `+first+`;
 			SELECT duetime.schedule('k', now() + interval '1 second', executor => 'noop'), duetime.reschedule('k', now()),
-			       duetime.schedule('parent', now(), executor => 'noop')`)
-		check.OK(t, err)
+			       duetime.schedule('parent', now(), executor => 'noop')`))
 		_, child := noop.Schedule(ctx, conn, 1, jobs.WaitFor(jobs.WhenFinished, "parent"))
 		_, cancelled := jobs.Cancel(ctx, conn, "parent")
 		_, resumed := jobs.ResumeQueue(ctx, conn, "noop")
 		check.OK(t, errors.Join(child, cancelled, resumed, jobs.Nudge(ctx, conn, "retention")))
-		_, err = conn.Exec(ctx, `PREPARE TRANSACTION 'checkout'`)
+		_, err := conn.Exec(ctx, `PREPARE TRANSACTION 'checkout'`)
 		return err
 	}
 	check.ErrorContains(t, twoPhase(`SELECT`), "NOTIFY")
 	check.OK(t, twoPhase(`SET LOCAL duetime.notify = off`))
-	_, err = pool.Exec(ctx, `COMMIT PREPARED 'checkout'`)
+	_, err := pool.Exec(ctx, `COMMIT PREPARED 'checkout'`)
 	check.OK(t, errors.Join(err, runner.RunDue(ctx)))
 	check.Equal(t, "succeeded", ask(t, pool, `SELECT count(*) FROM duetime.river_job WHERE state = 'completed'`), "2")
 }

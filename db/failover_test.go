@@ -13,8 +13,7 @@ import (
 )
 
 func TestNewConnectionsStartFromTheHostThatLastTookWrites(t *testing.T) {
-	dead, err := net.Listen("tcp", "127.0.0.1:0")
-	check.OK(t, err)
+	dead := check.Must(net.Listen("tcp", "127.0.0.1:0"))
 	var tries atomic.Int32
 	var accepting sync.WaitGroup
 	defer accepting.Wait()
@@ -25,22 +24,19 @@ func TestNewConnectionsStartFromTheHostThatLastTookWrites(t *testing.T) {
 			_ = conn.Close()
 		}
 	})
-	address, err := url.Parse(jobstest.Database(t).Config().ConnString())
-	check.OK(t, err)
+	address := check.Must(url.Parse(jobstest.Database(t).Config().ConnString()))
 	query := address.Query()
 	query.Set("target_session_attrs", "read-write")
 	address.Host, address.RawQuery = dead.Addr().String()+","+address.Host, query.Encode()
 
-	pool, err := db.Open(t.Context(), address.String())
-	check.OK(t, err)
+	pool := check.Must(db.Open(t.Context(), address.String()))
 	defer pool.Close()
 	check.OK(t, pool.Ping(t.Context()))
 	atFirst := tries.Load()
 
 	pool.Reset()
 	check.OK(t, pool.Ping(t.Context()))
-	fork, err := db.Fork(t.Context(), pool, "fork", 1)
-	check.OK(t, err)
+	fork := check.Must(db.Fork(t.Context(), pool, "fork", 1))
 	defer fork.Close()
 	check.OK(t, fork.Ping(t.Context()))
 	if all := tries.Load(); atFirst == 0 || all != atFirst {

@@ -66,8 +66,7 @@ func TestSQLPayloadMayBeTextJSONOrJSONB(t *testing.T) {
 func TestServiceNeedsOnlyTheRightToCallTheFunctions(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
-	tx, err := jobstest.Database(t).Begin(ctx)
-	check.OK(t, err)
+	tx := check.Must(jobstest.Database(t).Begin(ctx))
 	defer func() { check.OK(t, tx.Rollback(ctx)) }() // and with it the role
 
 	_, setUp := tx.Exec(ctx, `
@@ -79,6 +78,6 @@ func TestServiceNeedsOnlyTheRightToCallTheFunctions(t *testing.T) {
 		SELECT duetime.schedule('k', now(), url => 'https://shop.example/');
 		SELECT duetime.reschedule('k', now()), duetime.cancel('k'), duetime.cancel_group('g')`)
 	check.OK(t, errors.Join(setUp, calls))
-	_, err = tx.Exec(ctx, `SELECT duetime.task('k')`)
+	_, err := tx.Exec(ctx, `SELECT duetime.task('k')`)
 	check.ErrorContains(t, err, "permission denied")
 }

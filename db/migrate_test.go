@@ -33,8 +33,7 @@ func unmigrated(t *testing.T) *pgxpool.Pool {
 	t.Helper()
 	t.Parallel()
 	pool := jobstest.Database(t)
-	_, err := pool.Exec(t.Context(), `DROP SCHEMA duetime CASCADE`)
-	check.OK(t, err)
+	check.Must(pool.Exec(t.Context(), `DROP SCHEMA duetime CASCADE`))
 	return pool
 }
 
@@ -77,16 +76,11 @@ func (theirJob) Kind() string { return "webhook" }
 func TestApplicationsOwnTablesMigrationsAndRiverJobsAreUntouched(t *testing.T) {
 	pool := unmigrated(t)
 	ctx, driver := t.Context(), riverpgxv5.New(pool)
-	migrator, err := rivermigrate.New(driver, &rivermigrate.Config{Logger: slog.New(slog.DiscardHandler)})
-	check.OK(t, err)
-	_, err = migrator.Migrate(ctx, rivermigrate.DirectionUp, nil)
-	check.OK(t, err)
-	_, err = pool.Exec(ctx, `CREATE TABLE orders (id int); CREATE TABLE goose_db_version (version_id int)`)
-	check.OK(t, err)
-	theirs, err := river.NewClient(driver, &river.Config{})
-	check.OK(t, err)
-	_, err = theirs.Insert(ctx, theirJob{}, &river.InsertOpts{Queue: "webhook"})
-	check.OK(t, err)
+	migrator := check.Must(rivermigrate.New(driver, &rivermigrate.Config{Logger: slog.New(slog.DiscardHandler)}))
+	check.Must(migrator.Migrate(ctx, rivermigrate.DirectionUp, nil))
+	check.Must(pool.Exec(ctx, `CREATE TABLE orders (id int); CREATE TABLE goose_db_version (version_id int)`))
+	theirs := check.Must(river.NewClient(driver, &river.Config{}))
+	check.Must(theirs.Insert(ctx, theirJob{}, &river.InsertOpts{Queue: "webhook"}))
 
 	const everything = `SELECT (SELECT array_agg(attrelid::regclass || '.' || attname ORDER BY attrelid, attnum)
 		FROM pg_attribute JOIN pg_class c ON c.oid = attrelid WHERE relnamespace = 'public'::regnamespace)::text

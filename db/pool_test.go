@@ -14,11 +14,9 @@ import (
 
 func TestApplicationCanListenOnAPoolFromOpen(t *testing.T) {
 	t.Parallel()
-	conn, err := jobstest.Database(t).Acquire(t.Context())
-	check.OK(t, err)
+	conn := check.Must(jobstest.Database(t).Acquire(t.Context()))
 	defer conn.Release()
-	_, err = conn.Exec(t.Context(), `LISTEN theirs; NOTIFY theirs, 'hello'`)
-	check.OK(t, err)
+	check.Must(conn.Exec(t.Context(), `LISTEN theirs; NOTIFY theirs, 'hello'`))
 	if heard, err := conn.Conn().WaitForNotification(t.Context()); err != nil || heard.Payload != "hello" {
 		t.Fatalf("got %v, %v", heard, err)
 	}

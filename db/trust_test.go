@@ -48,23 +48,19 @@ func TestNoCodeOfACallersRunsWithTheOwnersRights(t *testing.T) {
 		} {
 			t.Run(name+" in "+function, func(t *testing.T) {
 				ctx, role := t.Context(), "caller_"+strings.ToLower(rand.Text())
-				conn, err := pgx.Connect(ctx, pool.Config().ConnString())
-				check.OK(t, err)
+				conn := check.Must(pgx.Connect(ctx, pool.Config().ConnString()))
 				defer conn.Close(ctx)
-				tx, err := conn.Begin(ctx)
-				check.OK(t, err)
+				tx := check.Must(conn.Begin(ctx))
 				defer func() { check.OK(t, tx.Rollback(ctx)) }() // and with it the role
 				if function == "complete" {
-					_, err = tx.Exec(ctx, `SELECT duetime.schedule('k', executor => 'mine', register => true);
-						SELECT set_config('test.ticket', ticket, true) FROM duetime.take('mine')`)
-					check.OK(t, err)
+					check.Must(tx.Exec(ctx, `SELECT duetime.schedule('k', executor => 'mine', register => true);
+						SELECT set_config('test.ticket', ticket, true) FROM duetime.take('mine')`))
 				}
-				_, err = tx.Exec(ctx, fmt.Sprintf(`CREATE ROLE %[1]s; GRANT USAGE ON SCHEMA duetime TO %[1]s;
-					GRANT EXECUTE ON FUNCTION duetime.%[2]s TO %[1]s; SET LOCAL ROLE %[1]s;`, role, function)+c.setUp)
-				check.OK(t, err)
+				check.Must(tx.Exec(ctx, fmt.Sprintf(`CREATE ROLE %[1]s; GRANT USAGE ON SCHEMA duetime TO %[1]s;
+					GRANT EXECUTE ON FUNCTION duetime.%[2]s TO %[1]s; SET LOCAL ROLE %[1]s;`, role, function)+c.setUp))
 
 				// An error would roll the record back, so only a payload that is refused for not being JSON may give one.
-				_, err = tx.Exec(ctx, `SELECT duetime.`+function+arguments+c.payload+`); RESET ROLE`)
+				_, err := tx.Exec(ctx, `SELECT duetime.`+function+arguments+c.payload+`); RESET ROLE`)
 				if c.stored == "" {
 					check.ErrorContains(t, err, "invalid input syntax for type json")
 					return
@@ -103,8 +99,7 @@ func TestNodeCallsNoFunctionThatAnotherRoleHasPlanted(t *testing.T) {
 	for signature, returns := range map[string]string{
 		"unnest(text[])": "text", "unnest(bigint[])": "bigint", "cardinality(jsonb[])": "integer", "cardinality(bigint[])": "integer", "cardinality(text[])": "integer",
 	} {
-		_, err := pool.Exec(ctx, `CREATE FUNCTION public.`+signature+` RETURNS `+returns+` LANGUAGE plpgsql AS $$ BEGIN RAISE 'planted code ran'; END $$`)
-		check.OK(t, err)
+		check.Must(pool.Exec(ctx, `CREATE FUNCTION public.`+signature+` RETURNS `+returns+` LANGUAGE plpgsql AS $$ BEGIN RAISE 'planted code ran'; END $$`))
 	}
 
 	runner := jobs.NewRunner(pool, jobs.Config{})

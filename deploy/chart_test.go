@@ -94,8 +94,7 @@ func helm(t *testing.T, values string, args ...string) ([]byte, error) {
 // render returns the objects by kind and name, as in "Deployment/duetime-api".
 func render(t *testing.T, values string) map[string]object {
 	t.Helper()
-	text, err := helm(t, values, "template", "duetime")
-	check.OK(t, err)
+	text := check.Must(helm(t, values, "template", "duetime"))
 	objects := map[string]object{}
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var o object
@@ -120,8 +119,7 @@ api: {drainSeconds: 0, podAnnotations: {a: b}, nodeSelector: {pool: web}}
 worker: {queues: [webhook], tolerations: [{operator: Exists}], affinity: {nodeAffinity: {}}}
 extraVolumes: [{name: ca, configMap: {name: ca}}]
 extraVolumeMounts: [{name: ca, mountPath: /ca}]`} {
-		_, err := helm(t, values, "lint", "--strict")
-		check.OK(t, err)
+		check.Must(helm(t, values, "lint", "--strict"))
 	}
 }
 

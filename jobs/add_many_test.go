@@ -43,8 +43,7 @@ func TestBatchReturnsEachTaskAsItIsStored(t *testing.T) {
 		{plain.With(jobs.Key("plain")), full.With(jobs.Key("full")), plain.With(jobs.Key("done"))},
 		{plain.With(jobs.Key("full")), plain.With(jobs.Key("waiting"), jobs.WaitFor(jobs.WhenFailed, "full"))},
 	} {
-		tasks, err := jobs.AddMany(t.Context(), w.pool, batch)
-		check.OK(w, err)
+		tasks := check.Must(jobs.AddMany(t.Context(), w.pool, batch))
 		for i, spec := range batch {
 			check.Equal(t, spec.Key, tasks[i].Info, w.get(spec.Key))
 		}

@@ -55,18 +55,14 @@ func TestABulkUpdateOverDatabaseSQLIsNeverHalfDone(t *testing.T) {
 
 func TestDatabaseSQLTransactionSchedulesMovesListsAndCancels(t *testing.T) {
 	w := newWorld(t)
-	conn, err := sql.Open("pgx", w.pool.Config().ConnString())
-	check.OK(w, err)
+	conn := check.Must(sql.Open("pgx", w.pool.Config().ConnString()))
 	defer conn.Close()
-	tx, err := conn.BeginTx(w.ctx, nil)
-	check.OK(w, err)
+	tx := check.Must(conn.BeginTx(w.ctx, nil))
 	db := jobs.SQL(tx)
 
-	first, err := remind.Schedule(w.ctx, db, note{"hi"}, jobs.Key("a"), inAnHour)
-	check.OK(w, err)
+	first := check.Must(remind.Schedule(w.ctx, db, note{"hi"}, jobs.Key("a"), inAnHour))
 	w.addIn(db, remind, "b", jobs.Group("g"), inAnHour)
-	moved, err := jobs.Shift(w.ctx, db, "a", time.Minute)
-	check.OK(w, err)
+	moved := check.Must(jobs.Shift(w.ctx, db, "a", time.Minute))
 	check.Equal(w, "shift", moved.RunAt.Sub(first.RunAt), time.Minute)
 	cancelled, _, err := jobs.CancelGroup(w.ctx, db, "g")
 	check.OK(w, err)
@@ -84,10 +80,8 @@ func TestDatabaseSQLTransactionSchedulesMovesListsAndCancels(t *testing.T) {
 func TestDelayCountsFromTheCallNotTheTransactionsStart(t *testing.T) {
 	w := newWorld(t)
 	tx := w.begin()
-	before, err := jobs.Now(w.ctx, w.pool)
-	check.OK(w, err)
-	task, err := remind.Schedule(w.ctx, tx, note{}, jobs.After(30*24*time.Hour))
-	check.OK(w, err)
+	before := check.Must(jobs.Now(w.ctx, w.pool))
+	task := check.Must(remind.Schedule(w.ctx, tx, note{}, jobs.After(30*24*time.Hour)))
 	if task.RunAt.Before(before.Add(30 * 24 * time.Hour)) {
 		t.Fatalf("due at %s, which is less than 30 days after %s", task.RunAt, before)
 	}
@@ -191,8 +185,7 @@ func TestUnknownExecutorIsRefusedButAStoppedOneIsAwaited(t *testing.T) {
 	w.refused(err, "unknown_executor")
 	check.Contains(t, "the refusal", err.Error(), "remind, webhook")
 
-	_, err = jobs.Add(w.ctx, w.pool, jobs.Spec{Executor: "remind", Key: "k"})
-	check.OK(w, err)
+	check.Must(jobs.Add(w.ctx, w.pool, jobs.Spec{Executor: "remind", Key: "k"}))
 	w.work(succeed)
 	w.await("k", jobs.Succeeded)
 }
@@ -205,8 +198,7 @@ func TestPayloadArrivesByteForByte(t *testing.T) {
 		got <- string(task.RawPayload)
 		return nil
 	})
-	_, err := jobs.Add(w.ctx, w.pool, jobs.Spec{Executor: "remind", Key: `a/b <订单> 50%`, Content: jobs.Content{RawPayload: []byte(payload)}})
-	check.OK(w, err)
+	check.Must(jobs.Add(w.ctx, w.pool, jobs.Spec{Executor: "remind", Key: `a/b <订单> 50%`, Content: jobs.Content{RawPayload: []byte(payload)}}))
 	w.await(`a/b <订单> 50%`, jobs.Succeeded)
 	check.Equal(w, "payload", <-got, payload)
 }
@@ -239,7 +231,5 @@ func TestBadSpecsAreRefusedNamingTheField(t *testing.T) {
 
 	deepest := payload(strings.Repeat("[", 64) + `"[\"[["` + strings.Repeat("]", 64))
 	deepest.Executor = "remind"
-	if err := deepest.Validate(); err != nil {
-		t.Errorf("64 levels, with brackets in a string: %v", err)
-	}
+	check.OK(t, deepest.Validate()) // 64 levels, with brackets in a string
 }

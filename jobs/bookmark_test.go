@@ -24,8 +24,7 @@ type claimer struct {
 func (w *world) claimer() *claimer {
 	c := &claimer{world: w, lease: store.Lease{ID: "n", Executors: []string{}, Queues: []store.NodeQueue{}, Period: store.ToMicros(time.Hour)}}
 	check.OK(w, store.Register(w.ctx, w.pool, []string{"remind"}, []string{"remind"}))
-	_, err := c.lease.Renew(w.ctx, w.pool)
-	check.OK(w, err)
+	check.Must(c.lease.Renew(w.ctx, w.pool))
 	c.drain(w.pool, 1) // The first claim on a database begins its epoch.
 	return c
 }
@@ -34,8 +33,7 @@ func (w *world) claimer() *claimer {
 func (c *claimer) drain(db store.DB, limit int) (tasks []*store.Task) {
 	c.Helper()
 	for more := true; more; {
-		claimed, err := store.Claim{Node: "n", Queue: "remind", Executors: []string{"remind"}, Limit: limit, Bookmark: c.bookmark}.Run(c.ctx, db)
-		check.OK(c, err)
+		claimed := check.Must(store.Claim{Node: "n", Queue: "remind", Executors: []string{"remind"}, Limit: limit, Bookmark: c.bookmark}.Run(c.ctx, db))
 		tasks, more, c.bookmark = append(tasks, claimed.Tasks...), claimed.More, claimed.Bookmark
 	}
 	return tasks
@@ -78,8 +76,7 @@ func TestClaimFindsWhatAppearsBehindDeadRowsWithoutReadingThem(t *testing.T) {
 	w.add("overdue, and less urgent", hoursAgo(9), jobs.Priority(2))
 	w.move(w.pool, "moved", hoursAgo(6))
 	first := w.get("handed back")
-	_, err := store.Finish(w.ctx, w.pool, []store.Outcome{{Fence: store.NewFence(first.ID, first.StartedAt), Ending: attempt.Interrupted}})
-	check.OK(w, err)
+	check.Must(store.Finish(w.ctx, w.pool, []store.Outcome{{Fence: store.NewFence(first.ID, first.StartedAt), Ending: attempt.Interrupted}}))
 	w.add("now")
 	w.wantRead("claims from a bookmark", 0, 300, func(tx pgx.Tx) {
 		c.wantClaimed(tx, "moved", "handed back", "unlocked", "committed late", "overdue", "now", "overdue, and less urgent")
@@ -164,22 +161,17 @@ func TestHeartbeatAndLookAheadReadNeitherDeadRowsNorWaitingAttempts(t *testing.T
 		ending := []attempt.Outcome{attempt.Succeeded, attempt.Detached}[i%2]
 		outcomes = append(outcomes, store.Outcome{Fence: store.NewFence(task.ID, *task.StartedAt), Ending: ending, Wait: store.ToMicros(time.Hour)})
 	}
-	_, err := store.Finish(w.ctx, w.pool, outcomes)
-	check.OK(w, err)
-	look, err := store.LookAhead(w.ctx, w.pool, []string{"remind"}, store.Look{})
-	check.OK(w, err)
+	check.Must(store.Finish(w.ctx, w.pool, outcomes))
+	look := check.Must(store.LookAhead(w.ctx, w.pool, []string{"remind"}, store.Look{}))
 
 	w.wantRead("an idle node", 0, 100, func(tx pgx.Tx) {
-		_, err := c.lease.Renew(w.ctx, tx)
-		check.OK(w, err)
-		look, err = store.LookAhead(w.ctx, tx, []string{"remind"}, look)
-		check.OK(w, err)
+		check.Must(c.lease.Renew(w.ctx, tx))
+		look = check.Must(store.LookAhead(w.ctx, tx, []string{"remind"}, look))
 		check.Equal(w, "when to claim", look.ClaimAt[0], nil)
 	})
 	// A sweep reads the entry of each claim, and none of the waiting attempts' own.
 	w.wantRead("a sweep", deadRows, deadRows+100, func(tx pgx.Tx) {
-		_, err := store.Rescue(w.ctx, tx)
-		check.OK(w, err)
+		check.Must(store.Rescue(w.ctx, tx))
 	})
 }
 

@@ -16,10 +16,7 @@ import (
 
 // release takes one step of the duty that releases dependants.
 func (w *world) release(limit int) bool {
-	w.Helper()
-	found, err := store.ReleaseDependants(w.ctx, w.pool, time.Time{}, limit)
-	check.OK(w, err)
-	return found
+	return check.Must(store.ReleaseDependants(w.ctx, w.pool, time.Time{}, limit))
 }
 
 func TestParentsEndReachesItsChildrenInBoundedStepsAndInTurn(t *testing.T) {

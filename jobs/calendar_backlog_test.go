@@ -29,9 +29,7 @@ func (o *office) claimer() func() string {
 
 func (o *office) deferBacklogs() {
 	for more := true; more; {
-		var err error
-		more, err = store.DeferBacklogs(o.ctx, o.pool, time.Time{}, 20)
-		check.OK(o, err)
+		more = check.Must(store.DeferBacklogs(o.ctx, o.pool, time.Time{}, 20))
 	}
 }
 
@@ -56,8 +54,7 @@ func TestTasksThatWerePassedOverAreFoundThoughLockedOrOpenAgain(t *testing.T) {
 	check.Equal(o.world, "what starts while closed", claim(), "")
 
 	caller := o.begin()
-	_, err := jobs.Shift(o.ctx, caller, "c", time.Hour)
-	check.OK(o, err)
+	check.Must(jobs.Shift(o.ctx, caller, "c", time.Hour))
 	o.open("00:00-24:00")
 	o.deferBacklogs()
 	check.Equal(o.world, "what starts once it is open", claim(), "ab")

@@ -47,8 +47,7 @@ func (o *office) open(hours string, closed ...string) {
 
 // at reads a time of the first week, such as "Tue 09:00".
 func (o *office) at(text string) time.Time {
-	clock, err := time.Parse("15:04", text[4:])
-	check.OK(o, err)
+	clock := check.Must(time.Parse("15:04", text[4:]))
 	return o.monday.AddDate(0, 0, strings.Index("MonTueWedThuFriSatSun", text[:3])/3).Add(clock.Sub(clock.Truncate(24 * time.Hour)))
 }
 
@@ -57,8 +56,7 @@ func (o *office) due(text string) jobs.Due { return jobs.At(o.at(text)) }
 func shown(t time.Time) string { return t.UTC().Format("Mon 15:04") }
 
 func (o *office) timeTo(text string) time.Duration {
-	now, err := jobs.Now(o.ctx, o.pool)
-	check.OK(o, err)
+	now := check.Must(jobs.Now(o.ctx, o.pool))
 	return o.at(text).Sub(now)
 }
 

@@ -44,11 +44,9 @@ func TestMovesRunsAndDebouncesKeepToTheCalendar(t *testing.T) {
 	}{
 		{jobs.Change{Due: new(o.due("Tue 20:00"))}, "Wed 09:00"}, {jobs.Change{Shift: 9 * time.Hour}, "Thu 09:00"}, {jobs.Change{Due: new(jobs.WorkingDays(4))}, "Fri 12:00"},
 	} {
-		moved, err := jobs.Update(o.ctx, o.pool, "a", c.change)
-		check.OK(o, err)
+		moved := check.Must(jobs.Update(o.ctx, o.pool, "a", c.change))
 		check.Equal(o.world, "the new time", shown(moved.RunAt), c.want)
-		events, err := jobs.Ref{Key: "a"}.History(o.ctx, o.pool)
-		check.OK(o, err)
+		events := check.Must(jobs.Ref{Key: "a"}.History(o.ctx, o.pool))
 		check.Equal(o.world, "the time in the history", string(events[len(events)-1].To)[1:17], moved.RunAt.Format("2006-01-02T15:04"))
 	}
 	o.add("plain", o.due("Sun 12:00"))
@@ -106,8 +104,7 @@ func TestATaskThatIsClaimedAfterClosingWaitsAndUsesNoAttempt(t *testing.T) {
 	o.wantRun("Mon 18:00", "plain Mon 17:01")
 	o.wantDue("handed-back", "Tue 09:00")
 	o.wantDue("overdue", "Tue 09:00")
-	events, err := jobs.Ref{Key: "overdue"}.History(o.ctx, o.pool)
-	check.OK(o, err)
+	events := check.Must(jobs.Ref{Key: "overdue"}.History(o.ctx, o.pool))
 	task := o.get("overdue")
 	check.Equal(o.world, "its attempts, error and history",
 		fmt.Sprint(task.Attempts, len(o.history("overdue")), len(events), task.LastError), "0 0 1")
@@ -190,8 +187,7 @@ func TestATaskWhoseCalendarHasRunOutWaitsAndSaysWhy(t *testing.T) {
 	o.open("09:00-17:00")
 	o.wantRun("Tue 10:00", "a Tue 09:00")
 
-	_, err = calendar.Delete(o.ctx, o.pool, "office")
-	check.OK(o, err)
+	check.Must(calendar.Delete(o.ctx, o.pool, "office"))
 	o.runNow("a")
 	o.wantRun("Tue 10:30", "")
 	check.Equal(o.world, "its last error", o.get("a").LastError, `waiting: its calendar "office" does not exist`)

@@ -2,7 +2,6 @@ package jobs_test
 
 import (
 	"context"
-	"errors"
 	"strconv"
 	"sync"
 	"testing"
@@ -199,9 +198,7 @@ func TestBulkChangesAllOfAFilterOrNone(t *testing.T) {
 	w.add("b", inAnHour)
 	apply := func(b jobs.Bulk) int {
 		b.Filter.KeyPrefix = "a"
-		count, err := b.Apply(w.ctx, w.pool)
-		check.OK(w, err)
-		return count
+		return check.Must(b.Apply(w.ctx, w.pool))
 	}
 
 	check.Equal(w, "a dry run's count", apply(jobs.Bulk{Action: jobs.ActionCancel, DryRun: true}), 20)
@@ -225,8 +222,7 @@ func TestConfinedCallerNeitherSeesNorTouchesOtherTasks(t *testing.T) {
 	w := newWorld(t)
 	w.add("theirs", inAnHour, jobs.Group("g"))
 	ctx := jobs.WithCaller(w.ctx, jobs.Caller{Name: "billing", KeyPrefix: "bill:"})
-	mine, err := remind.Schedule(ctx, w.pool, note{}, inAnHour, jobs.Group("g"))
-	check.OK(w, err)
+	mine := check.Must(remind.Schedule(ctx, w.pool, note{}, inAnHour, jobs.Group("g")))
 	check.Equal(w, "prefix of a generated key", mine.Key[:5], "bill:")
 	check.Equal(w, "creator", mine.CreatedBy, "billing")
 
@@ -234,13 +230,11 @@ func TestConfinedCallerNeitherSeesNorTouchesOtherTasks(t *testing.T) {
 	_, scheduleErr := remind.Schedule(ctx, w.pool, note{}, jobs.Key("theirs"), jobs.Replace)
 	_, waitErr := remind.Schedule(ctx, w.pool, note{}, jobs.WaitFor(jobs.WhenFinished, "theirs"))
 	_, pauseErr := jobs.PauseQueue(ctx, w.pool, "webhook")
-	for i, err := range []error{
+	for _, err := range []error{
 		scheduleErr, waitErr, pauseErr, last(jobs.Get(ctx, w.pool, "theirs")), last(jobs.Cancel(ctx, w.pool, "theirs")),
 		last(jobs.RunNow(ctx, w.pool, "theirs")), last(jobs.Move(ctx, w.pool, "theirs", inAnHour)),
 	} {
-		if !errors.Is(err, jobs.ErrForbidden) {
-			t.Errorf("call %d: got %v, want it forbidden", i, err)
-		}
+		check.ErrorIs(t, err, jobs.ErrForbidden)
 	}
 
 	for prefix, wanted := range map[string]int{"": 1, "b": 1, "the": 0} {

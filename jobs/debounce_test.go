@@ -15,10 +15,7 @@ import (
 )
 
 func (w *world) debounce(text string, options ...jobs.Option) jobs.Scheduled {
-	w.Helper()
-	task, err := remind.Schedule(w.ctx, w.pool, note{text}, append(options, jobs.Key("k"), jobs.Debounce)...)
-	check.OK(w, err)
-	return task
+	return check.Must(remind.Schedule(w.ctx, w.pool, note{text}, append(options, jobs.Key("k"), jobs.Debounce)...))
 }
 
 func TestDebounceMovesAnUnstartedTaskNoFurtherThanMaxWait(t *testing.T) {
@@ -53,8 +50,7 @@ func TestADebouncedTaskWaitsForTheOneThatIsRunning(t *testing.T) {
 
 	s.gate("k") <- errBroken
 	s.next("k")
-	ended, err := jobs.Ref{Key: "k", ID: old.ID}.Get(w.ctx, w.pool)
-	check.OK(w, err)
+	ended := check.Must(jobs.Ref{Key: "k", ID: old.ID}.Get(w.ctx, w.pool))
 	check.Equal(w, "the old task's state", ended.State, jobs.Failed)
 	check.Equal(w, "what runs", string(w.get("k").RawPayload), `{"text":"newest"}`)
 }
@@ -68,8 +64,7 @@ func TestCancellingADebouncedKeyReachesBothTasks(t *testing.T) {
 	w.debounce("next")
 	w.cancel(w.pool, "k")
 	check.Equal(w, "the new task's state", w.get("k").State, jobs.Cancelled)
-	stopping, err := old.Get(w.ctx, w.pool)
-	check.OK(w, err)
+	stopping := check.Must(old.Get(w.ctx, w.pool))
 	check.Equal(w, "whether the old one is to stop", stopping.Stopping, true)
 	check.Equal(w, "what a request waits for meanwhile", w.debounce("again", inAnHour).WaitingFor, fmt.Sprint("task ", old.ID))
 	close(release)

@@ -33,14 +33,11 @@ func TestRetentionReadsNoDeadEntriesBeforeItsMark(t *testing.T) {
 
 	var retention store.Retention
 	w.wantRead("a sweep", deadRows, deadRows+100, func(tx pgx.Tx) {
-		_, err := retention.FirstExpired(w.ctx, tx, time.Time{})
-		check.OK(w, err)
+		check.Must(retention.FirstExpired(w.ctx, tx, time.Time{}))
 	})
 	w.wantRead("a step from the mark", 0, 100, func(tx pgx.Tx) {
-		found, err := retention.FirstExpired(w.ctx, tx, time.Now().Add(-time.Hour))
-		check.OK(w, err)
-		deleted, err := retention.Prune(w.ctx, tx, *found.First, 10)
-		check.OK(w, err)
+		found := check.Must(retention.FirstExpired(w.ctx, tx, time.Now().Add(-time.Hour)))
+		deleted := check.Must(retention.Prune(w.ctx, tx, *found.First, 10))
 		check.Equal(w, "tasks deleted", deleted, 1)
 	})
 }
@@ -51,22 +48,18 @@ func TestReleaseOfDependantsReadsNoDeadEntriesBeforeItsMark(t *testing.T) {
 	w.exec(`INSERT INTO duetime.parent_end (parent_id, before_child, state) SELECT -n, 0, 'completed' FROM generate_series(1, $1) AS n`, deadRows)
 	w.exec(`INSERT INTO duetime.dependency SELECT parent_id, parent_id, 'gone', state FROM duetime.parent_end`)
 	w.exec(`DELETE FROM duetime.parent_end; DELETE FROM duetime.dependency`)
-	mark, err := jobs.Now(w.ctx, w.pool)
-	check.OK(w, err)
+	mark := check.Must(jobs.Now(w.ctx, w.pool))
 	w.add("parent")
 	w.add("child", jobs.WaitFor(jobs.WhenFinished, "parent"))
 	w.cancel(w.pool, "parent")
 	w.exec(`ANALYZE duetime.dependency`) // The planner now takes the index of the marked rows for empty.
 
 	w.wantRead("a sweep", 2*deadRows, 2*deadRows+100, func(tx pgx.Tx) {
-		_, err := store.FirstSettled(w.ctx, tx, time.Time{})
-		check.OK(w, err)
+		check.Must(store.FirstSettled(w.ctx, tx, time.Time{}))
 	})
 	w.wantRead("a step from the mark", 0, 100, func(tx pgx.Tx) {
-		found, err := store.FirstSettled(w.ctx, tx, mark)
-		check.OK(w, err)
-		_, err = store.ReleaseDependants(w.ctx, tx, *found.First, 10)
-		check.OK(w, err)
+		found := check.Must(store.FirstSettled(w.ctx, tx, mark))
+		check.Must(store.ReleaseDependants(w.ctx, tx, *found.First, 10))
 	})
 	check.Equal(w, "the child waits", w.get("child").Waiting, false)
 }
@@ -107,13 +100,11 @@ func TestCountingAQueueReadsEachDeadEntryOnce(t *testing.T) {
 	w.exec(`ANALYZE duetime.river_job`)
 
 	w.wantRead("the count", deadRows, deadRows+100, func(tx pgx.Tx) {
-		queues, err := store.Queues(w.ctx, tx, "webhook", 10)
-		check.OK(w, err)
+		queues := check.Must(store.Queues(w.ctx, tx, "webhook", 10))
 		check.Equal(w, "the queue", queues[0],
 			store.Queue{Name: "webhook", Pending: 3, Overdue: 2, OldestOverdue: time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)})
 	})
-	queues, err := store.Queues(w.ctx, w.pool, "webhook", 1)
-	check.OK(w, err)
+	queues := check.Must(store.Queues(w.ctx, w.pool, "webhook", 1))
 	check.Equal(w, "the queue, counted up to 1", queues[0],
 		store.Queue{Name: "webhook", Pending: 1, Overdue: 1, OldestOverdue: time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)})
 }
@@ -132,15 +123,13 @@ func TestDutyWithNothingToDoSendsOneStatement(t *testing.T) {
 	w := newWorld(t)
 	config, log := w.pool.Config(), new(statementLog)
 	config.ConnConfig.Tracer = log
-	pool, err := pgxpool.NewWithConfig(w.ctx, config)
-	check.OK(w, err)
+	pool := check.Must(pgxpool.NewWithConfig(w.ctx, config))
 	defer pool.Close()
 
 	for _, duty := range []node.Duty{node.Retention(time.Hour, 0), node.Dependants()} {
 		for range 2 { // The first step of retention records its period.
 			log.sql = nil
-			_, err := duty.Step(w.ctx, pool)
-			check.OK(w, err)
+			check.Must(duty.Step(w.ctx, pool))
 		}
 		if len(log.sql) != 1 {
 			t.Errorf("%s sent:\n%s", duty.Name, strings.Join(log.sql, "\n"))

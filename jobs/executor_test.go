@@ -204,17 +204,15 @@ func TestDetachedTaskRunsUntilItReportsOrFallsSilent(t *testing.T) {
 
 	task := w.get("reports")
 	report := jobs.Report{ID: task.ID, StartedAt: task.StartedAt}
-	alive, err := report.Send(w.ctx, w.pool)
-	check.OK(w, err)
+	alive := check.Must(report.Send(w.ctx, w.pool))
 	check.Equal(w, "after a sign of life", alive.State, jobs.Running)
 	report.Done = true
-	done, err := report.Send(w.ctx, w.pool)
-	check.OK(w, err)
+	done := check.Must(report.Send(w.ctx, w.pool))
 	check.Equal(w, "after the last report", done.State, jobs.Succeeded)
 	w.wantHistory("reports", jobs.OutcomeSucceeded)
 
 	report.Err = errBroken
-	_, err = report.Send(w.ctx, w.pool)
+	_, err := report.Send(w.ctx, w.pool)
 	w.refused(err, "attempt_over")
 }
 
@@ -222,16 +220,14 @@ func TestSealedTaskWaitsForANodeWithItsKey(t *testing.T) {
 	w := newWorld(t)
 	oldKey, newKey := strings.Repeat("a", 64), strings.Repeat("b", 64)
 	with := func(keys ...string) context.Context {
-		ring, err := jobs.NewKeyring(keys...)
-		check.OK(w, err)
+		ring := check.Must(jobs.NewKeyring(keys...))
 		return jobs.WithKeyring(t.Context(), ring)
 	}
 	echo := func(ctx context.Context, task noteTask) error {
 		jobs.RecordReply(ctx, 200, task.Payload.Text)
 		return nil
 	}
-	_, err := remind.Schedule(with(oldKey), w.pool, note{"confidential"}, jobs.Key("k"), oneTry)
-	check.OK(w, err)
+	check.Must(remind.Schedule(with(oldKey), w.pool, note{"confidential"}, jobs.Key("k"), oneTry))
 
 	w.ctx = with(newKey)
 	stop := w.work(echo)

@@ -1,7 +1,6 @@
 package jobs_test
 
 import (
-	"slices"
 	"testing"
 	"time"
 
@@ -17,20 +16,17 @@ func TestForecastIsExactInASmallTableAndEstimatesABurstInALargeOne(t *testing.T)
 		spans = append(spans, jobs.Span{From: start.Add(i * time.Hour), To: start.Add((i + 1) * time.Hour)})
 	}
 	add := func(n int, state string, span int) {
-		_, err := pool.Exec(t.Context(), `
+		check.Must(pool.Exec(t.Context(), `
 			INSERT INTO duetime.river_job (kind, args, max_attempts, state, scheduled_at)
 			SELECT 'webhook', jsonb_build_object('payload', repeat('x', 500)), 1, $2::text::duetime.river_job_state, $3
-			FROM generate_series(1, $1::integer)`, n, state, spans[span].From)
-		check.OK(t, err)
+			FROM generate_series(1, $1::integer)`, n, state, spans[span].From))
 	}
 	add(3, "scheduled", 0)
 	add(2, "retryable", 0)
 	add(7, "running", 0)
 	add(600, "scheduled", 1)
 	want := []jobs.Load{{Span: spans[0], Tasks: 5}, {Span: spans[1], Tasks: 600}, {Span: spans[2]}}
-	if got, err := jobs.Forecast(t.Context(), pool, spans); err != nil || !slices.Equal(got, want) {
-		t.Errorf("got %v, %v; want %v", got, err, want)
-	}
+	check.Equal(t, "the forecast", check.Must(jobs.Forecast(t.Context(), pool, spans)), want)
 
 	add(20_000, "scheduled", 2)
 	got, err := jobs.Forecast(t.Context(), pool, spans)

@@ -147,13 +147,11 @@ func TestALimitsTasksInAPausedQueueHoldUpNoOthers(t *testing.T) {
 	w := newWorld(t)
 	limit := jobs.Limit{Key: "k", Concurrency: 1}
 	w.start(jobs.Config{Queues: []string{"remind", "other"}}, func(r *jobs.Runner) { remind.Handle(r, succeed) })
-	_, err := jobs.PauseQueue(w.ctx, w.pool, "other")
-	check.OK(w, err)
+	check.Must(jobs.PauseQueue(w.ctx, w.pool, "other"))
 	w.addMany([]string{"paused1", "paused2"}, limit, jobs.InQueue("other"), ago(time.Hour))
 	w.addMany([]string{"live1", "live2", "live3"}, limit)
 	w.await("live3", jobs.Succeeded)
-	_, err = jobs.ResumeQueue(w.ctx, w.pool, "other")
-	check.OK(w, err)
+	check.Must(jobs.ResumeQueue(w.ctx, w.pool, "other"))
 	w.await("paused2", jobs.Succeeded)
 }
 

@@ -64,9 +64,7 @@ func (w *world) startOn(pool *pgxpool.Pool, config jobs.Config, setUp func(*jobs
 	}
 	runner := jobs.NewRunner(pool, config)
 	setUp(runner)
-	stop, err := runner.Start(w.ctx)
-	check.OK(w, err)
-	stop = sync.OnceFunc(stop)
+	stop = sync.OnceFunc(check.Must(runner.Start(w.ctx)))
 	w.Cleanup(stop)
 	return stop
 }
@@ -105,41 +103,28 @@ func (w *world) add(key string, options ...jobs.Option) jobs.Scheduled {
 }
 
 func (w *world) addIn(db jobs.DB, executor jobs.Executor[note], key string, options ...jobs.Option) jobs.Scheduled {
-	w.Helper()
-	task, err := executor.Schedule(w.ctx, db, note{key}, append(options, jobs.Key(key))...)
-	check.OK(w, err)
-	return task
+	return check.Must(executor.Schedule(w.ctx, db, note{key}, append(options, jobs.Key(key))...))
 }
 
 func (w *world) addMany(keys []string, options ...jobs.Option) []jobs.Scheduled {
 	w.Helper()
 	specs := make([]jobs.Spec, len(keys))
 	for i, key := range keys {
-		spec, err := remind.Spec(note{key}, options...)
-		check.OK(w, err)
-		specs[i] = spec.With(jobs.Key(key))
+		specs[i] = check.Must(remind.Spec(note{key}, options...)).With(jobs.Key(key))
 	}
 	return w.addSpecs(specs...)
 }
 
 func (w *world) addSpecs(specs ...jobs.Spec) []jobs.Scheduled {
-	w.Helper()
-	tasks, err := jobs.AddMany(w.ctx, w.pool, specs)
-	check.OK(w, err)
-	return tasks
+	return check.Must(jobs.AddMany(w.ctx, w.pool, specs))
 }
 
 func (w *world) move(db jobs.DB, key string, due jobs.Due) jobs.Info {
-	w.Helper()
-	task, err := jobs.Move(w.ctx, db, key, due)
-	check.OK(w, err)
-	return task
+	return check.Must(jobs.Move(w.ctx, db, key, due))
 }
 
 func (w *world) runNow(key string) {
-	w.Helper()
-	_, err := jobs.RunNow(w.ctx, w.pool, key)
-	check.OK(w, err)
+	check.Must(jobs.RunNow(w.ctx, w.pool, key))
 }
 
 // list reads a list to its end.
@@ -155,24 +140,15 @@ func (w *world) list(filter jobs.Filter, page jobs.Page) (all []jobs.Info) {
 }
 
 func (w *world) get(key string) jobs.Info {
-	w.Helper()
-	task, err := jobs.Get(w.ctx, w.pool, key)
-	check.OK(w, err)
-	return task
+	return check.Must(jobs.Get(w.ctx, w.pool, key))
 }
 
 func (w *world) cancel(db jobs.DB, key string) jobs.Info {
-	w.Helper()
-	task, err := jobs.Cancel(w.ctx, db, key)
-	check.OK(w, err)
-	return task
+	return check.Must(jobs.Cancel(w.ctx, db, key))
 }
 
 func (w *world) history(key string) []jobs.Attempt {
-	w.Helper()
-	attempts, err := jobs.Attempts(w.ctx, w.pool, key)
-	check.OK(w, err)
-	return attempts
+	return check.Must(jobs.Attempts(w.ctx, w.pool, key))
 }
 
 func (w *world) outcomes(key string) (outcomes []jobs.Outcome) {
@@ -190,16 +166,12 @@ func (w *world) await(key string, state jobs.State) (task jobs.Info) {
 		task = w.get(key)
 		return task.State == state || task.State.Finished()
 	})
-	if task.State != state {
-		w.Fatalf("%s ended as %s (%s), want %s", key, task.State, task.LastError, state)
-	}
+	check.Equal(w, key+"'s state, after "+task.LastError, task.State, state)
 	return task
 }
 
 func (w *world) exec(sql string, args ...any) {
-	w.Helper()
-	_, err := w.pool.Exec(w.ctx, sql, args...)
-	check.OK(w, err)
+	check.Must(w.pool.Exec(w.ctx, sql, args...))
 }
 
 func (w *world) count(sql string, args ...any) (n int) {
@@ -219,12 +191,10 @@ func (w *world) awaitTasks(n int, condition string, args ...any) {
 // begin opens a transaction, and runs some statements in it.
 func (w *world) begin(statements ...string) pgx.Tx {
 	w.Helper()
-	tx, err := w.pool.Begin(w.ctx)
-	check.OK(w, err)
+	tx := check.Must(w.pool.Begin(w.ctx))
 	w.Cleanup(func() { _ = tx.Rollback(context.Background()) })
 	for _, statement := range statements {
-		_, err := tx.Exec(w.ctx, statement)
-		check.OK(w, err)
+		check.Must(tx.Exec(w.ctx, statement))
 	}
 	return tx
 }

@@ -15,8 +15,7 @@ import (
 
 func (w *world) onlyNode() jobs.Node {
 	w.Helper()
-	nodes, err := jobs.Nodes(w.ctx, w.pool)
-	check.OK(w, err)
+	nodes := check.Must(jobs.Nodes(w.ctx, w.pool))
 	check.Equal(w, "nodes", len(nodes), 1)
 	return nodes[0]
 }
@@ -43,8 +42,7 @@ func TestClaimWhoseReplyWasLostIsHandedBack(t *testing.T) {
 	tx := w.begin()
 	w.addIn(tx, remind, "k", oneTry)
 	claim := store.Claim{Node: w.onlyNode().ID, Queue: "remind", Executors: []string{"remind"}, Limit: 1}
-	_, err := claim.Run(w.ctx, tx)
-	check.OK(w, err)
+	check.Must(claim.Run(w.ctx, tx))
 	check.OK(w, tx.Commit(w.ctx))
 
 	w.await("k", jobs.Succeeded)
@@ -64,8 +62,7 @@ func TestTransactionOfAnAttemptThatLostItsTaskRollsBack(t *testing.T) {
 	})
 	w.add("k")
 	first := w.await("k", jobs.Running)
-	_, err := store.Finish(w.ctx, w.pool, []store.Outcome{{Fence: store.NewFence(first.ID, first.StartedAt), Ending: attempt.Lost}})
-	check.OK(w, err)
+	check.Must(store.Finish(w.ctx, w.pool, []store.Outcome{{Fence: store.NewFence(first.ID, first.StartedAt), Ending: attempt.Lost}}))
 	transactions := func(n int) func() bool {
 		return func() bool {
 			return w.count(`SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'BEGIN; SET%' AND state <> 'idle'`) == n
@@ -166,17 +163,13 @@ func TestOnlyLossesWhoseNodeStaysDeadCountAgainstATask(t *testing.T) {
 	w.add("k")
 	lose := func(node string, comesBack bool) {
 		lease := store.Lease{ID: node, Executors: []string{"remind"}, Queues: []store.NodeQueue{}, Period: store.ToMicros(time.Minute)}
-		_, err := lease.Renew(w.ctx, w.pool)
-		check.OK(w, err)
-		claimed, err := store.Claim{Node: node, Queue: "remind", Executors: lease.Executors, Limit: 1, TakePoison: true}.Run(w.ctx, w.pool)
-		check.OK(w, err)
+		check.Must(lease.Renew(w.ctx, w.pool))
+		claimed := check.Must(store.Claim{Node: node, Queue: "remind", Executors: lease.Executors, Limit: 1, TakePoison: true}.Run(w.ctx, w.pool))
 		check.Equal(w, "tasks claimed by "+node, len(claimed.Tasks), 1)
 		w.exec(`UPDATE duetime.node SET expires_at = now() - interval '1 s' WHERE id = '` + node + `'`)
-		_, err = store.Rescue(w.ctx, w.pool)
-		check.OK(w, err)
+		check.Must(store.Rescue(w.ctx, w.pool))
 		if comesBack {
-			_, err = lease.Renew(w.ctx, w.pool)
-			check.OK(w, err)
+			check.Must(lease.Renew(w.ctx, w.pool))
 		}
 	}
 	for _, killed := range []string{"a", "b", "c", "d", "e"} {

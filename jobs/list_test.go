@@ -61,8 +61,7 @@ func TestPagesOfAListHoldEveryTaskOfItsFilterInOrder(t *testing.T) {
 		`task_group = 'usual' AND scheduled_at >= $1`:   {Group: "usual", DueAfter: hourAgo},
 	} {
 		rows, _ := w.pool.Query(w.ctx, `SELECT id FROM duetime.river_job WHERE $1::timestamptz IS NOT NULL AND `+condition+` ORDER BY scheduled_at, id`, hourAgo)
-		wanted, err := pgx.CollectRows(rows, pgx.RowTo[int64])
-		check.OK(w, err)
+		wanted := check.Must(pgx.CollectRows(rows, pgx.RowTo[int64]))
 		count, more, err := jobs.Count(w.ctx, w.pool, filter)
 		check.OK(w, err)
 		// Only a count among more than MaxSurvey tasks of a prefix or a group may stop short.
@@ -117,8 +116,7 @@ func TestChangeByFilterReadsNoTaskThatHasSucceeded(t *testing.T) {
 	w.add("usual:pending", inAnHour)
 	for _, action := range []jobs.Action{jobs.ActionCancel, jobs.ActionRun} {
 		w.wantRead(string(action), 0, 1000, func(tx pgx.Tx) {
-			_, err := jobs.Bulk{Filter: jobs.Filter{KeyPrefix: "usual:"}, Action: action, DryRun: true}.Apply(w.ctx, tx)
-			check.OK(w, err)
+			check.Must(jobs.Bulk{Filter: jobs.Filter{KeyPrefix: "usual:"}, Action: action, DryRun: true}.Apply(w.ctx, tx))
 		})
 	}
 }

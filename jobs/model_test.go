@@ -205,8 +205,7 @@ func newModelWorld(t *testing.T, queues ...string) *world {
 	}
 	w := newWorld(t)
 	check.OK(w, store.Register(w.ctx, w.pool, []string{"remind"}, queues))
-	_, err := store.Lease{ID: "model", Executors: []string{}, Queues: []store.NodeQueue{}}.Renew(w.ctx, w.pool)
-	check.OK(w, err)
+	check.Must(store.Lease{ID: "model", Executors: []string{}, Queues: []store.NodeQueue{}}.Renew(w.ctx, w.pool))
 	return w
 }
 

@@ -17,8 +17,7 @@ func TestAStormIsSummarisedAndALoneFailureIsLoggedInFull(t *testing.T) {
 	stops := map[string]func(w *world, r *jobs.Runner, failed <-chan struct{}){
 		"after running what is due": func(w *world, r *jobs.Runner, _ <-chan struct{}) { check.OK(w, r.RunDue(w.ctx)) },
 		"at a stop": func(w *world, r *jobs.Runner, failed <-chan struct{}) {
-			stop, err := r.Start(w.ctx)
-			check.OK(w, err)
+			stop := check.Must(r.Start(w.ctx))
 			defer stop()
 			for range cap(failed) {
 				<-failed

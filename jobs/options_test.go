@@ -22,8 +22,7 @@ func TestOptionsAreStoredUnderTheNamesThatSQLReads(t *testing.T) {
 		w.count(`SELECT count(*) FROM duetime.river_job WHERE metadata @> $1::text::jsonb`, stored), 1)
 	check.Equal(w, "the task's options", w.get("k").Options(), options)
 
-	text, err := json.Marshal(options)
-	check.OK(w, err)
+	text := check.Must(json.Marshal(options))
 	check.Equal(w, "the JSON", string(text), stored)
 	var read jobs.Options
 	check.OK(w, json.Unmarshal(text, &read))

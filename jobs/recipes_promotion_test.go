@@ -65,8 +65,7 @@ func TestRecipeAPromotionStartsEndsAndIsMoved(t *testing.T) {
 	w.exec(promotionsTable)
 	runner := jobs.NewRunner(w.pool, jobs.Config{Lease: time.Minute})
 	handlePromotions(runner)
-	today, err := jobs.Now(w.ctx, w.pool)
-	check.OK(w, err)
+	today := check.Must(jobs.Now(w.ctx, w.pool))
 
 	plan := func(startDay, endDay time.Duration) {
 		check.OK(w, planPromotion(w.ctx, w.pool, "spring", today.Add(startDay*day), today.Add(endDay*day)))

@@ -93,9 +93,7 @@ func TestRecipeARedPacketsUnclaimedMoneyIsRefundedOnce(t *testing.T) {
 		panic("the first attempt breaks after it has moved the money")
 	})
 
-	if sendPacket(w.ctx, w.pool, "too-dear", "sender", 5000) == nil {
-		t.Fatal("a packet was sent without the money")
-	}
+	check.ErrorContains(t, sendPacket(w.ctx, w.pool, "too-dear", "sender", 5000)) // The sender lacks the money.
 	jobstest.RequireNotScheduled(t, w.pool, refundKey("too-dear"))
 
 	check.OK(w, sendPacket(w.ctx, w.pool, "emptied", "sender", 100))

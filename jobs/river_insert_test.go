@@ -27,8 +27,7 @@ func (misnamed) Kind() string { return "Send.Mail" }
 func (w *world) insert(text string, options river.InsertOpts) (key string, duplicate bool) {
 	w.Helper()
 	tx := w.begin()
-	result, err := w.river().InsertTx(w.ctx, tx, riverNote{text}, &options)
-	check.OK(w, err)
+	result := check.Must(w.river().InsertTx(w.ctx, tx, riverNote{text}, &options))
 	check.OK(w, tx.Commit(w.ctx))
 	var args struct{ Key string }
 	check.OK(w, json.Unmarshal(result.Job.EncodedArgs, &args))
@@ -88,8 +87,7 @@ func TestJobsFromRiversClientAreRetriedWhateverTheirUniqueness(t *testing.T) {
 
 func TestRiversBulkInsertMakesTasksToo(t *testing.T) {
 	w := newWorld(t)
-	_, err := w.river().InsertManyFast(w.ctx, []river.InsertManyParams{{Args: riverNote{"a"}}, {Args: riverNote{"b"}}})
-	check.OK(w, err)
+	check.Must(w.river().InsertManyFast(w.ctx, []river.InsertManyParams{{Args: riverNote{"a"}}, {Args: riverNote{"b"}}}))
 	tasks, _, err := jobs.List(w.ctx, w.pool, jobs.Filter{KeyPrefix: "river:"}, jobs.Page{})
 	check.OK(w, err)
 	check.Equal(w, "tasks", len(tasks), 2)

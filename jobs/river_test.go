@@ -18,10 +18,7 @@ import (
 // These tests hold what duetime relies on in River, through the calls that River UI makes.
 
 func (w *world) river() *river.Client[pgx.Tx] {
-	w.Helper()
-	client, err := river.NewClient(riverpgxv5.New(w.pool), &river.Config{Schema: db.Schema})
-	check.OK(w, err)
-	return client
+	return check.Must(river.NewClient(riverpgxv5.New(w.pool), &river.Config{Schema: db.Schema}))
 }
 
 func TestRiverReadsATaskWithItsKeyAndErrors(t *testing.T) {
@@ -30,8 +27,7 @@ func TestRiverReadsATaskWithItsKeyAndErrors(t *testing.T) {
 	task := w.add("bad")
 	w.await("bad", jobs.Failed)
 
-	job, err := w.river().JobGet(w.ctx, task.ID)
-	check.OK(w, err)
+	job := check.Must(w.river().JobGet(w.ctx, task.ID))
 	check.Equal(w, "state", job.State, rivertype.JobStateDiscarded)
 	check.Equal(w, "args", string(job.EncodedArgs), `{"key": "bad", "payload": "{\"text\":\"bad\"}"}`)
 	check.Equal(w, "error", job.Errors[0].Error, "broken")
@@ -47,16 +43,14 @@ func TestRiversRetryRepeatsAFinishedTaskButNoReplacedOrWaitingOne(t *testing.T) 
 	})
 	done := w.add("done", oneTry)
 	w.await("done", jobs.Succeeded)
-	_, err := w.river().JobRetry(w.ctx, done.ID)
-	check.OK(w, err)
+	check.Must(w.river().JobRetry(w.ctx, done.ID))
 	check.Eventually(w, "it has run again", func() bool { return runs.Load() == 2 })
 
 	replaced := w.add("k", inAnHour)
 	w.add("k", inAnHour, jobs.Replace)
 	waiting := w.add("child", jobs.WaitFor(jobs.WhenSucceeded, "k"))
 	cancelled := w.add("cancelled child", jobs.WaitFor(jobs.WhenSucceeded, "k"))
-	_, err = w.river().JobCancel(w.ctx, cancelled.ID)
-	check.OK(w, err)
+	check.Must(w.river().JobCancel(w.ctx, cancelled.ID))
 	for _, task := range []jobs.Scheduled{replaced, waiting, cancelled} {
 		if _, err := w.river().JobRetry(w.ctx, task.ID); err == nil {
 			t.Errorf("River's retry revived %s", task.Key)
@@ -71,20 +65,17 @@ func TestRiversCancelDeleteAndPauseAreHonoured(t *testing.T) {
 
 	running := w.add("running")
 	w.await("running", jobs.Running)
-	_, err := client.JobCancel(w.ctx, running.ID)
-	check.OK(w, err)
+	check.Must(client.JobCancel(w.ctx, running.ID))
 	w.await("running", jobs.Cancelled)
 
 	parent := w.add("parent", inAnHour)
 	w.add("child", jobs.WaitFor(jobs.WhenSucceeded, "parent"))
-	_, err = client.JobDelete(w.ctx, parent.ID)
-	check.OK(w, err)
+	check.Must(client.JobDelete(w.ctx, parent.ID))
 	w.wantError(w.await("parent", jobs.Cancelled), "in place of being deleted, by sql:")
 	w.await("child", jobs.Cancelled)
 
 	check.OK(w, client.QueuePause(w.ctx, "remind", nil))
-	queues, err := jobs.Queues(w.ctx, w.pool)
-	check.OK(w, err)
+	queues := check.Must(jobs.Queues(w.ctx, w.pool))
 	check.Equal(w, "paused", queues[0].Paused, true)
 	w.add("held")
 	check.OK(w, client.QueueResume(w.ctx, "remind", nil))

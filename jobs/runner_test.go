@@ -94,21 +94,18 @@ func TestPausedQueueHoldsItsTasksUntilResumed(t *testing.T) {
 		archive.Handle(r, succeed)
 	}
 	w.start(jobs.Config{}, setUp)()
-	_, err := jobs.PauseQueue(w.ctx, w.pool, "remind")
-	check.OK(w, err)
+	check.Must(jobs.PauseQueue(w.ctx, w.pool, "remind"))
 	w.start(jobs.Config{}, setUp) // It starts paused.
 	held := w.add("held")
 	w.addIn(w.pool, archive, "witness", jobs.After(200*time.Millisecond))
 	w.await("witness", jobs.Succeeded)
 
-	queues, err := jobs.Queues(w.ctx, w.pool)
-	check.OK(w, err)
+	queues := check.Must(jobs.Queues(w.ctx, w.pool))
 	check.Equal(w, "the queue", queues[1],
 		jobs.Queue{Name: "remind", Paused: true, Concurrency: 100, Pending: 1, Overdue: 1, OldestOverdue: held.RunAt})
-	_, err = jobs.ResumeQueue(w.ctx, w.pool, "remind")
-	check.OK(w, err)
+	check.Must(jobs.ResumeQueue(w.ctx, w.pool, "remind"))
 	w.await("held", jobs.Succeeded)
-	_, err = jobs.PauseQueue(w.ctx, w.pool, "nowhere")
+	_, err := jobs.PauseQueue(w.ctx, w.pool, "nowhere")
 	w.refused(err, "queue_not_found")
 }
 
@@ -116,8 +113,7 @@ func TestQueueRateHoldsAcrossNodes(t *testing.T) {
 	w := newWorld(t)
 	w.work(succeed)
 	w.work(succeed)
-	_, err := jobs.SetQueueRate(w.ctx, w.pool, "remind", 50)
-	check.OK(w, err)
+	check.Must(jobs.SetQueueRate(w.ctx, w.pool, "remind", 50))
 	w.addMany(numbered("k", 40))
 	w.awaitSucceeded(40)
 
@@ -144,8 +140,7 @@ func TestStopLetsRunningTasksFinish(t *testing.T) {
 	time.AfterFunc(100*time.Millisecond, func() { close(release) })
 	stopping.Wait()
 	w.wantHistory("k", jobs.OutcomeSucceeded)
-	nodes, err := jobs.Nodes(w.ctx, w.pool)
-	check.OK(w, err)
+	nodes := check.Must(jobs.Nodes(w.ctx, w.pool))
 	check.Equal(w, "nodes left", len(nodes), 0)
 }
 

@@ -37,8 +37,7 @@ func (w *world) addHeld(prefix string, count, size int) {
 			specs[i].Share = ""
 		}
 	}
-	_, err := jobs.AddMany(jobs.WithCaller(w.ctx, jobs.Caller{KeyPrefix: prefix}), w.pool, specs)
-	check.OK(w, err)
+	check.Must(jobs.AddMany(jobs.WithCaller(w.ctx, jobs.Caller{KeyPrefix: prefix}), w.pool, specs))
 }
 
 // wantBegun waits for a newer task to pass the held ones, and then counts those that have begun.

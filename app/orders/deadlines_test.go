@@ -16,17 +16,13 @@ import (
 func TestDeadlinesCancelAndConfirmOrders(t *testing.T) {
 	s := newShop(t)
 	s.place("unpaid", time.Microsecond)
-	_, err := orders.CancelUnpaid.Schedule(s.ctx, s.Pool, orders.Ref{OrderID: "unpaid"}, jobs.Key("twin"))
-	check.OK(s.t, err)
-	_, err = jobs.Add(s.ctx, s.Pool, jobs.Spec{Executor: "webhook", Key: "reminder", Group: "order:unpaid", Due: jobs.After(time.Hour)})
-	check.OK(s.t, err)
+	check.Must(orders.CancelUnpaid.Schedule(s.ctx, s.Pool, orders.Ref{OrderID: "unpaid"}, jobs.Key("twin")))
+	check.Must(jobs.Add(s.ctx, s.Pool, jobs.Spec{Executor: "webhook", Key: "reminder", Group: "order:unpaid", Due: jobs.After(time.Hour)}))
 	s.place("late", time.Microsecond)
-	_, err = s.Pay(s.ctx, "late") // past its deadline, but still unpaid
+	_, err := s.Pay(s.ctx, "late") // past its deadline, but still unpaid
 	check.OK(s.t, err)
-	_, err = s.Ship(s.ctx, "late")
-	check.OK(s.t, err)
-	_, err = s.Deliver(s.ctx, "late", time.Microsecond)
-	check.OK(s.t, err)
+	check.Must(s.Ship(s.ctx, "late"))
+	check.Must(s.Deliver(s.ctx, "late", time.Microsecond))
 
 	check.OK(s.t, s.runner().RunDue(s.ctx))
 	s.wantStory("unpaid", "unpaid/test cancelled/cancel-unpaid-order")
@@ -36,20 +32,16 @@ func TestDeadlinesCancelAndConfirmOrders(t *testing.T) {
 		"order:unpaid:cancel-unpaid": jobs.Succeeded, "twin": jobs.Succeeded, "reminder": jobs.Cancelled,
 		"order:late:cancel-unpaid": jobs.Cancelled, "order:late:auto-confirm": jobs.Succeeded,
 	} {
-		if got := s.task(key).State; got != state {
-			t.Errorf("%s is %s, want %s", key, got, state)
-		}
+		check.Equal(t, key, s.task(key).State, state)
 	}
 }
 
 func TestExecutorRunEarlyWaitsAndForAnUnknownOrderFails(t *testing.T) {
 	s := newShop(t)
 	order := s.place("A1", 0)
-	_, err := jobs.RunNow(s.ctx, s.Pool, "order:A1:cancel-unpaid")
-	check.OK(s.t, err)
+	check.Must(jobs.RunNow(s.ctx, s.Pool, "order:A1:cancel-unpaid"))
 	for key, id := range map[string]string{"unknown": "nobody", "malformed": "\x00"} {
-		_, err = orders.CancelUnpaid.Schedule(s.ctx, s.Pool, orders.Ref{OrderID: id}, jobs.Key(key))
-		check.OK(s.t, err)
+		check.Must(orders.CancelUnpaid.Schedule(s.ctx, s.Pool, orders.Ref{OrderID: id}, jobs.Key(key)))
 	}
 
 	check.OK(s.t, s.runner().RunDue(s.ctx))
@@ -68,29 +60,25 @@ func TestExtendMovesTheOrderAndItsTaskTogether(t *testing.T) {
 	s := newShop(t)
 	const key = "order:A1:cancel-unpaid"
 	placed := s.place("A1", 0)
-	extended, err := s.Extend(s.ctx, "A1", time.Hour)
-	check.OK(s.t, err)
+	extended := check.Must(s.Extend(s.ctx, "A1", time.Hour))
 	if want := placed.PayBy.Add(time.Hour); !extended.PayBy.Equal(want) || !s.task(key).RunAt.Equal(want) {
 		t.Errorf("pay_by is %s and the task is at %s, want %s", extended.PayBy, s.task(key).RunAt, want)
 	}
 
-	_, err = jobs.Cancel(s.ctx, s.Pool, key)
-	check.OK(s.t, err)
+	check.Must(jobs.Cancel(s.ctx, s.Pool, key))
 	until := placed.PayBy.Add(2 * time.Hour)
 	for range 2 {
-		_, err = s.ExtendUntil(s.ctx, "A1", until)
-		check.OK(s.t, err)
+		check.Must(s.ExtendUntil(s.ctx, "A1", until))
 	}
 	if task := s.task(key); task.State != jobs.Pending || !task.RunAt.Equal(until) {
 		t.Errorf("the task is %s at %s, want it pending until %s", task.State, task.RunAt, until)
 	}
 
-	if _, err = s.ExtendUntil(s.ctx, "A1", until.AddDate(11, 0, 0)); !strings.HasPrefix(fmt.Sprint(err), "until: ") {
+	if _, err := s.ExtendUntil(s.ctx, "A1", until.AddDate(11, 0, 0)); !strings.HasPrefix(fmt.Sprint(err), "until: ") {
 		t.Errorf("eleven years: got %v", err)
 	}
-	_, err = s.Pay(s.ctx, "A1")
-	check.OK(s.t, err)
-	if _, err = s.Extend(s.ctx, "A1", time.Hour); codeOf(err) != "order_paid" {
+	check.Must(s.Pay(s.ctx, "A1"))
+	if _, err := s.Extend(s.ctx, "A1", time.Hour); codeOf(err) != "order_paid" {
 		t.Errorf("a paid order: got %v", err)
 	}
 }
@@ -98,16 +86,13 @@ func TestExtendMovesTheOrderAndItsTaskTogether(t *testing.T) {
 func TestExtendingByNeverBringsTheCancellationNearer(t *testing.T) {
 	s := newShop(t)
 	s.place("A1", 0)
-	moved, err := jobs.Move(s.ctx, s.Pool, "order:A1:cancel-unpaid", jobs.After(48*time.Hour))
-	check.OK(s.t, err)
-	extended, err := s.Extend(s.ctx, "A1", time.Minute)
-	check.OK(s.t, err)
+	moved := check.Must(jobs.Move(s.ctx, s.Pool, "order:A1:cancel-unpaid", jobs.After(48*time.Hour)))
+	extended := check.Must(s.Extend(s.ctx, "A1", time.Minute))
 	if want := moved.RunAt.Add(time.Minute); !extended.PayBy.Equal(want) || !s.task(moved.Key).RunAt.Equal(want) {
 		t.Errorf("pay_by is %s and the task is at %s, want %s", extended.PayBy, s.task(moved.Key).RunAt, want)
 	}
 	sooner := moved.RunAt.Add(-time.Hour)
-	_, err = s.ExtendUntil(s.ctx, "A1", sooner)
-	check.OK(s.t, err)
+	check.Must(s.ExtendUntil(s.ctx, "A1", sooner))
 	if got := s.task(moved.Key).RunAt; !got.Equal(sooner) {
 		t.Errorf("until %s has put the task at %s", sooner, got)
 	}
@@ -148,8 +133,7 @@ func (s shop) payAtDeadline(items []orders.Item, round int) (id string, err erro
 func TestOrdersPaidAtTheirDeadlineEndPaidOrCancelledNeverBoth(t *testing.T) {
 	s := newShop(t)
 	for range 2 {
-		stop, err := s.runner().Start(s.ctx)
-		check.OK(s.t, err)
+		stop := check.Must(s.runner().Start(s.ctx))
 		defer stop()
 	}
 
@@ -190,7 +174,5 @@ func TestOrdersPaidAtTheirDeadlineEndPaidOrCancelledNeverBoth(t *testing.T) {
 	}
 	s.wantSold("tea", sold)
 	s.wantSold("cup", sold)
-	if failed := s.count(`SELECT count(*) FROM duetime.attempt WHERE error LIKE '%deadlock%'`); failed != 0 {
-		t.Errorf("%d attempts deadlocked", failed)
-	}
+	check.Equal(t, "attempts that deadlocked", s.count(`SELECT count(*) FROM duetime.attempt WHERE error LIKE '%deadlock%'`), 0)
 }

@@ -47,10 +47,7 @@ func (s shop) place(id string, payWithin time.Duration) orders.Order {
 }
 
 func (s shop) task(key string) jobs.Info {
-	s.t.Helper()
-	task, err := jobs.Get(s.ctx, s.Pool, key)
-	check.OK(s.t, err)
-	return task
+	return check.Must(jobs.Get(s.ctx, s.Pool, key))
 }
 
 func (s shop) count(sql string) (n int64) {
@@ -70,8 +67,7 @@ func (s shop) wantSold(sku string, sold int64) {
 // wantStory compares an order's events with "state/by state/by …".
 func (s shop) wantStory(id, story string) {
 	s.t.Helper()
-	order, err := s.Get(s.ctx, id)
-	check.OK(s.t, err)
+	order := check.Must(s.Get(s.ctx, id))
 	var events []string
 	for _, e := range order.Events {
 		events = append(events, fmt.Sprint(e.State, "/", e.By))
@@ -123,15 +119,11 @@ func TestEachStepIsTakenRepeatedOrRefused(t *testing.T) {
 				got = fmt.Sprint(order.State, " ", len(order.Events))
 			}
 		}
-		if got != result {
-			t.Errorf("%s: got %q, want %q", steps, got, result)
-		}
+		check.Equal(t, steps, got, result)
 	}
 	s.wantSold("tea", 2*9)
 	// The one unpaid order and the one delivered order have a deadline.
-	if pending := s.count(`SELECT count(*) FROM duetime.river_job WHERE finalized_at IS NULL`); pending != 2 {
-		t.Errorf("%d tasks are pending, want 2", pending)
-	}
+	check.Equal(t, "pending tasks", s.count(`SELECT count(*) FROM duetime.river_job WHERE finalized_at IS NULL`), 2)
 }
 
 func TestFailedCheckoutLeavesNoOrderAndNoTask(t *testing.T) {
@@ -146,9 +138,7 @@ func TestFailedCheckoutLeavesNoOrderAndNoTask(t *testing.T) {
 		}
 	}
 	s.wantSold("cup", 0)
-	if left := s.count(`SELECT (SELECT count(*) FROM duetime.orders) + (SELECT count(*) FROM duetime.river_job)`); left != 0 {
-		t.Errorf("%d rows were left", left)
-	}
+	check.Equal(t, "rows left", s.count(`SELECT (SELECT count(*) FROM duetime.orders) + (SELECT count(*) FROM duetime.river_job)`), 0)
 }
 
 func TestSameIDAgainReservesNothingMore(t *testing.T) {
@@ -182,8 +172,7 @@ func TestListPagesNewestFirst(t *testing.T) {
 	for _, id := range []string{"a", "b", "c", "d"} {
 		s.place(id, 0)
 	}
-	_, err := s.Pay(s.ctx, "c")
-	check.OK(s.t, err)
+	check.Must(s.Pay(s.ctx, "c"))
 
 	var got string
 	for query := (orders.Query{State: orders.Unpaid, Limit: 2}); ; {
@@ -196,7 +185,5 @@ func TestListPagesNewestFirst(t *testing.T) {
 			break
 		}
 	}
-	if got != "dba" {
-		t.Errorf("got %q, want dba", got)
-	}
+	check.Equal(t, "who did it", got, "dba")
 }

@@ -16,17 +16,14 @@ func TestZeroRulesKeepMailAndOrdersFromAConfinedCaller(t *testing.T) {
 		if err := (request.Rules{}).Allow(confined, "executor", name); errors.Is(err, jobs.ErrForbidden) != reserved {
 			t.Errorf("%s, for a confined caller: %v", name, err)
 		}
-		if err := (request.Rules{}).Allow(t.Context(), "executor", name); err != nil {
-			t.Errorf("%s, for any other: %v", name, err)
-		}
+		check.OK(t, (request.Rules{}).Allow(t.Context(), "executor", name))
 	}
 }
 
 func TestAConfinedCallerMayEditWhatItMaySchedule(t *testing.T) {
 	confined := jobs.WithCaller(t.Context(), jobs.Caller{KeyPrefix: "shop:"})
 	rules := request.Rules{Reserved: []string{"report", webhook.Name}}
-	change, err := request.Change{Mend: request.Mend{Payload: []byte(`1`)}}.Parse(confined, rules)
-	check.OK(t, err)
+	change := check.Must(request.Change{Mend: request.Mend{Payload: []byte(`1`)}}.Parse(confined, rules))
 	for _, c := range []struct {
 		template request.Template
 		refusal  error

@@ -58,8 +58,7 @@ func TestPostgreSQLIsDownloadedOnceWhenNoneIsInstalled(t *testing.T) {
 
 	cfg := Config{Dir: t.TempDir()}
 	for _, use := range []func(*testing.T, string){writeNote, wantNote} {
-		s, err := start(t.Context(), cfg, from, nil)
-		check.OK(t, err)
+		s := check.Must(start(t.Context(), cfg, from, nil))
 		t.Cleanup(func() { _ = s.Stop() })
 		if !strings.HasPrefix(s.BinDir(), from.cacheDir) {
 			t.Errorf("runs from %s", s.BinDir())
@@ -90,8 +89,7 @@ func bareMachine(t *testing.T, handler http.HandlerFunc) sources {
 	repository := httptest.NewServer(handler)
 	t.Cleanup(repository.Close)
 	// Not t.TempDir, which PostgreSQL's account cannot enter when we are root.
-	cache, err := os.MkdirTemp("/tmp", "duetime-cache-")
-	check.OK(t, err)
+	cache := check.Must(os.MkdirTemp("/tmp", "duetime-cache-"))
 	t.Cleanup(func() { check.OK(t, os.RemoveAll(cache)) })
 	check.OK(t, os.Chmod(cache, 0o755))
 	t.Setenv("TMPDIR", cache) // the library leaves a log there
@@ -106,21 +104,17 @@ func bareMachine(t *testing.T, handler http.HandlerFunc) sources {
 // programs hand over to this machine's own.
 func archiveOfInstalled(t *testing.T) []byte {
 	t.Helper()
-	c, err := inspect(t.Context(), Config{Dir: t.TempDir(), Logger: quiet}, systemSources())
-	check.OK(t, err)
+	c := check.Must(inspect(t.Context(), Config{Dir: t.TempDir(), Logger: quiet}, systemSources()))
 
 	var jar bytes.Buffer
 	zipped := zip.NewWriter(&jar)
-	entry, err := zipped.Create("postgres.txz")
-	check.OK(t, err)
-	compressed, err := xz.NewWriter(entry)
-	check.OK(t, err)
+	entry := check.Must(zipped.Create("postgres.txz"))
+	compressed := check.Must(xz.NewWriter(entry))
 	files := tar.NewWriter(compressed)
 	for _, name := range []string{"initdb", "pg_ctl", "postgres"} {
 		script := fmt.Appendf(nil, "#!/bin/sh\nexec %q \"$@\"\n", filepath.Join(c.binDir, name))
 		check.OK(t, files.WriteHeader(&tar.Header{Name: "bin/" + name, Mode: 0o755, Size: int64(len(script))}))
-		_, err := files.Write(script)
-		check.OK(t, err)
+		check.Must(files.Write(script))
 	}
 	check.OK(t, files.Close())
 	check.OK(t, compressed.Close())

@@ -35,8 +35,7 @@ func TestDataAndAddressOutliveARestartInAnAwkwardPath(t *testing.T) {
 	wantAnswer(t, second.URL(), "SHOW fsync", "on")
 	check.OK(t, second.Stop())
 
-	squatter, err := net.Listen("tcp", first.Addr())
-	check.OK(t, err)
+	squatter := check.Must(net.Listen("tcp", first.Addr()))
 	defer squatter.Close()
 	wantNote(t, startIn(t, dir).URL())
 }
@@ -49,17 +48,14 @@ func TestOtherLocalUsersAreShutOut(t *testing.T) {
 	wantAnswer(t, s.URL(), "SHOW listen_addresses", "127.0.0.1")
 	wantAnswer(t, s.URL(), "SHOW unix_socket_directories", "")
 
-	u, err := url.Parse(s.URL())
-	check.OK(t, err)
+	u := check.Must(url.Parse(s.URL()))
 	u.User = url.UserPassword(superuser, "wrong")
-	_, err = pgx.Connect(t.Context(), u.String())
+	_, err := pgx.Connect(t.Context(), u.String())
 	check.ErrorContains(t, err, "password authentication failed")
 
-	paths, err := filepath.Glob(filepath.Join(dir, "*"))
-	check.OK(t, err)
+	paths := check.Must(filepath.Glob(filepath.Join(dir, "*")))
 	for _, path := range append(paths, dir, filepath.Join(s.DataDir(), passwordFile)) {
-		info, err := os.Stat(path)
-		check.OK(t, err)
+		info := check.Must(os.Stat(path))
 		check.Equal(t, "others' rights to "+path, info.Mode().Perm()&0o077, 0)
 	}
 }
@@ -89,10 +85,8 @@ func TestAServerThatLostItsSupervisorIsReplaced(t *testing.T) {
 	// The same server with nothing watching it, as after a kill of both duetime
 	// and the supervisor.
 	c := first.cluster
-	data, err := c.claim(t.Context(), c.dataDir())
-	check.OK(t, err)
-	path, err := c.account.pathTo(t.Context(), data)
-	check.OK(t, err)
+	data := check.Must(c.claim(t.Context(), c.dataDir()))
+	path := check.Must(c.account.pathTo(t.Context(), data))
 	orphan := c.command(t.Context(), data, filepath.Join(c.binDir, "postgres"),
 		"-D", path, "-h", "127.0.0.1", "-p", strconv.Itoa(first.port), "-c", "unix_socket_directories=")
 	check.OK(t, orphan.Start())
@@ -183,11 +177,10 @@ func listing(t *testing.T, dir string) string {
 
 func TestATemporaryFolderGoesAtStop(t *testing.T) {
 	t.Parallel()
-	s, err := StartTemp(t.Context())
-	check.OK(t, err)
+	s := check.Must(StartTemp(t.Context()))
 	wantAnswer(t, s.URL(), "SHOW fsync", "off")
 	check.OK(t, s.Stop())
-	_, err = os.Stat(filepath.Dir(s.DataDir()))
+	_, err := os.Stat(filepath.Dir(s.DataDir()))
 	check.ErrorIs(t, err, fs.ErrNotExist)
 }
 

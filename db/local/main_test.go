@@ -62,33 +62,28 @@ func startOwner(t *testing.T, dir string) owner {
 	cmd.Env = append(os.Environ(), ownerVariable+"="+dir)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Stderr = os.Stderr
-	stdin, err := cmd.StdinPipe()
-	check.OK(t, err)
-	stdout, err := cmd.StdoutPipe()
-	check.OK(t, err)
+	stdin := check.Must(cmd.StdinPipe())
+	stdout := check.Must(cmd.StdoutPipe())
 	check.OK(t, cmd.Start())
 	t.Cleanup(func() {
 		_ = stdin.Close()
 		_ = cmd.Wait()
 	})
-	line, err := bufio.NewReader(stdout).ReadString('\n')
-	check.OK(t, err)
+	line := check.Must(bufio.NewReader(stdout).ReadString('\n'))
 	url, dataDir, _ := strings.Cut(strings.TrimSpace(line), " ")
 	return owner{cmd, url, dataDir}
 }
 
 func startIn(t *testing.T, dir string, settings ...string) *Server {
 	t.Helper()
-	s, err := Start(t.Context(), Config{Dir: dir, Settings: settings})
-	check.OK(t, err)
+	s := check.Must(Start(t.Context(), Config{Dir: dir, Settings: settings}))
 	t.Cleanup(func() { _ = s.Stop() })
 	return s
 }
 
 func connect(t *testing.T, url string) *pgx.Conn {
 	t.Helper()
-	conn, err := pgx.Connect(t.Context(), url)
-	check.OK(t, err)
+	conn := check.Must(pgx.Connect(t.Context(), url))
 	t.Cleanup(func() { _ = conn.Close(context.Background()) })
 	return conn
 }
@@ -101,9 +96,7 @@ func wantAnswer(t *testing.T, url, query, want string) {
 }
 
 func writeNote(t *testing.T, url string) {
-	t.Helper()
-	_, err := connect(t, url).Exec(t.Context(), "CREATE TABLE note AS SELECT '订单' AS body")
-	check.OK(t, err)
+	check.Must(connect(t, url).Exec(t.Context(), "CREATE TABLE note AS SELECT '订单' AS body"))
 }
 
 func wantNote(t *testing.T, url string) {

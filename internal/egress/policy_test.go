@@ -10,10 +10,7 @@ import (
 )
 
 func policy(t *testing.T, allow, deny string) Policy {
-	t.Helper()
-	p, err := Configured([]string{allow}, []string{deny, "none"})
-	check.OK(t, err)
-	return p
+	return check.Must(Configured([]string{allow}, []string{deny, "none"}))
 }
 
 func TestAPolicyJudgesEverySpellingOfAnAddress(t *testing.T) {

@@ -27,8 +27,7 @@ func serve(t *testing.T, reply func(*http.Request) string) *httptest.Server {
 func get(t *testing.T, transport *Transport, target string) (string, error) {
 	t.Helper()
 	t.Cleanup(transport.CloseIdleConnections)
-	req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, target, nil)
-	check.OK(t, err)
+	req := check.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, target, nil))
 	resp, err := transport.RoundTrip(req)
 	if err != nil {
 		return "", err
@@ -115,9 +114,8 @@ func TestBehindAProxyTheTargetIsCheckedAndTheProxyIsExempt(t *testing.T) {
 
 	req := httptest.NewRequestWithContext(t.Context(), http.MethodGet, allowed, nil)
 	req.Host = "127.0.0.3"
-	if _, err := transport.checkedProxy(req); !errors.Is(err, ErrRefused) {
-		t.Errorf("with another Host: error is %v, want a refusal", err)
-	}
+	_, err := transport.checkedProxy(req)
+	check.ErrorIs(t, err, ErrRefused)
 }
 
 func TestProxyVariablesAreReadAtConstruction(t *testing.T) {

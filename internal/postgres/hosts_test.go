@@ -17,8 +17,7 @@ func TestAProbeOfOtherHostsSparesEveryPoolTheFirstHost(t *testing.T) {
 	for probed, want := range map[bool]int32{false: 1, true: 0} {
 		t.Run(fmt.Sprint("probed ", probed), func(t *testing.T) {
 			ctx := t.Context()
-			dead, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
-			check.OK(t, err)
+			dead := check.Must(new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0"))
 			defer dead.Close()
 			var dialled atomic.Int32
 			go func() {
@@ -28,14 +27,11 @@ func TestAProbeOfOtherHostsSparesEveryPoolTheFirstHost(t *testing.T) {
 				}
 			}()
 
-			u, err := url.Parse(jobstest.Database(t).Config().ConnString())
-			check.OK(t, err)
+			u := check.Must(url.Parse(jobstest.Database(t).Config().ConnString()))
 			u.Host, u.RawQuery = dead.Addr().String()+","+u.Host, u.RawQuery+"&target_session_attrs=read-write"
-			model, err := db.Open(ctx, u.String())
-			check.OK(t, err)
+			model := check.Must(db.Open(ctx, u.String()))
 			defer model.Close()
-			fork, err := db.Fork(ctx, model, "probe", 1)
-			check.OK(t, err)
+			fork := check.Must(db.Fork(ctx, model, "probe", 1))
 			defer fork.Close()
 
 			if probed {

@@ -20,13 +20,12 @@ func TestTransactionSendsTheSettingsOnlyToASessionThatMayLackThem(t *testing.T) 
 			if own {
 				postgres.Own(config)
 			}
-			pool, err := pgxpool.NewWithConfig(ctx, config)
-			check.OK(t, err)
+			pool := check.Must(pgxpool.NewWithConfig(ctx, config))
 			defer pool.Close()
 
 			var sent bool
 			var timeouts string
-			err = postgres.Transact(ctx, pool, func(tx pgx.Tx) error {
+			err := postgres.Transact(ctx, pool, func(tx pgx.Tx) error {
 				err := observer.QueryRow(ctx, `SELECT query LIKE '%set_config%' FROM pg_stat_activity WHERE pid = $1`, tx.Conn().PgConn().PID()).Scan(&sent)
 				if err != nil {
 					return err

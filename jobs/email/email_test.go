@@ -164,9 +164,7 @@ func TestMailIsSentOverTLSWithAPasswordAndAPrivateAuthority(t *testing.T) {
 			office := newPostOffice(t, scheme == "smtps")
 			task := send(t, office.url(scheme, account), `{"to": "张三 <zhang@example.com>, ann@example.com", "bcc": ["audit@example.com"],
 				"subject": "优惠券 expires", "text": "Soon.\r\n.\r\nReally.", "html": "<p>Soon.</p>"}`)
-			if task.State != jobs.Succeeded {
-				t.Fatal(task.LastError)
-			}
+			check.Equal(t, "its state, after "+task.LastError, task.State, jobs.Succeeded)
 			got := office.received()[0]
 			subject := check.Must(new(mime.WordDecoder).DecodeHeader(got.Header.Get("Subject")))
 			body := string(check.Must(io.ReadAll(got.Body)))

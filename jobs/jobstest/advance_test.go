@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -65,9 +64,7 @@ func TestAdvanceRunsTasksRetriesAndFiringsEachAtItsTime(t *testing.T) {
 
 	jobstest.Advance(t, pool, runner, 7*day)
 	want := []string{"flaky on day 1", "firing on day 2", "parent on day 3", "child on day 4", "flaky on day 5", "firing on day 6", "confirm on day 7"}
-	if !slices.Equal(ran, want) {
-		t.Errorf("ran %q, want %q", ran, want)
-	}
+	check.Equal(t, "what ran", ran, want)
 	jobstest.RequireState(t, pool, "confirm", jobs.Succeeded)
 	jobstest.RequireScheduled(t, pool, held, "paused", day)
 	jobstest.RequireScheduled(t, pool, absent, "unworked", day)

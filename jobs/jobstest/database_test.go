@@ -17,9 +17,7 @@ func TestParallelTestsGetMigratedDatabasesOfTheirOwn(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			// In a shared database, all but the first would find the table there.
-			if _, err := jobstest.Database(t).Exec(t.Context(), "CREATE TABLE mine (LIKE duetime.river_job)"); err != nil {
-				t.Fatal(err)
-			}
+			check.Must(jobstest.Database(t).Exec(t.Context(), "CREATE TABLE mine (LIKE duetime.river_job)"))
 		})
 	}
 }
@@ -29,15 +27,10 @@ func TestConnStringReachesTheDatabaseUntilTheTestEnds(t *testing.T) {
 	t.Run("user", func(inner *testing.T) {
 		pool := jobstest.Database(inner)
 		url = pool.Config().ConnString()
-		if _, err := pool.Exec(t.Context(), "CREATE TABLE mine ()"); err != nil {
-			inner.Fatal(err)
-		}
-		conn, err := pgx.Connect(t.Context(), url)
-		check.OK(inner, err)
+		check.Must(pool.Exec(t.Context(), "CREATE TABLE mine ()"))
+		conn := check.Must(pgx.Connect(t.Context(), url))
 		t.Cleanup(func() { _ = conn.Close(t.Context()) }) // still open at the drop
-		if _, err := conn.Exec(t.Context(), "TABLE mine"); err != nil {
-			inner.Fatal(err)
-		}
+		check.Must(conn.Exec(t.Context(), "TABLE mine"))
 	})
 
 	const noSuchDatabase = "3D000"
@@ -48,8 +41,7 @@ func TestConnStringReachesTheDatabaseUntilTheTestEnds(t *testing.T) {
 }
 
 func TestAGivenServerIsUsedAndLeftAsItWas(t *testing.T) {
-	pg, err := local.StartTemp(t.Context(), "cluster_name=given")
-	check.OK(t, err)
+	pg := check.Must(local.StartTemp(t.Context(), "cluster_name=given"))
 	defer func() { _ = pg.Stop() }()
 	t.Setenv("DUETIME_TEST_DATABASE_URL", pg.URL())
 
@@ -61,8 +53,7 @@ func TestAGivenServerIsUsedAndLeftAsItWas(t *testing.T) {
 		}
 	})
 
-	conn, err := pgx.Connect(t.Context(), pg.URL())
-	check.OK(t, err)
+	conn := check.Must(pgx.Connect(t.Context(), pg.URL()))
 	defer conn.Close(t.Context())
 	var left int
 	if err := conn.QueryRow(t.Context(), "SELECT count(*) FROM pg_database WHERE datname LIKE 'duetime%'").Scan(&left); err != nil || left != 0 {

@@ -121,11 +121,9 @@ func TestAScheduleNeedsACalendarThatExistsAndIsOpenAtSomeFiring(t *testing.T) {
 	w.wantRefused(schedule.Spec{Cron: "0 9 * * *", Calendar: "c", WhenClosed: "wait"}, "when_closed")
 
 	sound := schedule.Spec{Name: "x:s", Cron: "0 9 * * *", Calendar: "c", Task: task}
-	if _, _, err := schedule.Put(w.as("x:").ctx, w.pool, sound); !errors.Is(err, jobs.ErrForbidden) {
-		t.Errorf("a calendar outside the caller's prefix: %v", err)
-	}
+	_, _, err := schedule.Put(w.as("x:").ctx, w.pool, sound)
+	check.ErrorIs(t, err, jobs.ErrForbidden)
 	w.put(sound)
-	if _, err := calendar.Delete(w.ctx, w.pool, "c"); !errors.Is(err, jobs.ErrConflict) {
-		t.Errorf("deleting the calendar of a schedule: %v", err)
-	}
+	_, err = calendar.Delete(w.ctx, w.pool, "c")
+	check.ErrorIs(t, err, jobs.ErrConflict)
 }

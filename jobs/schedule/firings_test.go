@@ -1,7 +1,6 @@
 package schedule_test
 
 import (
-	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -114,12 +113,10 @@ func TestFiringsAreOnlyTheSchedulesOwn(t *testing.T) {
 	w.advanceTo(half)
 	w.wantFirings("s", "0s succeeded")
 
-	if _, _, err := schedule.Firings(w.ctx, w.pool, "nobody", jobs.Page{}); !errors.Is(err, jobs.ErrNotFound) {
-		t.Errorf("an unknown schedule: %v", err)
-	}
-	if _, _, err := schedule.Firings(w.as("x:").ctx, w.pool, "s", jobs.Page{}); !errors.Is(err, jobs.ErrForbidden) {
-		t.Errorf("outside the caller's prefix: %v", err)
-	}
-	_, _, err := schedule.Firings(w.ctx, w.pool, "s", jobs.Page{Cursor: "soon"})
+	_, _, err := schedule.Firings(w.ctx, w.pool, "nobody", jobs.Page{})
+	check.ErrorIs(t, err, jobs.ErrNotFound)
+	_, _, err = schedule.Firings(w.as("x:").ctx, w.pool, "s", jobs.Page{})
+	check.ErrorIs(t, err, jobs.ErrForbidden)
+	_, _, err = schedule.Firings(w.ctx, w.pool, "s", jobs.Page{Cursor: "soon"})
 	check.Equal(t, "the field of a bad cursor", fieldOf(err), "cursor")
 }

@@ -36,7 +36,7 @@ type world struct {
 func newWorld(t *testing.T) *world {
 	t.Parallel()
 	w := &world{T: t, ctx: t.Context(), pool: jobstest.Database(t)}
-	w.work = func(context.Context, jobs.Task[string]) error { return nil }
+	w.mend()
 	w.runner, w.start = w.newRunner(), check.Must(jobs.Now(w.ctx, w.pool)).Add(time.Hour).Truncate(time.Second)
 	return w
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/duetime/duetime/db"
 	"github.com/duetime/duetime/internal/testing/check"
@@ -102,9 +101,7 @@ func TestOverlapPoliciesWhileARunIsUnfinished(t *testing.T) {
 	queued := w.runs("queue")
 	check.Must(jobs.Cancel(w.ctx, w.pool, queued[1].Key))
 	w.advanceTo(2*hour + half)
-	if !check.Must(jobs.Get(w.ctx, w.pool, queued[2].Key)).Waiting {
-		t.Error("cancelling the second run let the third overlap the first")
-	}
+	check.Equal(t, "the third run waits, once the second is cancelled", check.Must(jobs.Get(w.ctx, w.pool, queued[2].Key)).Waiting, true)
 }
 
 func TestAfterEachPausesFromTheRealEndOfARun(t *testing.T) {
@@ -200,33 +197,13 @@ func TestAScheduleThatACallerHasLockedStopsNoOther(t *testing.T) {
 	w.wantFired("locked", 0)
 }
 
-// crowd makes n schedules that are due at the start.
-func crowd(ctx context.Context, pool *pgxpool.Pool, n int) {
-	check.Must(pool.Exec(ctx, `
-		INSERT INTO duetime.schedule (name, rule, template, anchor, paused, next_at, look_at, created_at, created_by)
-		SELECT name || i, rule, template, anchor, paused, next_at, look_at, created_at, created_by
-		FROM duetime.schedule, generate_series(2, $1) AS i`, n))
-}
-
 func TestMoreSchedulesThanOneBatchFireOnOneInstant(t *testing.T) {
 	w := newWorld(t)
 	w.put(schedule.Spec{Every: hour, StartAt: w.start, Task: check.Must(stuck.Spec(""))})
-	crowd(w.ctx, w.pool, 1200)
+	w.exec(`
+		INSERT INTO duetime.schedule (name, rule, template, anchor, paused, next_at, look_at, created_at, created_by)
+		SELECT name || i, rule, template, anchor, paused, next_at, look_at, created_at, created_by
+		FROM duetime.schedule, generate_series(2, 1200) AS i`)
 	w.outageUntil(time.Second)
 	check.Equal(t, "the schedules that fired", len(jobstest.Pending(w, w.pool, stuck)), 1200)
-}
-
-func BenchmarkTenThousandSchedulesOnOneMinute(b *testing.B) {
-	ctx, pool := b.Context(), jobstest.Database(b)
-	spec := schedule.Spec{Name: "s", Cron: "* * * * *", Timezone: "Asia/Shanghai", Overlap: schedule.OverlapAllow,
-		Task: check.Must(stuck.Spec(""))}
-	_, _, err := schedule.Put(ctx, pool, spec)
-	check.OK(b, err)
-	crowd(ctx, pool, 10_000)
-	runner := jobs.NewRunner(pool, jobs.Config{})
-	schedule.Plan(runner)
-	for b.Loop() {
-		jobstest.Jump(b, pool, check.Must(schedule.Get(ctx, pool, "s")).NextAt.Sub(check.Must(jobs.Now(ctx, pool))))
-		check.OK(b, runner.RunDue(ctx))
-	}
 }

@@ -1,10 +1,8 @@
 package schedule_test
 
 import (
-	"errors"
 	"fmt"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -23,9 +21,7 @@ func TestDeclaringAgainKeepsThePhaseAndThePause(t *testing.T) {
 	spec := schedule.Spec{Every: 20 * time.Minute, EndAt: w.start.Add(100 * hour).In(time.FixedZone("", 3600))}
 	w.start = w.put(spec).NextAt
 	for restart := time.Duration(0); restart <= 48*time.Minute; restart += 8 * time.Minute {
-		if info := w.put(spec); !info.ModifiedAt.IsZero() {
-			t.Fatalf("declaring it again changed it: %+v", info)
-		}
+		check.Equal(t, "when declaring it again changed it", w.put(spec).ModifiedAt, time.Time{})
 		w.outageUntil(restart)
 	}
 	w.wantFired("s", 0, 20*time.Minute, 40*time.Minute)
@@ -44,21 +40,14 @@ func TestDeclaringAgainKeepsThePhaseAndThePause(t *testing.T) {
 
 func TestNodesThatDeclareTogetherCreateOneSchedule(t *testing.T) {
 	w := newWorld(t)
-	var (
-		nodes   sync.WaitGroup
-		created atomic.Int32
-	)
-	for range 8 {
-		nodes.Go(func() {
-			_, isNew, err := schedule.Put(w.ctx, w.pool, schedule.Spec{Name: "s", Every: hour, Task: check.Must(sweep.Spec(""))})
-			if err != nil {
-				t.Error(err)
-			} else if isNew {
-				created.Add(1)
-			}
-		})
-	}
-	nodes.Wait()
+	var created atomic.Int32
+	check.AtOnce(t, 8, func() error {
+		_, isNew, err := schedule.Put(w.ctx, w.pool, completed(schedule.Spec{Every: hour}))
+		if isNew {
+			created.Add(1)
+		}
+		return err
+	})
 	if w.outageUntil(-half); created.Load() != 1 || len(w.runs("s")) != 1 {
 		t.Errorf("created %d times, and fired %d", created.Load(), len(w.runs("s")))
 	}
@@ -94,9 +83,8 @@ func TestRunNowFiresAPausedScheduleInTurnAndDeleteCancelsWhatIsPending(t *testin
 	check.Must(schedule.Delete(w.ctx, w.pool, "s"))
 	jobstest.RequireState(w, w.pool, first.Key, jobs.Cancelled)
 	jobstest.RequireState(w, w.pool, second.Key, jobs.Cancelled)
-	if _, err := schedule.RunNow(w.ctx, w.pool, "s"); !errors.Is(err, jobs.ErrNotFound) {
-		t.Errorf("after its deletion: %v", err)
-	}
+	_, err := schedule.RunNow(w.ctx, w.pool, "s")
+	check.ErrorIs(t, err, jobs.ErrNotFound)
 }
 
 func TestAScheduleRollsBackWithADatabaseSQLTransaction(t *testing.T) {
@@ -111,9 +99,8 @@ func TestAScheduleRollsBackWithADatabaseSQLTransaction(t *testing.T) {
 		}
 	}
 	check.OK(t, tx.Rollback())
-	if _, err := schedule.Get(w.ctx, w.pool, "s"); !errors.Is(err, jobs.ErrNotFound) {
-		t.Errorf("after the rollback: %v", err)
-	}
+	_, err := schedule.Get(w.ctx, w.pool, "s")
+	check.ErrorIs(t, err, jobs.ErrNotFound)
 }
 
 func TestAPrefixConfinesSchedules(t *testing.T) {
@@ -138,9 +125,7 @@ func TestAPrefixConfinesSchedules(t *testing.T) {
 	_, deleteErr := schedule.Delete(ctx, w.pool, "b:1")
 	_, runErr := schedule.RunNow(ctx, w.pool, "b:1")
 	for _, err := range []error{putErr, deleteErr, runErr} {
-		if !errors.Is(err, jobs.ErrForbidden) {
-			t.Errorf("outside the prefix: %v", err)
-		}
+		check.ErrorIs(t, err, jobs.ErrForbidden)
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 
 var work = jobs.Define[string]("work")
 
-func setUp(t testing.TB) (*pgxpool.Pool, *jobs.Runner) {
+func setUp(t *testing.T) (*pgxpool.Pool, *jobs.Runner) {
 	pool := jobstest.Database(t)
 	runner := jobs.NewRunner(pool, jobs.Config{Lease: time.Minute, Logger: slog.New(slog.DiscardHandler)})
 	stats.Keep(runner)
@@ -78,20 +78,14 @@ func TestAnAttemptThatCommitsLateIsCounted(t *testing.T) {
 	wantCounts(t, pool, "after the commit", [4]int64{2, 2, 0, 0})
 }
 
-// history writes n attempts for each of the executors, spread over the past
-// span; the ith of each was i ms late.
-func history(t testing.TB, pool *pgxpool.Pool, executors, n int, span time.Duration) {
-	check.Must(pool.Exec(t.Context(), `
-		INSERT INTO duetime.attempt (task_id, started_at, due_at, finished_at, number, executor, node, outcome, task_state)
-		SELECT e * $2 + i, at, at - (1 + (i - 1) % 1000) * interval '1 ms', at, 1, 'e' || e, '', 'succeeded', 'completed'
-		FROM generate_series(1, $1) AS e, generate_series(1, $2) AS i,
-		LATERAL (SELECT now() - i * $3::float8 / $2 * interval '1 s' AS at) AS ended`, executors, n, span.Seconds()))
-}
-
 func TestPercentilesMergeOverPeriodsAndExecutors(t *testing.T) {
 	t.Parallel()
 	pool, runner := setUp(t)
-	history(t, pool, 2, 1000, 3*time.Hour)
+	// Two executors have 1,000 attempts each, spread over three hours. The ith of each was i ms late.
+	check.Must(pool.Exec(t.Context(), `
+		INSERT INTO duetime.attempt (task_id, started_at, due_at, finished_at, number, executor, node, outcome, task_state)
+		SELECT e * 1000 + i, at, at - i * interval '1 ms', at, 1, 'e' || e, '', 'succeeded', 'completed'
+		FROM generate_series(1, 2) AS e, generate_series(1, 1000) AS i, LATERAL (SELECT now() - i * interval '10.8 s' AS at) AS ended`))
 	for _, when := range []string{"before the roll-up", "after it"} {
 		report := check.Must(stats.Read(t.Context(), pool, stats.Query{}))
 		f := report.Total
@@ -117,16 +111,6 @@ func TestABadQueryIsRefused(t *testing.T) {
 			t.Errorf("%+v: %v", query, err)
 		}
 	}
-	if _, err := stats.Read(jobs.WithCaller(t.Context(), jobs.Caller{KeyPrefix: "a:"}), pool, stats.Query{}); !errors.Is(err, jobs.ErrForbidden) {
-		t.Errorf("a confined caller: %v", err)
-	}
-}
-
-func BenchmarkReadADayByMinute(b *testing.B) {
-	pool, runner := setUp(b)
-	history(b, pool, 5, 100_000, 24*time.Hour)
-	jobstest.Advance(b, pool, runner, 0)
-	for b.Loop() {
-		check.Must(stats.Read(b.Context(), pool, stats.Query{By: stats.Minute, From: time.Now().Add(-24 * time.Hour), Together: true}))
-	}
+	_, err := stats.Read(jobs.WithCaller(t.Context(), jobs.Caller{KeyPrefix: "a:"}), pool, stats.Query{})
+	check.ErrorIs(t, err, jobs.ErrForbidden)
 }

@@ -2,7 +2,6 @@ package tasklog_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"sync"
@@ -104,12 +103,8 @@ func TestAFollowerEndsWithAnErrorIfItCannotGoOn(t *testing.T) {
 		return last
 	}
 	confined := jobs.WithCaller(t.Context(), jobs.Caller{KeyPrefix: "b:"})
-	if err := cause(confined, tasklog.NewPoller(pool, nil)); !errors.Is(err, jobs.ErrForbidden) {
-		t.Errorf("a caller outside its prefix gets %v", err)
-	}
+	check.ErrorIs(t, cause(confined, tasklog.NewPoller(pool, nil)), jobs.ErrForbidden)
 	closed := check.Must(db.Fork(t.Context(), pool, "closed", 1))
 	closed.Close()
-	if cause(t.Context(), tasklog.NewPoller(closed, nil)) == nil {
-		t.Error("polls that keep failing are not reported")
-	}
+	check.ErrorContains(t, cause(t.Context(), tasklog.NewPoller(closed, nil))) // Polls that keep failing are reported.
 }

@@ -142,12 +142,9 @@ func TestALogIsSealedConfinedAndDeletedWithItsTask(t *testing.T) {
 	log, texts := read(t.Context(), pool, task, 0)
 	check.Contains(t, "a line without the key", texts[0], "lacks")
 	check.Contains(t, "the progress without the key", log.Progress.Message, "lacks")
-	if _, err := tasklog.Read(jobs.WithCaller(ctx, jobs.Caller{KeyPrefix: "b:"}), pool, task, 0); !errors.Is(err, jobs.ErrForbidden) {
-		t.Errorf("from outside the prefix: %v", err)
-	}
-	if err := tasklog.Append(ctx, pool, task, nil, &tasklog.Progress{Percent: 101}); !errors.Is(err, jobs.ErrInvalid) {
-		t.Errorf("101 percent: %v", err)
-	}
+	_, err := tasklog.Read(jobs.WithCaller(ctx, jobs.Caller{KeyPrefix: "b:"}), pool, task, 0)
+	check.ErrorIs(t, err, jobs.ErrForbidden)
+	check.ErrorIs(t, tasklog.Append(ctx, pool, task, nil, &tasklog.Progress{Percent: 101}), jobs.ErrInvalid)
 
 	check.Must(pool.Exec(ctx, `SELECT duetime.cancel(key) FROM duetime.river_job; DELETE FROM duetime.river_job`))
 	check.OK(t, tasklog.Append(ctx, pool, task, lines, nil))

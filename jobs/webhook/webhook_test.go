@@ -29,8 +29,7 @@ func TestARequestIsReadBackAsItWasGiven(t *testing.T) {
 func TestACallbackCarriesItsShardAndTrace(t *testing.T) {
 	const parent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
 	ctx := propagation.TraceContext{}.Extract(t.Context(), propagation.MapCarrier{"traceparent": parent})
-	message, err := new(sender).compose(ctx, &jobs.Info{Shard: jobs.Shard{Index: 0, Count: 3}}, Request{URL: "http://shop.example/"})
-	check.OK(t, err)
+	message := check.Must(new(sender).compose(ctx, &jobs.Info{Shard: jobs.Shard{Index: 0, Count: 3}}, Request{URL: "http://shop.example/"}))
 	if h := message.Header; h.Get("Duetime-Shard") != "0/3" || h.Get("Traceparent") != parent {
 		t.Errorf("the headers are %v", h)
 	}

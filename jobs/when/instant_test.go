@@ -55,9 +55,8 @@ func TestOnlyALocalTimeNeedsAZone(t *testing.T) {
 			t.Errorf("%q: error is %v", text, err)
 		}
 	}
-	if _, err := when.ParseCompact("20270105093000", nil); !errors.Is(err, when.ErrNoZone) {
-		t.Errorf("compact: error is %v", err)
-	}
+	_, err := when.ParseCompact("20270105093000", nil)
+	check.ErrorIs(t, err, when.ErrNoZone)
 }
 
 func TestCompactTimesAreLocalToTheirZone(t *testing.T) {

@@ -35,9 +35,7 @@ func newDatabase(t *testing.T) database {
 }
 
 func (d database) exec(format string, args ...any) {
-	d.Helper()
-	_, err := d.pool.Exec(context.Background(), fmt.Sprintf(format, args...))
-	check.OK(d, err)
+	check.Must(d.pool.Exec(context.Background(), fmt.Sprintf(format, args...)))
 }
 
 func (d database) ask(sql string, args ...any) (value string) {
@@ -66,8 +64,7 @@ func (d database) role() string {
 
 func TestRiversPinnedVersionIsItsLatest(t *testing.T) {
 	d := newDatabase(t)
-	river, err := rivermigrate.New(riverpgxv5.New(d.pool), &rivermigrate.Config{Logger: slog.New(slog.DiscardHandler)})
-	check.OK(d, err)
+	river := check.Must(rivermigrate.New(riverpgxv5.New(d.pool), &rivermigrate.Config{Logger: slog.New(slog.DiscardHandler)}))
 	if latest, pinned := len(river.AllVersions()), d.migrations[len(d.migrations)-1].River; latest != pinned {
 		t.Errorf("River has migration %d, and duetime applies up to %d: add a migration that pins the new one", latest, pinned)
 	}
@@ -90,8 +87,7 @@ func TestMigrationOutlastsTheSessionsTimeouts(t *testing.T) {
 	config := d.pool.Config()
 	config.ConnConfig.RuntimeParams["options"] = "-c idle_in_transaction_session_timeout=250 -c statement_timeout=250 -c lock_timeout=1" +
 		" -c default_transaction_isolation=serializable -c standard_conforming_strings=off"
-	impatient, err := pgxpool.NewWithConfig(t.Context(), config)
-	check.OK(d, err)
+	impatient := check.Must(pgxpool.NewWithConfig(t.Context(), config))
 	defer impatient.Close()
 
 	check.AtOnce(d, 2, func() error { return migrate.Apply(t.Context(), impatient, d.plus(`SELECT pg_sleep(0.6)`)) })

@@ -15,8 +15,7 @@ const folder = "../../sql"
 
 func TestMigratedDatabaseHasExactlyWhatTheFilesDefine(t *testing.T) {
 	t.Parallel()
-	changes, err := source.Changes(t.Context(), jobstest.Database(t), os.DirFS(folder))
-	check.OK(t, err)
+	changes := check.Must(source.Changes(t.Context(), jobstest.Database(t), os.DirFS(folder)))
 	if len(changes) > 0 {
 		t.Errorf("db/sql has changes that no migration has: run db/internal/nextmigration\n\n%s", strings.Join(changes, "\n\n"))
 	}
@@ -36,15 +35,12 @@ func TestAnyDriftFromTheFilesIsFoundAndMended(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			ctx, pool := t.Context(), jobstest.Database(t)
-			_, err := pool.Exec(ctx, drift)
-			check.OK(t, err)
-			changes, err := source.Changes(ctx, pool, os.DirFS(folder))
-			check.OK(t, err)
+			check.Must(pool.Exec(ctx, drift))
+			changes := check.Must(source.Changes(ctx, pool, os.DirFS(folder)))
 			if len(changes) == 0 {
 				t.Fatal("it was not found")
 			}
-			_, err = pool.Exec(ctx, strings.Join(changes, "\n"))
-			check.OK(t, err)
+			check.Must(pool.Exec(ctx, strings.Join(changes, "\n")))
 			if left, err := source.Changes(ctx, pool, os.DirFS(folder)); err != nil || len(left) > 0 {
 				t.Errorf("after %q, this is left: %q, %v", changes, left, err)
 			}
@@ -63,10 +59,9 @@ func TestEditsThatWouldBreakAPromiseAreRefused(t *testing.T) {
 		edited := t.TempDir()
 		check.OK(t, os.CopyFS(edited, os.DirFS(folder)))
 		file := filepath.Join(edited, "public.sql")
-		text, err := os.ReadFile(file)
-		check.OK(t, err)
+		text := check.Must(os.ReadFile(file))
 		check.OK(t, os.WriteFile(file, []byte(strings.Replace(string(text), c.old, c.edited, 1)), 0o644))
-		_, err = source.Changes(t.Context(), pool, os.DirFS(edited))
+		_, err := source.Changes(t.Context(), pool, os.DirFS(edited))
 		check.ErrorContains(t, err, c.refusal)
 	}
 }

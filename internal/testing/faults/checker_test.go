@@ -89,8 +89,7 @@ func (w *workload) facts() map[string]fact {
 		LEFT JOIN counter c ON c.key = j.key
 		LEFT JOIN duetime.orders o ON o.id = split_part(j.task_group, ':', 2)
 		ORDER BY j.key, j.id DESC`)
-	found, err := pgx.CollectRows(rows, pgx.RowToStructByPos[fact])
-	check.OK(w, err)
+	found := check.Must(pgx.CollectRows(rows, pgx.RowToStructByPos[fact]))
 	facts := make(map[string]fact, len(found))
 	for _, f := range found {
 		facts[f.Key] = f

@@ -58,13 +58,10 @@ func newClusterWithShare(t *testing.T, share int64) *cluster {
 
 	c := &cluster{T: t, ctx: t.Context(), dir: t.TempDir(), receiver: newReceiver(t)}
 	c.client = &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{MaxIdleConnsPerHost: 1000}}
-	var err error
-	c.log, err = os.OpenFile(filepath.Join(c.dir, "nodes.log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
-	check.OK(c, err)
+	c.log = check.Must(os.OpenFile(filepath.Join(c.dir, "nodes.log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600))
 	check.OK(c, copyEmptyDatabase(filepath.Join(c.dir, "db")))
 	check.OK(c, c.startPostgres())
-	c.pool, err = db.Open(c.ctx, c.postgres.URL())
-	check.OK(c, err)
+	c.pool = check.Must(db.Open(c.ctx, c.postgres.URL()))
 	t.Cleanup(func() {
 		c.pool.Close()
 		_ = c.postgres.Stop() // It may have been crashed on purpose.
@@ -113,8 +110,7 @@ func (c *cluster) crashPostgres() error {
 
 // via returns the database's URL by way of another address.
 func (c *cluster) via(address string) string {
-	u, err := url.Parse(c.postgres.URL())
-	check.OK(c, err)
+	u := check.Must(url.Parse(c.postgres.URL()))
 	u.Host = address
 	return u.String()
 }
@@ -122,8 +118,7 @@ func (c *cluster) via(address string) string {
 // start runs a node until the test ends. env may override DATABASE_URL.
 func (c *cluster) start(env ...string) *node {
 	c.Helper()
-	n, err := launch(c.log, append([]string{"DATABASE_URL=" + c.postgres.URL(), "DUETIME_DATA_DIR=" + c.dir}, env...)...)
-	check.OK(c, err)
+	n := check.Must(launch(c.log, append([]string{"DATABASE_URL=" + c.postgres.URL(), "DUETIME_DATA_DIR=" + c.dir}, env...)...))
 	c.Cleanup(n.kill)
 	return n
 }
@@ -154,9 +149,7 @@ func (c *cluster) request(n *node, route, format string, args ...any) {
 }
 
 func (c *cluster) exec(sql string) {
-	c.Helper()
-	_, err := c.pool.Exec(c.ctx, sql)
-	check.OK(c, err)
+	check.Must(c.pool.Exec(c.ctx, sql))
 }
 
 // count returns a query's number, or -1 while the database is away.
@@ -179,17 +172,14 @@ func (c *cluster) await(key string, state jobs.State) (task jobs.Info) {
 		task, err = jobs.Get(c.ctx, c.pool, key)
 		return err == nil && (task.State == state || task.State.Finished())
 	})
-	if task.State != state {
-		c.Fatalf("%s ended as %s (%s), want %s", key, task.State, task.LastError, state)
-	}
+	check.Equal(c, key+"'s state, after "+task.LastError, task.State, state)
 	return task
 }
 
 // wantHistory compares a task's outcomes with a list such as "lost succeeded".
 func (c *cluster) wantHistory(key, outcomes string) []jobs.Attempt {
 	c.Helper()
-	attempts, err := jobs.Attempts(c.ctx, c.pool, key)
-	check.OK(c, err)
+	attempts := check.Must(jobs.Attempts(c.ctx, c.pool, key))
 	var got []string
 	for _, a := range attempts {
 		got = append(got, string(a.Outcome))

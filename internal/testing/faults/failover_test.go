@@ -105,8 +105,7 @@ func (c *cluster) startReplica() *local.Server {
 	check.Output(c, exec.CommandContext(c.ctx, program,
 		"--dbname", c.postgres.URL(), "--pgdata", data, "--write-recovery-conf", "--checkpoint=fast", "--no-sync"))
 	// Under root, PostgreSQL runs as another user.
-	original, err := os.Stat(c.postgres.DataDir())
-	check.OK(c, err)
+	original := check.Must(os.Stat(c.postgres.DataDir()))
 	owner := original.Sys().(*syscall.Stat_t)
 	check.OK(c, filepath.WalkDir(data, func(path string, _ fs.DirEntry, err error) error {
 		if err != nil {
@@ -115,8 +114,7 @@ func (c *cluster) startReplica() *local.Server {
 		return os.Lchown(path, int(owner.Uid), int(owner.Gid))
 	}))
 
-	replica, err := local.Start(c.ctx, local.Config{Dir: dir, Settings: postgresSettings()})
-	check.OK(c, err)
+	replica := check.Must(local.Start(c.ctx, local.Config{Dir: dir, Settings: postgresSettings()}))
 	c.Cleanup(func() { _ = replica.Stop() })
 	// Set after the copy was made, or the replica would wait for one of its own once it is promoted.
 	c.exec(`ALTER SYSTEM SET synchronous_standby_names = '*'`)
@@ -129,8 +127,7 @@ func (c *cluster) startReplica() *local.Server {
 
 // promote makes the replica the cluster's database.
 func (c *cluster) promote(replica *local.Server) {
-	pool, err := db.Open(c.ctx, replica.URL())
-	check.OK(c, err)
+	pool := check.Must(db.Open(c.ctx, replica.URL()))
 	c.pool.Close()
 	c.postgres, c.pool = replica, pool
 	check.Equal(c, "promoted", c.count(`SELECT pg_promote()::integer`), 1)

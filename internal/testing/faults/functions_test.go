@@ -30,8 +30,7 @@ const functionConnections = 12
 
 // asFunctions returns the setting that has functions reach the database as a node's URL does.
 func (c *cluster) asFunctions(databaseURL string) string {
-	u, err := url.Parse(databaseURL)
-	check.OK(c, err)
+	u := check.Must(url.Parse(databaseURL))
 	u.User = url.UserPassword("functions", "functions")
 	return fmt.Sprint("DUETIME_FUNCTIONS_DATABASE_URL=", u, "&pool_max_conns=", functionConnections)
 }

@@ -53,10 +53,8 @@ func TestKilledNodesCallbackIsSentAgainWithItsIDWhileOthersStayOnTime(t *testing
 
 // barrier holds back the attempt with a number at tasks whose payload names the barrier 100.
 func (c *cluster) barrier(attempt int) (open func()) {
-	tx, err := c.pool.Begin(c.ctx)
-	check.OK(c, err)
-	_, err = tx.Exec(c.ctx, `SELECT pg_advisory_xact_lock($1)`, 100+attempt)
-	check.OK(c, err)
+	tx := check.Must(c.pool.Begin(c.ctx))
+	check.Must(tx.Exec(c.ctx, `SELECT pg_advisory_xact_lock($1)`, 100+attempt))
 	open = func() { _ = tx.Rollback(c.ctx) }
 	c.Cleanup(open)
 	return open

@@ -43,8 +43,7 @@ type blackhole struct {
 func (s *blackhole) dropConnections() { s.generation.Add(1) }
 
 func (c *cluster) blackhole() *blackhole {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check.OK(c, err)
+	listener := check.Must(net.Listen("tcp", "127.0.0.1:0"))
 	s, upstream := &blackhole{Listener: listener}, c.postgres.Addr()
 	var pipes sync.WaitGroup
 	c.Cleanup(func() {
@@ -92,12 +91,10 @@ func (f writerFunc) Write(data []byte) (int, error) { return f(data) }
 // pgbouncer runs PgBouncer in transaction mode, and returns its address. It asks for the database's own password.
 func (c *cluster) pgbouncer() string {
 	program := check.Program(c, "pgbouncer", "/usr/sbin/pgbouncer")
-	database, err := pgx.ParseConfig(c.postgres.URL())
-	check.OK(c, err)
+	database := check.Must(pgx.ParseConfig(c.postgres.URL()))
 	address := check.FreeAddress(c)
 	_, port, _ := strings.Cut(address, ":")
-	dir, err := os.MkdirTemp("", "pgbouncer")
-	check.OK(c, err)
+	dir := check.Must(os.MkdirTemp("", "pgbouncer"))
 	c.Cleanup(func() { _ = os.RemoveAll(dir) })
 	config := filepath.Join(dir, "pgbouncer.ini")
 	users := filepath.Join(dir, "users.txt")
@@ -110,8 +107,7 @@ func (c *cluster) pgbouncer() string {
 	command := exec.CommandContext(c.ctx, program, "--quiet", config)
 	command.Stderr = c.log
 	if os.Geteuid() == 0 { // It refuses to run as root.
-		nobody, err := user.Lookup("nobody")
-		check.OK(c, err)
+		nobody := check.Must(user.Lookup("nobody"))
 		uid, _ := strconv.Atoi(nobody.Uid)
 		check.OK(c, errors.Join(os.Chown(dir, uid, -1), os.Chown(config, uid, -1), os.Chown(users, uid, -1)))
 		command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(uid)}}

@@ -73,14 +73,12 @@ func goWorker(databaseURL string) *exec.Cmd {
 
 func (c *cluster) javaWorker() workerProgram {
 	check.Installed(c, "Java", jvm.Find())
-	program, err := countWorker()
-	check.OK(c, err)
+	program := check.Must(countWorker())
 	return program.Command
 }
 
 func (c *cluster) startWorker(command *exec.Cmd) *node {
-	worker, err := spawn(command, c.log)
-	check.OK(c, err)
+	worker := check.Must(spawn(command, c.log))
 	c.Cleanup(worker.kill)
 	return worker
 }

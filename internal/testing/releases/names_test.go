@@ -27,8 +27,7 @@ const (
 // Each promise is one line, so a break is a recorded line that this build no longer yields.
 func TestNothingThatWasReleasedHasChangedOrGone(t *testing.T) {
 	present := slices.Concat(goNames(t), openAPINames(t), sqlNames(t), migrationDigests(t))
-	text, err := os.ReadFile(namesFile)
-	check.OK(t, err)
+	text := check.Must(os.ReadFile(namesFile))
 	promised := strings.Split(strings.TrimSpace(string(text)), "\n")
 	if *record {
 		all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(promised, shownInManual(t, present)))))
@@ -50,8 +49,7 @@ func shownInManual(t *testing.T, lines []string) []string {
 	var manual []byte
 	for _, page := range append(check.Must(filepath.Glob(root+"/docs/*.md")), root+"/README.md") {
 		if name := filepath.Base(page); name != "architecture.md" && name != "development.md" {
-			text, err := os.ReadFile(page)
-			check.OK(t, err)
+			text := check.Must(os.ReadFile(page))
 			manual = append(manual, text...)
 		}
 	}
@@ -78,17 +76,13 @@ func sqlNames(t *testing.T) []string {
 			       coalesce(proallargtypes[i], proargtypes[i - 1])::regtype), '')
 		FROM pg_proc p, generate_subscripts(proargnames, 1) AS i
 		WHERE pronamespace = 'duetime'::regnamespace AND prosecdef`)
-	names, err := pgx.CollectRows(rows, pgx.RowTo[string])
-	check.OK(t, err)
-	return names
+	return check.Must(pgx.CollectRows(rows, pgx.RowTo[string]))
 }
 
 func migrationDigests(t *testing.T) (digests []string) {
-	files, err := filepath.Glob(root + "/db/migrations/*.sql")
-	check.OK(t, err)
+	files := check.Must(filepath.Glob(root + "/db/migrations/*.sql"))
 	for _, file := range files {
-		text, err := os.ReadFile(file)
-		check.OK(t, err)
+		text := check.Must(os.ReadFile(file))
 		digests = append(digests, fmt.Sprintf("migration %s %x", filepath.Base(file), sha256.Sum256(text)))
 	}
 	return digests

@@ -49,8 +49,7 @@ func store027(s server, pool *pgxpool.Pool) {
 	s.await("/v1/schedules/skipping/firings", `"state":"skipped"`)
 	s.call(adminToken, "POST /v1/schedules/skipping/pause", "", http.StatusOK)
 
-	_, err := pool.Exec(s.t.Context(), `SELECT duetime.schedule('held', executor => 'pulled', payload => '7')`)
-	check.OK(s.t, err)
+	check.Must(pool.Exec(s.t.Context(), `SELECT duetime.schedule('held', executor => 'pulled', payload => '7')`))
 	s.call(adminToken, "POST /v1/executors/pulled/take", `{"wait": "1m", "lease": "1h"}`, http.StatusOK, `"key":"held"`)
 }
 

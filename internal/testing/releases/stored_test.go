@@ -85,18 +85,15 @@ func (s server) await(path, text string) {
 
 // recordFormat stores a database as a server leaves it when it is killed, unless one of this version is stored.
 func recordFormat(t *testing.T) {
-	files, err := filepath.Glob(root + "/db/migrations/*.sql")
-	check.OK(t, err)
+	files := check.Must(filepath.Glob(root + "/db/migrations/*.sql"))
 	file := "testdata/format-" + filepath.Base(files[len(files)-1])[:3] + ".dump"
 	if _, err := os.Stat(file); err == nil {
 		return
 	}
 
-	postgres, err := local.StartTemp(t.Context())
-	check.OK(t, err)
+	postgres := check.Must(local.StartTemp(t.Context()))
 	t.Cleanup(func() { check.OK(t, postgres.Stop()) })
-	pool, err := db.Open(t.Context(), postgres.URL())
-	check.OK(t, err)
+	pool := check.Must(db.Open(t.Context(), postgres.URL()))
 	defer pool.Close()
 	s := start(t, pool)
 
@@ -114,16 +111,14 @@ func recordFormat(t *testing.T) {
 	s.call(adminToken, "PUT /v1/schedules/hourly", `{"cron": "0 * * * *", "timezone": "Asia/Shanghai", "task": {"executor": "act", "payload": "succeed"}}`, http.StatusCreated)
 	s.call(adminToken, "PUT /v1/products/tea", `{"stock": 5, "price_cents": 450}`, http.StatusOK)
 	s.call(adminToken, "POST /v1/orders", `{"id": "A1", "items": [{"sku": "tea", "quantity": 2}]}`, http.StatusCreated)
-	_, err = pool.Exec(t.Context(), `SELECT duetime.schedule('from-sql', now() + interval '1 hour', executor => 'act', payload => '"succeed"')`)
-	check.OK(t, err)
+	check.Must(pool.Exec(t.Context(), `SELECT duetime.schedule('from-sql', now() + interval '1 hour', executor => 'act', payload => '"succeed"')`))
 	for _, state := range []string{"succeeded", "failed", "running"} {
 		s.await("/v1/tasks/"+state, `"state":"`+state+`"`)
 	}
 	s.await("/v1/tasks/retrying", "as asked")
 	store027(s, pool)
 
-	dump, err := exec.Command(filepath.Join(postgres.BinDir(), "pg_dump"), "--schema=duetime", "--inserts", "--no-owner", postgres.URL()).Output()
-	check.OK(t, err)
+	dump := check.Must(exec.Command(filepath.Join(postgres.BinDir(), "pg_dump"), "--schema=duetime", "--inserts", "--no-owner", postgres.URL()).Output())
 	// Without pg_dump's comments, psql commands, and settings that other versions lack.
 	dump = regexp.MustCompile(`(?m)^(--|\\|SET (transaction_timeout|default_table)).*\n|^\n`).ReplaceAll(dump, nil)
 	check.OK(t, os.WriteFile(file, fmt.Appendf(nil, "-- %s\n%s", strings.TrimSpace(issued), dump), 0o644))
@@ -159,8 +154,7 @@ func TestEveryReleasedFormatOpensWholeAndRuns(t *testing.T) {
 			s.call(adminToken, "POST /v1/tasks", `{"key": "succeeded", "executor": "act"}`, http.StatusOK, `"created":false`)
 			s.call(issued.Token, "GET /v1/tasks/succeeded", "", http.StatusForbidden)
 
-			verifier, err := standardwebhooks.NewWebhook(issued.WebhookSecret)
-			check.OK(t, err)
+			verifier := check.Must(standardwebhooks.NewWebhook(issued.WebhookSecret))
 			receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 				body, _ := io.ReadAll(r.Body)
 				if err := verifier.Verify(body, r.Header); err != nil || string(body) != exactPayload || r.Header.Get("X-Secret") != "s3cret" {
@@ -199,14 +193,12 @@ func restore(t *testing.T, file string) (*pgxpool.Pool, issuedToken) {
 	conn, err := pgx.Connect(t.Context(), pool.Config().ConnString()) // The dump changes its session's settings.
 	check.OK(t, err)
 	defer conn.Close(t.Context())
-	_, err = conn.Exec(t.Context(), "DROP SCHEMA duetime CASCADE;\n"+dump)
-	check.OK(t, err)
+	check.Must(conn.Exec(t.Context(), "DROP SCHEMA duetime CASCADE;\n"+dump))
 	setClock(t, pool, issued.CreatedAt.Add(time.Minute))
 	return pool, issued
 }
 
 func setClock(t *testing.T, pool *pgxpool.Pool, to time.Time) {
-	_, err := pool.Exec(t.Context(), fmt.Sprintf(`CREATE OR REPLACE FUNCTION duetime.clock() RETURNS timestamptz
-		LANGUAGE sql VOLATILE RETURN clock_timestamp() + interval '%f seconds'`, time.Until(to).Seconds()))
-	check.OK(t, err)
+	check.Must(pool.Exec(t.Context(), fmt.Sprintf(`CREATE OR REPLACE FUNCTION duetime.clock() RETURNS timestamptz
+		LANGUAGE sql VOLATILE RETURN clock_timestamp() + interval '%f seconds'`, time.Until(to).Seconds())))
 }

@@ -3,7 +3,6 @@ package node
 import (
 	"context"
 	"errors"
-	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -44,8 +43,6 @@ func TestCostlySweepIsRareUnlessItIsHurriedOrHasFailed(t *testing.T) {
 		}
 		got := []int{sweeps(time.Millisecond, errors.New("away")), sweeps(time.Millisecond, nil), sweeps(time.Second, nil)}
 		p.hurry()
-		if got = append(got, sweeps(time.Second, nil)); !slices.Equal(got, []int{60, 10, 2, hurriedSweeps}) {
-			t.Errorf("failing, cheap, costly and hurried sweeps were made %v times", got)
-		}
+		check.Equal(t, "the failing, cheap, costly and hurried sweeps", append(got, sweeps(time.Second, nil)), []int{60, 10, 2, hurriedSweeps})
 	})
 }

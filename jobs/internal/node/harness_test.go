@@ -57,8 +57,7 @@ func (w *world) start(run func(context.Context, *store.Task) error, change func(
 	if change != nil {
 		change(&config)
 	}
-	n, err := node.Start(w.Context(), config)
-	check.OK(w, err)
+	n := check.Must(node.Start(w.Context(), config))
 	n.StartDuties()
 	w.Cleanup(n.Stop)
 	return n
@@ -67,23 +66,17 @@ func (w *world) start(run func(context.Context, *store.Task) error, change func(
 func succeed(context.Context, *store.Task) error { return nil }
 
 func (w *world) exec(sql string) {
-	w.Helper()
-	_, err := w.pool.Exec(w.Context(), sql)
-	check.OK(w, err)
+	check.Must(w.pool.Exec(w.Context(), sql))
 }
 
 func (w *world) add(key string, options ...jobs.Option) {
-	w.Helper()
-	_, err := jobs.Add(w.Context(), w.pool, jobs.Spec{Executor: "act", Key: key, Unregistered: true}.With(options...))
-	check.OK(w, err)
+	check.Must(jobs.Add(w.Context(), w.pool, jobs.Spec{Executor: "act", Key: key, Unregistered: true}.With(options...)))
 }
 
 func (w *world) await(key string, state jobs.State) (task jobs.Info) {
 	w.Helper()
 	check.Eventually(w, key+" is "+string(state), func() bool {
-		var err error
-		task, err = jobs.Get(w.Context(), w.pool, key)
-		check.OK(w, err)
+		task = check.Must(jobs.Get(w.Context(), w.pool, key))
 		return task.State == state
 	})
 	return task

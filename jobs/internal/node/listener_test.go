@@ -28,8 +28,7 @@ func TestNotificationAloneWakesANodeForATaskThatIsAddedOrMoved(t *testing.T) {
 		w.add(added)
 		w.await(added, jobs.Succeeded)
 		w.add(moved, jobs.After(24*time.Hour))
-		_, err := jobs.Move(t.Context(), w.pool, moved, jobs.After(0))
-		check.OK(w, err)
+		check.Must(jobs.Move(t.Context(), w.pool, moved, jobs.After(0)))
 		w.await(moved, jobs.Succeeded)
 	}
 }
@@ -48,8 +47,7 @@ func TestNodeThatIsRefusedItsListeningConnectionSaysSoAndPolls(t *testing.T) {
 	w := newWorld(t)
 	missing := w.pool.Config()
 	missing.ConnConfig.Database = "missing"
-	refused, err := pgxpool.NewWithConfig(t.Context(), missing)
-	check.OK(w, err)
+	refused := check.Must(pgxpool.NewWithConfig(t.Context(), missing))
 	defer refused.Close()
 	w.start(succeed, func(config *node.Config) { config.ListenPool = refused })
 	check.Eventually(w, "the node says so", func() bool { return w.logged("cannot listen") })
@@ -72,8 +70,7 @@ func TestNotificationAloneStopsATaskAndReleasesItsDependant(t *testing.T) {
 		w.await(parent, jobs.Running)
 		// A cancel that overtakes the claim's reply is left to the heartbeat, so it is repeated.
 		check.Eventually(w, parent+" has stopped", func() bool {
-			task, err := jobs.Cancel(t.Context(), w.pool, parent)
-			check.OK(w, err)
+			task := check.Must(jobs.Cancel(t.Context(), w.pool, parent))
 			return task.State == jobs.Cancelled
 		})
 		w.await(child, jobs.Succeeded)

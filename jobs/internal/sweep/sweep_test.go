@@ -52,9 +52,7 @@ func TestLookStartsAtTheWorkThatWasLeftOrALittleBeforeTheLastLook(t *testing.T) 
 		old := time.Now().Add(-time.Hour)
 		look(&m, time.Second, &old, nil)
 		look(&m, time.Second, &old, nil)
-		if got := look(&m, time.Second, nil, nil); !got.Equal(old) {
-			t.Errorf("started at %s, want %s", got, old)
-		}
+		check.Equal(t, "where it started", look(&m, time.Second, nil, nil), old)
 		check.Equal(t, "how far back it started", time.Since(look(&m, time.Second, nil, nil)), 2*time.Second)
 	})
 }

@@ -35,8 +35,7 @@ func TestEveryToolsFileGivesTheSameJob(t *testing.T) {
 			`"1024";"结算, ""daily""";"NONE";;"";"{""dir"":""C:\new""}";"GLUE_SHELL";"echo a \` + "\n\t" + `-n";"2,3";"shop"` + "\r\n",
 		"DBeaver": commas + "\n" + strings.NewReplacer("1024", `"1,024"`, "NULL", "[NULL]").Replace(csv) + "\n",
 	} {
-		table, err := Read(text, "")
-		check.OK(t, err)
+		table := check.Must(Read(text, ""))
 		check.Equal(t, "the jobs from "+tool, table.jobs, []job{want})
 	}
 }

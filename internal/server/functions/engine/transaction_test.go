@@ -16,12 +16,12 @@ func TestAnAttemptsStatementsAreLimited(t *testing.T) {
 	pool := jobstest.Database(t)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 	defer cancel()
-	e, err := New(ctx, Config{Pool: pool, Model: pool, Lease: time.Hour})
-	check.OK(t, err)
+	e := check.Must(New(ctx, Config{Pool: pool, Model: pool, Lease: time.Hour}))
 	defer e.Close()
 	tx := &transaction{database: e.database, function: e.newFunction("f")}
 	defer tx.end()
 
+	var err error
 	ran := 0
 	for err == nil && ran <= 10_000 {
 		err = tx.use(ctx, func(conn *pgx.Conn) error {

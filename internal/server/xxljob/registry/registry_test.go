@@ -11,15 +11,14 @@ import (
 func TestAnAppsInstancesAreItsLiveAddresses(t *testing.T) {
 	t.Parallel()
 	pool := jobstest.Database(t)
-	_, err := pool.Exec(t.Context(), `
+	check.Must(pool.Exec(t.Context(), `
 		INSERT INTO duetime.xxl_job_address (app, listed, address, heard_at, refusal) VALUES
 			('orders', false, 'http://a/', now(), NULL),
 			('orders', false, 'http://b/', now(), NULL),
 			('orders', false, 'http://silent/', now() - interval '91 seconds', NULL),
 			('orders', false, 'http://refused/', now(), 'on the deny list'),
 			('stock', true, 'http://listed/', now() - interval '1 day', NULL),
-			('stock', false, 'http://registered/', now(), NULL)`)
-	check.OK(t, err)
+			('stock', false, 'http://registered/', now(), NULL)`))
 
 	for app, want := range map[string]int{"orders": 2, "stock": 1, "other": 0} {
 		var counted int
