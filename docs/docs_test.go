@@ -50,8 +50,7 @@ func serve(t *testing.T, config app.Config, pool *pgxpool.Pool, dir string) *app
 	config.Database = app.Database{DatabaseURL: pool.Config().ConnString(), DataDir: dir}
 	config.Listen, config.Token = "127.0.0.1:0", "the-manuals-token"
 	config.WebhookAllow, config.Logger = []string{"127.0.0.0/8"}, slog.New(slog.DiscardHandler)
-	server, err := app.Start(t.Context(), config)
-	check.OK(t, err)
+	server := check.Must(app.Start(t.Context(), config))
 	t.Cleanup(func() { check.OK(t, server.Stop()) })
 	return server
 }
@@ -78,8 +77,7 @@ func TestSQLExamplesSucceed(t *testing.T) {
 	eachPage(t, "sql", func(t *testing.T, pool *pgxpool.Pool, blocks []string) {
 		for _, block := range blocks {
 			// Rolled back, since a role would outlive the test's database.
-			_, err := pool.Exec(t.Context(), strings.ReplaceAll(block, "COMMIT;", "ROLLBACK;"))
-			check.OK(t, err)
+			check.Must(pool.Exec(t.Context(), strings.ReplaceAll(block, "COMMIT;", "ROLLBACK;")))
 		}
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"reflect"
 	"runtime/debug"
 	"strings"
+	"sync"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humagin"
@@ -152,11 +153,14 @@ func schemaName(t reflect.Type, hint string) string {
 }
 
 func serveDocument(engine *gin.Engine, spec *huma.OpenAPI) {
-	document, err := spec.MarshalJSON()
-	if err != nil {
-		panic(fmt.Errorf("write the OpenAPI document: %w", err)) // It is made of this package's types alone.
-	}
-	engine.GET("/openapi.json", func(c *gin.Context) { c.Data(http.StatusOK, "application/json", document) })
+	document := sync.OnceValues(spec.MarshalJSON)
+	engine.GET("/openapi.json", func(c *gin.Context) {
+		text, err := document()
+		if err != nil {
+			panic(fmt.Errorf("write the OpenAPI document: %w", err)) // It is made of this package's types alone.
+		}
+		c.Data(http.StatusOK, "application/json", text)
+	})
 }
 
 // unescapeParams does what gin would, but leaves a + as it is.

@@ -13,6 +13,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/gin-gonic/gin"
@@ -35,6 +36,18 @@ type section struct {
 
 // serveReference shows a guide to a first callback, and then the OpenAPI document, as one page that loads nothing else.
 func (a *api) serveReference(engine *gin.Engine, spec *huma.OpenAPI) {
+	page := sync.OnceValue(func() []byte { return a.reference(spec) })
+	hash := sha256.Sum256([]byte(referenceStyle))
+	policy := "default-src 'none'; style-src 'sha256-" + base64.StdEncoding.EncodeToString(hash[:]) + "'; " +
+		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+	engine.GET("/docs", func(c *gin.Context) {
+		c.Header("Content-Security-Policy", policy)
+		c.Header("X-Content-Type-Options", "nosniff")
+		c.Data(http.StatusOK, "text/html; charset=utf-8", page())
+	})
+}
+
+func (a *api) reference(spec *huma.OpenAPI) []byte {
 	var page bytes.Buffer
 	err := template.Must(template.New("").Funcs(template.FuncMap{
 		"base":  path.Base,
@@ -49,13 +62,7 @@ func (a *api) serveReference(engine *gin.Engine, spec *huma.OpenAPI) {
 	if err != nil {
 		panic(fmt.Errorf("write the API reference: %w", err)) // It is made of this package's types alone.
 	}
-	hash := sha256.Sum256([]byte(referenceStyle))
-	policy := "default-src 'none'; style-src 'sha256-" + base64.StdEncoding.EncodeToString(hash[:]) + "'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
-	engine.GET("/docs", func(c *gin.Context) {
-		c.Header("Content-Security-Policy", policy)
-		c.Header("X-Content-Type-Options", "nosniff")
-		c.Data(http.StatusOK, "text/html; charset=utf-8", page.Bytes())
-	})
+	return page.Bytes()
 }
 
 // publicURL is where callers reach the API, for the guide's examples.

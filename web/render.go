@@ -31,13 +31,10 @@ func (s *site) load() error {
 	if err != nil {
 		return err
 	}
+	shared := template.Must(template.New("").Funcs(s.funcs(new(visit), view{})).ParseFS(files, "templates/*.tmpl"))
 	s.templates = map[string]*template.Template{}
 	for _, name := range names {
-		page, err := template.New("").Funcs(s.funcs(new(visit), view{})).ParseFS(files, "templates/*.tmpl", name)
-		if err != nil {
-			return err
-		}
-		s.templates[strings.TrimSuffix(path.Base(name), ".html")] = page
+		s.templates[strings.TrimSuffix(path.Base(name), ".html")] = template.Must(template.Must(shared.Clone()).ParseFS(files, name))
 	}
 	digest := sha256.New()
 	if names, err = fs.Glob(files, "static/*"); err != nil {
