@@ -3,6 +3,7 @@ package check
 import (
 	"flag"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
@@ -87,13 +88,16 @@ func Send(t T, transport http.RoundTripper, request *http.Request) Reply {
 	return Reply{response.StatusCode, response.Header, string(body)}
 }
 
-// FreeAddress returns a loopback host:port on which nothing listens.
-func FreeAddress(t T) string {
+// FreeAddress returns a loopback host:port on which nothing listens. The port is below those
+// that the kernel hands out, so that no other test's connection takes it before it is used.
+func FreeAddress(t T) (address string) {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	OK(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
+	Eventually(t, "a port is free", func() bool {
+		address = "127.0.0.1:" + strconv.Itoa(10_000+rand.IntN(20_000)) //nolint:gosec // It is no secret.
+		listener, err := net.Listen("tcp", address)
+		return err == nil && listener.Close() == nil
+	})
+	return address
 }
 
 // RunParallel is for the TestMain of a package whose tests mostly wait. It runs
