@@ -62,7 +62,7 @@ func TestEachAttemptTakesTheCurrentVersionOnEveryNode(t *testing.T) {
 	s.call("POST /v1/executors/greet/take", "").is(409, "code", "run_by_nodes")
 	s.call("DELETE /v1/queues/greet", "").is(409)
 
-	s.call("PUT /v1/schedules/s", `{"every": "1h", "task": {"url": "http://127.0.0.1/"}, "then": {"executor": "greet"}}`).is(201)
+	s.call("PUT /v1/schedules/s", `{"manual": true, "task": {"url": "http://127.0.0.1/"}, "then": {"executor": "greet"}}`).is(201)
 	s.call("DELETE /v1/functions/greet", "").is(409).says(`schedule \"s\"`)
 	s.call("DELETE /v1/schedules/s", "").is(200)
 	s.call("POST /v1/bulk", `{"filter": {}, "action": "cancel"}`).is(200)

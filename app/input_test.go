@@ -91,7 +91,8 @@ func TestAnOversizedBodyIsRefusedBeforeItEnds(t *testing.T) {
 		conn := check.Must(net.Dial("tcp", strings.TrimPrefix(s.URL(), "http://")))
 		_ = conn.SetDeadline(time.Now().Add(30 * time.Second)) // before the server would give up on the body
 		_, _ = io.WriteString(conn, "POST /v1/tasks HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer "+s.token+"\r\n"+rest)
-		reply := check.Must(http.ReadResponse(bufio.NewReader(conn), nil))
+		reply, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		check.OK(t, err)
 		check.Equal(t, "the status", reply.StatusCode, 413)
 		conn.Close()
 		reply.Body.Close()

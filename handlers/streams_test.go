@@ -26,7 +26,8 @@ func TestStreamsPastTheLimitAreRefusedUntilOneEnds(t *testing.T) {
 	get := func(path string) (status int, header http.Header, hangUp func() error) {
 		request := check.Must(http.NewRequest(http.MethodGet, server.URL+path, nil))
 		request.Header.Set("Authorization", "Bearer admin-token")
-		reply := check.Must(server.Client().Do(request))
+		reply, err := server.Client().Do(request)
+		check.OK(t, err)
 		t.Cleanup(func() { _ = reply.Body.Close() })
 		return reply.StatusCode, reply.Header, reply.Body.Close
 	}

@@ -44,8 +44,9 @@ func ExampleLimit() {
 	pool, stop := exampleDatabase(ctx)
 	defer stop()
 
+	now := jobs.At(time.Now())
 	for _, key := range []string{"export:1", "export:2"} {
-		_, err := Remind.Schedule(ctx, pool, "export", jobs.Key(key), jobs.Limit{Key: "merchant:7", Concurrency: 1})
+		_, err := Remind.Schedule(ctx, pool, "export", jobs.Key(key), now, jobs.Limit{Key: "merchant:7", Concurrency: 1})
 		exitIf(err)
 	}
 	second, err := jobs.Get(ctx, pool, "export:2")

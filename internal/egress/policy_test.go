@@ -9,7 +9,7 @@ import (
 	"github.com/duetime/duetime/internal/testing/check"
 )
 
-func policy(t *testing.T, allow, deny string) Policy {
+func policy(allow, deny string) Policy {
 	return check.Must(Configured([]string{allow}, []string{deny, "none"}))
 }
 
@@ -31,7 +31,7 @@ func TestAPolicyJudgesEverySpellingOfAnAddress(t *testing.T) {
 			refused: "10.0.0.5 10.9.1.1 192.0.2.1 2001:db8::2 2002:a00:4:: 0.0.0.0",
 		},
 	} {
-		p := policy(t, c.allow, c.deny)
+		p := policy(c.allow, c.deny)
 		for addr := range strings.FieldsSeq(c.passes) {
 			check.Equal(t, c.name+": the refusal of "+addr, p.Check(netip.MustParseAddr(addr)), nil)
 		}

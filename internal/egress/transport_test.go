@@ -39,7 +39,7 @@ func get(t *testing.T, transport *Transport, target string) (string, error) {
 func TestADeniedServerGetsNoRequest(t *testing.T) {
 	var requests atomic.Int32
 	server := serve(t, func(*http.Request) string { requests.Add(1); return "" })
-	transport := NewTransport(policy(t, "", "127.0.0.0/8 ::1"), nil, 1)
+	transport := NewTransport(policy("", "127.0.0.0/8 ::1"), nil, 1)
 	for _, host := range []string{"127.0.0.1", "localhost", "[::ffff:127.0.0.1]"} {
 		if _, err := get(t, transport, strings.Replace(server.URL, "127.0.0.1", host, 1)); !errors.Is(err, ErrRefused) {
 			t.Errorf("%s: error is %v, want a refusal", host, err)
@@ -50,7 +50,7 @@ func TestADeniedServerGetsNoRequest(t *testing.T) {
 
 func TestConnectionsAreReused(t *testing.T) {
 	server := serve(t, func(r *http.Request) string { return r.RemoteAddr })
-	transport := NewTransport(policy(t, "127.0.0.1", ""), nil, 1)
+	transport := NewTransport(policy("127.0.0.1", ""), nil, 1)
 	first, second := check.Must(get(t, transport, server.URL)), check.Must(get(t, transport, server.URL))
 	check.Equal(t, "the second request's source", second, first)
 }
@@ -95,7 +95,7 @@ func TestAPrivateCAIsTrustedOnlyWhenGiven(t *testing.T) {
 func TestBehindAProxyTheTargetIsCheckedAndTheProxyIsExempt(t *testing.T) {
 	proxy := serve(t, func(r *http.Request) string { return r.RequestURI })
 	proxyURL := check.Must(url.Parse(proxy.URL))
-	transport := NewTransport(policy(t, "", "127.0.0.1 127.0.0.3"), nil, 1)
+	transport := NewTransport(policy("", "127.0.0.1 127.0.0.3"), nil, 1)
 	// The environment never proxies loopback, and these tests name nothing else.
 	transport.proxyFor = func(target *url.URL) (*url.URL, error) {
 		if target.Host == proxyURL.Host {

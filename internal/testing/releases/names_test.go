@@ -26,11 +26,11 @@ const (
 
 // Each promise is one line, so a break is a recorded line that this build no longer yields.
 func TestNothingThatWasReleasedHasChangedOrGone(t *testing.T) {
-	present := slices.Concat(goNames(t), openAPINames(t), sqlNames(t), migrationDigests(t))
+	present := slices.Concat(goNames(t), openAPINames(t), sqlNames(t), migrationDigests())
 	text := check.Must(os.ReadFile(namesFile))
 	promised := strings.Split(strings.TrimSpace(string(text)), "\n")
 	if *record {
-		all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(promised, shownInManual(t, present)))))
+		all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(promised, shownInManual(present)))))
 		check.OK(t, os.WriteFile(namesFile, []byte(strings.TrimSpace(strings.Join(all, "\n"))+"\n"), 0o644))
 		return
 	}
@@ -45,7 +45,7 @@ func TestNothingThatWasReleasedHasChangedOrGone(t *testing.T) {
 var goName = regexp.MustCompile(`^go \S+: (?:(?:type|const|var) |\S+\.)?(\w+)`)
 
 // shownInManual leaves out the Go names that no page for users has, since only those that it shows are promised.
-func shownInManual(t *testing.T, lines []string) []string {
+func shownInManual(lines []string) []string {
 	var manual []byte
 	for _, page := range append(check.Must(filepath.Glob(root+"/docs/*.md")), root+"/README.md") {
 		if name := filepath.Base(page); name != "architecture.md" && name != "development.md" {
@@ -79,7 +79,7 @@ func sqlNames(t *testing.T) []string {
 	return check.Must(pgx.CollectRows(rows, pgx.RowTo[string]))
 }
 
-func migrationDigests(t *testing.T) (digests []string) {
+func migrationDigests() (digests []string) {
 	files := check.Must(filepath.Glob(root + "/db/migrations/*.sql"))
 	for _, file := range files {
 		text := check.Must(os.ReadFile(file))
