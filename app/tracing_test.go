@@ -76,19 +76,20 @@ func TestOneTraceLeadsFromACheckoutToItsTaskAndOnToTheCallback(t *testing.T) {
 func TestABatchLinksToTheTraceOfEachTaskAndKeepsItsState(t *testing.T) {
 	s, exported := traced(t)
 	s.call("POST /v1/queues/cancel-unpaid-order/pause", "").is(200)
-	s.callTraced("POST /v1/batch", `{"tasks": [
-		{"key": "a", "executor": "cancel-unpaid-order", "payload": {"order_id": "A"}},
-		{"key": "b", "executor": "cancel-unpaid-order", "payload": {"order_id": "B"}}]}`).is(200)
+	s.callTraced("POST /v1/batch", `{"tasks": [{"key": "a", "executor": "cancel-unpaid-order", "payload": {"order_id": "A"}}]}`).is(200)
+	s.call("POST /v1/tasks", `{"key": "b", "executor": "cancel-unpaid-order", "payload": {"order_id": "B"}}`).is(201)
 	s.call("POST /v1/queues/cancel-unpaid-order/resume", "").is(200)
 	check.Eventually(t, "the batch to run", func() bool { return s.get("/v1/tasks/b").at("finished_at") != "null" })
 
 	byName, _ := exported()
 	links := byName["run cancel-unpaid-order"].GetLinks()
 	check.Equal(t, "the number of links", len(links), 2)
+	states := map[string]string{}
 	for _, link := range links {
-		check.Equal(t, "the linked span", string(link.GetSpanId()), string(byName["POST /v1/batch"].GetSpanId()))
-		check.Equal(t, "the link's state", link.GetTraceState(), traceState)
+		states[string(link.GetSpanId())] = link.GetTraceState()
 	}
+	inTrace, alone := string(byName["POST /v1/batch"].GetSpanId()), string(byName["POST /v1/tasks"].GetSpanId())
+	check.Equal(t, "the state of each linked span", states, map[string]string{inTrace: traceState, alone: ""})
 }
 
 func TestSpansHoldNoSecretAndAnAsyncCallbackIsNoError(t *testing.T) {
