@@ -28,7 +28,7 @@ declare namespace duetime {
 
   /** The fields of POST /v1/tasks. */
   interface NewTask {
-    // typings.go writes them here.
+    fields: never; // typings.go writes them here.
   }
 
   /** The task that holds the key. It is not created if another held that already. */

@@ -17,7 +17,7 @@ var written string
 // Declarations returns the file. A new task's fields are those of [request.Task].
 func Declarations() string {
 	const indent = "    "
-	return strings.Replace(written, indent+"// typings.go writes them here.\n", members(reflect.TypeFor[request.Task](), indent), 1)
+	return strings.Replace(written, indent+"fields: never; // typings.go writes them here.\n", members(reflect.TypeFor[request.Task](), indent), 1)
 }
 
 // members declares the fields that a struct has in JSON.
