@@ -15,7 +15,6 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/gin-gonic/gin"
 
@@ -98,10 +97,9 @@ func TestASilentDatabaseIsWaitedForAndAnswered503(t *testing.T) {
 	g.shut.Store(true)
 	log := new(logBuffer)
 	go func() {
-		for t.Context().Err() == nil && !strings.Contains(log.String(), "waiting for the database") {
-			time.Sleep(20 * time.Millisecond)
+		if check.Poll(check.Timeout, func() bool { return strings.Contains(log.String(), "waiting for the database") }) {
+			g.shut.Store(false)
 		}
-		g.shut.Store(false)
 	}()
 	running, err := app.Start(t.Context(), app.Config{
 		Database: app.Database{DatabaseURL: g.before(t, jobstest.Database(t).Config().ConnString())},
